@@ -1,0 +1,60 @@
+"""Writing files so that a kill or a full disk leaves the last good version."""
+
+from __future__ import annotations
+
+import csv
+import io
+import os
+import pathlib
+from collections.abc import Iterable, Mapping, Sequence
+
+from gnnattn.planning.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def make_folder(path: PathLike) -> pathlib.Path:
+    """Creates a folder and its parents, if need be."""
+    try:
+        os.makedirs(path, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot create this folder: {error.strerror}") from None
+    return pathlib.Path(path)
+
+
+def write_atomically(path: PathLike, data: str | bytes) -> None:
+    """Writes a hidden neighbour of `path`, flushes it to disk and renames it into place."""
+    content = data.encode(errors="surrogateescape") if isinstance(data, str) else data
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device must not be replaced.
+            pathlib.Path(path).write_bytes(content)
+            return
+        target = pathlib.Path(os.path.realpath(path))
+        partial = make_folder(target.parent) / f".{target.name[:100]}.{os.getpid()}.partial"
+        try:
+            with open(partial, "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(partial, target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot write: {error.strerror}") from None
+
+
+def write_csv(path: PathLike, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+    """Writes a table. None is a blank, and text that a spreadsheet would run as a formula gets a leading `'`."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    write_atomically(path, text.getvalue())
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+        return "'" + value
+    return value
