@@ -1,0 +1,51 @@
+"""Facts that follow from checked records."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from gnnattn.planning.pddl.syntax import And, Atom, Axiom, Domain, Formula, Not, Or
+
+
+def static_predicates(domain: Domain) -> frozenset[str]:
+    """The predicates that are in no effect and not derived, so that the initial state decides them for good."""
+    changed = {effect.atom.predicate for schema in domain.schemas for effect in schema.effects}
+    return frozenset(domain.predicates) - changed - {axiom.predicate for axiom in domain.axioms}
+
+
+def objects_of(types: Sequence[str], domain: Domain, objects: Mapping[str, str]) -> list[str]:
+    """The objects that belong to any of `types`, in their order."""
+    return [name for name, declared in objects.items() if not domain.types[declared].isdisjoint(types)]
+
+
+def literals(formula: Formula, positive: bool = True) -> Iterator[tuple[Atom, bool]]:
+    """Each atom of a formula, and whether an even number of negations is above it."""
+    if isinstance(formula, Atom):
+        yield formula, positive
+    elif isinstance(formula, And | Or):
+        for part in formula.parts:
+            yield from literals(part, positive)
+    else:
+        yield from literals(formula.body, positive != isinstance(formula, Not))
+
+
+def reachable(start: str, edges: Mapping[str, set[str]]) -> set[str]:
+    """`start` and all that it leads to."""
+    found, frontier = {start}, [start]
+    while frontier:
+        new = edges.get(frontier.pop(), set()) - found
+        found |= new
+        frontier += new
+    return found
+
+
+def first_unstratified(axioms: Sequence[Axiom]) -> int | None:
+    """The index of the first rule whose predicate depends on its own negation, and so has no one meaning."""
+    uses: dict[str, set[str]] = {axiom.predicate: set() for axiom in axioms}
+    for axiom in axioms:
+        uses[axiom.predicate].update(atom.predicate for atom, _ in literals(axiom.body) if atom.predicate in uses)
+    for index, axiom in enumerate(axioms):
+        negated = {atom.predicate for atom, positive in literals(axiom.body) if not positive}
+        if any(axiom.predicate in reachable(predicate, uses) for predicate in negated if predicate in uses):
+            return index
+    return None
