@@ -134,7 +134,8 @@ class Document:
             count += len(chunk)
         if outer:
             culprit = _swallower(outer[1] if len(outer) > 1 else current) or current
-            raise self.error(self._number(culprit), f"unbalanced parenthesis: {show(culprit[:2])[:-1]} is never closed")
+            words = " ".join(show(word) for word in culprit[:2] if isinstance(word, str))
+            raise self.error(self._number(culprit), f"unbalanced parenthesis: ({words} ... is never closed")
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:

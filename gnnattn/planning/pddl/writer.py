@@ -8,6 +8,7 @@ Only generated names are written, so nothing that a user called anything can ups
     t{i}  a static predicate that stands for a type, or for a union of types
     c{i}  the cost of schema i, where it depends on functions
     k{i}  a static predicate that holds where c{i} has a value
+    q{i}  a derived predicate that stands for a quantified part of a precondition
 """
 
 from __future__ import annotations
@@ -22,7 +23,6 @@ from gnnattn.planning.pddl import analysis
 from gnnattn.planning.pddl.syntax import (
     And,
     Atom,
-    Axiom,
     Domain,
     Effect,
     Exists,
@@ -66,6 +66,16 @@ def _number(value: float) -> str:
     return str(int(value)) if value == int(value) else format(decimal.Decimal(repr(value)), "f")
 
 
+def _parts(formula: Formula) -> tuple[Formula, ...]:
+    return formula.parts if isinstance(formula, And) else (formula,)
+
+
+def _quantifies(formula: Formula) -> bool:
+    if isinstance(formula, And | Or):
+        return any(map(_quantifies, formula.parts))
+    return _quantifies(formula.body) if isinstance(formula, Not) else not isinstance(formula, Atom)
+
+
 class _Writer:
     def __init__(self, domain: Domain, problem: Problem) -> None:
         self.domain, self.problem = domain, problem
@@ -76,10 +86,11 @@ class _Writer:
         self.functions = ["(total-cost) - number"]
         self.facts = [self.atom(atom, {}) for atom in problem.init]
         self.variables = itertools.count()
+        self.helpers: list[str] = []
 
     def write(self) -> tuple[str, str]:
         domain, problem = self.domain, self.problem
-        rules = [self.axiom(axiom) for axiom in domain.axioms]
+        rules = [self.rule(self.predicates[axiom.predicate], axiom.parameters, axiom.body) for axiom in domain.axioms]
         rules += [self.action(index, schema) for index, schema in enumerate(domain.schemas)]
         goal = [self.atom(atom, {}) for atom in problem.goal]
         goal += [_form("not", self.atom(atom, {})) for atom in problem.negative_goal]
@@ -91,6 +102,7 @@ class _Writer:
             _form(":constants", *constants) if constants else "",
             _section(":predicates", self.declarations),
             _section(":functions", self.functions) if problem.metric else "",
+            *self.helpers,
             *rules,
         ]
         problem_parts = [
@@ -136,12 +148,20 @@ class _Writer:
         return _form("forall", _form(*variables), _form("or", *(_form("not", guard) for guard in guards), body))
 
     def conjuncts(self, formula: Formula, names: Names) -> list[str]:
-        return [self.formula(part, names) for part in (formula.parts if isinstance(formula, And) else (formula,))]
+        return [self.formula(part, names) for part in _parts(formula)]
 
-    def axiom(self, axiom: Axiom) -> str:
-        variables, guards, names = self.bind(axiom.parameters, {})
-        body = _form("and", *guards, *self.conjuncts(axiom.body, names))
-        return _form(":derived", _form(self.predicates[axiom.predicate], *variables), body)
+    def hidden(self, formula: Formula, parameters: tuple[Parameter, ...], names: Names) -> str:
+        """A derived atom for a formula. Left in a precondition, `exists` would give the action more parameters."""
+        mentioned = {arg for atom, _ in analysis.literals(formula) for arg in atom.args}
+        used = tuple(parameter for parameter in parameters if parameter.name in mentioned)
+        name = f"q{len(self.helpers)}"
+        self.declarations.append(_declaration(name, len(used)))
+        self.helpers.append(self.rule(name, used, formula))
+        return _form(name, *(names[parameter.name] for parameter in used))
+
+    def rule(self, name: str, parameters: tuple[Parameter, ...], body: Formula) -> str:
+        variables, guards, names = self.bind(parameters, {})
+        return _form(":derived", _form(name, *variables), _form("and", *guards, *self.conjuncts(body, names)))
 
     def effect(self, effect: Effect, names: Names) -> str:
         variables, guards, names = self.bind(effect.parameters, names)
@@ -152,7 +172,10 @@ class _Writer:
 
     def action(self, index: int, schema: Schema) -> str:
         variables, precondition, names = self.bind(schema.parameters, {})
-        precondition += self.conjuncts(schema.precondition, names)
+        precondition += [
+            self.hidden(part, schema.parameters, names) if _quantifies(part) else self.formula(part, names)
+            for part in _parts(schema.precondition)
+        ]
         effects = [self.effect(effect, names) for effect in schema.effects]
         if self.problem.metric:
             cost, guards = self.cost(index, schema, names)
