@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from gnnattn.planning.pddl.syntax import And, Atom, Axiom, Domain, Formula, Not, Or
+from gnnattn.planning.pddl.syntax import And, Atom, Axiom, Domain, Exists, Formula, Not, Or
 
 
 def static_predicates(domain: Domain) -> frozenset[str]:
@@ -18,15 +18,27 @@ def objects_of(types: Sequence[str], domain: Domain, objects: Mapping[str, str])
     return [name for name, declared in objects.items() if not domain.types[declared].isdisjoint(types)]
 
 
-def literals(formula: Formula, positive: bool = True) -> Iterator[tuple[Atom, bool]]:
-    """Each atom of a formula, and whether an even number of negations is above it."""
+def atoms(formula: Formula) -> Iterator[Atom]:
     if isinstance(formula, Atom):
-        yield formula, positive
-    elif isinstance(formula, And | Or):
-        for part in formula.parts:
-            yield from literals(part, positive)
+        yield formula
     else:
-        yield from literals(formula.body, positive != isinstance(formula, Not))
+        for part in formula.parts if isinstance(formula, And | Or) else (formula.body,):
+            yield from atoms(part)
+
+
+def _negated(formula: Formula, positive: bool = True) -> Iterator[Atom]:
+    """The atoms that engines test by their absence. They evaluate ∀x φ as ¬∃x ¬φ, so those of φ are among them."""
+    if isinstance(formula, And | Or):
+        for part in formula.parts:
+            yield from _negated(part, positive)
+    elif isinstance(formula, Atom):
+        yield from () if positive else (formula,)
+    elif isinstance(formula, Not):
+        yield from _negated(formula.body, not positive)
+    elif isinstance(formula, Exists) == positive:
+        yield from _negated(formula.body, positive)
+    else:
+        yield from atoms(formula.body)
 
 
 def reachable(start: str, edges: Mapping[str, set[str]]) -> set[str]:
@@ -40,12 +52,12 @@ def reachable(start: str, edges: Mapping[str, set[str]]) -> set[str]:
 
 
 def first_unstratified(axioms: Sequence[Axiom]) -> int | None:
-    """The index of the first rule whose predicate depends on its own negation, and so has no one meaning."""
+    """The index of the first rule whose predicate depends on itself through `not` or `forall`."""
     uses: dict[str, set[str]] = {axiom.predicate: set() for axiom in axioms}
     for axiom in axioms:
-        uses[axiom.predicate].update(atom.predicate for atom, _ in literals(axiom.body) if atom.predicate in uses)
+        uses[axiom.predicate].update(atom.predicate for atom in atoms(axiom.body) if atom.predicate in uses)
     for index, axiom in enumerate(axioms):
-        negated = {atom.predicate for atom, positive in literals(axiom.body) if not positive}
+        negated = {atom.predicate for atom in _negated(axiom.body)}
         if any(axiom.predicate in reachable(predicate, uses) for predicate in negated if predicate in uses):
             return index
     return None

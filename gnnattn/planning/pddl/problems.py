@@ -127,7 +127,7 @@ class _Facts:
         goal: Literals = {}
         for node in _conjuncts(forms.child(section, 1, "a condition")):
             formula = self._reader.condition(node, {})
-            for atom, _ in analysis.literals(formula):
+            for atom in analysis.atoms(formula):
                 self._check_types(atom, self.domain.predicates.get(atom.predicate, ()), node)
             goal.update(grounder.literals(formula, node))
         return goal

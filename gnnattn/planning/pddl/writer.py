@@ -8,7 +8,11 @@ Only generated names are written, so nothing that a user called anything can ups
     t{i}  a static predicate that stands for a type, or for a union of types
     c{i}  the cost of schema i, where it depends on functions
     k{i}  a static predicate that holds where c{i} has a value
-    q{i}  a derived predicate that stands for a quantified part of a precondition
+    q{i}  a derived predicate that stands for a quantifier, or for a disjunction too large to multiply out
+    f0    a static predicate that is false, for `(or)`
+
+Conditions are written as disjunctions of distinct conjunctions of literals. pymimir's own normalisation adds action
+parameters for `exists`, fails on `forall` under a quantified effect and on repeated disjuncts, and misreads `(or)`.
 """
 
 from __future__ import annotations
@@ -16,7 +20,9 @@ from __future__ import annotations
 import collections
 import decimal
 import itertools
-from collections.abc import Iterable, Mapping
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping
 
 from gnnattn.planning.errors import InputError
 from gnnattn.planning.pddl import analysis
@@ -26,6 +32,7 @@ from gnnattn.planning.pddl.syntax import (
     Domain,
     Effect,
     Exists,
+    Forall,
     Formula,
     Not,
     Or,
@@ -35,13 +42,15 @@ from gnnattn.planning.pddl.syntax import (
 )
 
 MAX_COST_TABLE = 2_000_000
+_MAX_CASES = 64
 
 _REQUIREMENTS = (
     ":strips :negative-preconditions :disjunctive-preconditions :equality :existential-preconditions"
-    " :universal-preconditions :conditional-effects :derived-predicates"
+    " :conditional-effects :derived-predicates"
 )
 
 Names = Mapping[str, str]
+Cases = list[tuple[str, ...]]  # Any of these, and in each, all of its literals.
 
 
 def engine_text(domain: Domain, problem: Problem) -> tuple[str, str]:
@@ -51,6 +60,10 @@ def engine_text(domain: Domain, problem: Problem) -> tuple[str, str]:
 
 def _form(*words: str) -> str:
     return f"({' '.join(words)})"
+
+
+def _signed(atom: str, positive: bool) -> str:
+    return atom if positive else _form("not", atom)
 
 
 def _section(keyword: str, entries: Iterable[str]) -> str:
@@ -66,14 +79,9 @@ def _number(value: float) -> str:
     return str(int(value)) if value == int(value) else format(decimal.Decimal(repr(value)), "f")
 
 
-def _parts(formula: Formula) -> tuple[Formula, ...]:
-    return formula.parts if isinstance(formula, And) else (formula,)
-
-
-def _quantifies(formula: Formula) -> bool:
-    if isinstance(formula, And | Or):
-        return any(map(_quantifies, formula.parts))
-    return _quantifies(formula.body) if isinstance(formula, Not) else not isinstance(formula, Atom)
+def _distinct(cases: Iterable[Iterable[str]]) -> Cases:
+    ordered = (tuple(dict.fromkeys(case)) for case in cases)
+    return list({frozenset(case): case for case in ordered}.values())
 
 
 class _Writer:
@@ -85,13 +93,16 @@ class _Writer:
         self.declarations = [_declaration(p, len(domain.predicates[name])) for name, p in self.predicates.items()]
         self.functions = ["(total-cost) - number"]
         self.facts = [self.atom(atom, {}) for atom in problem.init]
-        self.variables = itertools.count()
-        self.helpers: list[str] = []
+        self.guards: dict[str, str] = {}  # Each variable, to the atom that restricts it to its type.
+        self.rules: list[str] = []
+        self.helpers = itertools.count()
 
     def write(self) -> tuple[str, str]:
         domain, problem = self.domain, self.problem
-        rules = [self.rule(self.predicates[axiom.predicate], axiom.parameters, axiom.body) for axiom in domain.axioms]
-        rules += [self.action(index, schema) for index, schema in enumerate(domain.schemas)]
+        for axiom in domain.axioms:
+            variables, names = self.bind(axiom.parameters, {})
+            self.derive(self.predicates[axiom.predicate], variables, [], self.cases(axiom.body, names))
+        actions = [self.action(index, schema) for index, schema in enumerate(domain.schemas)]
         goal = [self.atom(atom, {}) for atom in problem.goal]
         goal += [_form("not", self.atom(atom, {})) for atom in problem.negative_goal]
         constants = [self.objects[name] for name in domain.constants]
@@ -100,10 +111,10 @@ class _Writer:
             "(define (domain d)",
             f"(:requirements {_REQUIREMENTS}{' :action-costs' * problem.metric})",
             _form(":constants", *constants) if constants else "",
-            _section(":predicates", self.declarations),
+            _section(":predicates", [*self.declarations, "(f0)"]),
             _section(":functions", self.functions) if problem.metric else "",
-            *self.helpers,
-            *rules,
+            *self.rules,
+            *actions,
         ]
         problem_parts = [
             "(define (problem p) (:domain d)",
@@ -118,11 +129,13 @@ class _Writer:
         predicate = "=" if atom.predicate == "=" else self.predicates[atom.predicate]
         return _form(predicate, *[names.get(arg) or self.objects[arg] for arg in atom.args])
 
-    def bind(self, parameters: tuple[Parameter, ...], names: Names) -> tuple[list[str], list[str], Names]:
-        """Fresh variables, the atoms that restrict them to their types, and the names in their scope."""
-        fresh = {parameter.name: f"?v{next(self.variables)}" for parameter in parameters}
-        guards = [_form(self.type(types), fresh[name]) for name, types in parameters]
-        return list(fresh.values()), guards, {**names, **fresh}
+    def bind(self, parameters: tuple[Parameter, ...], names: Names) -> tuple[list[str], Names]:
+        """Variables that are used nowhere else in the domain, and the names in their scope."""
+        fresh = {}
+        for name, types in parameters:
+            fresh[name] = variable = f"?v{len(self.guards)}"
+            self.guards[variable] = _form(self.type(types), variable)
+        return list(fresh.values()), {**names, **fresh}
 
     def type(self, types: tuple[str, ...]) -> str:
         key = frozenset(types)
@@ -133,57 +146,59 @@ class _Writer:
             self.facts += [_form(name, self.objects[member]) for member in members]
         return self.types[key]
 
-    def formula(self, formula: Formula, names: Names) -> str:
+    def cases(self, formula: Formula, names: Names, positive: bool = True) -> Cases:
         if isinstance(formula, Atom):
-            return self.atom(formula, names)
+            return [(_signed(self.atom(formula, names), positive),)]
         if isinstance(formula, Not):
-            return _form("not", self.formula(formula.body, names))
-        if isinstance(formula, And | Or):
-            parts = [self.formula(part, names) for part in formula.parts]
-            return _form("and" if isinstance(formula, And) else "or", *parts)
-        variables, guards, inner = self.bind(formula.parameters, names)
-        body = self.formula(formula.body, inner)
-        if isinstance(formula, Exists):
-            return _form("exists", _form(*variables), _form("and", *guards, body))
-        return _form("forall", _form(*variables), _form("or", *(_form("not", guard) for guard in guards), body))
+            return self.cases(formula.body, names, not positive)
+        if isinstance(formula, Exists | Forall):  # ∀x φ is ¬∃x ¬φ.
+            exists = isinstance(formula, Exists)
+            variables, inner = self.bind(formula.parameters, names)
+            return [(_signed(self.helper(self.cases(formula.body, inner, exists), variables), exists == positive),)]
+        parts = [self.cases(part, names, positive) for part in formula.parts]
+        if isinstance(formula, Or) == positive:
+            return _distinct(itertools.chain(*parts)) or [("(f0)",)]
+        if math.prod(map(len, parts)) > _MAX_CASES:
+            parts = [part if len(part) == 1 else [(self.helper(part, []),)] for part in parts]
+        return _distinct(itertools.chain(*choice) for choice in itertools.product(*parts))
 
-    def conjuncts(self, formula: Formula, names: Names) -> list[str]:
-        return [self.formula(part, names) for part in _parts(formula)]
+    def helper(self, cases: Cases, hidden: list[str]) -> str:
+        """An atom that holds when one of the cases does, for some value of the `hidden` variables."""
+        mentioned = dict.fromkeys(re.findall(r"\?v[0-9]+", " ".join(itertools.chain(*cases))))
+        free = [variable for variable in mentioned if variable not in hidden]
+        name = f"q{next(self.helpers)}"
+        self.declarations.append(_declaration(name, len(free)))
+        self.derive(name, free, hidden, cases)
+        return _form(name, *free)
 
-    def hidden(self, formula: Formula, parameters: tuple[Parameter, ...], names: Names) -> str:
-        """A derived atom for a formula. Left in a precondition, `exists` would give the action more parameters."""
-        mentioned = {arg for atom, _ in analysis.literals(formula) for arg in atom.args}
-        used = tuple(parameter for parameter in parameters if parameter.name in mentioned)
-        name = f"q{len(self.helpers)}"
-        self.declarations.append(_declaration(name, len(used)))
-        self.helpers.append(self.rule(name, used, formula))
-        return _form(name, *(names[parameter.name] for parameter in used))
+    def derive(self, name: str, free: list[str], hidden: list[str], cases: Cases) -> None:
+        for case in cases:
+            body = self.guarded(free + hidden, case)
+            body = _form("exists", _form(*hidden), body) if hidden else body
+            self.rules.append(_form(":derived", _form(name, *free), body))
 
-    def rule(self, name: str, parameters: tuple[Parameter, ...], body: Formula) -> str:
-        variables, guards, names = self.bind(parameters, {})
-        return _form(":derived", _form(name, *variables), _form("and", *guards, *self.conjuncts(body, names)))
+    def guarded(self, variables: list[str], literals: Iterable[str]) -> str:
+        return _form("and", *(self.guards[variable] for variable in variables), *literals)
 
-    def effect(self, effect: Effect, names: Names) -> str:
-        variables, guards, names = self.bind(effect.parameters, names)
-        text = self.atom(effect.atom, names) if effect.positive else _form("not", self.atom(effect.atom, names))
-        if condition := guards + self.conjuncts(effect.condition, names):
-            text = _form("when", _form("and", *condition), text)
-        return _form("forall", _form(*variables), text) if variables else text
+    def effects(self, effect: Effect, names: Names) -> Iterator[str]:
+        variables, names = self.bind(effect.parameters, names)
+        literal = _signed(self.atom(effect.atom, names), effect.positive)
+        for case in self.cases(effect.condition, names):
+            text = _form("when", self.guarded(variables, case), literal) if variables or case else literal
+            yield _form("forall", _form(*variables), text) if variables else text
 
     def action(self, index: int, schema: Schema) -> str:
-        variables, precondition, names = self.bind(schema.parameters, {})
-        precondition += [
-            self.hidden(part, schema.parameters, names) if _quantifies(part) else self.formula(part, names)
-            for part in _parts(schema.precondition)
-        ]
-        effects = [self.effect(effect, names) for effect in schema.effects]
+        variables, names = self.bind(schema.parameters, {})
+        effects = list(dict.fromkeys(text for effect in schema.effects for text in self.effects(effect, names)))
+        priced: list[str] = []
         if self.problem.metric:
-            cost, guards = self.cost(index, schema, names)
-            precondition += guards
+            cost, priced = self.cost(index, schema, names)
             effects.append(f"(increase (total-cost) {cost})")
+        cases = [self.guarded(variables, (*case, *priced)) for case in self.cases(schema.precondition, names)]
         return (
             f"(:action a{index} :parameters {_form(*variables)}\n"
-            f"  :precondition {_form('and', *precondition)}\n  :effect {_form('and', *effects)})"
+            f"  :precondition {cases[0] if len(cases) == 1 else _form('or', *cases)}\n"
+            f"  :effect {_form('and', *effects)})"
         )
 
     def cost(self, index: int, schema: Schema, names: Names) -> tuple[str, list[str]]:
