@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import math
 import re
 from collections.abc import Collection, Iterator, Mapping
 
@@ -57,8 +56,8 @@ def name(node: Node, index: int, what: str) -> str:
 
 
 def number(item: str | Node) -> float | None:
-    """The finite number that `item` spells, if any."""
-    if isinstance(item, str) and _NUMBER.fullmatch(item) and math.isfinite(value := float(item)):
+    """The number that `item` spells, if any, and if it is small enough for sums to stay finite."""
+    if isinstance(item, str) and _NUMBER.fullmatch(item) and abs(value := float(item)) < 1e100:
         return value
     return None
 
@@ -78,11 +77,8 @@ def definition(document: Document, kind: str, known: Collection[str]) -> tuple[s
     start = next((i for i, item in enumerate(root) if head(item) != "in-package"), len(root))
     if start < len(root) and head(root[start]) != "define":
         raise _expected(f"(define ({kind} ...) ...)", root, start)
-    if start + 1 < len(root):
-        raise Fault(f"text after the end of the {kind}: {show(root[start + 1])}", root, start + 1)
-    if document.stray is not None:
-        raise document.error(document.stray, "unbalanced parenthesis: this ) closes nothing")
     if start == len(root):
+        _check_end(document, start, kind)
         raise Fault(f"the file is empty: expected a {kind}", root)
     define = child(root, start, "define")
     title = child(define, 1, f"{kind} and its name")
@@ -92,19 +88,30 @@ def definition(document: Document, kind: str, known: Collection[str]) -> tuple[s
     expect_operands(title, 1)
     sections = collections.defaultdict(list)
     for index in range(2, len(define)):
-        section = child(define, index, "a section")
+        section = define[index]
         keyword = head(section)
+        if isinstance(section, str):
+            raise Fault(f"{show(section)} is outside any section; is there a ) too many before it?", define, index)
         if keyword in _UNSUPPORTED_SECTIONS:
             raise unsupported(_UNSUPPORTED_SECTIONS[keyword], section)
         if keyword not in known:
             hint = "" if keyword.startswith(":") else "; is there a ) too many before it?"
             raise Fault(f"{show(section)} is not a section of a {kind}{hint}", section)
         sections[keyword].append(section)
+    _check_end(document, start, kind)  # After the sections, which show better where an extra `)` is.
     for section in sections[":requirements"]:  # Features are judged by their use, so only the form matters.
         for index, item in enumerate(section):
             if not isinstance(item, str):
                 raise _expected("a requirement such as :strips", section, index)
     return name(title, 1, f"the {kind}'s name"), define, sections
+
+
+def _check_end(document: Document, start: int, kind: str) -> None:
+    root = document.root
+    if start + 1 < len(root):
+        raise Fault(f"text after the end of the {kind}: {show(root[start + 1])}", root, start + 1)
+    if document.stray is not None:
+        raise document.error(document.stray, "unbalanced parenthesis: this ) closes nothing")
 
 
 def typed_list(
@@ -157,7 +164,7 @@ def objects(sections: list[Node], types: Mapping[str, object], what: str) -> Ite
     seen = set()
     for section in sections:
         for index, found in typed_list(section, 1, types):
-            item = name(section, index, f"the name of an {what}" if what == "object" else f"the name of a {what}")
+            item = name(section, index, "a name")
             if item in seen:
                 raise Fault(f"{what} {show(item)} declared twice", section, index)
             if len(found) > 1:

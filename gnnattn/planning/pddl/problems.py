@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from gnnattn.planning.errors import InputError
 from gnnattn.planning.files import PathLike
@@ -104,13 +104,14 @@ class _Facts:
             if name not in self._derived
         }
         denied: dict[Atom, Node] = {}
+        look_up: Callable[..., str] = dict.__getitem__
         for section in sections:
             for index, item in enumerate(section[1:], 1):
                 # Nearly all of a large file is well-typed flat atoms. One look-up for each argument checks it, and
                 # swaps it for the declared string, so that each name is held once. The rest goes the slow way.
                 try:
                     word = forms.head(item)
-                    args = tuple(map(dict.__getitem__, slots[word], item[1:]))
+                    args = tuple(map(look_up, slots[word], item[1:]))
                     if len(args) == len(item) - 1 == len(slots[word]):
                         self.init[Atom(word, args)] = None
                         continue

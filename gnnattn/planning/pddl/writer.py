@@ -27,7 +27,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from gnnattn.planning.errors import InputError
 from gnnattn.planning.pddl import analysis
 from gnnattn.planning.pddl.syntax import (
-    And,
     Atom,
     Domain,
     Effect,
