@@ -1,0 +1,1 @@
+"""States as arrays: encoding, padded batches, datasets on disk, and jraph interchange."""

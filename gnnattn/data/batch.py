@@ -1,0 +1,181 @@
+"""Padded batches of fixed shape."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from gnnattn.data.encoding import Encoding, Graphs
+from gnnattn.planning import rows as rows_lib
+
+Array = Any  # NumPy on the host, JAX under a transformation.
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """A batch's capacities, which fix every shape.
+
+    Attributes:
+      sizes: as a row of `Graphs.sizes`: states, objects, atoms of each sending relation, actions of each schema.
+      largest: the most objects in one state. Only dense attention reads it; otherwise it may be 0.
+    """
+
+    encoding: Encoding
+    sizes: tuple[int, ...]
+    largest: int = 0
+
+    def __hash__(self) -> int:
+        return hash((self.sizes, self.largest))
+
+    @property
+    def states(self) -> int:
+        return self.sizes[0]
+
+    @property
+    def objects(self) -> int:
+        return self.sizes[1]
+
+    @property
+    def atoms(self) -> tuple[int, ...]:
+        return self.sizes[2 : 2 + len(self.encoding.senders)]
+
+    @property
+    def actions(self) -> tuple[int, ...]:
+        return self.sizes[2 + len(self.encoding.senders) :]
+
+    @functools.cached_property
+    def atom_table(self) -> _Table:
+        return _Table([relation.arity for relation in self.encoding.senders], self.atoms)
+
+    @functools.cached_property
+    def action_table(self) -> _Table:
+        return _Table([schema.arity for schema in self.encoding.schemas], self.actions)
+
+
+class _Table:
+    """Where the rows of several symbols go in one flat array of arguments: symbol by symbol, then row by row."""
+
+    def __init__(self, arities: Sequence[int], capacities: Sequence[int]) -> None:
+        self.arities, self.capacities = np.array(arities, np.int64), np.array(capacities, np.int64)
+        self.row_starts = rows_lib.offsets(self.capacities)
+        self.starts = rows_lib.offsets(self.arities * self.capacities)
+
+    def fill(self, flat: np.ndarray, symbols: np.ndarray, arguments: np.ndarray, first: np.ndarray) -> np.ndarray:
+        """Writes rows into `flat`, adding `first` to their arguments, and returns each one's rank in its symbol."""
+        counts = np.bincount(symbols, minlength=len(self.arities))
+        if (counts > self.capacities).any():
+            raise ValueError("the states do not fit the layout")
+        rank = np.empty(len(symbols), np.int64)
+        rank[symbols.astype(np.int16).argsort(kind="stable")] = rows_lib.ranges(counts * 0, counts)
+        start = self.starts[symbols] + rank * self.arities[symbols]
+        for slot in range(arguments.shape[1]):
+            used = arguments[:, slot] >= 0
+            flat[start[used] + slot] = (arguments[:, slot] + first)[used]
+        return rank
+
+
+@functools.partial(
+    jax.tree_util.register_dataclass,
+    data_fields=["arguments", "features", "state", "rank", "read", "action_arguments", "action_state", "links"],
+    meta_fields=["layout"],
+)
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    """Up to S states as one disjoint graph of N objects, E atom slots and T actions.
+
+    There is one spare object, N, and one spare state, S. All padding points at them, so no index is out of range
+    and no padding touches a real row.
+
+    Attributes:
+      arguments: [E] the object in each slot of each atom, relation by relation and atom by atom.
+      features: [N + 1, unary relations] which unary atoms hold, when those are features.
+      state: [N + 1] each object's state.
+      rank: [N + 1] each object's number within its state.
+      read: [N + 1] whether the readout counts it.
+      action_arguments: like `arguments`, for the actions, schema by schema.
+      action_state: [T] each action's state.
+      links: [T, link_width] its link features.
+    """
+
+    layout: Layout
+    arguments: Array
+    features: Array
+    state: Array
+    rank: Array
+    read: Array
+    action_arguments: Array
+    action_state: Array
+    links: Array
+
+
+def tight_layout(encoding: Encoding, graphs: Graphs) -> Layout:
+    """The smallest layout that holds all of `graphs`."""
+    return Layout(encoding, tuple(graphs.sizes.sum(axis=0).tolist()), int(graphs.sizes[:, 1].max()))
+
+
+def empty(layout: Layout) -> Batch:
+    """A batch of padding alone."""
+    n, encoding, actions = layout.objects, layout.encoding, sum(layout.actions)
+    return Batch(
+        layout=layout,
+        arguments=np.full(layout.atom_table.starts[-1], n, np.int32),
+        features=np.zeros((n + 1, encoding.num_features), np.uint8),
+        state=np.full(n + 1, layout.states, np.int32),
+        rank=np.zeros(n + 1, np.int32),
+        read=np.zeros(n + 1, bool),
+        action_arguments=np.full(layout.action_table.starts[-1], n, np.int32),
+        action_state=np.full(actions, layout.states, np.int32),
+        links=np.zeros((actions, encoding.link_width), np.uint8),
+    )
+
+
+def pack(graphs: Graphs, chosen: np.ndarray, layout: Layout, onto: Batch | None = None) -> tuple[Batch, np.ndarray]:
+    """Pads the `chosen` states into a batch.
+
+    Args:
+      onto: a batch that already holds the states' shared rows, which `graphs` then lacks. It is not changed.
+
+    Returns:
+      The batch, and where each of the states' actions, in order, stands in it.
+    """
+    batch = empty(layout)
+    if onto is not None:
+        batch = dataclasses.replace(batch, arguments=onto.arguments.copy(), features=onto.features.copy())
+    num_objects, spans = graphs.sizes[chosen, 1], graphs.spans[chosen]
+    first = rows_lib.offsets(num_objects)
+    total, first = first[-1], first[:-1]
+    if len(chosen) > layout.states or total > layout.objects:
+        raise ValueError("the states do not fit the layout")
+    states = np.arange(len(chosen))
+    batch.state[:total] = states.repeat(num_objects)
+    batch.rank[:total] = np.arange(total) - first.repeat(num_objects)
+    batch.read[:total] = batch.rank[:total] < graphs.read[chosen].repeat(num_objects)
+
+    rows = graphs.rows.take(rows_lib.ranges(spans[:, :2, 0].ravel(), spans[:, :2, 1].ravel()), axis=0)
+    shift = first.repeat(spans[:, 0, 1] + spans[:, 1, 1])
+    if num_features := layout.encoding.num_features:
+        unary = rows[:, 0] < num_features
+        batch.features[(rows[:, 1] + shift)[unary], rows[:, 0][unary]] = 1
+        rows, shift = rows.compress(~unary, axis=0), shift[~unary]
+    layout.atom_table.fill(batch.arguments, rows[:, 0] - num_features, rows[:, 1:], shift)
+
+    if not layout.actions:
+        return batch, np.zeros(0, np.int64)
+    taken = rows_lib.ranges(spans[:, 2, 0], spans[:, 2, 1])
+    actions, actor = graphs.actions.take(taken, axis=0), states.repeat(spans[:, 2, 1])
+    rank = layout.action_table.fill(batch.action_arguments, actions[:, 0], actions[:, 1:], first[actor])
+    places = layout.action_table.row_starts[actions[:, 0]] + rank
+    batch.action_state[places] = actor
+    batch.links[places] = graphs.links.take(taken, axis=0)
+    return batch, places
+
+
+def work(encoding: Encoding, rounds: int) -> np.ndarray:
+    """The rough cost of one unit of each entry of `Layout.sizes`, in atom slots per round."""
+    atoms = [relation.arity * (1 + relation.arity) / 3 for relation in encoding.senders]
+    return np.array([1 / rounds, 1.5, *atoms, *((2 + schema.arity) / rounds for schema in encoding.schemas)])

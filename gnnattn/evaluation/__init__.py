@@ -1,0 +1,1 @@
+"""A model as a heuristic or policy: solving, coverage and diagnostics."""

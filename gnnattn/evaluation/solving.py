@@ -1,0 +1,78 @@
+"""Solving one task with a model."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import time
+
+from gnnattn.evaluation.predictor import Guide, Predictor
+from gnnattn.models.model import Model
+from gnnattn.planning import plans, policy_search
+from gnnattn.planning import search as search_lib
+from gnnattn.planning.errors import InputError
+from gnnattn.planning.plans import Solution
+from gnnattn.planning.search import SEARCHES, Budget, Stopped
+from gnnattn.planning.task import Task
+
+_WEIGHT = 2.0
+
+
+def find_plan(guide: Guide, model: Model, search: str, budget: Budget, weight: float = _WEIGHT) -> list[int]:
+    """Runs the named search, or raises `Stopped`."""
+    task = guide.task
+    if search not in SEARCHES:
+        raise InputError(f"--search={search}: choose one of {', '.join(SEARCHES)}")
+    if search == "rollout" and not model.config.action_head:
+        raise InputError("--search=rollout: this model has no action head; train it with --action_head")
+    if not task.static_goal_holds:
+        raise Stopped("unsolvable")
+    if search == "rollout":
+        return policy_search.rollout(task, guide.advice, budget)
+    if search == "auto" and model.config.action_head:
+        return policy_search.best_first(task, guide.advice, budget)
+    if search == "wastar":
+        return search_lib.weighted_astar(task, guide.values, budget, weight)
+    if search == "greedy":
+        return search_lib.greedy(task, guide.values, budget)
+    if search == "auto":
+        try:
+            return search_lib.greedy(task, guide.values, budget, patience=search_lib.patience(task))
+        except Stopped as stopped:
+            if str(stopped) != "stuck":
+                raise
+    return search_lib.gbfs(task, guide.values, budget)
+
+
+def solve(
+    model: Model,
+    task: Task,
+    *,
+    search: str | None = None,
+    time_limit: float = 60.0,
+    max_evaluations: int | None = None,
+    weight: float = _WEIGHT,
+    seed: int = 0,
+) -> Solution:
+    """Searches for a plan in this process. The plan has been replayed against the task.
+
+    Args:
+      search: `greedy`, `gbfs`, `rollout`, `wastar` or `auto`; by default the model's own. `auto` also removes
+        needless actions from its plan; the others return what they found.
+      time_limit: in seconds, checked between passes of the network. `evaluate` enforces it from outside.
+      weight: that of V in `wastar`.
+      seed: fixes the noise, if the model has any.
+    """
+    started = time.monotonic()
+    search = search or model.search
+    budget = Budget(started + time_limit, math.inf if max_evaluations is None else max_evaluations)
+    try:
+        plan = find_plan(Guide(Predictor(model, seed=seed), task), model, search, budget, weight)
+    except Stopped as stopped:
+        solution = Solution(str(stopped))
+    else:
+        if search == "auto":
+            plan = plans.shorten(task, plan, (time.monotonic() + budget.deadline) / 2)
+        solution = plans.checked(task, plan)
+    seconds = time.monotonic() - started
+    return dataclasses.replace(solution, evaluations=budget.evaluations, seconds=seconds)

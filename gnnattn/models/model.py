@@ -1,0 +1,121 @@
+"""A trained model, and its file."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import pathlib
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gnnattn.data import archive
+from gnnattn.data.encoding import Encoding
+from gnnattn.data.signature import Signature
+from gnnattn.models import network
+from gnnattn.models.config import PLUGGABLE, Config
+from gnnattn.planning.errors import InputError
+from gnnattn.planning.files import PathLike
+from gnnattn.planning.search import SEARCHES
+
+FORMAT_VERSION = 1
+FILE_NAME = "model.safetensors"
+_PRETRAINED = pathlib.Path(__file__).parent.parent / "pretrained"
+_CUSTOM = "custom:"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Model:
+    """A configuration with weights for one domain.
+
+    Attributes:
+      params: arrays by name, as `parameter_specs` lists them.
+      search: the search that `solve` runs unless told otherwise.
+    """
+
+    config: Config
+    signature: Signature
+    params: Mapping[str, Any] = dataclasses.field(repr=False)
+    search: str = "auto"
+
+    @classmethod
+    def initial(cls, config: Config, signature: Signature, seed: int = 0) -> Model:
+        """An untrained model. Each parameter's draw depends on the seed and its name alone."""
+        params = {}
+        for name, spec in network.parameter_specs(config, signature).items():
+            rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
+            params[name] = (spec.mean + spec.std * rng.standard_normal(spec.shape)).astype(np.float32)
+        return cls(config, signature, params)
+
+    @functools.cached_property
+    def encoding(self) -> Encoding:
+        return self.config.encoding(self.signature)
+
+    @property
+    def num_parameters(self) -> int:
+        return sum(int(np.size(value)) for value in self.params.values())
+
+    def with_rounds(self, rounds: int) -> Model:
+        """The same weights run for another number of rounds."""
+        if not self.config.shared_rounds and rounds != self.config.rounds:
+            raise InputError(f"rounds={rounds}: this model has weights for each of its {self.config.rounds} rounds")
+        return dataclasses.replace(self, config=self.config.replace(rounds=rounds))
+
+    def save(self, path: PathLike) -> None:
+        """Writes a safetensors file with the weights, the configuration, the signature and the default search."""
+        header = {"config": describe(self.config), "signature": dataclasses.asdict(self.signature)}
+        archive.write(path, "model", FORMAT_VERSION, {**header, "search": self.search}, self.params)
+
+
+def describe(config: Config) -> dict[str, Any]:
+    """A configuration as JSON. A function of the user's is recorded by name only."""
+    fields = {field.name: getattr(config, field.name) for field in dataclasses.fields(config)}
+    return {name: _custom_name(value) if callable(value) else value for name, value in fields.items()}
+
+
+def _custom_name(function: Callable[..., Any]) -> str:
+    return _CUSTOM + getattr(function, "__name__", type(function).__name__)
+
+
+def pretrained() -> list[str]:
+    """The names of the models in the package, each of which `load_model` takes."""
+    return sorted(f"pretrained:{path.parent.name}/{path.stem}" for path in _PRETRAINED.glob("*/*.safetensors"))
+
+
+def _locate(source: PathLike) -> pathlib.Path:
+    name = str(source)
+    if name.startswith("pretrained:"):
+        if name not in pretrained():
+            raise InputError(f"{name}: no such pretrained model; there are: {', '.join(pretrained())}")
+        return _PRETRAINED / f"{name.removeprefix('pretrained:')}.safetensors"
+    path = pathlib.Path(source)
+    return path / FILE_NAME if path.is_dir() else path
+
+
+def load_model(source: PathLike, *, custom: Sequence[Callable[..., Any]] = ()) -> Model:
+    """Reads a model from a file, a work folder or `pretrained:SUITE/DOMAIN`.
+
+    Args:
+      custom: the message or aggregation functions that the model was made with. A model file holds no code.
+    """
+    path = _locate(source)
+    header, params = archive.read(path, "model", FORMAT_VERSION)
+    functions = {_custom_name(function): function for function in custom}
+    try:
+        fields = dict(header["config"])
+        for field in PLUGGABLE:
+            if fields[field].startswith(_CUSTOM) and fields[field] not in functions:
+                name = fields[field].removeprefix(_CUSTOM)
+                raise InputError(f"it needs its own {field} function: use load_model(..., custom=[{name}]) in Python")
+            fields[field] = functions.get(fields[field], fields[field])
+        model = Model(Config(**fields), Signature.from_json(header["signature"]), params, header["search"])
+        shapes = {name: spec.shape for name, spec in network.parameter_specs(model.config, model.signature).items()}
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{path}: this model file's header is damaged ({error!r})") from None
+    if shapes != {name: value.shape for name, value in params.items()} or model.search not in SEARCHES:
+        raise InputError(f"{path}: this model file's contents do not match its configuration")
+    return model

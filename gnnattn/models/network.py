@@ -1,0 +1,198 @@
+"""The frame, as pure functions: first embeddings, rounds of message, aggregation and update, then the heads."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+
+from gnnattn.data import batch as batch_lib
+from gnnattn.data.batch import Batch, Layout
+from gnnattn.data.signature import Signature
+from gnnattn.models import aggregation, heads, messages
+from gnnattn.models.config import Config
+from gnnattn.models.weights import Params, Spec, Weights
+from gnnattn.models.wiring import Wiring, wire
+from gnnattn.ops import segments
+
+_ROUND = "round/"
+
+
+class Trace(NamedTuple):
+    """What happened in each round; every array has a leading axis L."""
+
+    embeddings: jax.Array  # [L, N + 1, k], after the round.
+    messages: jax.Array  # [L, E, k]; in the dense scope [L, N + 1, k].
+    attention: jax.Array | None  # [L, E, H]; in the dense scope [L, S + 1, n, n, H].
+
+
+class Outputs(NamedTuple):
+    """The heads' outputs for a batch. Entries for padding mean nothing; a head that is off gives None."""
+
+    values: jax.Array  # [S]
+    dead_ends: jax.Array | None  # [S] log-odds.
+    action_scores: jax.Array | None  # [T]
+    trace: Trace | None = None
+
+
+def draw_noise(config: Config, key: jax.Array, batch: Batch) -> jax.Array:
+    """[N + 1, k/2] noise. An object's draw depends on the key and on its number within its state, nothing else."""
+    draw = jax.vmap(lambda rank: jax.random.normal(jax.random.fold_in(key, rank), (config.width // 2,)))
+    return draw(jnp.asarray(batch.rank))
+
+
+def forward(
+    config: Config,
+    params: Params,
+    batch: Batch,
+    noise: jax.Array | None = None,
+    *,
+    rounds: jax.Array | None = None,
+    warm_up: jax.Array | None = None,
+    trace: bool = False,
+) -> Outputs:
+    """Runs the network on one padded batch. `vmap` it over a leading axis for several.
+
+    Args:
+      noise: [N + 1, k/2], as from `draw_noise`. Needed if and only if `config.noise`.
+      rounds: a traced number of rounds in place of `config.rounds`. Not differentiable.
+      warm_up: a traced number of extra rounds to run first, which the gradient does not pass through.
+      trace: also return each round's embeddings, messages and attention weights.
+    """
+    return _forward(Weights(config, params), batch, noise, rounds, warm_up, trace)
+
+
+def _forward(
+    weights: Weights,
+    batch: Batch,
+    noise: jax.Array | None,
+    rounds: jax.Array | None = None,
+    warm_up: jax.Array | None = None,
+    trace: bool = False,
+) -> Outputs:
+    config = weights.config
+    wiring = wire(config, batch)
+    f = first = _first_embeddings(weights, batch, noise)
+    in_round = dataclasses.replace(weights, prefix=_ROUND, biases=config.biases)
+    make_round = functools.partial(_make_round, wiring=wiring, first=first, trace=trace)
+    traced = None
+    if not config.shared_rounds:
+        if rounds is not None or warm_up is not None:
+            raise ValueError("with weights per round, the number of rounds is fixed")
+        stacked = {name: value for name, value in weights.params.items() if name.startswith(_ROUND)}
+        step = jax.checkpoint(lambda f, own: make_round(dataclasses.replace(in_round, params=own))(f), prevent_cse=False)
+        f, traced = jax.lax.scan(step, f, stacked, length=config.rounds)
+    elif rounds is not None:
+        one_round = make_round(in_round)
+        f = jax.lax.fori_loop(0, rounds, lambda _, f: one_round(f)[0], f)
+    else:
+        if warm_up is not None:
+            frozen = dataclasses.replace(in_round, params=jax.lax.stop_gradient(weights.params))
+            frozen_round = make_round(frozen, first=jax.lax.stop_gradient(first))
+            warm = jax.lax.fori_loop(0, warm_up, lambda _, f: frozen_round(f)[0], jax.lax.stop_gradient(f))
+            f = jnp.where(warm_up > 0, warm, f)
+        # Recomputing a round in the backward pass is cheaper than storing its intermediate arrays.
+        step = jax.checkpoint(make_round(in_round), prevent_cse=False)
+        f, traced = jax.lax.scan(lambda f, _: step(f), f, length=config.rounds)
+    return Outputs(
+        values=heads.state_values(weights / "value", batch, f),
+        dead_ends=heads.dead_ends(weights / "dead_end", batch, f) if config.dead_end_head else None,
+        action_scores=heads.action_scores(weights / "action", batch, f) if config.action_head else None,
+        trace=traced,
+    )
+
+
+def _first_embeddings(weights: Weights, batch: Batch, noise: jax.Array | None) -> jax.Array:
+    config, encoding = weights.config, batch.layout.encoding
+    f = jnp.zeros((batch.layout.objects + 1, config.width))
+    if config.noise:
+        if noise is None:
+            raise ValueError("this model needs noise: see draw_noise")
+        chex.assert_shape(noise, (len(f), config.width // 2))
+        f = f.at[:, config.width - config.width // 2 :].set(noise)
+    if encoding.num_features:
+        names = [name for name, _ in encoding.relations[: encoding.num_features]]
+        table = jnp.stack([(weights / "feature")(name, (config.width,), std=0.5) for name in names])
+        f = f + jnp.asarray(batch.features, jnp.float32) @ table
+    return _without_padding(batch, f)
+
+
+def _without_padding(batch: Batch, f: jax.Array) -> jax.Array:
+    """The spare row gets every padding message. Left alone it could overflow, and 0 · ∞ would reach the gradient."""
+    return jnp.where((batch.state < batch.layout.states)[:, None], f, 0)
+
+
+def _make_round(
+    weights: Weights, *, wiring: Wiring, first: jax.Array, trace: bool
+) -> Callable[[jax.Array], tuple[jax.Array, Trace | None]]:
+    aggregate, update = aggregation.make_aggregator(weights, wiring), _make_update(weights / "update", wiring, first)
+
+    def one_round(f: jax.Array) -> tuple[jax.Array, Trace | None]:
+        aggregated, shares = aggregate(f)
+        chex.assert_shape(aggregated, (len(f), aggregation.output_width(weights, wiring)))
+        after = _without_padding(wiring.batch, update(f, aggregated))
+        if not trace:
+            return after, None
+        dense = weights.config.scope == "dense"
+        send = messages.object_message(weights) if dense else messages.make_sender(weights, wiring)
+        return after, Trace(after, send(f), shares)
+
+    return one_round
+
+
+def _make_update(weights: Weights, wiring: Wiring, first: jax.Array) -> Callable[[jax.Array, jax.Array], jax.Array]:
+    config, batch = weights.config, wiring.batch
+    k, incoming = config.width, aggregation.output_width(weights, wiring)
+    hidden = 2 * k if config.update == "mlp" else k
+    recalled = (weights / "recall").dense(k, hidden, bias=False)(first) if config.recall else None
+    summarise = (weights / "summary").dense(k, hidden, bias=False) if config.global_summary != "none" else None
+
+    def with_context(x: jax.Array, f: jax.Array) -> jax.Array:
+        """Adds the first embedding and the state's summary, as further inputs to the layer that gave `x`."""
+        if summarise:
+            pooled = aggregation.POOLS[config.global_summary](f, batch.state, batch.layout.states + 1)
+            x = x + segments.take(summarise(pooled), batch.state)
+        return x if recalled is None else x + recalled
+
+    def make_sublayer(name: str) -> Callable[[jax.Array, jax.Array], jax.Array]:
+        norm = (weights / name).layer_norm() if config.layer_norm != "none" else lambda x: x
+        if not config.residual:
+            return lambda f, change: norm(change)
+        return lambda f, change: f + norm(change) if config.layer_norm == "update" else norm(f + change)
+
+    combine = make_sublayer("norm")
+    if config.update == "mlp":
+        inner, outer = (weights / "inner").dense(k + incoming, hidden), (weights / "outer").dense(hidden, k)
+        return lambda f, x: combine(f, outer(weights.activation(with_context(inner(jnp.concatenate([f, x], 1)), f))))
+    concatenated = config.aggregation in ("role_concat", "role_concat_mean")
+    mix = (weights / "mix").dense(incoming, k, bias=False) if concatenated else lambda x: x
+    if config.update == "linear":
+        own = (weights / "own").dense(k, k)
+        return lambda f, x: combine(f, weights.activation(with_context(own(f) + mix(x), f)))
+    feed_forward, combine_again = (weights / "mlp").mlp(k, k, hidden=2 * k), make_sublayer("second_norm")
+
+    def block(f: jax.Array, x: jax.Array) -> jax.Array:
+        attended = combine(f, with_context(mix(x), f))
+        return combine_again(attended, feed_forward(attended))
+
+    return block
+
+
+@functools.lru_cache(maxsize=64)
+def parameter_specs(config: Config, signature: Signature) -> dict[str, Spec]:
+    """Every parameter's shape and initial distribution, sorted by name."""
+    encoding = config.encoding(signature)
+    batch = batch_lib.empty(Layout(encoding, (1,) * (2 + len(encoding.senders) + len(encoding.schemas)), 1))
+    notes: dict[str, Spec] = {}
+    noise = jax.ShapeDtypeStruct((2, config.width // 2), jnp.float32)
+    jax.eval_shape(functools.partial(_forward, Weights(config, {}, notes)), batch, noise)
+    lead = () if config.shared_rounds else (config.rounds,)
+    return {
+        name: spec._replace(shape=lead + spec.shape) if name.startswith(_ROUND) else spec
+        for name, spec in sorted(notes.items())
+    }

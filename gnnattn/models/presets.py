@@ -1,0 +1,61 @@
+"""Named models. Each is a setting of `Config`."""
+
+from __future__ import annotations
+
+import types
+from typing import Any
+
+from gnnattn.models.config import Config
+from gnnattn.planning.errors import InputError
+
+# Barceló et al. (2022): weights per round, unary atoms as features, no noise and no biases.
+_RGCN = Config(
+    rounds=6, unary="features", noise=False, biases=False, shared_rounds=False, message="sender", update="linear"
+)
+# What trains fast and carries over to larger problems, whatever the message and the aggregation.
+_TRUNK = Config(
+    rounds=12, goal="split", unary="features", noise=False, residual=True, layer_norm="output", readout="additive"
+)
+_TRANSFORMER = _TRUNK.replace(rounds=8, message="identity", aggregation="attention", update="transformer")
+
+PRESETS = types.MappingProxyType(
+    {
+        "rgnn": Config(),
+        "rgnn_max": Config(aggregation="smooth_max"),
+        "rgnn_residual": Config(
+            noise=False,
+            goal="split",
+            activation="mish",
+            message_residual=True,
+            aggregation="max",
+            residual=True,
+            layer_norm="update",
+            readout="sum",
+        ),
+        "attention": _TRUNK.replace(message="linear", aggregation="attention", key_width=4),
+        "morris": _RGCN.replace(scope="neighbours", message_weights="shared"),
+        "rgcn": _RGCN,
+        "rgcn_mean": _RGCN.replace(aggregation="role_mean"),
+        "compgcn": _RGCN.replace(message="compgcn"),
+        "role_concat": _TRUNK.replace(message="sender", aggregation="role_concat"),
+        "atom_attention": _TRUNK.replace(message="self_attention", aggregation="max", rounds=8),
+        "graph_transformer": _TRANSFORMER.replace(scope="neighbours"),
+        "transformer": _TRANSFORMER.replace(scope="dense"),
+        "default": _TRUNK.replace(
+            rounds=8,
+            message="linear",
+            aggregation="max",
+            global_summary="max",
+            recall=True,
+            action_head=True,
+            dead_end_head=True,
+        ),
+    }
+)
+
+
+def preset(name: str, **changes: Any) -> Config:
+    """A named model, with any of `Config`'s fields changed."""
+    if name not in PRESETS:
+        raise InputError(f"--preset={name}: unknown preset; choose one of {', '.join(PRESETS)}")
+    return PRESETS[name].replace(**changes)

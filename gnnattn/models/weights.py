@@ -1,0 +1,74 @@
+"""Parameters by name.
+
+The network asks for each parameter where it uses it, with its shape. Tracing the network once with a `Weights`
+that only takes notes therefore lists them all, and shapes are written down in one place.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from gnnattn.models.config import Config
+from gnnattn.ops import layers
+
+Params = Mapping[str, jax.Array]
+Layer = Callable[[jax.Array], jax.Array]
+
+
+class Spec(NamedTuple):
+    """A parameter's shape, and the normal distribution that it starts from."""
+
+    shape: tuple[int, ...]
+    std: float
+    mean: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Weights:
+    """The parameters under one prefix. With `notes`, records what is asked for and returns zeros."""
+
+    config: Config
+    params: Params
+    notes: dict[str, Spec] | None = None
+    prefix: str = ""
+    biases: bool = True
+
+    def __truediv__(self, name: str) -> Weights:
+        return dataclasses.replace(self, prefix=f"{self.prefix}{name}/")
+
+    def __call__(self, name: str, shape: tuple[int, ...], *, std: float | None = None, mean: float = 0.0) -> jax.Array:
+        """A parameter. Unless `std` says otherwise a vector starts at `mean`, and a matrix at std 1/√rows."""
+        if self.notes is None:
+            return self.params[self.prefix + name]
+        if std is None:
+            std = 1 / math.sqrt(max(shape[-2], 1)) if len(shape) > 1 else 0.0
+        self.notes[self.prefix + name] = Spec(tuple(shape), std, mean)
+        return jnp.zeros(shape)
+
+    def bias(self, shape: tuple[int, ...]) -> jax.Array:
+        return self("b", shape, std=0.1) if self.biases else jnp.zeros(shape)
+
+    def dense(self, inputs: int, outputs: int, *, bias: bool = True, gain: float = 1.0) -> Layer:
+        weight = self("w", (inputs, outputs), std=gain / math.sqrt(max(inputs, 1)))
+        offset = self.bias((outputs,)) if bias and self.biases else None
+        return lambda x: layers.dense(x, weight, offset, dtype=self.config.dtype)
+
+    def mlp(self, inputs: int, outputs: int, *, hidden: int | None = None, gain: float = 1.0) -> Layer:
+        """Dense, activation, dense. The hidden layer is as wide as the input unless told otherwise."""
+        hidden = hidden or inputs
+        inner, outer = (self / "inner").dense(inputs, hidden), (self / "outer").dense(hidden, outputs, gain=gain)
+        return lambda x: outer(self.activation(inner(x)))
+
+    def layer_norm(self) -> Layer:
+        scale, bias = self("scale", (self.config.width,), mean=1.0), self("b", (self.config.width,))
+        return lambda x: layers.layer_norm(x, scale, bias)
+
+    @property
+    def activation(self) -> Layer:
+        return layers.ACTIVATIONS[self.config.activation]

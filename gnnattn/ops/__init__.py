@@ -1,0 +1,1 @@
+"""Pure array functions: segment reductions, messages, attention and losses."""

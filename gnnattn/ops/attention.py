@@ -1,0 +1,43 @@
+"""Multi-head attention over segments and over dense sets."""
+
+from __future__ import annotations
+
+import chex
+import jax
+import jax.numpy as jnp
+
+from gnnattn.ops import segments
+
+
+def segment_attention(scores: jax.Array, values: jax.Array, ids: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
+    """y_s^h = Σ_i softmax_i(score_i^h) · value_i^h over the rows of segment s, and the log-normaliser.
+
+    Args:
+      scores: [E, H].
+      values: [E, H, d].
+
+    Returns:
+      [count, H, d] and [count, H], both zero on an empty segment.
+    """
+    chex.assert_rank([scores, values, ids], [2, 3, 1])
+    weights, shift = segments.shifted_exp(scores, ids, count)
+    total = segments.at_least_one(segments.segment_sum(weights, ids, count))
+    weighted = (weights[..., None] * values).reshape(len(ids), values.shape[1] * values.shape[2])
+    summed = segments.segment_sum(weighted, ids, count).reshape(count, *values.shape[1:])
+    return summed * (1 / total)[..., None], shift + jnp.log(total)
+
+
+def masked_softmax(scores: jax.Array, mask: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The softmax over the last axis where `mask` holds, and its log-normaliser. A fully masked row gives zeros."""
+    shift = jax.lax.stop_gradient(jnp.max(scores, axis=-1, keepdims=True, where=mask, initial=-jnp.inf))
+    shift = jnp.where(shift == -jnp.inf, 0, shift)
+    weights = jnp.exp(jnp.where(mask, scores - shift, -jnp.inf))
+    total = segments.at_least_one(weights.sum(axis=-1, keepdims=True))
+    return weights / total, (shift + jnp.log(total))[..., 0]
+
+
+def self_attention(queries: jax.Array, keys: jax.Array, values: jax.Array) -> jax.Array:
+    """softmax(Q Kᵀ / √d) V for one small set: each argument is [m, H, d]."""
+    chex.assert_rank([queries, keys, values], 3)
+    scores = (queries[:, None] * keys[None]).sum(axis=-1) / queries.shape[-1] ** 0.5
+    return (jax.nn.softmax(scores, axis=1)[..., None] * values[None]).sum(axis=1)

@@ -1,0 +1,47 @@
+"""Dense layers, normalisation and activations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+
+
+def dense(x: jax.Array, weight: jax.Array, bias: jax.Array | None = None, *, dtype: str = "float32") -> jax.Array:
+    """x W + b, with the factors rounded to `dtype` and the sum kept in float32."""
+    y = jnp.matmul(x.astype(dtype), weight.astype(dtype), preferred_element_type=jnp.float32)
+    return y if bias is None else y + jnp.broadcast_to(bias, y.shape)
+
+
+def layer_norm(x: jax.Array, scale: jax.Array, bias: jax.Array) -> jax.Array:
+    """(x − mean) / √(variance + 10⁻⁵) · scale + bias, over each row of a matrix."""
+    centred = x - x.mean(axis=-1, keepdims=True)
+    return centred * jax.lax.rsqrt((centred * centred).mean(axis=-1, keepdims=True) + 1e-5) * scale[None] + bias[None]
+
+
+def _mish_terms(x: jax.Array) -> tuple[jax.Array, jax.Array]:
+    e = jnp.exp(jnp.minimum(x, 20.0))
+    return e, e * (e + 2)
+
+
+@jax.custom_jvp
+def mish(x: jax.Array) -> jax.Array:
+    """x · tanh(softplus x) from one exponential: x · n / (n + 2), where n = eˣ (eˣ + 2)."""
+    _, n = _mish_terms(x)
+    return x * (n / (n + 2))
+
+
+@mish.defjvp
+def _mish_jvp(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[jax.Array, jax.Array]:
+    (x,) = primals
+    e, n = _mish_terms(x)
+    inverse = 1 / (n + 2)
+    return mish(x), tangents[0] * ((n + 4 * jnp.minimum(x, 20.0) * (e * (e + 1) * inverse)) * inverse)
+
+
+ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "relu": jax.nn.relu,
+    "mish": mish,
+    "sigmoid": jax.nn.sigmoid,
+}

@@ -1,0 +1,80 @@
+"""Reductions of rows into segments. All give zero, and finite gradients, on an empty segment.
+
+jraph's maximum and softmax do not: they give -inf and NaN there.
+"""
+
+from __future__ import annotations
+
+import functools
+
+import chex
+import jax
+import jax.numpy as jnp
+import jraph
+
+
+def take(rows: jax.Array, ids: jax.Array) -> jax.Array:
+    """`rows[ids]` without bounds checks: padding points at a spare row, so every index is in range."""
+    return rows.at[ids].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def segment_sum(x: jax.Array, ids: jax.Array, count: int) -> jax.Array:
+    """y_s = Σ {x_i : ids_i = s}."""
+    chex.assert_equal_shape_prefix([x, ids], 1)
+    return jraph.segment_sum(x, ids, count)
+
+
+def sizes(ids: jax.Array, count: int) -> jax.Array:
+    """[count, 1] the number of rows in each segment."""
+    return segment_sum(jnp.ones((len(ids), 1)), ids, count)
+
+
+def segment_mean(x: jax.Array, ids: jax.Array, count: int) -> jax.Array:
+    """y_s = mean {x_i : ids_i = s}."""
+    return segment_sum(x, ids, count) / jnp.maximum(sizes(ids, count), 1)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def segment_max(x: jax.Array, ids: jax.Array, count: int) -> jax.Array:
+    """y_s = max {x_i : ids_i = s}, elementwise. Ties share the gradient equally."""
+    chex.assert_equal_shape_prefix([x, ids], 1)
+    largest = jraph.segment_max(x, ids, count)
+    return jnp.where(largest == -jnp.inf, 0, largest)
+
+
+@segment_max.defjvp
+def _segment_max_jvp(
+    count: int, primals: tuple[jax.Array, jax.Array], tangents: tuple[jax.Array, jax.Array]
+) -> tuple[jax.Array, jax.Array]:
+    x, ids = primals
+    largest = segment_max(x, ids, count)
+    winners = (x == take(largest, ids)).astype(x.dtype)
+    return largest, segment_sum(winners * tangents[0], ids, count) / jnp.maximum(segment_sum(winners, ids, count), 1)
+
+
+def shifted_exp(x: jax.Array, ids: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
+    """exp(x_i − c_s) and c_s, for c_s the segment's maximum held constant. A non-empty segment sums to 1 or more."""
+    shift = segment_max(jax.lax.stop_gradient(x), ids, count)
+    return jnp.exp(x - take(shift, ids)), shift
+
+
+def at_least_one(total: jax.Array) -> jax.Array:
+    """Guards the sums of `shifted_exp` on empty segments. `maximum` would halve the gradient at exactly 1."""
+    return jnp.where(total > 0, total, 1)
+
+
+def segment_logsumexp(x: jax.Array, ids: jax.Array, count: int) -> jax.Array:
+    """y_s = log Σ {exp x_i : ids_i = s}."""
+    weights, shift = shifted_exp(x, ids, count)
+    return shift + jnp.log(at_least_one(segment_sum(weights, ids, count)))
+
+
+def segment_smooth_max(x: jax.Array, ids: jax.Array, count: int, alpha: float) -> jax.Array:
+    """y_s = log Σ {exp α·x_i : ids_i = s} / α."""
+    return segment_logsumexp(alpha * x, ids, count) / alpha
+
+
+def segment_softmax(x: jax.Array, ids: jax.Array, count: int) -> jax.Array:
+    """y_i = exp x_i / Σ {exp x_j : ids_j = ids_i}."""
+    weights, _ = shifted_exp(x, ids, count)
+    return weights / take(segment_sum(weights, ids, count), ids)

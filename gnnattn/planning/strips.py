@@ -1,0 +1,65 @@
+"""Ground actions as sets of atoms, for domains whose preconditions and effects are plain literals."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gnnattn.planning.pddl.syntax import And, Atom, Domain, Formula, Not, Schema
+
+
+class Operator(NamedTuple):
+    """The truth values that an action needs, and those that it leaves."""
+
+    needs: tuple[tuple[Atom, bool], ...]
+    leaves: dict[Atom, bool]
+
+
+def conjuncts(formula: Formula) -> list[Formula]:
+    """The parts of a conjunction, however it is nested."""
+    return [part for inner in formula.parts for part in conjuncts(inner)] if isinstance(formula, And) else [formula]
+
+
+def literals(formula: Formula) -> list[tuple[Atom, bool]]:
+    """Those conjuncts that are atoms or negated atoms."""
+    signed = [(part.body, False) if isinstance(part, Not) else (part, True) for part in conjuncts(formula)]
+    return [(atom, sign) for atom, sign in signed if isinstance(atom, Atom)]
+
+
+def is_strips(domain: Domain) -> bool:
+    """Whether there are only literals (negative ones and equality too): no quantifier, `or`, `when` or axiom."""
+    return not domain.axioms and all(
+        len(literals(schema.precondition)) == len(conjuncts(schema.precondition))
+        and not any(effect.parameters or conjuncts(effect.condition) for effect in schema.effects)
+        for schema in domain.schemas
+    )
+
+
+def binding(schema: Schema, step: Atom) -> dict[str, str]:
+    return {parameter.name: name for parameter, name in zip(schema.parameters, step.args)}
+
+
+def ground(atom: Atom, values: Mapping[str, str]) -> Atom:
+    return Atom(atom.predicate, tuple(values.get(term, term) for term in atom.args))
+
+
+def operator(schema: Schema, step: Atom) -> Operator:
+    """Grounds a schema. An atom that is both deleted and added ends up true."""
+    values = binding(schema, step)
+    return Operator(
+        tuple((ground(atom, values), sign) for atom, sign in literals(schema.precondition)),
+        {ground(e.atom, values): e.positive for e in sorted(schema.effects, key=lambda e: e.positive)},
+    )
+
+
+def applicable(action: Operator, state: set[Atom]) -> bool:
+    return all(
+        (atom.args[0] == atom.args[1] if atom.predicate == "=" else atom in state) == sign
+        for atom, sign in action.needs
+    )
+
+
+def apply(action: Operator, state: set[Atom]) -> None:
+    """Changes `state` in place."""
+    for atom, value in action.leaves.items():
+        (state.add if value else state.discard)(atom)

@@ -1,0 +1,1 @@
+"""Sampling, the training step, the loop and checkpoints."""
