@@ -18,7 +18,7 @@ from gnnattn.planning.errors import InputError
 _KEY = "gnnattn"
 
 
-def _checksum(arrays: Mapping[str, np.ndarray]) -> int:
+def checksum(arrays: Mapping[str, np.ndarray]) -> int:
     total = 0
     for name in sorted(arrays):
         total = zlib.crc32(arrays[name].tobytes(), total)
@@ -28,7 +28,7 @@ def _checksum(arrays: Mapping[str, np.ndarray]) -> int:
 def write(path: files.PathLike, kind: str, version: int, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
     """Writes atomically. The same content always gives the same bytes."""
     dense = {name: np.array(array, order="C") for name, array in arrays.items()}  # safetensors ignores strides.
-    text = json.dumps({"kind": kind, "format_version": version, "crc32": _checksum(dense), **header}, sort_keys=True)
+    text = json.dumps({"kind": kind, "format_version": version, "crc32": checksum(dense), **header}, sort_keys=True)
     files.write_atomically(path, safetensors.numpy.save(dense, metadata={_KEY: text}))
 
 
@@ -45,7 +45,7 @@ def read(path: files.PathLike, kind: str, version: int) -> tuple[dict[str, Any],
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, json.JSONDecodeError, OSError, TypeError) as error:
         raise InputError(f"{path}: truncated, or not a gnnattn {kind} file ({error})") from None
-    if header.get("crc32") != _checksum(arrays):
+    if header.get("crc32") != checksum(arrays):
         raise InputError(f"{path}: this {kind} file is damaged: its checksum does not match")
     return header, arrays
 

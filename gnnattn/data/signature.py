@@ -63,7 +63,10 @@ class Signature:
             )
         wanted = {*signature.goals, *signature.negative_goals}
         schemas = sorted(domain.schemas, key=lambda schema: schema.name)
-        actions = tuple(ActionSignature(s.name, len(s.parameters), _links(domain, s, wanted)) for s in schemas)
+        names = [schema.name for schema in schemas]
+        # Schemas may share a name, and each needs its own weights.
+        names = [name + " again" * names[:i].count(name) for i, name in enumerate(names)]
+        actions = tuple(ActionSignature(n, len(s.parameters), _links(domain, s, wanted)) for n, s in zip(names, schemas))
         return dataclasses.replace(signature, constants=tuple(sorted(domain.constants)), actions=actions)
 
     @classmethod

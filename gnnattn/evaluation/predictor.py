@@ -19,7 +19,6 @@ from gnnattn.models import network
 from gnnattn.models.config import Config
 from gnnattn.models.model import Model
 from gnnattn.models.weights import Params
-from gnnattn.planning.errors import InputError
 from gnnattn.planning.search import Advice
 from gnnattn.planning.task import Task
 
@@ -58,13 +57,14 @@ class Predictor:
         self._seed = np.uint32(seed % 2**32)
 
     def run(
-        self, graphs: Graphs, guide: Guide | None = None, rounds: int | None = None
+        self, graphs: Graphs, guide: Guide | None = None, *, roomy: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Values, dead-end log-odds and action scores, in as many passes as it takes."""
         config, start = self.model.config, 0
+        rounds, roomy = (guide.rounds, guide.roomy) if guide else (None, roomy)
         values, dead_ends, scores = [], [], []
         while start < len(graphs.sizes):
-            layout, count = self.pool.choose(graphs.sizes[start : start + 4096], guide.roomy if guide else None)
+            layout, count = self.pool.choose(graphs.sizes[start : start + 4096], roomy)
             chosen = np.arange(start, start + count)
             batch, places = batch_lib.pack(graphs, chosen, layout, guide.shared(layout, count) if guide else None)
             outputs = infer(config, self._params, batch, self._seed, np.int32(rounds or config.rounds))
@@ -94,8 +94,6 @@ class Guide:
 
     def __init__(self, predictor: Predictor, task: Task, rounds: int | None = None) -> None:
         model = predictor.model
-        if difference := model.signature.difference(task.domain):
-            raise InputError(f"{task.domain.source}: the model is for another domain, {model.signature.name}: {difference}")
         self.task, self.rounds, self._predictor = task, rounds, predictor
         self._encoder = Encoder(model.encoding, task.instance)
         self._shared: dict[tuple[Layout, int], Batch] = {}
@@ -138,11 +136,11 @@ class Guide:
         for start in range(0, len(states), chunk):
             part = states[start : start + chunk]
             unscored = None if self._encoder.encoding.action_atoms else [np.zeros(0, np.int64)] * len(part)
-            values, log_odds, _ = self._predictor.run(self._encode(part, unscored), self, self.rounds)
+            values, log_odds, _ = self._predictor.run(self._encode(part, unscored), self)
             results.append(values + _DEAD_END_PENALTY * np.maximum(log_odds, 0))
         values = np.concatenate(results)
         return np.where(np.isnan(values), np.inf, values)
 
     def advice(self, state: int, actions: np.ndarray) -> Advice:
-        values, log_odds, scores = self._predictor.run(self._encode([state], [actions]), self, self.rounds)
+        values, log_odds, scores = self._predictor.run(self._encode([state], [actions]), self)
         return Advice(float(values[0]), float(log_odds[0]), scores)

@@ -11,20 +11,27 @@ from gnnattn.models.model import Model
 from gnnattn.planning import plans, policy_search
 from gnnattn.planning import search as search_lib
 from gnnattn.planning.errors import InputError
-from gnnattn.planning.plans import Solution
+from gnnattn.planning.pddl.syntax import Domain
 from gnnattn.planning.search import SEARCHES, Budget, Stopped
+from gnnattn.planning.solution import Solution
 from gnnattn.planning.task import Task
 
 _WEIGHT = 2.0
 
 
+def check(model: Model, domain: Domain, search: str | None) -> None:
+    """Raises an InputError unless the model is for this domain and can run this search."""
+    if difference := model.signature.difference(domain):
+        raise InputError(f"the model is for another domain ({model.signature.name}) than {domain.source}: {difference}")
+    if search and search not in SEARCHES:
+        raise InputError(f"--search={search}: choose one of {', '.join(SEARCHES)}")
+    if search == "rollout" and not model.config.action_head:
+        raise InputError("--search=rollout needs an action head, and this model has none; train with --action_head")
+
+
 def find_plan(guide: Guide, model: Model, search: str, budget: Budget, weight: float = _WEIGHT) -> list[int]:
     """Runs the named search, or raises `Stopped`."""
     task = guide.task
-    if search not in SEARCHES:
-        raise InputError(f"--search={search}: choose one of {', '.join(SEARCHES)}")
-    if search == "rollout" and not model.config.action_head:
-        raise InputError("--search=rollout: this model has no action head; train it with --action_head")
     if not task.static_goal_holds:
         raise Stopped("unsolvable")
     if search == "rollout":
@@ -52,6 +59,7 @@ def solve(
     time_limit: float = 60.0,
     max_evaluations: int | None = None,
     weight: float = _WEIGHT,
+    rounds: int | None = None,
     seed: int = 0,
 ) -> Solution:
     """Searches for a plan in this process. The plan has been replayed against the task.
@@ -61,10 +69,12 @@ def solve(
         needless actions from its plan; the others return what they found.
       time_limit: in seconds, checked between passes of the network. `evaluate` enforces it from outside.
       weight: that of V in `wastar`.
+      rounds: how many rounds to run the network for, if not the model's own.
       seed: fixes the noise, if the model has any.
     """
     started = time.monotonic()
-    search = search or model.search
+    check(model, task.domain, search)
+    search, model = search or model.search, model.with_rounds(rounds) if rounds else model
     budget = Budget(started + time_limit, math.inf if max_evaluations is None else max_evaluations)
     try:
         plan = find_plan(Guide(Predictor(model, seed=seed), task), model, search, budget, weight)

@@ -12,8 +12,11 @@ from typing import Any
 import numpy as np
 
 from gnnattn.data import archive
-from gnnattn.data.encoding import Encoding
+from gnnattn.data import batch as batch_lib
+from gnnattn.data.batch import Batch
+from gnnattn.data.encoding import Encoding, encode
 from gnnattn.data.signature import Signature
+from gnnattn.data.state import State
 from gnnattn.models import network
 from gnnattn.models.config import PLUGGABLE, Config
 from gnnattn.planning.errors import InputError
@@ -67,6 +70,15 @@ class Model:
         """Writes a safetensors file with the weights, the configuration, the signature and the default search."""
         header = {"config": describe(self.config), "signature": dataclasses.asdict(self.signature)}
         archive.write(path, "model", FORMAT_VERSION, {**header, "search": self.search}, self.params)
+
+
+def make_batch(config: Config, states: Sequence[State]) -> Batch:
+    """Some states, all of one signature, as the input of `Network(config)`."""
+    if not states:
+        raise InputError("states: a batch needs at least one")
+    encoding = config.encoding(states[0].signature)
+    graphs = encode(encoding, states)
+    return batch_lib.pack(graphs, np.arange(len(states)), batch_lib.tight_layout(encoding, graphs))[0]
 
 
 def describe(config: Config) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import threading
 
 import psutil
 
-from gnnattn.planning import pddl
+from gnnattn.planning import pddl, strips
 from gnnattn.planning.pddl.syntax import Domain, Problem
 
 MISSING = "Fast Downward is not installed, so only problems that can be expanded whole get optimal labels"
@@ -41,18 +41,17 @@ def optimal_plan(
     """An optimal plan as rows of schema and arguments, or None if A* finds none within the limits.
 
     The limit on evaluations is read off the planner's progress lines, so the outcome does not depend on the clock
-    unless `seconds` is set. LM-cut takes neither axioms nor conditional effects; there A* runs blind.
+    unless `seconds` is set. LM-cut is for STRIPS; beyond that A* runs blind.
     """
     script = driver()
     if script is None:
         return None
-    plain = not domain.axioms and not any(e.condition != pddl.syntax.And() for s in domain.schemas for e in s.effects)
     with tempfile.TemporaryDirectory() as name:
         folder = pathlib.Path(name)
         for file, text in zip(("domain.pddl", "problem.pddl"), pddl.engine_text(domain, problem)):
             (folder / file).write_text(text)
         limits = ["--overall-memory-limit", _MEMORY] if sys.platform == "linux" else []
-        search = f"astar({'lmcut' if plain else 'blind'}())"
+        search = f"astar({'lmcut' if strips.is_strips(domain) else 'blind'}())"
         with subprocess.Popen(
             [sys.executable, str(script), *limits, "domain.pddl", "problem.pddl", "--search", search],
             cwd=folder,

@@ -22,6 +22,15 @@ def make_folder(path: PathLike) -> pathlib.Path:
     return pathlib.Path(path)
 
 
+def check_output(path: PathLike, *inputs: PathLike) -> None:
+    """Refuses, before any long work, a file that cannot be written or that is one of the inputs."""
+    if os.path.isdir(path):
+        raise InputError(f"{path}: cannot write: it is a folder")
+    if os.path.exists(path) and any(os.path.exists(other) and os.path.samefile(path, other) for other in inputs):
+        raise InputError(f"{path}: this is one of the inputs, and would be overwritten")
+    make_folder(pathlib.Path(path).parent)
+
+
 def write_atomically(path: PathLike, data: str | bytes) -> None:
     """Writes a hidden neighbour of `path`, flushes it to disk and renames it into place."""
     content = data.encode(errors="surrogateescape") if isinstance(data, str) else data

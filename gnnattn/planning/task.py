@@ -12,7 +12,6 @@ import numpy as np
 from gnnattn.planning import pddl, strips, symmetry
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.engine import Engine
-from gnnattn.planning.errors import InputError
 from gnnattn.planning.files import PathLike
 from gnnattn.planning.pddl.syntax import Atom, Domain, Problem
 
@@ -164,9 +163,6 @@ class Task:
             schema = self.domain.schemas[self.engine.action_row(int(action))[0]]
             binding = strips.binding(schema, self.step(action))
             terms = [strips.ground(term, binding) if isinstance(term, Atom) else term for term in schema.cost]
-            for term in terms:
-                if isinstance(term, Atom) and term not in self.problem.values:
-                    raise InputError(f"{self.problem.source}: :init gives no value to {term}, a cost of {schema.name}")
             self._costs[action] = sum(self.problem.values[t] if isinstance(t, Atom) else t for t in terms)
         return float(self._costs[action])
 

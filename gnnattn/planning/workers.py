@@ -17,7 +17,7 @@ import subprocess
 import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from multiprocessing import connection
 from typing import Any
 
@@ -41,7 +41,8 @@ class WorkerFailed(Exception):
 class Worker:
     """One process, started when it is needed, reused while it behaves, and killed on leaving the `with` block."""
 
-    def __init__(self) -> None:
+    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
+        self._environment = environment or {}
         self._running: tuple[subprocess.Popen[bytes], connection.Connection] | None = None
 
     def __enter__(self) -> Worker:
@@ -63,7 +64,7 @@ class Worker:
 
     def _start(self) -> tuple[subprocess.Popen[bytes], connection.Connection]:
         ours, theirs = connection.Pipe()
-        environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ}
+        environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ, **self._environment}
         environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
         with theirs:
             command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]

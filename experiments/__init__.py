@@ -1,0 +1,1 @@
+"""The binaries. Each parses flags and calls the library."""

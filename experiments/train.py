@@ -1,0 +1,58 @@
+"""Labels small problems and trains a model on them. Run the same command again to resume."""
+
+import os
+
+from absl import flags
+
+import gnnattn
+from gnnattn.experiments import cli
+
+
+def define_recipe(values: flags.FlagValues) -> None:
+    """The flags that say how to train, whatever the domain."""
+    from gnnattn.training.settings import Settings
+
+    cli.define(values, "preset", "default", f"The model; its flags below change it. One of: {', '.join(gnnattn.PRESETS)}.")
+    cli.define_fields(values, Settings)
+    cli.define_fields(values, gnnattn.Config, defaults=False)
+
+
+def recipe(values: flags.FlagValues) -> dict[str, object]:
+    from gnnattn.training.settings import Settings
+
+    return {"preset": values.preset, **cli.given(values, Settings, gnnattn.Config)}
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    cli.define_required(
+        values, domain="The domain file.", problems="Files, folders or globs.", workdir="The folder for the run."
+    )
+    cli.define(values, "validation", None, "Problems to choose the model on; by default the largest of --problems.")
+    cli.define(values, "dataset", None, "A folder of labels to use and add to.")
+    cli.define(values, "distributed", False, "Join the other hosts of a Slurm job or TPU slice, which JAX detects.")
+    cli.define(values, "coordinator", None, "HOST:PORT of process 0, to join hosts without detection.")
+    cli.define(values, "num_processes", None, "With --coordinator, how many processes there are.", int, lower_bound=1)
+    cli.define(values, "process_id", None, "With --coordinator, this one's number.", int, lower_bound=0)
+    define_recipe(values)
+
+
+def main(values: flags.FlagValues) -> None:
+    from gnnattn.training import devices
+
+    if values.distributed or values.coordinator:
+        devices.join(values.coordinator, values.num_processes, values.process_id)
+    gnnattn.train(
+        values.domain,
+        values.problems,
+        values.workdir,
+        validation=values.validation,
+        dataset=values.dataset,
+        started=cli.process_start(),
+        **recipe(values),  # type: ignore[arg-type]
+    )
+    if devices.is_writer():
+        print(f"the best model is {os.path.join(values.workdir, 'model.safetensors')}")
+
+
+if __name__ == "__main__":
+    cli.run("train")

@@ -1,0 +1,166 @@
+"""Labels as encoded training examples, and padded batches of them with their targets."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gnnattn.data import batch as batch_lib
+from gnnattn.data import encoding as encoding_lib
+from gnnattn.data.batch import Array, Batch, Layout
+from gnnattn.data.encoding import Encoder, Encoding, Graphs
+from gnnattn.planning import rows as rows_lib
+from gnnattn.planning.labels import Labels
+
+_DEAD_END_SHARE = 0.15  # Of a problem's samples, when dead ends are learned.
+_MOST_SUCCESSORS = 8  # Of an example's successors, the best and then others at random.
+
+
+class Targets(NamedTuple):
+    """What is known of a batch's S states and T actions.
+
+    Attributes:
+      example: [S] whether the state is a sampled example, not a successor or padding.
+      values: [S] V*, or 0 where that is not `known`.
+      known: [S] whether V* is known and finite.
+      dead: [S] whether the state is a dead end.
+      parents: [S] the example that it is a successor of, or S.
+      costs: [S] the cost of getting there from the parent.
+      best: [S] whether that is optimal.
+      best_actions: [T] whether the action is optimal.
+      dead_actions: [T] whether it leads to a dead end.
+    """
+
+    example: Array
+    values: Array
+    known: Array
+    dead: Array
+    parents: Array
+    costs: Array
+    best: Array
+    best_actions: Array
+    dead_actions: Array
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Examples:
+    """X examples over S encoded states, in order of problem and distance.
+
+    Attributes:
+      values: [S] as in `Labels`.
+      regrets: one for each of `graphs.actions`.
+      members: for each example in turn, its own state and then its successors.
+      member_costs, member_regrets: those of the action that leads to each member.
+      offsets: [X + 1] where each example's members start.
+      sizes: [X, ...] the sum of the members' `Graphs.sizes`.
+      weights: [X] each example's probability: even over problems, then over their distances.
+    """
+
+    encoding: Encoding
+    graphs: Graphs
+    values: np.ndarray
+    regrets: np.ndarray
+    members: np.ndarray
+    member_costs: np.ndarray
+    member_regrets: np.ndarray
+    offsets: np.ndarray
+    sizes: np.ndarray
+    weights: np.ndarray
+
+    def pack(self, chosen: np.ndarray, layout: Layout) -> tuple[Batch, Targets]:
+        """The chosen examples, with their successors, as one padded batch."""
+        counts = self.offsets[chosen + 1] - self.offsets[chosen]
+        taken = rows_lib.ranges(self.offsets[chosen], counts)
+        states = self.members[taken]
+        batch, places = batch_lib.pack(self.graphs, states, layout)
+
+        def padded(values: np.ndarray, fill: int = 0) -> np.ndarray:
+            result = np.full(layout.states, fill, values.dtype)
+            result[: len(values)] = values
+            return result
+
+        parents = (counts.cumsum() - counts).repeat(counts).astype(np.int32)
+        example = parents == np.arange(len(parents))
+        values = self.values[states]
+        regrets = np.full(len(batch.action_state), np.nan, np.float32)
+        regrets[places] = self.regrets[rows_lib.ranges(*self.graphs.spans[states, 2].T)]
+        return batch, Targets(
+            example=padded(example),
+            values=padded(np.where(np.isfinite(values), values, 0)),
+            known=padded(np.isfinite(values)),
+            dead=padded(values == np.inf),
+            parents=padded(np.where(example, layout.states, parents), layout.states),
+            costs=padded(self.member_costs[taken]),
+            best=padded(self.member_regrets[taken] == 0),
+            best_actions=regrets == 0,
+            dead_actions=regrets == np.inf,
+        )
+
+    def restricted(self, keep: np.ndarray) -> Examples:
+        """The same, with no weight on the examples outside `keep`."""
+        return dataclasses.replace(self, weights=self.weights * keep / (self.weights * keep).sum())
+
+
+def make_examples(encoding: Encoding, sets: Sequence[Labels], *, successors: bool, dead_ends: bool) -> Examples:
+    """Encodes labels. `successors` says whether a loss needs those, and `dead_ends` whether they are examples."""
+    sets = [found for found in sets if dead_ends or np.isfinite(found.values[: len(found.action_counts)]).any()]
+    sets = sorted(sets, key=lambda found: len(found.instance.objects))
+    per_problem = collections.Counter(found.name for found in sets)
+    graphs, values, regrets, members, costs, member_regrets, counts, weights = ([] for _ in range(8))  # type: ignore[var-annotated]
+    first = 0
+    for found in sets:
+        examples = len(found.action_counts)
+        size = len(found.values) if successors else examples
+        atoms = found.atoms[: found.atom_counts[:size].sum()]
+        action_counts = np.pad(found.action_counts, (0, size - examples))
+        graphs.append(Encoder(encoding, found.instance)(atoms, found.atom_counts[:size], found.actions, action_counts))
+        values.append(found.values[:size])
+        regrets.append(found.regrets[: len(graphs[-1].actions)])
+
+        distances, bucket, sizes = np.unique(found.values[:examples], return_inverse=True, return_counts=True)
+        alive = np.isfinite(distances)
+        shares = np.where(alive, (1 - _DEAD_END_SHARE) / max(alive.sum(), 1), _DEAD_END_SHARE * dead_ends)
+        shares = shares / shares.sum() if alive.any() else shares
+        order = np.argsort(bucket, kind="stable")
+        order = order[shares[bucket[order]] > 0]
+        weights.append((shares / sizes)[bucket[order]] / per_problem[found.name])
+
+        edges, edge_counts = _kept_edges(found, order) if successors else (order[:0], order * 0)
+        starts = edge_counts.cumsum() - edge_counts
+        members.append(first + np.insert(found.targets[edges].astype(np.int64), starts, order))
+        costs.append(np.insert(found.costs[edges], starts, 0))
+        member_regrets.append(np.insert(found.regrets[edges], starts, np.nan))
+        counts.append(edge_counts + 1)
+        first += size
+    joined, flat = encoding_lib.concatenate(graphs), np.concatenate(members)
+    offsets, probabilities = rows_lib.offsets(np.concatenate(counts)), np.concatenate(weights)
+    return Examples(
+        encoding=encoding,
+        graphs=joined,
+        values=np.concatenate(values),
+        regrets=np.concatenate(regrets),
+        members=flat,
+        member_costs=np.concatenate(costs),
+        member_regrets=np.concatenate(member_regrets),
+        offsets=offsets,
+        sizes=np.add.reduceat(joined.sizes[flat], offsets[:-1]),
+        weights=probabilities / probabilities.sum(),
+    )
+
+
+def _kept_edges(found: Labels, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The transitions kept for each example of `order` in turn, and their counts. Goals and dead ends keep none."""
+    counts = found.action_counts[order]
+    edges = rows_lib.ranges(rows_lib.offsets(found.action_counts)[order], counts)
+    owner = np.arange(len(order)).repeat(counts)
+    own_values = found.values[order][owner]
+    useful = (found.targets[edges] >= 0) & (found.targets[edges] != order[owner]) & np.isfinite(own_values)
+    useful &= own_values > 0
+    edges, owner = edges[useful], owner[useful]
+    edges = edges[np.lexsort((rows_lib.scramble(edges.astype(np.uint64)), found.regrets[edges] != 0, owner))]
+    counts = np.bincount(owner, minlength=len(order))
+    return edges[rows_lib.ranges(counts * 0, counts) < _MOST_SUCCESSORS], np.minimum(counts, _MOST_SUCCESSORS)

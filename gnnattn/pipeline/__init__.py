@@ -1,0 +1,1 @@
+"""The whole path from PDDL files to a trained model, which joins training to planning."""

@@ -1,0 +1,83 @@
+"""Judging a model by the plans that it finds. Its error only breaks ties: low loss does not predict coverage."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from gnnattn.data.examples import Examples
+from gnnattn.evaluation.predictor import Guide, Predictor
+from gnnattn.models.model import Model
+from gnnattn.planning import policy_search, search
+from gnnattn.planning.pddl.syntax import Domain, Problem
+from gnnattn.planning.search import Budget, Stopped
+from gnnattn.planning.task import Task
+from gnnattn.training.loop import Verdict
+
+_ERROR_STATES = 512
+
+
+def value_error(model: Model, examples: Examples, count: int = _ERROR_STATES) -> tuple[float, float]:
+    """The mean |V − V*| over examples spread evenly by problem and distance, and that of the best constant."""
+    weights = examples.weights * np.isfinite(examples.values[examples.members[examples.offsets[:-1]]])
+    chosen = weights.cumsum().searchsorted((np.arange(count) + 0.5) / count * weights.sum())
+    states, graphs = examples.members[examples.offsets[chosen]], examples.graphs
+    taken = graphs._replace(spans=graphs.spans[states], sizes=graphs.sizes[states], read=graphs.read[states])
+    values, optimal = Predictor(model, tighten=False).run(taken, roomy=taken.sizes.max(axis=0))[0], examples.values[states]
+    return float(np.abs(values - optimal).mean()), float(np.abs(np.median(optimal) - optimal).mean())
+
+
+def step_limit(task: Task) -> int:
+    """Steps enough for any sensible plan of a small problem."""
+    return 40 + 6 * len(task.instance.objects)
+
+
+@dataclasses.dataclass(frozen=True)
+class Validator:
+    """Plans greedily on `problems`, and measures the error on `examples`, if there are any.
+
+    Attributes:
+      depths: the numbers of rounds to try. The first of the best is the verdict's.
+      seconds: the most time that one validation may take.
+    """
+
+    domain: Domain
+    problems: Sequence[Problem]
+    examples: Examples | None
+    depths: tuple[int, ...]
+    seconds: float = math.inf
+
+    def __call__(self, model: Model) -> Verdict:
+        started = time.monotonic()
+        predictor = Predictor(model, tighten=False)
+        tasks = [Task(self.domain, problem) for problem in reversed(self.problems)]  # The first shape fits the rest.
+        results = [self._plan(predictor, tasks, rounds, started + self.seconds) for rounds in self.depths]
+        solved, cost = max(results, key=lambda result: (result[0], -result[1]))
+        rounds = self.depths[results.index((solved, cost))]
+        metrics = {"validation_solved": solved, "validation_problems": len(tasks), "validation_cost": cost}
+        error = 0.0
+        if self.examples is not None:
+            error, constant = value_error(model, self.examples)
+            metrics.update(validation_error=error, validation_constant_error=constant)
+        if math.isfinite(self.seconds):
+            metrics["validation_seconds"] = time.monotonic() - started
+        return Verdict((solved, -cost, -error), {**metrics, "validation_rounds": rounds}, rounds)
+
+    def _plan(self, predictor: Predictor, tasks: Sequence[Task], rounds: int, deadline: float) -> tuple[int, float]:
+        costs = []
+        for task in tasks:
+            guide = Guide(predictor, task, rounds)
+            try:
+                if predictor.model.config.action_head:
+                    plan = policy_search.best_first(task, guide.advice, Budget(deadline, step_limit(task)))
+                else:
+                    budget = Budget(deadline, 10 * step_limit(task))
+                    plan = search.greedy(task, guide.values, budget, search.patience(task))
+                costs.append(sum(map(task.cost, plan)))
+            except Stopped:
+                continue
+        return len(costs), float(sum(costs))

@@ -1,0 +1,99 @@
+"""Checkpoints, through orbax. Each is a folder that is renamed into place when it is whole."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import pathlib
+import shutil
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from gnnattn.data import archive
+from gnnattn.planning import files
+from gnnattn.planning.errors import InputError
+
+FORMAT_VERSION = 1
+_KEPT = 2
+_HEADER = "checkpoint.json"
+_log = logging.getLogger("gnnattn")
+
+
+def _checkpointer() -> Any:
+    """The arrays are replicated and on the host, so each process uses orbax as if it were alone."""
+    import orbax.checkpoint as ocp  # It takes a second to import, and only training needs it.
+
+    me = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me}, barrier_sync_key_prefix=str(me))
+    return ocp.Checkpointer(ocp.StandardCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
+
+
+def _checksum(arrays: Mapping[str, np.ndarray], record: Any) -> int:
+    return zlib.crc32(json.dumps(record).encode(), archive.checksum(arrays))
+
+
+def steps(folder: pathlib.Path) -> list[int]:
+    """The steps that have a checkpoint, newest first."""
+    return sorted((int(path.name) for path in folder.glob("*") if path.name.isdecimal()), reverse=True)
+
+
+def save(folder: pathlib.Path, step: int, arrays: Mapping[str, np.ndarray], record: Mapping[str, Any]) -> None:
+    """Writes `folder/step`, then removes all but the last two checkpoints up to it."""
+    partial = files.make_folder(folder).resolve() / "partial"
+    try:
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir()
+        with _checkpointer() as checkpointer:
+            checkpointer.save(partial / "arrays", dict(arrays))
+        header = {"format_version": FORMAT_VERSION, "crc32": _checksum(arrays, record), "record": record}
+        files.write_atomically(partial / _HEADER, json.dumps(header))
+        _remove(folder / str(step))
+        os.rename(partial, folder / str(step))
+    except InputError:
+        raise
+    except (OSError, ValueError) as error:  # tensorstore reports a full disk as a ValueError.
+        raise InputError(f"{folder}: cannot write the checkpoint of step {step}: {error}") from None
+    for old in [found for found in steps(folder) if found <= step][_KEPT:]:
+        _remove(folder / str(old))
+
+
+def _remove(path: pathlib.Path) -> None:
+    """Renames first, so that a kill never leaves half a checkpoint under a checkpoint's name."""
+    if path.exists():
+        doomed = path.with_name("removed")
+        shutil.rmtree(doomed, ignore_errors=True)
+        os.rename(path, doomed)
+        shutil.rmtree(doomed)
+
+
+def load(path: pathlib.Path) -> tuple[dict[str, np.ndarray], dict[str, Any]] | None:
+    """One checkpoint's arrays and record, or None if it is damaged. One from a newer release is an error."""
+    try:
+        header = json.loads((path / _HEADER).read_text())
+        version, record, checksum = header["format_version"], header["record"], header["crc32"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+    archive.check_version(path, "checkpoint", version, FORMAT_VERSION)
+    try:
+        with _checkpointer() as checkpointer:
+            arrays = {name: np.asarray(x) for name, x in checkpointer.restore(path.resolve() / "arrays").items()}
+    except Exception:  # orbax and tensorstore raise many types, plain Exception among them.
+        return None
+    return (arrays, record) if checksum == _checksum(arrays, record) else None
+
+
+def load_newest(folder: pathlib.Path) -> tuple[dict[str, np.ndarray], dict[str, Any]] | None:
+    """The newest whole checkpoint, or None if there are none at all."""
+    found = steps(folder)
+    for step in found:
+        if loaded := load(folder / str(step)):
+            return loaded
+        _log.warning(f"warning: the checkpoint {folder / str(step)} is damaged; falling back to the one before")
+    if found:
+        raise InputError(f"{folder}: every checkpoint is damaged; remove this folder to train again from the start")
+    return None

@@ -1,0 +1,93 @@
+"""Data parallelism: one mesh over every device of every process."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from gnnattn.planning.errors import InputError
+
+
+def join(coordinator: str | None, num_processes: int | None, process_id: int | None) -> None:
+    """Joins the other processes of a job. Without a `coordinator`, JAX finds them from the cluster's environment."""
+    options: dict[str, Any] = {}
+    if coordinator:
+        if num_processes is None or process_id is None or process_id >= num_processes:
+            raise InputError("--coordinator needs --num_processes, and a --process_id below that")
+        if not coordinator.rpartition(":")[2].isdecimal():
+            raise InputError(f"--coordinator={coordinator}: expected HOST:PORT")
+        # Left to itself, the coordinator would listen on every interface.
+        options = {"coordinator_bind_address": coordinator, "cluster_detection_method": "deactivate"}
+    # JAX's own handler of pre-emption would take SIGTERM from the training loop.
+    jax.config.update("jax_enable_preemption_service", False)
+    try:
+        jax.distributed.initialize(coordinator, num_processes, process_id, **options)
+    except ValueError as error:
+        raise InputError(f"--distributed: no cluster was detected ({error}); give --coordinator") from None
+
+
+def is_writer() -> bool:
+    """Whether this is the one process that writes files."""
+    return jax.process_index() == 0
+
+
+def agree(*numbers: float) -> list[float]:
+    """The first process's numbers, in every process. It is also a barrier."""
+    if jax.process_count() == 1:
+        return list(numbers)
+    return multihost_utils.broadcast_one_to_all(np.array(numbers, np.float32)).tolist()
+
+
+@contextlib.contextmanager
+def on_writer() -> Iterator[bool]:
+    """Yields `is_writer()`. The other processes wait for the writer to leave the block, and fail if it does."""
+    try:
+        yield is_writer()
+    except InputError:
+        agree(1)
+        raise
+    if agree(0)[0]:
+        raise InputError("the first process refused this run; its output says why")
+
+
+def any_process(flag: bool) -> bool:
+    return flag if jax.process_count() == 1 else bool(multihost_utils.process_allgather(np.array(flag)).any())
+
+
+class Placement:
+    """Spreads the leading axis of a step's `shards` batches over as many devices as divide it evenly."""
+
+    def __init__(self, shards: int) -> None:
+        processes = jax.process_count()
+        if shards % processes:
+            raise InputError(f"--shards={shards}: must be a multiple of the number of processes, {processes}")
+        local = shards // processes
+        used = max(n for n in range(1, jax.local_device_count() + 1) if local % n == 0)
+        devices = [device for i in range(processes) for device in jax.local_devices(i)[:used]]
+        mesh = Mesh(np.array(devices), ("shards",))
+        self._single = len(devices) == 1
+        self._split, self._everywhere = NamedSharding(mesh, PartitionSpec("shards")), NamedSharding(mesh, PartitionSpec())
+        self.local_shards = range(jax.process_index() * local, (jax.process_index() + 1) * local)
+
+    def replicate(self, tree: Any) -> Any:
+        """A copy of host arrays on every device."""
+        if self._single:
+            return jax.tree.map(jax.numpy.array, tree)
+        return jax.tree.map(lambda x: jax.make_array_from_process_local_data(self._everywhere, np.array(x)), tree)
+
+    def split(self, tree: Any) -> Any:
+        """This process's `local_shards`, stacked on the host, as its part of the global arrays."""
+        if self._single:
+            return tree
+        return jax.tree.map(lambda x: jax.make_array_from_process_local_data(self._split, x), tree)
+
+
+def to_host(tree: Any) -> Any:
+    """Replicated arrays as NumPy copies, which outlive the donation of the originals."""
+    return jax.tree.map(lambda x: np.array(x.addressable_data(0) if isinstance(x, jax.Array) else x), tree)

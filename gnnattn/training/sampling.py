@@ -1,0 +1,53 @@
+"""Training batches as a pure function of the seed and the step."""
+
+from __future__ import annotations
+
+import jax
+import numpy as np
+
+from gnnattn.data import batch as batch_lib
+from gnnattn.data.batch import Batch, Layout
+from gnnattn.data.examples import Examples, Targets
+
+_TRIALS = 256
+_QUANTILE = 0.9
+
+
+class Sampler:
+    """Draws `shards` self-contained batches of `size` examples a step.
+
+    Draws are stratified: one from each of `size` equal slices of the distribution, which is ordered by problem and
+    distance. Every example keeps its probability, but all batches have nearly the same sizes, so little is padding.
+    The capacities hold nine batches in ten; the others leave out an example or two.
+    """
+
+    def __init__(self, examples: Examples, size: int, shards: int, seed: int) -> None:
+        self.examples, self._size, self._shards, self._seed = examples, size, shards, seed
+        self._cumulative = examples.weights.cumsum()
+        rng = np.random.default_rng(0)
+        totals = np.stack([examples.sizes[self._draw(rng)].sum(axis=0) for _ in range(_TRIALS)])
+        self._capacity = np.maximum(np.quantile(totals, _QUANTILE, axis=0, method="higher"), examples.sizes.max(axis=0))
+        largest = int(examples.graphs.sizes[:, 1].max())
+        self.layout = Layout(examples.encoding, tuple(self._capacity.tolist()), largest)
+
+    def _draw(self, rng: np.random.Generator) -> np.ndarray:
+        points = (np.arange(self._size) + rng.random(self._size)) / self._size * self._cumulative[-1]
+        return rng.permutation(self._cumulative.searchsorted(points, side="right"))
+
+    def choose(self, step: int, shard: int) -> np.ndarray:
+        """The examples of one shard of one step."""
+        chosen = self._draw(np.random.default_rng([self._seed, step, shard]))
+        while (over := self.examples.sizes[chosen].sum(axis=0) > self._capacity).any():
+            chosen = np.delete(chosen, self.examples.sizes[chosen][:, over].any(axis=1).argmax())
+        return chosen
+
+    def __call__(self, step: int, shards: range | None = None) -> tuple[Batch, Targets]:
+        """The step's batches, or those of some shards, stacked on a leading axis."""
+        parts = [self.examples.pack(self.choose(step, shard), self.layout) for shard in shards or range(self._shards)]
+        return jax.tree.map(lambda *leaves: np.stack(leaves) if len(parts) > 1 else leaves[0][None], *parts)
+
+    def padding(self, rounds: int, steps: int = 100) -> float:
+        """The share of the first `steps` steps' work that goes to padding."""
+        weights = batch_lib.work(self.layout.encoding, rounds)
+        real = np.mean([self.examples.sizes[self.choose(step, 0)].sum(axis=0) @ weights for step in range(steps)])
+        return float(1 - real / (self._capacity @ weights))

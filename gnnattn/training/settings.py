@@ -1,0 +1,44 @@
+"""The settings of a training run, apart from the model's."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from gnnattn.planning import options
+from gnnattn.planning.options import option
+
+DEFAULT_STEPS = 4000
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Each field is a keyword of `train` and a flag of `gnnattn train`."""
+
+    seed: int = option(0, "Fixes the weights, the samples and the noise.", least=0)
+    steps: int | None = option(None, f"Steps to take; {DEFAULT_STEPS} without --max_minutes.", least=1, kind=int)
+    max_minutes: float | None = option(None, "The time for the whole run, labelling included.", least=1e-3, kind=float)
+    loss: str = option("auto", "Losses with weights, such as bellman,ranking,regression:0.2.")
+    batch_size: int = option(32, "Examples a step, over all devices.", least=1)
+    shards: int | None = option(None, "Parts of a batch; by default one for each device.", least=1, kind=int)
+    learning_rate: float = option(3e-3, "Adam's peak learning rate.", least=0)
+    weight_decay: float = option(0.01, "Decoupled weight decay.", least=0)
+    extra_rounds: int | None = option(
+        None, "Rounds without a gradient, so that more rounds work at test time.", least=0, kind=int
+    )
+    validations: int = option(5, "How many times to validate.", least=1)
+    practice: bool | None = option(
+        None, "Also learn from states that the policy visits; by default, with an action head.", kind=bool
+    )
+    planner: bool | None = option(
+        None, "Label larger problems with Fast Downward; by default, with an action head.", kind=bool
+    )
+    max_states: int | None = option(
+        None, "The largest state space to expand: 100,000, or 20,000 with the planner.", least=1, kind=int
+    )
+    more_goals: int = option(4, "How many other goals to label each state space for.", least=0)
+    time_limit: float | None = option(None, "Seconds for labelling one problem.", least=1e-3, kind=float)
+    log_every: int = option(25, "Steps for each line of metrics.jsonl.", least=1)
+    checkpoint_every: int = option(2000, "Steps between checkpoints.", least=1)
+
+    def __post_init__(self) -> None:
+        options.check(self)

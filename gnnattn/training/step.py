@@ -1,0 +1,115 @@
+"""The training step: one jitted function with no round trip to the host."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from gnnattn.data.batch import Batch
+from gnnattn.data.examples import Targets
+from gnnattn.data.signature import Signature
+from gnnattn.models import network
+from gnnattn.models.config import Config
+from gnnattn.models.module import Network
+from gnnattn.models.weights import Params
+from gnnattn.training import objective as objective_lib
+from gnnattn.training.objective import Objective
+
+_WARM_UP_SHARE = 0.02
+_FINAL_RATE = 0.02
+
+
+class TrainState(NamedTuple):
+    """All parameters as one vector, and the optimiser's state for it: a few large arrays in place of hundreds."""
+
+    weights: jax.Array
+    optimiser: optax.OptState
+
+
+@dataclasses.dataclass(frozen=True)
+class Learner:
+    """Everything that is fixed when the step is compiled.
+
+    Attributes:
+      extra_rounds: on one step in four, up to this many rounds run first without a gradient. The network then learns
+        to keep its answer, so that it can be run for more rounds on larger problems.
+    """
+
+    config: Config
+    signature: Signature
+    objective: Objective
+    learning_rate: float = 2e-3
+    weight_decay: float = 0.01
+    extra_rounds: int = 0
+
+    @property
+    def _optimiser(self) -> optax.GradientTransformation:
+        return optax.chain(
+            optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99), optax.add_decayed_weights(self.weight_decay)
+        )
+
+    @property
+    def metric_names(self) -> tuple[str, ...]:
+        return ("loss", "error", "gradient_norm", *(name for name, _ in self.objective))
+
+    def start(self, params: Params) -> TrainState:
+        """The state before the first step, on the host."""
+        names = network.parameter_specs(self.config, self.signature)
+        weights = np.concatenate([np.ravel(params[name]) for name in names])
+        zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(self._optimiser.init, weights))
+        return TrainState(weights, zeros)  # type: ignore[arg-type]
+
+    def params(self, weights: Any) -> dict[str, Any]:
+        """The vector as arrays by name, in NumPy or in JAX."""
+        specs = network.parameter_specs(self.config, self.signature)
+        ends = np.cumsum([math.prod(spec.shape) for spec in specs.values()])[:-1]
+        parts = (np if isinstance(weights, np.ndarray) else jnp).split(weights, ends)
+        return {name: part.reshape(spec.shape) for (name, spec), part in zip(specs.items(), parts)}
+
+    def loss(
+        self, weights: jax.Array, batch: Batch, targets: Targets, seed: jax.Array
+    ) -> tuple[jax.Array, dict[str, jax.Array]]:
+        """The mean loss over the real examples of all the stacked batches, however unevenly they are padded."""
+        variables = {"params": self.params(weights)}
+        warm_up = None
+        if self.extra_rounds:
+            warm_up = jnp.where(seed % 4 == 0, 1 + (seed // 4) % self.extra_rounds, 0).astype(jnp.int32)
+
+        def one(batch: Batch, targets: Targets, shard: jax.Array) -> dict[str, jax.Array]:
+            noise = None
+            if self.config.noise:
+                noise = network.draw_noise(self.config, jax.random.fold_in(jax.random.key(seed), shard), batch)
+            outputs: Any = Network(self.config).apply(variables, batch, noise, warm_up=warm_up)
+            return objective_lib.totals(self.objective, batch, outputs, targets)
+
+        inputs = batch, targets, jnp.arange(len(targets.values))
+        if len(targets.values) == 1:  # XLA's batched scatters and products are slower, even for a batch of one.
+            sums = one(*jax.tree.map(lambda x: x[0], inputs))
+        else:
+            sums = jax.tree.map(jnp.sum, jax.vmap(one)(*inputs))
+        means = {name: sums[name] / jnp.maximum(sums["examples"], 1) for name, _ in self.objective}
+        loss = sum((weight * means[name] for name, weight in self.objective), jnp.zeros(()))
+        return loss, {**means, "loss": loss, "error": sums["error"] / jnp.maximum(sums["alive"], 1)}
+
+    def rate(self, progress: jax.Array) -> jax.Array:
+        """A short linear warm-up, then cosine decay, as `progress` goes from 0 to 1."""
+        decay = optax.cosine_decay_schedule(self.learning_rate, 1, _FINAL_RATE)(progress)
+        return decay * jnp.minimum(1, 0.1 + progress / _WARM_UP_SHARE)
+
+    @functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
+    def step(
+        self, state: TrainState, batch: Batch, targets: Targets, seed: jax.Array, progress: jax.Array
+    ) -> tuple[TrainState, jax.Array]:
+        """One update. `state` is donated. Returns the new state and a vector in the order of `metric_names`."""
+        gradient, metrics = jax.grad(self.loss, has_aux=True)(state.weights, batch, targets, seed)
+        direction, optimiser = self._optimiser.update(gradient, state.optimiser, state.weights)
+        metrics["gradient_norm"] = jnp.linalg.norm(gradient)
+        weights = state.weights - self.rate(progress) * direction  # type: ignore[operator]
+        return TrainState(weights, optimiser), jnp.stack([metrics[name] for name in self.metric_names])

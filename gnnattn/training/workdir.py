@@ -1,0 +1,63 @@
+"""Claiming a work folder: one live run at a time, and only with the settings that it was started with."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import pathlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from gnnattn.data import archive
+from gnnattn.planning import files
+from gnnattn.planning.errors import InputError
+
+FORMAT_VERSION = 1
+_RUN, _LOCK = "run.json", ".lock"
+_FREE_TO_CHANGE = ("checkpoint_every",)
+
+
+def recorded(folder: pathlib.Path) -> dict[str, Any] | None:
+    """The settings of the run in `folder`, if there is one."""
+    path = folder / _RUN
+    if not path.exists():
+        return None
+    try:
+        run = json.loads(path.read_text())
+        version, settings = run["format_version"], dict(run["settings"])
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(f"{path}: damaged, or not the record of a gnnattn run") from None
+    archive.check_version(path, "work folder", version, FORMAT_VERSION)
+    return settings
+
+
+@contextlib.contextmanager
+def claim(folder: pathlib.Path, settings: Mapping[str, Any], flags: str) -> Iterator[None]:
+    """Holds the folder's lock, which the system releases however the process ends.
+
+    Args:
+      settings: everything that the result depends on. A setting that an older run did not record is not compared.
+      flags: the same as a flagfile.
+    """
+    files.make_folder(folder)
+    if not (folder / _RUN).exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
+        raise InputError(f"--workdir={folder}: this folder exists and holds other files; choose a new or empty one")
+    with contextlib.ExitStack() as stack:
+        try:
+            fcntl.flock(stack.enter_context(open(folder / _LOCK, "a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"--workdir={folder}: another run is using this folder") from None
+        except OSError as error:
+            raise InputError(f"--workdir={folder}: cannot lock this folder: {error.strerror}") from None
+        if (before := recorded(folder)) is None:
+            run = {"format_version": FORMAT_VERSION, "settings": settings}
+            files.write_atomically(folder / _RUN, json.dumps(run, indent=1) + "\n")
+        elif changed := [
+            f"--{name} was {before[name]} and is now {now}"
+            for name, now in settings.items()
+            if before.get(name, now) != now and name not in _FREE_TO_CHANGE
+        ]:
+            raise InputError(f"--workdir={folder} holds a run with other settings: {'; '.join(changed)}")
+        files.write_atomically(folder / "flags.txt", flags)
+        yield
