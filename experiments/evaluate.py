@@ -20,9 +20,16 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def main(values: flags.FlagValues) -> None:
-    options = {"output": values.output, "plan_dir": values.plan_dir, "fresh": values.fresh, **cli.search_options(values)}
+    options = {
+        "output": values.output,
+        "plan_dir": values.plan_dir,
+        "fresh": values.fresh,
+        **cli.search_options(values),
+    }
     solutions = [found.solution for found in gnnattn.evaluate(values.model, values.domain, values.problems, **options)]
-    print(f"solved {sum(solution.solved for solution in solutions)} of {len(solutions)}; the rows are in {values.output}")
+    print(
+        f"solved {sum(solution.solved for solution in solutions)} of {len(solutions)}; the rows are in {values.output}"
+    )
     cli.refuse_bad_problems(solution.detail for solution in solutions if solution.status == "bad_input")
 
 

@@ -20,7 +20,9 @@ def main(values: flags.FlagValues) -> int:
     large = gnnattn.generate("blocks", [18, 24, 30], 2, folder / "test", seed=2)
     domain = folder / "train" / "domain.pddl"
     model = gnnattn.train(domain, small, folder / "model", validation=medium, preset="attention", steps=values.steps)
-    results = gnnattn.evaluate(model, domain, large, output=folder / "results.csv", plan_dir=folder / "plans", time_limit=15)
+    results = gnnattn.evaluate(
+        model, domain, large, output=folder / "results.csv", plan_dir=folder / "plans", time_limit=15
+    )
     line = "{:20} {:>6}  {:12} {:>11} {:>11} {:>8}".format
     print("\n" + line("problem", "blocks", "status", "plan length", "evaluations", "seconds"))
     for result in results:

@@ -12,7 +12,9 @@ def define_recipe(values: flags.FlagValues) -> None:
     """The flags that say how to train, whatever the domain."""
     from gnnattn.training.settings import Settings
 
-    cli.define(values, "preset", "default", f"The model; its flags below change it. One of: {', '.join(gnnattn.PRESETS)}.")
+    cli.define(
+        values, "preset", "default", f"The model; its flags below change it. One of: {', '.join(gnnattn.PRESETS)}."
+    )
     cli.define_fields(values, Settings)
     cli.define_fields(values, gnnattn.Config, defaults=False)
 

@@ -149,7 +149,7 @@ def pack(graphs: Graphs, chosen: np.ndarray, layout: Layout, onto: Batch | None 
     num_objects, spans = graphs.sizes[chosen, 1], graphs.spans[chosen]
     first = rows_lib.offsets(num_objects)
     total, first = first[-1], first[:-1]
-    if len(chosen) > layout.states or total > layout.objects:
+    if len(chosen) > layout.states or total > layout.objects or 0 < layout.largest < num_objects.max(initial=0):
         raise ValueError("the states do not fit the layout")
     states = np.arange(len(chosen))
     batch.state[:total] = states.repeat(num_objects)

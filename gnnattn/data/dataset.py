@@ -46,7 +46,9 @@ def read_labels(path: PathLike) -> tuple[tuple[Labels, ...], dict[str, Any]]:
     sets = []
     try:
         for i, (name, origin, objects, types) in enumerate(header["labels"]):
-            instance = Instance(tuple(objects), tuple(map(tuple, types)), *(arrays[f"{i}/{a}"] for a in _INSTANCE_ARRAYS))
+            instance = Instance(
+                tuple(objects), tuple(map(tuple, types)), *(arrays[f"{i}/{a}"] for a in _INSTANCE_ARRAYS)
+            )
             sets.append(Labels(name, origin, instance, *(arrays[f"{i}/{a}"] for a in _LABEL_ARRAYS)))
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path}: this dataset file's header is damaged ({error!r})") from None
@@ -82,7 +84,9 @@ class Dataset:
             return None
         cost = header["initial_cost"]
         sets = tuple(dataclasses.replace(found, name=problem.source) for found in sets)
-        return Labelled(problem.source, header["status"], sets, header["states"], cost and float(cost), header["detail"])
+        return Labelled(
+            problem.source, header["status"], sets, header["states"], cost and float(cost), header["detail"]
+        )
 
     def put(self, problem: Problem, limits: LabelOptions, result: Labelled) -> None:
         """Stores a result, unless it is a failure that might not repeat, or one that would replace labels."""

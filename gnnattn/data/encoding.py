@@ -281,6 +281,9 @@ def encode(encoding: Encoding, states: Sequence[State]) -> Graphs:
             run, start = states[start:end], end
             if run[0].signature.predicates != ours.predicates:
                 raise InputError(f"the state's predicates are not those of the model, which is for {ours.name}")
+            schemas = [[action[:2] for action in signature.actions] for signature in (ours, run[0].signature)]
+            if encoding.needs_actions and schemas[1] and schemas[0] != schemas[1]:
+                raise InputError(f"the state's actions are not those of the model, which is for {ours.name}")
             atoms, actions = [s.atoms for s in run], [s.actions for s in run]
             parts.append(Encoder(encoding, run[0].instance)(*join(atoms), *join(actions)))
     return concatenate(parts)

@@ -66,7 +66,9 @@ class Signature:
         names = [schema.name for schema in schemas]
         # Schemas may share a name, and each needs its own weights.
         names = [name + " again" * names[:i].count(name) for i, name in enumerate(names)]
-        actions = tuple(ActionSignature(n, len(s.parameters), _links(domain, s, wanted)) for n, s in zip(names, schemas))
+        actions = tuple(
+            ActionSignature(n, len(s.parameters), _links(domain, s, wanted)) for n, s in zip(names, schemas)
+        )
         return dataclasses.replace(signature, constants=tuple(sorted(domain.constants)), actions=actions)
 
     @classmethod

@@ -96,7 +96,9 @@ def outcomes(
             try:
                 outcome = worker.call(work, seconds=time_limit, megabytes=memory_limit)
             except WorkerFailed as failure:
-                outcome = Outcome(str(path), _count_objects(parsed, path), Solution(failure.status, detail=str(failure)))
+                outcome = Outcome(
+                    str(path), _count_objects(parsed, path), Solution(failure.status, detail=str(failure))
+                )
             solution = dataclasses.replace(outcome.solution, seconds=time.monotonic() - started)
             if fresh or not solution.solved:  # A long search leaves memory behind that would count against the next.
                 worker.close()

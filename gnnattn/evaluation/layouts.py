@@ -80,11 +80,17 @@ class LayoutPool:
             self._waste[group] += self._costs[best] - needed * held[best] / len(totals)
             if self._waste[group] > self._threshold:
                 self._waste[group] = 0
-                tight = np.max(list(self._recent[group]), axis=0)
-                if self._cost(tight) + _CALL_WORK < 0.85 * self._costs[best] * passes[best]:
-                    self._tightenings_left -= 1
-                    self._add(tight)
+                self._tighten(np.array(self._recent[group]), self._costs[best] * passes[best])
         return self.layouts[best], int(held[best])
+
+    def _tighten(self, recent: np.ndarray, present_cost: float) -> None:
+        """Adds the shape that would have served the recent requests best, if it saves enough."""
+        candidates = np.quantile(recent, [0.9, 0.95, 0.98, 1], axis=0, method="higher")
+        fit = (recent <= candidates[:, None]).all(axis=-1).mean(axis=-1)
+        costs = fit * (self._cost(candidates) + _CALL_WORK) + (1 - fit) * present_cost
+        if costs.min() < 0.88 * present_cost:
+            self._tightenings_left -= 1
+            self._add(candidates[costs.argmin()])
 
     def _first_or_larger(self, totals: np.ndarray, sizes: np.ndarray, roomy: np.ndarray | None) -> np.ndarray:
         if roomy is None:

@@ -19,6 +19,7 @@ from gnnattn.models import network
 from gnnattn.models.config import Config
 from gnnattn.models.model import Model
 from gnnattn.models.weights import Params
+from gnnattn.ops import compiling
 from gnnattn.planning.search import Advice
 from gnnattn.planning.task import Task
 
@@ -40,7 +41,7 @@ class Prediction:
     action_scores: tuple[np.ndarray, ...] | None
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@compiling.jit(static_argnums=0)
 def infer(config: Config, params: Params, batch: Batch, seed: jax.Array, rounds: jax.Array) -> network.Outputs:
     """The inference step. With shared weights, another number of `rounds` needs no new compilation."""
     noise = network.draw_noise(config, jax.random.key(seed), batch) if config.noise else None
@@ -79,7 +80,9 @@ def predict(model: Model, states: Sequence[State], *, seed: int = 0) -> Predicti
     """Evaluates states, from any problems of the model's domain. `seed` fixes the noise, if the model has any."""
     config = model.config
     if not states:
-        return Prediction(np.zeros(0), np.zeros(0) if config.dead_end_head else None, () if config.action_head else None)
+        return Prediction(
+            np.zeros(0), np.zeros(0) if config.dead_end_head else None, () if config.action_head else None
+        )
     graphs = encoding_lib.encode(model.encoding, states)
     values, log_odds, scores = Predictor(model, seed=seed).run(graphs)
     return Prediction(

@@ -31,7 +31,10 @@ def make_aggregator(weights: Weights, wiring: Wiring) -> Aggregator:
     send = messages.make_sender(weights, wiring)
     rule = config.aggregation
     if callable(rule):
-        return lambda f: (rule(weights / "aggregation", send(f), ids, f), None)
+        return lambda f: (
+            messages.call_custom("aggregation", rule, f.shape, weights / "aggregation", send(f), ids, f),
+            None,
+        )
     if rule in POOLS:
         return lambda f: (POOLS[rule](send(f), ids, count), None)
     if rule == "smooth_max":
@@ -127,8 +130,12 @@ def _dense_attention(weights: Weights, wiring: Wiring) -> Aggregator:
     config, batch, own = weights.config, wiring.batch, weights / "attention"
     k, heads, spare = config.width, config.heads, batch.layout.objects
     states, n = batch.layout.states + 1, batch.layout.largest
+    if not n:
+        raise ValueError("dense attention needs a layout with `largest` set")
     state, rank = jnp.asarray(batch.state), jnp.asarray(batch.rank)
-    members = jnp.full((states, n), spare).at[state, rank].set(jnp.where(state < states - 1, jnp.arange(spare + 1), spare))
+    members = (
+        jnp.full((states, n), spare).at[state, rank].set(jnp.where(state < states - 1, jnp.arange(spare + 1), spare))
+    )
     edge = state[wiring.receivers], rank[wiring.receivers], rank[wiring.senders]
     mask = jnp.broadcast_to((members != spare)[:, None], (states, n, n))
     if config.dense_relations == "mask":

@@ -13,6 +13,7 @@ from gnnattn.data.encoding import Relation
 from gnnattn.models.weights import Layer, Weights
 from gnnattn.models.wiring import Wiring
 from gnnattn.ops import attention, layers, messages, segments
+from gnnattn.planning.errors import InputError
 
 # For a relation, the matrices [m, k, d] and biases [m, d] that its slots' messages go through next.
 Projection = Callable[[Relation], tuple[jax.Array, jax.Array]]
@@ -32,6 +33,14 @@ def make_sender(weights: Weights, wiring: Wiring, project: Projection | None = N
         return jnp.concatenate([jnp.zeros((0, width)), *(rule(x).reshape(-1, width) for rule, x in zip(rules, atoms))])
 
     return send
+
+
+def call_custom(kind: str, function: Callable[..., jax.Array], shape: tuple[int, ...], *inputs: object) -> jax.Array:
+    """Calls a function of the user's, and checks the shape of its result."""
+    result = function(*inputs)
+    if jnp.shape(result) != shape:
+        raise InputError(f"the {kind} function must return an array of shape {shape}, not {jnp.shape(result)}")
+    return result
 
 
 def object_message(weights: Weights) -> Layer:
@@ -54,7 +63,7 @@ def _rule(weights: Weights, relation: Relation, project: Projection | None) -> L
 
     rule: Layer
     if callable(config.message):
-        rule = jax.vmap(functools.partial(config.message, own))
+        rule = jax.vmap(functools.partial(call_custom, "message", config.message, (m, k), own))
     elif config.message == "mlp":
         # Without normalisation, thirty rounds of sums stay finite only if the messages start small.
         mlp = own.mlp(m * k, m * k, gain=0.5)
@@ -68,7 +77,9 @@ def _rule(weights: Weights, relation: Relation, project: Projection | None) -> L
         sent = sent + x if config.message_residual else sent
         if projection is None:
             return sent
-        return jnp.stack([layers.dense(sent[:, j], *(p[j] for p in projection), dtype=config.dtype) for j in range(m)], 1)
+        return jnp.stack(
+            [layers.dense(sent[:, j], *(p[j] for p in projection), dtype=config.dtype) for j in range(m)], 1
+        )
 
     return finish
 

@@ -85,7 +85,9 @@ def _forward(
         if rounds is not None or warm_up is not None:
             raise ValueError("with weights per round, the number of rounds is fixed")
         stacked = {name: value for name, value in weights.params.items() if name.startswith(_ROUND)}
-        step = jax.checkpoint(lambda f, own: make_round(dataclasses.replace(in_round, params=own))(f), prevent_cse=False)
+        step = jax.checkpoint(
+            lambda f, own: make_round(dataclasses.replace(in_round, params=own))(f), prevent_cse=False
+        )
         f, traced = jax.lax.scan(step, f, stacked, length=config.rounds)
     elif rounds is not None:
         one_round = make_round(in_round)
@@ -134,7 +136,6 @@ def _make_round(
 
     def one_round(f: jax.Array) -> tuple[jax.Array, Trace | None]:
         aggregated, shares = aggregate(f)
-        chex.assert_shape(aggregated, (len(f), aggregation.output_width(weights, wiring)))
         after = _without_padding(wiring.batch, update(f, aggregated))
         if not trace:
             return after, None

@@ -36,7 +36,13 @@ def label_options(settings: Settings) -> LabelOptions:
 
 
 def label_all(
-    domain: Domain, problems: Sequence[Problem], settings: Settings, dataset: Dataset | None, seconds: float, *, quiet: bool = False
+    domain: Domain,
+    problems: Sequence[Problem],
+    settings: Settings,
+    dataset: Dataset | None,
+    seconds: float,
+    *,
+    quiet: bool = False,
 ) -> list[Labelled]:
     """Labels problems, given from small to large, for about `seconds`, and past that only until one has labels."""
     limits, deadline = label_options(settings), time.monotonic() + seconds

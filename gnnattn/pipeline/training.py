@@ -86,7 +86,9 @@ def train(
         settings = _resolved(settings, config, workdir_lib.recorded(folder) or {})
         signature = Signature.from_domain(parsed, [*training, *held_out])
         terms = objective.parse(settings.loss, config)
-        learner = Learner(config, signature, terms, settings.learning_rate, settings.weight_decay, settings.extra_rounds or 0)
+        learner = Learner(
+            config, signature, terms, settings.learning_rate, settings.weight_decay, settings.extra_rounds or 0
+        )
         fields = {**model_lib.describe(config), **dataclasses.asdict(settings)}
         course = _Course(parsed, training, held_out, learner, settings, folder)
         with devices.on_writer() as writing:
@@ -163,8 +165,12 @@ class _Course:
         results = curriculum.label_all(self.domain, self.problems, self.settings, dataset, seconds)
         sets = [found for result in results for found in result.labels]
         if not any(np.isfinite(found.values).any() for found in sets):
-            cause = "every one that is small enough is unsolvable" if sets else f"{results[0].problem}: {results[0].detail}"
-            raise InputError(f"--problems: no problem is small enough to train on, with --max_states={self.settings.max_states} ({cause})")
+            cause = (
+                "every one that is small enough is unsolvable" if sets else f"{results[0].problem}: {results[0].detail}"
+            )
+            raise InputError(
+                f"--problems: no problem is small enough to train on, with --max_states={self.settings.max_states} ({cause})"
+            )
         checks = []
         if results[-1].status == "expanded" and (left := seconds - (time.monotonic() - started)) > 0:
             plain = curriculum.for_validation(self.settings)

@@ -27,7 +27,10 @@ def value_error(model: Model, examples: Examples, count: int = _ERROR_STATES) ->
     chosen = weights.cumsum().searchsorted((np.arange(count) + 0.5) / count * weights.sum())
     states, graphs = examples.members[examples.offsets[chosen]], examples.graphs
     taken = graphs._replace(spans=graphs.spans[states], sizes=graphs.sizes[states], read=graphs.read[states])
-    values, optimal = Predictor(model, tighten=False).run(taken, roomy=taken.sizes.max(axis=0))[0], examples.values[states]
+    values, optimal = (
+        Predictor(model, tighten=False).run(taken, roomy=taken.sizes.max(axis=0))[0],
+        examples.values[states],
+    )
     return float(np.abs(values - optimal).mean()), float(np.abs(np.median(optimal) - optimal).mean())
 
 

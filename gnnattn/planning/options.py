@@ -20,7 +20,10 @@ def option(
 def check(record: Any, *, may_be_functions: tuple[str, ...] = ()) -> None:
     """Raises an InputError that names the first field with an invalid value."""
     for field in dataclasses.fields(record):
-        value, kind, choices, least = getattr(record, field.name), *map(field.metadata.get, ("kind", "choices", "least"))
+        value, kind, choices, least = (
+            getattr(record, field.name),
+            *map(field.metadata.get, ("kind", "choices", "least")),
+        )
         if (value is None and field.default is None) or (field.name in may_be_functions and callable(value)):
             continue
         if choices and value not in choices:

@@ -204,7 +204,9 @@ class Task:
     def _twins_needed(self) -> np.ndarray:
         """For each object, the most parameters of one schema that it could fill."""
         most = {
-            kind: max((sum(not above.isdisjoint(p.types) for p in s.parameters) for s in self.domain.schemas), default=0)
+            kind: max(
+                (sum(not above.isdisjoint(p.types) for p in s.parameters) for s in self.domain.schemas), default=0
+            )
             for kind, above in self.domain.types.items()
         }
         return np.array([max(1, most[kind]) for kind in self.problem.objects.values()])

@@ -72,7 +72,10 @@ class Placement:
         devices = [device for i in range(processes) for device in jax.local_devices(i)[:used]]
         mesh = Mesh(np.array(devices), ("shards",))
         self._single = len(devices) == 1
-        self._split, self._everywhere = NamedSharding(mesh, PartitionSpec("shards")), NamedSharding(mesh, PartitionSpec())
+        self._split, self._everywhere = (
+            NamedSharding(mesh, PartitionSpec("shards")),
+            NamedSharding(mesh, PartitionSpec()),
+        )
         self.local_shards = range(jax.process_index() * local, (jax.process_index() + 1) * local)
 
     def replicate(self, tree: Any) -> Any:

@@ -89,7 +89,9 @@ def _deferred_signals() -> Iterator[list[int]]:
 class Run:
     """One run in a work folder, resumed from its newest checkpoint if it has one."""
 
-    def __init__(self, model: Model, learner: Learner, settings: Settings, folder: pathlib.Path, started: float) -> None:
+    def __init__(
+        self, model: Model, learner: Learner, settings: Settings, folder: pathlib.Path, started: float
+    ) -> None:
         """`settings` has its defaults resolved, and `started` is when the run's time began, on `time.monotonic`."""
         self._model, self._learner, self._settings, self._folder = model, learner, settings, folder
         self._shards = settings.shards or 1
@@ -185,7 +187,9 @@ class Run:
         if broken := [i for i, row in enumerate(record.pending) if not np.isfinite(row).all()]:
             self._write_metrics()
             step = record.step - len(record.pending) + broken[0] + 1
-            kept = f"the best model so far is kept in {self._folder}" if record.best_rank else "no model was validated yet"
+            kept = (
+                f"the best model so far is kept in {self._folder}" if record.best_rank else "no model was validated yet"
+            )
             raise TrainingStopped(f"non-finite loss or gradient at step {step}; {kept}. Try a lower --learning_rate")
 
     def _log_and_review(self, hooks: Hooks) -> None:

@@ -35,7 +35,9 @@ def parse(text: str, config: Config) -> Objective:
         if name in _HEADS and name not in terms:
             raise InputError(f"--loss={text}: {name} needs --{_HEADS[name]}")
         if name in _ON_SUCCESSORS and config.action_atoms:
-            raise InputError(f"--loss={text}: {name} cannot go with --action_atoms, as successors' actions are not stored")
+            raise InputError(
+                f"--loss={text}: {name} cannot go with --action_atoms, as successors' actions are not stored"
+            )
         try:
             terms[name] = float(weight or 1)
         except ValueError:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import math
 from typing import Any, NamedTuple
 
@@ -19,6 +18,7 @@ from gnnattn.models import network
 from gnnattn.models.config import Config
 from gnnattn.models.module import Network
 from gnnattn.models.weights import Params
+from gnnattn.ops import compiling
 from gnnattn.training import objective as objective_lib
 from gnnattn.training.objective import Objective
 
@@ -103,7 +103,7 @@ class Learner:
         decay = optax.cosine_decay_schedule(self.learning_rate, 1, _FINAL_RATE)(progress)
         return decay * jnp.minimum(1, 0.1 + progress / _WARM_UP_SHARE)
 
-    @functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
+    @compiling.jit(static_argnums=0, donate_argnums=1)
     def step(
         self, state: TrainState, batch: Batch, targets: Targets, seed: jax.Array, progress: jax.Array
     ) -> tuple[TrainState, jax.Array]:

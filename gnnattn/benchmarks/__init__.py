@@ -1,0 +1,1 @@
+"""Measurements of speed and memory, and runs over whole benchmark suites."""

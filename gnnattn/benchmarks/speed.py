@@ -1,0 +1,81 @@
+"""Steps and passes against the peer's: both sides in turn, in one process, on the same states."""
+
+from __future__ import annotations
+
+import logging
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from gnnattn.benchmarks.workload import Workload
+from gnnattn.planning.errors import InputError
+
+_AGREEMENT = 1e-4
+_WARM_UP_CALLS = {
+    "infer_4": 2000,
+    "infer_64": 200,
+    "train_64": 2,
+}  # Enough for inference to settle on its shapes, as it does in a search.
+_log = logging.getLogger("gnnattn")
+
+
+class Timing(NamedTuple):
+    case: str
+    ours_ms: float
+    peer_ms: float | None = None
+
+
+def milliseconds(function: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    function()
+    return 1e3 * (time.perf_counter() - started)
+
+
+def _medians(functions: Sequence[Callable[[], object]], turns: int) -> list[float]:
+    """In each turn every function runs three times, so that drift in the machine's speed reaches them all alike."""
+    times: list[list[float]] = [[] for _ in functions]
+    for _ in range(turns):
+        for function, own in zip(functions, times):
+            own.extend(milliseconds(function) for _ in range(3))
+    return [statistics.median(own) for own in times]
+
+
+def compare(*, with_peer: bool, threads: int, turns: int) -> list[Timing]:
+    """`rgnn_residual` and `attention` at k = 32 and L = 30, and with the peer, its `rgnn_residual`."""
+    workload, peer = Workload(), None
+    baseline, attention = workload.model("rgnn_residual"), workload.model("attention")
+    if with_peer:
+        try:
+            from gnnattn.benchmarks.peer import Peer
+        except ImportError as error:
+            raise InputError(f"--peer needs `pip install torch==2.13.0 pymimir-rgnn==0.2.10` ({error})") from None
+        peer = Peer(workload, threads)
+        baseline = peer.as_model()
+        with jax.default_matmul_precision("highest"):
+            ours, theirs = workload.inference(baseline, 64)(), peer.inference(64)()
+        difference = float(np.abs(ours - theirs).max() / np.abs(theirs).max())
+        if not difference <= _AGREEMENT:
+            raise RuntimeError(f"our values and the peer's differ by {difference:.1e}, so their times do not compare")
+        _log.info(f"our values and the peer's agree to {difference:.1e}")
+        jax.clear_caches()
+
+    timings = []
+    for kind, size in (("infer", 4), ("infer", 64), ("train", 64)):
+        case, make = f"{kind}_{size}", workload.training if kind == "train" else workload.inference
+        functions = [make(baseline, size), make(attention, size)]
+        first_calls = [milliseconds(function) for function in functions]
+        for function in functions:
+            for _ in range(_WARM_UP_CALLS[case]):
+                function()
+        if peer:
+            functions.append(peer.training(size) if kind == "train" else peer.inference(size))
+            functions[-1]()
+        ours_ms, attention_ms, *peer_ms = _medians(functions, turns)
+        timings += [Timing(case, ours_ms, *peer_ms), Timing(f"attention_{case}", attention_ms)]
+        timings += [Timing(f"compile_{case}", first_calls[0] - ours_ms)]
+        timings += [Timing(f"compile_attention_{case}", first_calls[1] - attention_ms)]
+    return timings

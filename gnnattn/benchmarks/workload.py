@@ -1,0 +1,104 @@
+"""The states that speed is measured on, and our side's work on them, through the code that `train` and `plan` use."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy.sparse import csgraph
+
+from gnnattn.data.examples import make_examples
+from gnnattn.data.signature import Signature
+from gnnattn.evaluation.predictor import Guide, Predictor
+from gnnattn.models import presets
+from gnnattn.models.model import Model
+from gnnattn.planning import generators, labels, pddl, space
+from gnnattn.planning import rows as rows_lib
+from gnnattn.planning.task import Task
+from gnnattn.training import devices
+from gnnattn.training.sampling import Sampler
+from gnnattn.training.step import Learner
+
+WIDTH, ROUNDS, BLOCKS, STATES = 32, 30, 7, 1024
+LEARNING_RATE = 1e-4
+
+
+def untyped(text: str) -> str:
+    return text.replace(" - block", "").replace("(:types block)", "").replace(" :typing", "")
+
+
+def _drop_nullary(atoms: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    keep = atoms[:, 1] >= 0
+    return atoms[keep], np.diff(np.append(0, keep.cumsum())[rows_lib.offsets(counts)])
+
+
+class _TaskWithoutNullaryAtoms(Task):
+    """The peer ignores nullary atoms, so neither side sees them."""
+
+    def atoms_of(self, states: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        return _drop_nullary(*super().atoms_of(states))
+
+
+class Workload:
+    """States of one untyped 7-block problem, spread evenly over their distances to the goal."""
+
+    def __init__(self) -> None:
+        self.domain_text = untyped(generators.domain_text("blocks"))
+        self.problem_text = untyped(generators.problem_text("blocks", BLOCKS, 0))
+        domain = pddl.parse_domain(self.domain_text, "blocks")
+        problem = pddl.parse_problem(self.problem_text, domain, "blocks")
+        self.task = task = _TaskWithoutNullaryAtoms(domain, problem)
+        self._space = space.expand(task, max_states=10**6)
+        distances = self._space.distances(task.instance.goal, task.instance.negative_goal)
+        found = labels.from_space(self._space, task.instance, distances, STATES, np.random.default_rng(0))
+        atoms, counts = _drop_nullary(found.atoms, found.atom_counts)
+        self.labels = dataclasses.replace(found, atoms=atoms, atom_counts=counts)
+        self._positions = labels.spread(distances, STATES, np.random.default_rng(0))
+        self.states: list[int] = self._space.states[self._positions].tolist()
+        # The peer gives every object an atom of the type `object`, so we do too.
+        self.signature = dataclasses.replace(Signature.from_domain(domain, [problem]), types=("object",))
+
+    def model(self, preset: str) -> Model:
+        return Model.initial(presets.preset(preset, width=WIDTH, rounds=ROUNDS), self.signature)
+
+    def paths(self) -> list[list[pddl.Atom]]:
+        """For each state, actions that lead to it from the initial state."""
+        task, start = self.task, self._space.position[self.task.initial_state]
+        parents = csgraph.breadth_first_order(self._space.backward.T, start)[1]
+        paths = []
+        for position in self._positions:
+            steps = []
+            while position != start:
+                before, after = self._space.states[[parents[position], position]].tolist()
+                steps.append(next(task.step(a) for a in task.actions(before) if task.successor(before, a) == after))
+                position = parents[position]
+            paths.append(steps[::-1])
+        return paths
+
+    def drawn(self, call: int, size: int) -> list[int]:
+        """Which of the states an inference call evaluates."""
+        return np.random.default_rng(call).choice(STATES, size, replace=False).tolist()
+
+    def inference(self, model: Model, size: int) -> Callable[[], np.ndarray]:
+        """A function that evaluates the next `size` states, from the planner's own form to numbers on the host."""
+        guide = Guide(Predictor(model), self.task)
+        batches = itertools.cycle([[self.states[i] for i in self.drawn(call, size)] for call in range(64)])
+        return lambda: guide.values(next(batches))
+
+    def sampler(self, model: Model, size: int) -> Sampler:
+        return Sampler(make_examples(model.encoding, [self.labels], successors=False, dead_ends=False), size, 1, 0)
+
+    def training(self, model: Model, size: int) -> Callable[[], object]:
+        """A function that samples and packs `size` states, takes an optimiser step and waits for it."""
+        learner = Learner(model.config, model.signature, (("regression", 1.0),), LEARNING_RATE)
+        sampler, steps = self.sampler(model, size), itertools.count()
+        state = devices.Placement(1).replicate(learner.start(model.params))
+
+        def step() -> object:
+            nonlocal state
+            state, metrics = learner.step(state, *sampler(next(steps)), np.uint32(0), np.float32(0.5))
+            return metrics.block_until_ready()
+
+        return step
