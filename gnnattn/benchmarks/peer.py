@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -34,12 +35,13 @@ class _Value(rgnn.Decoder):
 class Peer:
     """The peer's network, on the kind of device that JAX uses, and the workload's states in its form."""
 
-    def __init__(self, workload: Workload, threads: int) -> None:
+    def __init__(self, workload: Workload) -> None:
         backend = jax.default_backend()
         if backend != "cpu" and not (backend == "gpu" and torch.cuda.is_available()):
             raise InputError(f"--peer: JAX runs on {backend}, and this build of PyTorch cannot")
-        torch.set_num_threads(threads)
+        torch.set_num_threads(1)
         torch.manual_seed(0)
+        warnings.filterwarnings("ignore", "index_reduce")
         self._workload, self._device = workload, torch.device("cpu" if backend == "cpu" else "cuda")
         domain = pymimir.Domain(workload.domain_text)
         problem = pymimir.Problem(domain, workload.problem_text)

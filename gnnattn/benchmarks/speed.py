@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from gnnattn.benchmarks.workload import Workload
@@ -28,6 +29,9 @@ class Timing(NamedTuple):
     ours_ms: float
     peer_ms: float | None = None
 
+    def row(self) -> dict[str, object]:
+        return {"case": self.case, "ours_ms": round(self.ours_ms, 3), "peer_ms": self.peer_ms and round(self.peer_ms, 3)}
+
 
 def milliseconds(function: Callable[[], object]) -> float:
     started = time.perf_counter()
@@ -44,7 +48,14 @@ def _medians(functions: Sequence[Callable[[], object]], turns: int) -> list[floa
     return [statistics.median(own) for own in times]
 
 
-def compare(*, with_peer: bool, threads: int, turns: int) -> list[Timing]:
+def matmul_gflops() -> float:
+    """The device's rate on one large float32 product, as the peak to compare with."""
+    x = jnp.ones((1024, 1024))
+    product = jax.jit(lambda x: jnp.matmul(x, x, precision="highest"))
+    return 2 * 1024**3 / 1e6 / min(milliseconds(lambda: product(x).block_until_ready()) for _ in range(10))
+
+
+def compare(*, with_peer: bool, turns: int) -> list[Timing]:
     """`rgnn_residual` and `attention` at k = 32 and L = 30, and with the peer, its `rgnn_residual`."""
     workload, peer = Workload(), None
     baseline, attention = workload.model("rgnn_residual"), workload.model("attention")
@@ -53,7 +64,7 @@ def compare(*, with_peer: bool, threads: int, turns: int) -> list[Timing]:
             from gnnattn.benchmarks.peer import Peer
         except ImportError as error:
             raise InputError(f"--peer needs `pip install torch==2.13.0 pymimir-rgnn==0.2.10` ({error})") from None
-        peer = Peer(workload, threads)
+        peer = Peer(workload)
         baseline = peer.as_model()
         with jax.default_matmul_precision("highest"):
             ours, theirs = workload.inference(baseline, 64)(), peer.inference(64)()

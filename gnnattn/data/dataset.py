@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gnnattn.data import archive
-from gnnattn.planning import labelling, pddl
+from gnnattn.planning import downward, files, labelling, pddl
 from gnnattn.planning.errors import InputError
 from gnnattn.planning.files import PathLike
 from gnnattn.planning.labelling import Labelled, LabelOptions
@@ -26,7 +26,7 @@ from gnnattn.planning.workers import Worker, WorkerFailed
 FORMAT_VERSION = 1
 MEMORY_LIMIT = 8192  # Megabytes.
 SUMMARY_COLUMNS = ("problem", "states", "initial_cost", "status", "examples", "detail")
-_LABEL_ARRAYS = ("atoms", "atom_counts", "values", "actions", "action_counts", "costs", "targets", "regrets")
+_LABEL_ARRAYS = ("atoms", "atom_counts", "values", "actions", "action_counts", "costs", "targets", "regrets", "previous")
 _INSTANCE_ARRAYS = ("static", "goal", "negative_goal")
 _GRACE_SECONDS = 5.0  # For starting a worker, and for what follows an expansion that ended just in time.
 _log = logging.getLogger("gnnattn")
@@ -66,6 +66,8 @@ class Dataset:
 
     def __init__(self, folder: PathLike, domain: Domain) -> None:
         self.folder, self._domain = pathlib.Path(folder), domain
+        if self.folder.exists() and not self.folder.is_dir():
+            raise InputError(f"{folder}: a dataset is a folder, and this is a file")
 
     def _path(self, problem: Problem) -> pathlib.Path:
         stem = re.sub(r"[^\w.-]", "_", pathlib.Path(problem.source).stem, flags=re.ASCII)[:80]
@@ -138,9 +140,12 @@ def label(
       A result for each problem. One that is unreadable or over a limit has no labels, and says why.
     """
     parsed, chosen = pddl.read_domain(domain), LabelOptions(**limits)
-    dataset, results = Dataset(output, parsed), []
+    if chosen.planner and not downward.driver():
+        raise InputError("--planner needs Fast Downward: pip install up-fast-downward")
+    paths = pddl.find_problems(problems)
+    dataset, results = Dataset(files.make_folder(output), parsed), []
     with Worker() as worker:
-        for path in pddl.find_problems(problems):
+        for path in paths:
             try:
                 problem = pddl.read_problem(path, parsed)
                 stored = dataset.get(problem, chosen)

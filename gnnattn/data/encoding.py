@@ -17,6 +17,7 @@ from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.errors import InputError
 from gnnattn.planning.task import Instance
 
+FOCUS = "focus:last"
 LINK_FEATURES = 3  # A link's atom is true; is a goal; is a negative goal.
 
 
@@ -37,6 +38,8 @@ class Encoding:
     score_actions: bool
     action_atoms: bool
     pairs: bool
+    focus: bool
+    dense: bool  # Whether batches must state their largest state.
 
     @functools.cached_property
     def base(self) -> tuple[Relation, ...]:
@@ -49,6 +52,7 @@ class Encoding:
         named += [(f"{kind}:{p}", arity[p]) for p in signature.goals for kind in goal_kinds]
         named += [(f"not-{kind}:{p}", arity[p]) for p in signature.negative_goals for kind in goal_kinds]
         named += [(f"action:{a.name}", a.arity) for a in signature.actions if self.action_atoms]
+        named += [(FOCUS, 1)] if self.focus else []
         named += [(pairs.DIAGONAL, 1), (pairs.TRIANGLE, 3)] if self.pairs else []
         return tuple(sorted((Relation(name, max(m, 1)) for name, m in named), key=lambda r: (r.arity, r.name)))
 
@@ -179,11 +183,13 @@ class Encoder:
         atom_counts: np.ndarray,
         actions: np.ndarray | None = None,
         action_counts: np.ndarray | None = None,
+        previous: np.ndarray | None = None,
         *,
         with_shared: bool = True,
     ) -> Graphs:
         """Encodes several states, given each one's atoms and actions in turn.
 
+        `previous` has a row for each of the first states: the action that led to it, or -1s.
         Without `with_shared` the shared rows are counted in `sizes` but left out, for a caller that has them packed.
         """
         encoding, count = self.encoding, len(atom_counts)
@@ -201,6 +207,13 @@ class Encoder:
         if encoding.action_atoms:
             parts.append(self._renamed(actions, self._action_relations))
             owners.append(actor)
+        if encoding.focus and previous is not None:
+            marked = np.sort(previous[:, 1:], axis=1)
+            states_marked, slots = np.nonzero(np.diff(marked, prepend=-1))  # Each distinct argument once.
+            marks = np.full((len(slots), self._width), -1, np.int32)
+            marks[:, 0], marks[:, 1] = encoding.index[FOCUS], marked[states_marked, slots]
+            parts.append(marks)
+            owners.append(states_marked)
         rows, owner = self._spread_nullary(np.concatenate(parts), np.concatenate(owners))
 
         if not encoding.score_actions:

@@ -17,6 +17,7 @@ from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.labels import Labels
 
 _DEAD_END_SHARE = 0.15  # Of a problem's samples, when dead ends are learned.
+_ENOUGH_PRACTICE = 20  # Sets of labels.
 _MOST_SUCCESSORS = 8  # Of an example's successors, the best and then others at random.
 
 
@@ -109,15 +110,16 @@ def make_examples(encoding: Encoding, sets: Sequence[Labels], *, successors: boo
     """Encodes labels. `successors` says whether a loss needs those, and `dead_ends` whether they are examples."""
     sets = [found for found in sets if dead_ends or np.isfinite(found.values[: len(found.action_counts)]).any()]
     sets = sorted(sets, key=lambda found: len(found.instance.objects))
-    per_problem = collections.Counter(found.name for found in sets)
+    set_weights = _set_weights(sets)
     graphs, values, regrets, members, costs, member_regrets, counts, weights = ([] for _ in range(8))  # type: ignore[var-annotated]
     first = 0
-    for found in sets:
+    for found, set_weight in zip(sets, set_weights):
         examples = len(found.action_counts)
         size = len(found.values) if successors else examples
         atoms = found.atoms[: found.atom_counts[:size].sum()]
         action_counts = np.pad(found.action_counts, (0, size - examples))
-        graphs.append(Encoder(encoding, found.instance)(atoms, found.atom_counts[:size], found.actions, action_counts))
+        previous = None if successors else found.previous  # Successors have no focus, and V must treat all alike.
+        graphs.append(Encoder(encoding, found.instance)(atoms, found.atom_counts[:size], found.actions, action_counts, previous))
         values.append(found.values[:size])
         regrets.append(found.regrets[: len(graphs[-1].actions)])
 
@@ -127,7 +129,7 @@ def make_examples(encoding: Encoding, sets: Sequence[Labels], *, successors: boo
         shares = shares / shares.sum() if alive.any() else shares
         order = np.argsort(bucket, kind="stable")
         order = order[shares[bucket[order]] > 0]
-        weights.append((shares / sizes)[bucket[order]] / per_problem[found.name])
+        weights.append((shares / sizes)[bucket[order]] * set_weight)
 
         edges, edge_counts = _kept_edges(found, order) if successors else (order[:0], order * 0)
         starts = edge_counts.cumsum() - edge_counts
@@ -150,6 +152,17 @@ def make_examples(encoding: Encoding, sets: Sequence[Labels], *, successors: boo
         sizes=np.add.reduceat(joined.sizes[flat], offsets[:-1]),
         weights=probabilities / probabilities.sum(),
     )
+
+
+def _set_weights(sets: Sequence[Labels]) -> np.ndarray:
+    """Even over problems. Labels from practice are a group of their own, which grows to half of the whole."""
+    groups = [(found.origin in ("policy", "correction"), found.name) for found in sets]
+    counts = collections.Counter(groups)
+    weights = np.array([1 / counts[group] for group in groups])
+    practised = np.array([group[0] for group in groups])
+    weights[~practised] /= weights[~practised].sum()
+    weights[practised] *= min(1, practised.sum() / _ENOUGH_PRACTICE) / (weights[practised].sum() or 1)
+    return weights
 
 
 def _kept_edges(found: Labels, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -28,7 +28,7 @@ class LayoutPool:
 
     def __init__(self, config: Config, encoding: Encoding, *, tighten: bool = True) -> None:
         self.layouts: list[Layout] = []
-        self._encoding, self._dense = encoding, config.scope == "dense"
+        self._encoding, self._dense = encoding, encoding.dense
         self._weights = batch_lib.work(encoding, config.rounds)
         self._capacities = np.zeros((0, len(self._weights) + 1), np.int64)
         self._costs = np.zeros(0)

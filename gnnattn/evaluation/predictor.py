@@ -14,6 +14,7 @@ from gnnattn.data import encoding as encoding_lib
 from gnnattn.data.batch import Batch, Layout
 from gnnattn.data.encoding import Encoder, Graphs
 from gnnattn.data.state import State
+from gnnattn.evaluation import depth
 from gnnattn.evaluation.layouts import LayoutPool
 from gnnattn.models import network
 from gnnattn.models.config import Config
@@ -95,9 +96,9 @@ def predict(model: Model, states: Sequence[State], *, seed: int = 0) -> Predicti
 class Guide:
     """A model as the heuristic and the policy of one task."""
 
-    def __init__(self, predictor: Predictor, task: Task, rounds: int | None = None) -> None:
+    def __init__(self, predictor: Predictor, task: Task) -> None:
         model = predictor.model
-        self.task, self.rounds, self._predictor = task, rounds, predictor
+        self.task, self._predictor = task, predictor
         self._encoder = Encoder(model.encoding, task.instance)
         self._shared: dict[tuple[Layout, int], Batch] = {}
 
@@ -119,6 +120,12 @@ class Guide:
                 roomy[i] = sizes[i]
         return roomy
 
+    @functools.cached_property
+    def rounds(self) -> int:
+        model = self._predictor.model
+        work = self._encode([self.task.initial_state]).sizes[0] @ batch_lib.work(model.encoding, model.config.rounds)
+        return depth.rounds_for(model.config, self.task, work)
+
     def shared(self, layout: Layout, count: int) -> Batch:
         """A batch that holds the static atoms of `count` states and nothing else."""
         if (layout, count) not in self._shared:
@@ -126,12 +133,12 @@ class Guide:
             self._shared[layout, count] = batch_lib.pack(graphs, np.zeros(count, np.int64), layout)[0]
         return self._shared[layout, count]
 
-    def _encode(self, states: Sequence[int], actions: Sequence[np.ndarray] | None = None) -> Graphs:
+    def _encode(self, states: Sequence[int], actions: Sequence[np.ndarray] | None = None, previous: np.ndarray | None = None) -> Graphs:
         task, atoms = self.task, self.task.atoms_of(states)
         if not self._encoder.encoding.needs_actions:
             return self._encoder(*atoms, with_shared=False)
         found, counts = encoding_lib.join(actions or [task.actions(state, prune=True) for state in states])
-        return self._encoder(*atoms, task.action_rows(found), counts, with_shared=False)
+        return self._encoder(*atoms, task.action_rows(found), counts, previous, with_shared=False)
 
     def values(self, states: Sequence[int]) -> np.ndarray:
         """V of each state, raised where the model expects a dead end. Any number of states takes bounded memory."""
@@ -144,6 +151,7 @@ class Guide:
         values = np.concatenate(results)
         return np.where(np.isnan(values), np.inf, values)
 
-    def advice(self, state: int, actions: np.ndarray) -> Advice:
-        values, log_odds, scores = self._predictor.run(self._encode([state], [actions]), self)
+    def advice(self, state: int, actions: np.ndarray, previous: int | None = None) -> Advice:
+        last = None if previous is None else self.task.action_rows([previous])
+        values, log_odds, scores = self._predictor.run(self._encode([state], [actions], last), self)
         return Advice(float(values[0]), float(log_odds[0]), scores)

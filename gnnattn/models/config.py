@@ -22,10 +22,12 @@ class Config:
 
     width: int = option(32, "The width k of an object's embedding.", least=1)
     rounds: int = option(30, "The number L of rounds.", least=1)
+    max_rounds: int = option(0, "If above L, the most rounds for a problem with long chains.", least=0)
     goal: str = option("copy", "A goal copy of each relation, or that copy split.", choices=("copy", "split"))
     noise: bool = option(True, "Half of the first embedding is Gaussian noise.")
     unary: str = option("messages", "What unary atoms are.", choices=("messages", "features"))
     action_atoms: bool = option(False, "The applicable actions are atoms too.")
+    focus: bool = option(False, "Mark the arguments of the action taken last, for the action head.")
     pairs: bool = option(False, "Run on pairs of objects: R-GNN[1].")
     message: str | Callable[..., Any] = option(
         "mlp", "The message rule.", choices=("mlp", "linear", "sender", "compgcn", "self_attention", "identity")
@@ -100,6 +102,10 @@ class Config:
             (far and self.aggregation in _BY_ROLE, f"{scope} has no roles for aggregation={self.aggregation}"),
             (far and self.attention_score != "dot", f"{scope} has no roles for attention_score={self.attention_score}"),
             (far and self.attention_weights != "shared", f"{scope} has no roles for attention_weights=role"),
+            (
+                self.max_rounds > self.rounds and not self.shared_rounds,
+                "max_rounds needs shared_rounds: there are no weights for more rounds; set max_rounds=0",
+            ),
             (self.scope == "dense" and not attends, "scope=dense needs aggregation=attention"),
         ]
 
@@ -112,4 +118,4 @@ class Config:
     def encoding(self, signature: Signature) -> Encoding:
         """How this model sees states of `signature`."""
         features = self.unary == "features"
-        return Encoding(signature, self.goal == "split", features, self.action_head, self.action_atoms, self.pairs)
+        return Encoding(signature, self.goal == "split", features, self.action_head, self.action_atoms, self.pairs, self.focus, self.scope == "dense")

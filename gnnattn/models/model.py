@@ -61,10 +61,10 @@ class Model:
         return sum(int(np.size(value)) for value in self.params.values())
 
     def with_rounds(self, rounds: int) -> Model:
-        """The same weights run for another number of rounds."""
+        """The same weights run for exactly this number of rounds."""
         if not self.config.shared_rounds and rounds != self.config.rounds:
             raise InputError(f"rounds={rounds}: this model has weights for each of its {self.config.rounds} rounds")
-        return dataclasses.replace(self, config=self.config.replace(rounds=rounds))
+        return dataclasses.replace(self, config=self.config.replace(rounds=rounds, max_rounds=0))
 
     def save(self, path: PathLike) -> None:
         """Writes a safetensors file with the weights, the configuration, the signature and the default search."""

@@ -33,12 +33,12 @@ from gnnattn.planning.pddl.syntax import Domain, Problem
 from gnnattn.training import devices, objective
 from gnnattn.training import workdir as workdir_lib
 from gnnattn.training.loop import Hooks, Run, Verdict
-from gnnattn.training.settings import DEFAULT_STEPS, Settings
+from gnnattn.training.settings import DEFAULT_STEPS, Settings, batch_size_for
 from gnnattn.training.step import Learner
 
 Problems = PathLike | Sequence[PathLike]
 # Shares of `max_minutes`.
-_LABELLING, _PRACTICE, _VALIDATION = 0.25, 0.25, 0.2
+_LABELLING, _PRACTICE, _VALIDATION = 0.15, 0.25, 0.1
 _HELD_OUT = 0.1
 _log = logging.getLogger("gnnattn")
 
@@ -84,10 +84,11 @@ def train(
             raise InputError("workdir: several processes need a work folder that they all see")
         folder = pathlib.Path(workdir if workdir is not None else stack.enter_context(tempfile.TemporaryDirectory()))
         settings = _resolved(settings, config, workdir_lib.recorded(folder) or {})
+        devices.Placement(settings.shards or 1)  # Refuses a bad --shards before the folder is tied to it.
         signature = Signature.from_domain(parsed, [*training, *held_out])
         terms = objective.parse(settings.loss, config)
         learner = Learner(
-            config, signature, terms, settings.learning_rate, settings.weight_decay, settings.extra_rounds or 0
+            config, signature, terms, settings.learning_rate, settings.weight_decay
         )
         fields = {**model_lib.describe(config), **dataclasses.asdict(settings)}
         course = _Course(parsed, training, held_out, learner, settings, folder)
@@ -103,7 +104,7 @@ def train(
             _log.info(f"{folder} already holds this run, finished; nothing was trained or overwritten")
             if devices.is_writer() and not (folder / model_lib.FILE_NAME).exists():
                 run.best_model().save(folder / model_lib.FILE_NAME)
-        return run.train(Hooks(course.examples, course.review), progress_bar=progress_bar and not run.finished)
+        return run.train(Hooks(course.examples, course.review, course.practice_seconds), progress_bar=progress_bar and not run.finished)
 
 
 def _read(domain: Domain, problems: Problems) -> list[Problem]:
@@ -119,12 +120,10 @@ def _resolved(settings: Settings, config: Config, recorded: dict[str, Any]) -> S
     planner = recorded.get("planner", planner) if settings.planner is None else planner
     if settings.practice and not config.action_head:
         raise InputError("--practice needs --action_head: it follows the action head's policy")
-    if settings.extra_rounds and not config.shared_rounds:
-        raise InputError("--extra_rounds needs --shared_rounds: there are no weights for more rounds")
     defaults = {
         "steps": None if settings.max_minutes else DEFAULT_STEPS,
         "shards": recorded.get("shards", jax.device_count()),
-        "extra_rounds": 3 * config.rounds if config.recall and config.shared_rounds else 0,
+        "batch_size": batch_size_for(objective.needs_successors(objective.parse(settings.loss, config))),
         "practice": config.action_head,
         "max_states": 20_000 if planner else 100_000,
     }
@@ -149,11 +148,16 @@ class _Course:
     learner: Learner
     settings: Settings
     folder: pathlib.Path
-    _cached: tuple[list[pathlib.Path], list[Labels], Examples] | None = None
+    _cached: dict[tuple[pathlib.Path, ...], tuple[list[Labels], Examples]] = dataclasses.field(default_factory=dict)
     _validator: Validator | None = None
 
     def _seconds(self, share: float) -> float:
         return 60 * share * self.settings.max_minutes if self.settings.max_minutes else math.inf
+
+    @property
+    def practice_seconds(self) -> float:
+        timed = self.settings.practice and self.settings.max_minutes
+        return self._seconds(_PRACTICE / max(1, self.settings.validations - 1)) if timed else 0.0
 
     def _path(self, name: object) -> pathlib.Path:
         return self.folder / "labels" / f"{name}.safetensors"
@@ -189,11 +193,12 @@ class _Course:
         return make_examples(encoding, sets, successors=successors, dead_ends=config.dead_end_head)
 
     def _load(self, phase: int) -> tuple[list[Labels], Examples]:
-        paths = [self._path(i) for i in range(phase + 1) if self._path(i).exists()]
-        if self._cached is None or self._cached[0] != paths:
+        paths = tuple(self._path(i) for i in range(phase + 1) if self._path(i).exists())
+        if paths not in self._cached:
             sets = practice.current([found for path in paths for found in dataset_lib.read_labels(path)[0]])
-            self._cached = paths, sets, self._encode(sets)
-        return self._cached[1:]
+            self._cached = {key: value for key, value in self._cached.items() if len(key) == 2}  # Asked for again.
+            self._cached[paths] = sets, self._encode(sets)
+        return self._cached[paths]
 
     def _is_held_out(self, examples: Examples) -> np.ndarray:
         """With a single problem, every tenth state stands in for validation problems."""
@@ -210,22 +215,22 @@ class _Course:
             examples = self._encode(checks) if checks else None
             if not self.held_out and (mask := self._is_held_out(own := self._load(0)[1])).any():
                 examples = own.restricted(mask)
-            rounds, extra = model.config.rounds, self.settings.extra_rounds or 0
-            depths = (rounds, rounds + extra) if extra else (rounds,)
             seconds = max(5.0, self._seconds(_VALIDATION / phases))
-            self._validator = Validator(self.domain, self.held_out or self.problems, examples, depths, seconds)
+            self._validator = Validator(self.domain, self.held_out or self.problems, examples, seconds)
         verdict = self._validator(model)
         if self.settings.practice and phase < phases:
             found = practice.practise(
-                model.with_rounds(verdict.rounds),
+                model,
                 self.domain,
                 self.problems,
                 self._load(phase - 1)[0],
                 np.random.default_rng([self.settings.seed, phase]),
                 evaluations=4 * self.settings.steps / phases if self.settings.steps else math.inf,
-                seconds=self._seconds(_PRACTICE / (phases - 1)),
+                seconds=self.practice_seconds if self.settings.max_minutes else math.inf,
                 planner=bool(self.settings.planner),
             )
+            origins = [labels.origin for labels in found]
+            verdict.metrics.update(policy_plans=origins.count("policy"), corrections=origins.count("correction"))
             if found:
                 dataset_lib.write_labels(self._path(phase), found, {})
         return verdict

@@ -36,31 +36,23 @@ def value_error(model: Model, examples: Examples, count: int = _ERROR_STATES) ->
 
 def step_limit(task: Task) -> int:
     """Steps enough for any sensible plan of a small problem."""
-    return 40 + 6 * len(task.instance.objects)
+    return 100 + 10 * len(task.problem.goal) + len(task.instance.objects)
 
 
 @dataclasses.dataclass(frozen=True)
 class Validator:
-    """Plans greedily on `problems`, and measures the error on `examples`, if there are any.
-
-    Attributes:
-      depths: the numbers of rounds to try. The first of the best is the verdict's.
-      seconds: the most time that one validation may take.
-    """
+    """Plans on `problems` for at most `seconds`, and measures the error on `examples`, if there are any."""
 
     domain: Domain
     problems: Sequence[Problem]
     examples: Examples | None
-    depths: tuple[int, ...]
     seconds: float = math.inf
 
     def __call__(self, model: Model) -> Verdict:
         started = time.monotonic()
         predictor = Predictor(model, tighten=False)
         tasks = [Task(self.domain, problem) for problem in reversed(self.problems)]  # The first shape fits the rest.
-        results = [self._plan(predictor, tasks, rounds, started + self.seconds) for rounds in self.depths]
-        solved, cost = max(results, key=lambda result: (result[0], -result[1]))
-        rounds = self.depths[results.index((solved, cost))]
+        solved, cost = self._plan(predictor, tasks, started + self.seconds)
         metrics = {"validation_solved": solved, "validation_problems": len(tasks), "validation_cost": cost}
         error = 0.0
         if self.examples is not None:
@@ -68,12 +60,12 @@ class Validator:
             metrics.update(validation_error=error, validation_constant_error=constant)
         if math.isfinite(self.seconds):
             metrics["validation_seconds"] = time.monotonic() - started
-        return Verdict((solved, -cost, -error), {**metrics, "validation_rounds": rounds}, rounds)
+        return Verdict((solved, -cost, -error), metrics)
 
-    def _plan(self, predictor: Predictor, tasks: Sequence[Task], rounds: int, deadline: float) -> tuple[int, float]:
+    def _plan(self, predictor: Predictor, tasks: Sequence[Task], deadline: float) -> tuple[int, float]:
         costs = []
         for task in tasks:
-            guide = Guide(predictor, task, rounds)
+            guide = Guide(predictor, task)
             try:
                 if predictor.model.config.action_head:
                     plan = policy_search.best_first(task, guide.advice, Budget(deadline, step_limit(task)))

@@ -17,6 +17,7 @@ from gnnattn.planning.task import Task
 
 _ORDERS = 6  # Each optimal plan is also followed in this many orders, less one.
 _SIBLINGS = 4
+_WALK = 50  # Steps of a random walk for each object.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -75,12 +76,32 @@ def label_problem(
     return Labelled(problem.source, "planned", (found,), None, float(found.values[0]), failure.detail)
 
 
-def along_optimal_plan(task: Task, max_evaluations: int, seconds: float, rng: np.random.Generator) -> Labels | None:
-    """Labels along one of Fast Downward's optimal plans, with the siblings of its states."""
+def along_optimal_plan(
+    task: Task, max_evaluations: int, seconds: float, rng: np.random.Generator, previous: np.ndarray | None = None
+) -> Labels | None:
+    """Labels along one of Fast Downward's optimal plans, with the siblings of its states.
+
+    `previous` is the row of the action that led to the initial state, if there was one.
+    """
     rows = downward.optimal_plan(task.domain, task.problem, max_evaluations=max_evaluations, seconds=seconds)
     if rows is None:
         return None
-    return labels.from_plan(task, labels.find_actions(task, rows), "planner", rng, orders=_ORDERS, siblings=_SIBLINGS)
+    found = labels.from_plan(task, labels.find_actions(task, rows), "planner", rng, orders=_ORDERS, siblings=_SIBLINGS)
+    if previous is not None:
+        found.previous[0] = previous
+    return found
+
+
+def variant(task: Task, rng: np.random.Generator) -> Task:
+    """The same objects, with a goal like the task's own taken from the end of a long random walk."""
+    state = task.initial_state
+    for _ in range(_WALK * len(task.instance.objects)):
+        if not len(actions := task.actions(state)):
+            break
+        state = task.successor(state, actions[rng.integers(len(actions))])
+    atoms = task.atoms(state)
+    goal = rng.permutation(atoms[labels.goal_like(task.instance, atoms)])[: len(task.problem.goal)]
+    return Task(task.domain, dataclasses.replace(task.problem, goal=task.named_atoms(goal), negative_goal=()))
 
 
 def _expanded(task: Task, limits: LabelOptions, deadline: float, rng: np.random.Generator) -> Labelled:

@@ -13,6 +13,7 @@ from gnnattn.planning.space import StateSpace
 from gnnattn.planning.task import Instance, Task
 
 _TOLERANCE = 1e-9
+_ARRIVES_OPTIMALLY, _ARRIVES_FROM_NOWHERE = 0.7, 0.1
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -24,7 +25,8 @@ class Labels:
 
     Attributes:
       name: the problem's file.
-      origin: `space`, `goal` (a space under another goal), `planner` (an optimal plan) or `policy` (any plan).
+      origin: `space`, `goal` (a space under another goal), `planner` (an optimal plan), `correction` (one
+        from a state that a policy visited) or `policy` (any plan).
       atoms: [A, 1 + arity] the fluent and derived atoms of each state in turn.
       atom_counts: [S].
       values: [S] the cost to go: infinite at a dead end, NaN if unknown, an upper bound if `origin` is `policy`.
@@ -33,6 +35,7 @@ class Labels:
       costs: [T].
       targets: [T] the state that each action leads to, or -1 if it was not kept.
       regrets: [T] what each action adds to the best cost: 0 if it is optimal, infinite into a dead end, or NaN.
+      previous: [R, 1 + arity] an action that leads to each example, or -1s.
     """
 
     name: str
@@ -46,6 +49,7 @@ class Labels:
     costs: np.ndarray
     targets: np.ndarray
     regrets: np.ndarray
+    previous: np.ndarray
 
 
 def spread(values: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -89,15 +93,31 @@ def from_space(
         costs=costs.astype(np.float32),
         targets=renumbered[reached],
         regrets=np.where(regrets < _TOLERANCE, 0, regrets).astype(np.float32),
+        previous=_rows_or_none(task, [_arrival(space, distances, example, rng) for example in examples]),
     )
 
 
-def another_goal(space: StateSpace, rng: np.random.Generator) -> Instance | None:
-    """A goal like the task's own, made of atoms that hold in a random reachable state.
+def _arrival(space: StateSpace, distances: np.ndarray, position: int, rng: np.random.Generator) -> int | None:
+    """An action that leads to a state: mostly an optimal one, as in a good run, but also any, or none."""
+    edges = slice(*space.backward.indptr[position : position + 2])
+    parents, draw = space.backward.indices[edges], rng.random()
+    optimal = parents[distances[parents] + _TOLERANCE >= distances[position] + space.backward.data[edges]]
+    parents = optimal if len(optimal) and draw < _ARRIVES_OPTIMALLY else parents
+    if not len(parents) or draw > 1 - _ARRIVES_FROM_NOWHERE:
+        return None
+    task, parent, state = space.task, space.states[parents[rng.integers(len(parents))]], space.states[position]
+    return next(action for action in task.actions(parent).tolist() if task.successor(parent, action) == state)
 
-    Its atoms have the predicates, and their arguments the kinds (types and static unary atoms), of the original's.
-    """
-    instance = space.task.instance
+
+def _rows_or_none(task: Task, actions: Sequence[int | None]) -> np.ndarray:
+    known = task.action_rows([action for action in actions if action is not None])
+    rows = np.full((len(actions), known.shape[1]), -1, np.int32)
+    rows[[action is not None for action in actions]] = known
+    return rows
+
+
+def goal_like(instance: Instance, atoms: np.ndarray) -> np.ndarray:
+    """Which atoms have the predicate of one of the goal's, and arguments of the same types and static unary atoms."""
     unary = instance.static[(instance.static[:, 2:] < 0).all(axis=1) & (instance.static[:, 1] >= 0)].tolist()
     kinds = [(types, frozenset(p for p, o, *_ in unary if o == i)) for i, types in enumerate(instance.types)]
 
@@ -105,7 +125,13 @@ def another_goal(space: StateSpace, rng: np.random.Generator) -> Instance | None
         return (row[0], *(kinds[o] for o in row[1:] if o >= 0))
 
     forms = {form(row) for row in instance.goal.tolist()}
-    suitable = np.array([form(row) in forms for row in space.atoms.tolist()], bool)
+    return np.array([form(row) in forms for row in atoms.tolist()], bool)
+
+
+def another_goal(space: StateSpace, rng: np.random.Generator) -> Instance | None:
+    """A goal like the task's own, and about as large, made of atoms that hold in a random reachable state."""
+    instance = space.task.instance
+    suitable = goal_like(instance, space.atoms)
     sizes = np.minimum(space.truth @ suitable.astype(np.int32), len(instance.goal))
     if not sizes.any():
         return None
@@ -119,19 +145,26 @@ def from_plan(
 ) -> Labels:
     """The states along a plan, and along `orders - 1` random reorderings of it.
 
+    Reorderings stay with the objects of the last action where they can, as a policy with a focus will.
+
     An action is marked as best if the plan takes it, if it could be moved there from later in the plan, or if it is
     symmetric to such an action. Up to `siblings` other successors of each state are kept, for ranking.
     """
     examples: dict[int, tuple[float, set[int]]] = {}
+    arrivals: dict[int, int | None] = {task.initial_state: None}
+    arguments = {action: set(task.step(action).args) for action in plan}
     for order in range(orders if task.is_strips else 1):
-        state, remaining = task.initial_state, list(plan)
+        state, remaining, last = task.initial_state, list(plan), set[str]()
         movable = _Reorderer(task, plan) if task.is_strips else None
         while remaining:
             options = movable.options() if movable else [0]
             cost = sum(map(task.cost, remaining))
             examples.setdefault(state, (cost, set()))[1].update(remaining[i] for i in options)
-            chosen = options[rng.integers(len(options))] if order else 0
-            state = task.successor(state, remaining.pop(chosen))
+            closeness = [len(last & arguments[remaining[i]]) + 1.5 * rng.random() for i in options]
+            chosen = options[int(np.argmax(closeness))] if order else 0
+            action = remaining.pop(chosen)
+            state, last = task.successor(state, action), arguments[action]
+            arrivals[state] = action
             if movable:
                 movable.take(chosen)
         examples.setdefault(state, (0.0, set()))
@@ -165,6 +198,7 @@ def from_plan(
         costs=np.array([task.cost(action) for action in flat.tolist()], np.float32),
         targets=np.concatenate(targets),
         regrets=np.concatenate(regrets).astype(np.float32),
+        previous=_rows_or_none(task, [arrivals[state] for state in examples]),
     )
 
 

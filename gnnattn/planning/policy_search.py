@@ -18,16 +18,14 @@ _DOUBT_WEIGHT = 1.0
 _DEAD_END_LOG_ODDS = 2.0
 
 
-def rollout(task: Task, policy: Policy, budget: Budget, visited: list[int] | None = None) -> list[int]:
-    """Takes the best-scored action that leads to an unvisited state. The states are appended to `visited`."""
+def rollout(task: Task, policy: Policy, budget: Budget) -> list[int]:
+    """Takes the best-scored action that leads to an unvisited state."""
     state = task.initial_state
     tree = Tree({state: None})
     while not task.is_goal(state):
-        if visited is not None:
-            visited.append(state)
         actions = task.actions(state, prune=True)
         budget.spend(1)
-        for action in actions[np.argsort(-policy(state, actions).scores, kind="stable")].tolist():
+        for action in actions[np.argsort(-policy(state, actions, tree.arrival(state)).scores, kind="stable")].tolist():
             if (successor := task.successor(state, action)) not in tree:
                 tree[successor] = (state, action)
                 state = successor
@@ -93,7 +91,7 @@ def best_first(task: Task, policy: Policy, budget: Budget) -> list[int]:
             if not len(actions):
                 break
             budget.spend(1)
-            value, dead_end, scores = policy(state, actions)
+            value, dead_end, scores = policy(state, actions, tree.arrival(state))
             ranking = np.argsort(-scores, kind="stable")
             node = _Node(state, actions[ranking], scores.max() - scores[ranking], value, dead_end, path_doubt)
             least, stalled = (value, 0) if value < least else (least, stalled + 1)

@@ -26,7 +26,7 @@ class Advice(NamedTuple):
 
 
 Heuristic = Callable[[Sequence[int]], np.ndarray]
-Policy = Callable[[int, np.ndarray], Advice]
+Policy = Callable[[int, np.ndarray, int | None], Advice]  # From a state, its actions and the action that led to it.
 
 
 class Stopped(Exception):
@@ -51,6 +51,9 @@ class Budget:
 
 class Tree(dict[int, tuple[int, int] | None]):
     """Each reached state's parent and the action from it."""
+
+    def arrival(self, state: int) -> int | None:
+        return link[1] if (link := self[state]) else None
 
     def path(self, state: int) -> list[int]:
         actions = []
@@ -83,7 +86,8 @@ def greedy(task: Task, heuristic: Heuristic, budget: Budget, patience: float = m
             raise Stopped("stuck")
         states = list(options)
         budget.spend(len(states))
-        values = np.where([task.is_goal(s) for s in states], -np.inf, heuristic(states))
+        values = heuristic(states)
+        values = np.where([task.is_goal(s) for s in states], min(0.0, values.min() - 1e-3), values)
         index = int(np.argmin(values + [task.cost(options[s]) for s in states]))
         best = states[index]
         least, stalled = (values[index], 0) if values[index] < least else (least, stalled + 1)

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import json
 import logging
 import pathlib
 import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, NoReturn
 
 import jax
 import numpy as np
@@ -20,13 +18,15 @@ import tqdm
 from gnnattn.data.examples import Examples
 from gnnattn.models.model import FILE_NAME, Model
 from gnnattn.planning import files
-from gnnattn.planning.errors import TrainingStopped
+from gnnattn.planning.errors import InputError, TrainingStopped
 from gnnattn.training import checkpoints, devices
 from gnnattn.training.sampling import Sampler
 from gnnattn.training.settings import Settings
-from gnnattn.training.step import Learner
+from gnnattn.training.signals import StopRequests
+from gnnattn.training.step import Learner, TrainState
 
 _FLUSH_SECONDS = 2.0
+_STATE_NAMES = ("weights", "adam_count", "adam_mean", "adam_square")
 _log = logging.getLogger("gnnattn")
 
 
@@ -35,7 +35,6 @@ class Verdict(NamedTuple):
 
     rank: tuple[float, ...]
     metrics: dict[str, float]
-    rounds: int  # The number of rounds to store with the model.
 
 
 class Hooks(NamedTuple):
@@ -44,10 +43,13 @@ class Hooks(NamedTuple):
     Attributes:
       examples: the examples for a phase. Every process calls it, and must get the same.
       review: validates a model at the end of a phase, and may add labels for the next. Only the writer calls it.
+        A signal cuts it short, and the resumed run then calls it again.
+      practice_seconds: what each review but the last takes beyond validation, in a run with a time limit.
     """
 
     examples: Callable[[int], Examples]
     review: Callable[[Model, int], Verdict]
+    practice_seconds: float = 0.0
 
 
 @dataclasses.dataclass
@@ -57,33 +59,12 @@ class _Record:
     step: int = 0
     phase: int = 0
     best_rank: list[float] | None = None
-    best_rounds: int = 0
     metrics: list[dict[str, float]] = dataclasses.field(default_factory=list)
     pending: list[list[float]] = dataclasses.field(default_factory=list)  # Steps since the last line of metrics.
     # The rest stays zero unless the run has a time limit, so that equal runs have equal checkpoints.
     seconds: float = 0.0
-    first_step_seconds: float = 0.0
     review_seconds: float = 0.0
     clock_progress: float = 0.0
-
-
-@contextlib.contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Collects SIGTERM and Ctrl-C, to be acted on between steps. A second Ctrl-C interrupts at once."""
-    caught: list[int] = []
-
-    def note(number: int, _: Any) -> None:
-        if caught and number == signal.SIGINT:
-            raise KeyboardInterrupt
-        caught.append(number)
-
-    main = threading.current_thread() is threading.main_thread()
-    previous = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM) if main}
-    try:
-        yield caught
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
 
 
 class Run:
@@ -98,15 +79,33 @@ class Run:
         self._placement = devices.Placement(self._shards)
         state = learner.start(model.params)
         self._best, self._record = np.array(state.weights), _Record()
-        if restored := checkpoints.load_newest(folder / "checkpoints"):
-            arrays, self._record = restored[0], _Record(**restored[1])
-            self._best = arrays["best"]
-            state = jax.tree.unflatten(jax.tree.structure(state), [arrays[name] for name in _STATE_NAMES])
-            _log.info(f"resuming from step {self._record.step}")
+        state = self._resume(state)
         self._state = self._placement.replicate(state)
         self._started = started - self._record.seconds
         self._in_flight: list[jax.Array] = []
-        self._flushed = 0.0
+        self._flushed = self._last_reading = 0.0
+
+    def _resume(self, state: TrainState) -> TrainState:
+        """Takes up the newest checkpoint, and returns its state in place of the first one."""
+        folder = self._folder / "checkpoints"
+        if restored := checkpoints.load_newest(folder):
+            arrays, record = restored
+            shapes = {name: np.shape(array) for name, array in self._arrays(state).items()}
+            known = {field.name for field in dataclasses.fields(_Record)}
+            if shapes != {name: array.shape for name, array in arrays.items()} or record.keys() - known:
+                raise InputError(f"{folder}: these checkpoints are from another run; remove them to train again")
+            self._best, self._record = arrays["best"], _Record(**record)
+            state = jax.tree.unflatten(jax.tree.structure(state), [arrays[name] for name in _STATE_NAMES])
+        if devices.any_process(devices.agree(self._record.step)[0] != np.float32(self._record.step)):
+            raise InputError(f"--workdir={self._folder}: the processes do not all see the same checkpoints")
+        if devices.is_writer():
+            if restored or (self._folder / "metrics.jsonl").exists():
+                _log.info(f"resuming from step {self._record.step}" + ("" if restored else ": there is no checkpoint"))
+            checkpoints.tidy(folder, self._record.step)
+        return state
+
+    def _arrays(self, state: TrainState) -> dict[str, np.ndarray]:
+        return {**dict(zip(_STATE_NAMES, jax.tree.leaves(state), strict=True)), "best": self._best}
 
     @property
     def finished(self) -> bool:
@@ -114,23 +113,28 @@ class Run:
 
     def best_model(self) -> Model:
         """The best model by validation so far."""
-        model = dataclasses.replace(self._model, params=self._learner.params(self._best))
-        return model.with_rounds(self._record.best_rounds or model.config.rounds)
+        return dataclasses.replace(self._model, params=self._learner.params(self._best))
 
     def _progress(self) -> float:
         steps = self._settings.steps
         return min(1.0, max(self._record.step / steps if steps else 0.0, self._record.clock_progress))
 
-    def _read_clock(self) -> None:
-        """Progress is the share used of the time for steps, which ends early enough for the last validation."""
-        record = self._record
-        if self._settings.max_minutes:
-            now = time.monotonic() - self._started
-            limit = 60 * self._settings.max_minutes
-            end = limit - max(record.review_seconds, 0.03 * limit) - min(2.0, 0.1 * limit)
-            record.first_step_seconds = record.first_step_seconds or now
-            used = (now - record.first_step_seconds) / max(end - record.first_step_seconds, 1e-9)
-            (record.clock_progress,) = devices.agree(1.0 if now >= end else max(used, record.clock_progress))
+    def _read_clock(self, hooks: Hooks) -> None:
+        """Advances progress by the share of the remaining time for steps that has passed since the last reading.
+
+        Reviews and compilation do not count as progress, so every phase gets its share of the steps.
+        """
+        record, settings = self._record, self._settings
+        if settings.max_minutes:
+            now, limit = time.monotonic(), 60 * settings.max_minutes
+            reviews = settings.validations - record.phase
+            reserved = reviews * max(record.review_seconds, 0.01 * limit) + (reviews - 1) * hooks.practice_seconds
+            left = self._started + limit - now - reserved - min(3.0, 0.1 * limit)
+            passed, self._last_reading = now - (self._last_reading or now), now
+            progress = 1 - (1 - record.clock_progress) * left / (left + passed) if left > 0 else 1.0
+            if left <= 0 < self._started + limit - now - reserved / reviews - 3.0:  # Only this phase is out of time.
+                progress = (record.phase + 1) / settings.validations
+            (record.clock_progress,) = devices.agree(progress)
 
     def train(self, hooks: Hooks, *, progress_bar: bool = True) -> Model:
         """Runs to the end and returns the best model.
@@ -142,32 +146,48 @@ class Run:
         form = "{desc} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
         hidden = not (progress_bar and devices.is_writer())
         with (
-            _deferred_signals() as caught,
+            StopRequests() as requests,
             tqdm.tqdm(total=1.0, desc="training", bar_format=form, disable=hidden, mininterval=1) as bar,
         ):
             sampler = None
             while not self.finished:
-                examples = hooks.examples(record.phase)
-                if sampler is None or sampler.examples is not examples:
-                    sampler = Sampler(examples, -(-settings.batch_size // self._shards), self._shards, settings.seed)
-                phase = record.phase
-                while record.phase == phase:
+                if not self._phase_is_over():  # It is, if the run was stopped in a validation.
+                    sampler = sampler or self._begin_phase(hooks)
                     self._step(sampler)
                     logs = record.step % settings.log_every == 0 or record.step == settings.steps
-                    if logs or (settings.max_minutes and record.step == 1):
-                        self._read_clock()
+                    if logs or (settings.max_minutes and not self._last_reading):
+                        self._read_clock(hooks)
                     if logs:
-                        self._log_and_review(hooks)
-                        line = record.metrics[-1]
-                        bar.set_postfix_str(f"step {record.step}, loss {line['loss']:.3f}", refresh=False)
+                        bar.set_postfix_str(f"step {record.step}, loss {self._add_line():.3f}", refresh=False)
                         bar.update(max(0.0, min(self._progress(), 1 - 1e-9) - bar.n))
-                    stop = (logs or jax.process_count() == 1) and devices.any_process(bool(caught))
-                    if stop or self.finished or record.step % settings.checkpoint_every == 0:
-                        self._checkpoint()
-                    if stop and not self.finished:
-                        message = f"stopped at step {record.step}; run the same command again to resume"
-                        raise TrainingStopped(message, status=128 + (caught[0] if caught else signal.SIGTERM))
+                if self._phase_is_over():
+                    self._review(hooks, requests)
+                    sampler = None
+                stop = (self._at_line() or jax.process_count() == 1) and devices.any_process(bool(requests.caught))
+                if stop or self.finished or record.step % settings.checkpoint_every == 0:
+                    self._checkpoint()
+                if stop and not self.finished:
+                    message = f"stopped at step {record.step}; run the same command again to resume"
+                    raise TrainingStopped(message, status=128 + [*requests.caught, signal.SIGTERM][0])
+        self._best = devices.share(self._best)
         return self.best_model()
+
+    def _begin_phase(self, hooks: Hooks) -> Sampler:
+        phase, settings, self._last_reading = self._record.phase, self._settings, 0.0
+        # Phases after the second keep its shapes, and so its compiled step.
+        shaped_by = hooks.examples(min(phase, 1))
+        size = -(-(settings.batch_size or 1) // self._shards)
+        return Sampler(hooks.examples(phase), size, self._shards, settings.seed, shaped_by)
+
+    def _at_line(self) -> bool:
+        """Whether the last step ended a line of metrics."""
+        return bool(self._record.metrics) and self._record.metrics[-1]["step"] == self._record.step
+
+    def _phase_reached(self) -> int:
+        return int(self._progress() * self._settings.validations + 1e-9)
+
+    def _phase_is_over(self) -> bool:
+        return self._at_line() and self._phase_reached() > self._record.phase
 
     def _step(self, sampler: Sampler) -> None:
         """Starts a step. The next batch is then built while the device works on this one."""
@@ -185,38 +205,49 @@ class Run:
         record.pending += [row.tolist() for row in devices.to_host(self._in_flight)]
         self._in_flight.clear()
         if broken := [i for i, row in enumerate(record.pending) if not np.isfinite(row).all()]:
-            self._write_metrics()
-            step = record.step - len(record.pending) + broken[0] + 1
-            kept = (
-                f"the best model so far is kept in {self._folder}" if record.best_rank else "no model was validated yet"
-            )
-            raise TrainingStopped(f"non-finite loss or gradient at step {step}; {kept}. Try a lower --learning_rate")
+            self._diverged(record.step - len(record.pending) + broken[0] + 1)
 
-    def _log_and_review(self, hooks: Hooks) -> None:
-        record, phases = self._record, self._settings.validations
+    def _diverged(self, step: int) -> NoReturn:
+        self._write_metrics()
+        kept = f"the best model so far is kept in {self._folder}" if self._record.phase else "no model was validated yet"
+        advice = "Try a lower --learning_rate, in a new --workdir"
+        raise TrainingStopped(f"non-finite loss, gradient or weights at step {step}; {kept}. {advice}")
+
+    def _host_state(self) -> TrainState:
+        """A step's metrics come from before its update, so they do not vouch for the newest weights."""
+        state = devices.to_host(self._state)
+        if not np.isfinite(state.weights).all():
+            self._diverged(self._record.step)
+        return state
+
+    def _add_line(self) -> float:
+        """Sums up the steps since the last line of metrics, and returns their mean loss."""
+        record = self._record
         self._collect()
         line = {"step": record.step, **dict(zip(self._learner.metric_names, np.mean(record.pending, axis=0).tolist()))}
         record.pending = []
         record.metrics.append(line)
-        reached = int(self._progress() * phases + 1e-9)
-        if reached > record.phase:
-            before = time.monotonic()
-            with devices.on_writer() as writing:
-                if writing:
-                    line.update(self._review(hooks, reached))
-            record.phase = reached
-            if self._settings.max_minutes:
-                record.review_seconds = line.get("validation_seconds", time.monotonic() - before)
-        if time.monotonic() > self._flushed + _FLUSH_SECONDS:
-            self._write_metrics()
+        with devices.on_writer():
+            if time.monotonic() > self._flushed + _FLUSH_SECONDS:
+                self._write_metrics()
+        return line["loss"]
 
-    def _review(self, hooks: Hooks, phase: int) -> dict[str, float]:
-        record, weights = self._record, devices.to_host(self._state.weights)
-        verdict = hooks.review(dataclasses.replace(self._model, params=self._learner.params(weights)), phase)
-        if record.best_rank is None or list(verdict.rank) >= record.best_rank:
-            self._best, record.best_rank, record.best_rounds = weights, list(verdict.rank), verdict.rounds
-            self.best_model().save(self._folder / FILE_NAME)
-        return verdict.metrics
+    def _review(self, hooks: Hooks, requests: StopRequests) -> None:
+        """Validates the model and ends the phase, unless a signal comes first."""
+        record, phase, before, verdict = self._record, self._phase_reached(), time.monotonic(), None
+        weights = np.asarray(self._host_state().weights)
+        model = dataclasses.replace(self._model, params=self._learner.params(weights))
+        with devices.on_writer() as writing:
+            if writing and (verdict := requests.attempt(lambda: hooks.review(model, phase))):
+                record.metrics[-1].update(verdict.metrics)
+                if record.best_rank is None or list(verdict.rank) >= record.best_rank:
+                    self._best, record.best_rank = weights, list(verdict.rank)
+                    model.save(self._folder / FILE_NAME)
+                self._write_metrics()
+        if devices.any_process(verdict is not None):
+            record.phase = phase
+            if self._settings.max_minutes:
+                record.review_seconds = record.metrics[-1].get("validation_seconds", time.monotonic() - before)
 
     def _write_metrics(self) -> None:
         self._flushed = time.monotonic()
@@ -226,15 +257,12 @@ class Run:
 
     def _checkpoint(self) -> None:
         self._collect()
-        self._write_metrics()
+        record, arrays = self._record, self._arrays(self._host_state())
         if self._settings.max_minutes:
-            self._record.seconds = time.monotonic() - self._started
-        if devices.is_writer():
-            arrays = dict(zip(_STATE_NAMES, jax.tree.leaves(devices.to_host(self._state)), strict=True))
-            if self._record.best_rank:
-                self.best_model().save(self._folder / FILE_NAME)
-            record = dataclasses.asdict(self._record)
-            checkpoints.save(self._folder / "checkpoints", self._record.step, {**arrays, "best": self._best}, record)
-
-
-_STATE_NAMES = ("weights", "adam_count", "adam_mean", "adam_square")
+            record.seconds = time.monotonic() - self._started
+        with devices.on_writer() as writing:
+            if writing:
+                self._write_metrics()
+                if record.best_rank:
+                    self.best_model().save(self._folder / FILE_NAME)
+                checkpoints.save(self._folder / "checkpoints", record.step, arrays, dataclasses.asdict(record))

@@ -21,22 +21,25 @@ class Sampler:
     The capacities hold nine batches in ten; the others leave out an example or two.
     """
 
-    def __init__(self, examples: Examples, size: int, shards: int, seed: int) -> None:
-        self.examples, self._size, self._shards, self._seed = examples, size, shards, seed
-        self._cumulative = examples.weights.cumsum()
-        rng = np.random.default_rng(0)
-        totals = np.stack([examples.sizes[self._draw(rng)].sum(axis=0) for _ in range(_TRIALS)])
-        self._capacity = np.maximum(np.quantile(totals, _QUANTILE, axis=0, method="higher"), examples.sizes.max(axis=0))
-        largest = int(examples.graphs.sizes[:, 1].max())
+    def __init__(self, examples: Examples, size: int, shards: int, seed: int, shaped_by: Examples | None = None) -> None:
+        """The capacities suit `shaped_by`, by default `examples`. An example that is too large for them is left out."""
+        self._size, self._shards, self._seed = size, shards, seed
+        model, rng = shaped_by or examples, np.random.default_rng(0)
+        cumulative = model.weights.cumsum()
+        totals = np.stack([model.sizes[self._draw(cumulative, rng)].sum(axis=0) for _ in range(_TRIALS)])
+        self._capacity = np.maximum(np.quantile(totals, _QUANTILE, axis=0, method="higher"), model.sizes.max(axis=0))
+        largest = int(examples.graphs.sizes[:, 1].max()) if examples.encoding.dense else 0
         self.layout = Layout(examples.encoding, tuple(self._capacity.tolist()), largest)
+        self.examples = examples.restricted((examples.sizes <= self._capacity).all(axis=1))
+        self._cumulative = self.examples.weights.cumsum()
 
-    def _draw(self, rng: np.random.Generator) -> np.ndarray:
-        points = (np.arange(self._size) + rng.random(self._size)) / self._size * self._cumulative[-1]
-        return rng.permutation(self._cumulative.searchsorted(points, side="right"))
+    def _draw(self, cumulative: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        points = (np.arange(self._size) + rng.random(self._size)) / self._size * cumulative[-1]
+        return rng.permutation(cumulative.searchsorted(points, side="right"))
 
     def choose(self, step: int, shard: int) -> np.ndarray:
         """The examples of one shard of one step."""
-        chosen = self._draw(np.random.default_rng([self._seed, step, shard]))
+        chosen = self._draw(self._cumulative, np.random.default_rng([self._seed, step, shard]))
         while (over := self.examples.sizes[chosen].sum(axis=0) > self._capacity).any():
             chosen = np.delete(chosen, self.examples.sizes[chosen][:, over].any(axis=1).argmax())
         return chosen

@@ -35,19 +35,13 @@ class TrainState(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Learner:
-    """Everything that is fixed when the step is compiled.
-
-    Attributes:
-      extra_rounds: on one step in four, up to this many rounds run first without a gradient. The network then learns
-        to keep its answer, so that it can be run for more rounds on larger problems.
-    """
+    """Everything that is fixed when the step is compiled."""
 
     config: Config
     signature: Signature
     objective: Objective
     learning_rate: float = 2e-3
     weight_decay: float = 0.01
-    extra_rounds: int = 0
 
     @property
     def _optimiser(self) -> optax.GradientTransformation:
@@ -78,9 +72,7 @@ class Learner:
     ) -> tuple[jax.Array, dict[str, jax.Array]]:
         """The mean loss over the real examples of all the stacked batches, however unevenly they are padded."""
         variables = {"params": self.params(weights)}
-        warm_up = None
-        if self.extra_rounds:
-            warm_up = jnp.where(seed % 4 == 0, 1 + (seed // 4) % self.extra_rounds, 0).astype(jnp.int32)
+        warm_up = self._warm_up(seed) if self.config.max_rounds > self.config.rounds else None
 
         def one(batch: Batch, targets: Targets, shard: jax.Array) -> dict[str, jax.Array]:
             noise = None
@@ -97,6 +89,14 @@ class Learner:
         means = {name: sums[name] / jnp.maximum(sums["examples"], 1) for name, _ in self.objective}
         loss = sum((weight * means[name] for name, weight in self.objective), jnp.zeros(()))
         return loss, {**means, "loss": loss, "error": sums["error"] / jnp.maximum(sums["alive"], 1)}
+
+    def _warm_up(self, seed: jax.Array) -> jax.Array:
+        """On one step in three, a log-uniform number of extra rounds, which run first and without a gradient.
+
+        The network thus learns to keep or improve its answer when it is run for longer.
+        """
+        extra = (1 + self.config.max_rounds - self.config.rounds) ** ((seed // 3 % 1024) / 1024)
+        return jnp.where(seed % 3 == 0, extra, 0).astype(jnp.int32)
 
     def rate(self, progress: jax.Array) -> jax.Array:
         """A short linear warm-up, then cosine decay, as `progress` goes from 0 to 1."""

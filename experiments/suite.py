@@ -1,0 +1,39 @@
+"""Trains and evaluates every domain of a benchmark with one recipe. Run the same command again to resume.
+
+By default each domain gets 10 minutes of one core, and each test task 60 s and 8 GB in a new process.
+"""
+
+import pathlib
+
+from absl import flags
+
+from gnnattn.benchmarks import suite
+from gnnattn.experiments import cli, train
+
+_MINUTES = 10.0
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    cli.define_required(values, root="A folder of domains, laid out as KR 2022 or IPC 2023.", workdir="For the results.")
+    cli.define(values, "domains", "", "The domains to run, such as ferry,rovers; by default all.")
+    cli.define(values, "processes", None, "How many cores to use; by default all.", int, lower_bound=1)
+    cli.define(values, "search", None, "The search for the test tasks; by default the model's own.")
+    cli.define(values, "give_up_after", None, "Skip larger tasks after so many failures in a row.", int, lower_bound=1)
+    train.define_recipe(values)
+    del values.time_limit  # Here it is the test tasks' limit, and not that of labelling.
+    cli.define_limits(values, 60.0)
+
+
+def main(values: flags.FlagValues) -> None:
+    recipe = {name: value for name, value in train.recipe(values).items() if name != "time_limit"}
+    if "steps" not in recipe:
+        recipe.setdefault("max_minutes", _MINUTES)
+    limits = {name: values[name].value for name in ("time_limit", "memory_limit", "search")}
+    run = suite.Suite(pathlib.Path(values.root), pathlib.Path(values.workdir), recipe, limits, values.give_up_after)
+    rows = run.run([name.strip() for name in values.domains.split(",") if name.strip()], values.processes)
+    print(suite.table(rows))
+    cli.refuse_bad_problems([*run.errors, *(row["detail"] for row in rows if row["status"] == "bad_input")])
+
+
+if __name__ == "__main__":
+    cli.run("suite")

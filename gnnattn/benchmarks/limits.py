@@ -1,0 +1,122 @@
+"""The measurements that have no peer: padding, waiting, start-up, compilations and growth with size."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import pathlib
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gnnattn.benchmarks.speed import milliseconds
+from gnnattn.data import dataset
+from gnnattn.data.examples import make_examples
+from gnnattn.data.signature import Signature
+from gnnattn.data.state import State
+from gnnattn.evaluation import solving
+from gnnattn.evaluation.predictor import Guide, Predictor, predict
+from gnnattn.models import presets
+from gnnattn.models.model import Model
+from gnnattn.pipeline.training import train
+from gnnattn.planning import generators
+from gnnattn.planning.search import Budget, Stopped
+from gnnattn.planning.task import load_task
+from gnnattn.planning.workers import Worker
+from gnnattn.training import devices, objective
+from gnnattn.training.sampling import Sampler
+from gnnattn.training.settings import batch_size_for
+from gnnattn.training.step import Learner
+
+_TRAINING_STEPS, _SEARCH_SECONDS = 600, 15.0
+
+
+class Measure(NamedTuple):
+    measure: str
+    value: float
+    unit: str
+
+
+def measure_all() -> Iterator[Measure]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = pathlib.Path(name)
+        problems = generators.generate("blocks", [3, 4, 5, 6], 4, folder / "train")
+        (large,) = generators.generate("blocks", [400], 1, folder / "large")
+        domain, data = folder / "train" / "domain.pddl", folder / "data"
+        dataset.label(domain, problems, data)
+        for preset in ("attention", "default"):
+            work = folder / preset
+            options = {"steps": _TRAINING_STEPS, "validations": 1, "dataset": data, "progress_bar": False}
+            model = train(domain, problems, work, preset=preset, **options)  # type: ignore[arg-type]
+            yield from _batches(preset, model, work)
+            yield Measure(f"{preset}_cold_plan", _cold_plan(work, domain, problems[-1]), "s")
+            yield Measure(f"{preset}_compilations_400_objects", _compilations(model, domain, large), "compilations")
+    for preset in ("attention", "rgnn_residual"):
+        for atoms in (1_000, 10_000, 100_000):
+            with Worker() as worker:
+                time_ms, megabytes = worker.call(functools.partial(_one_large_state, preset, atoms))
+            yield Measure(f"{preset}_time_{atoms}_atoms", time_ms, "ms")
+            yield Measure(f"{preset}_peak_memory_{atoms}_atoms", megabytes, "MB")
+
+
+def _batches(preset: str, model: Model, work: pathlib.Path) -> Iterator[Measure]:
+    """Padding on problems of mixed sizes, and the share of a step that building its batch takes if none overlaps."""
+    terms = objective.parse("auto", model.config)
+    successors, labels = objective.needs_successors(terms), dataset.read_labels(work / "labels" / "0.safetensors")[0]
+    examples = make_examples(model.encoding, labels, successors=successors, dead_ends=model.config.dead_end_head)
+    sampler = Sampler(examples, batch_size_for(successors), 1, 0)
+    yield Measure(f"{preset}_padding", 100 * sampler.padding(model.config.rounds), "%")
+    learner = Learner(model.config, model.signature, terms)
+    state, building, whole = devices.Placement(1).replicate(learner.start(model.params)), [], []
+    for step in range(101):
+        started = time.perf_counter()
+        batch = sampler(step)
+        building.append(time.perf_counter() - started)
+        state, metrics = learner.step(state, *batch, np.uint32(step), np.float32(0.5))
+        metrics.block_until_ready()
+        whole.append(time.perf_counter() - started)
+    yield Measure(f"{preset}_waiting_for_batches", 100 * sum(building[1:]) / sum(whole[1:]), "%")
+
+
+def _cold_plan(model: pathlib.Path, domain: pathlib.Path, problem: pathlib.Path) -> float:
+    command = [sys.executable, "-m", "gnnattn.experiments.cli", "plan", f"--model={model}", f"--domain={domain}"]
+    command += [f"--problem={problem}", f"--plan_file={model.parent / 'plan'}"]
+    environment = {**os.environ, "JAX_ENABLE_COMPILATION_CACHE": "false"}
+    run = functools.partial(subprocess.run, command, env=environment, check=True, capture_output=True)
+    return statistics.median(milliseconds(run) for _ in range(3)) / 1e3
+
+
+def _compilations(model: Model, domain: pathlib.Path, problem: pathlib.Path) -> int:
+    """The shapes that the model's default search needs, until it ends or its time is up."""
+    predictor = Predictor(model)
+    with contextlib.suppress(Stopped):
+        guide = Guide(predictor, load_task(domain, problem))
+        solving.find_plan(guide, model, "auto", Budget(time.monotonic() + _SEARCH_SECONDS))
+    return len(predictor.pool.layouts)
+
+
+def _one_large_state(preset: str, atoms: int) -> tuple[float, float]:
+    """The time of `predict` on a square grid with about this many atoms, and the whole process's peak memory."""
+    side = round((atoms / 4) ** 0.5)
+    cells = np.arange(side * side).reshape(side, side)
+    steps = np.concatenate([np.stack([grid[:-1], grid[1:]], -1).reshape(-1, 2) for grid in (cells, cells.T)])
+    signature = Signature.of({"adjacent": 2, "at": 1})
+    true = {"adjacent": np.concatenate([steps, steps[:, ::-1]]), "at": np.array([0])}
+    state = State.from_arrays(signature, cells.size, true, goal={"at": [cells.size - 1]})
+    model = Model.initial(presets.preset(preset, rounds=30), signature)
+    times = [milliseconds(lambda: predict(model, [state])) for _ in range(1 + max(3, 30_000 // atoms))]
+    return statistics.median(times[1:]), _peak_megabytes()
+
+
+def _peak_megabytes() -> float:
+    if sys.platform == "linux":  # There `getrusage` would report the parent's peak too.
+        return int(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 2**10
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
