@@ -39,8 +39,8 @@ setuptools.setup(
         "cuda": ["jax[cuda12]"],
         "tpu": ["jax[tpu]"],
         "peer": ["torch==2.13.0", "pymimir-rgnn==0.2.10"],
-        "test": [*PLANNER, "pytest", "pytest-xdist", "unified-planning"],
-        "lint": ["mypy", "ruff"],
+        "test": [*PLANNER, "pip", "pytest", "pytest-xdist", "setuptools>=70.1", "unified-planning"],
+        "lint": ["mypy", "ruff", "types-psutil"],
     },
     entry_points={"console_scripts": ["gnnattn = gnnattn.experiments.cli:main"]},
 )
