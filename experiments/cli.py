@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import importlib
+import io
 import logging
+import math
 import os
 import pathlib
 import sys
@@ -99,6 +101,8 @@ def _prepare() -> None:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name need not be text in the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("gnnattn")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)
@@ -123,6 +127,8 @@ def _execute(name: str, arguments: Sequence[str]) -> int:
     for flag in map(values.__getitem__, values):
         if flag.help.startswith("Required.") and not flag.value:
             raise InputError(f"--{flag.name} is required: {flag.help.removeprefix('Required. ')}")
+        if isinstance(flag.value, float) and math.isnan(flag.value):
+            raise InputError(f"--{flag.name}=nan: expected a number")
     return module.main(values) or 0
 
 
@@ -134,6 +140,11 @@ def run(name: str, arguments: Sequence[str] | None = None) -> NoReturn:
     except (InputError, TrainingStopped) as error:
         print(f"gnnattn {name}: {error}", file=sys.stderr)
         status = error.status if isinstance(error, TrainingStopped) else BAD_INPUT
+    except OSError as error:
+        if error.filename is None:
+            raise
+        print(f"gnnattn {name}: {error.filename}: {error.strerror}", file=sys.stderr)
+        status = BAD_INPUT
     except KeyboardInterrupt:
         print(f"gnnattn {name}: interrupted", file=sys.stderr)
         status = 130

@@ -1,9 +1,9 @@
 """Solves many problems, each under a time and a memory limit, and writes a row for each."""
 
 from absl import flags
+from gnnattn.experiments import cli
 
 import gnnattn
-from gnnattn.experiments import cli
 
 
 def define_flags(values: flags.FlagValues) -> None:

@@ -1,9 +1,9 @@
 """Writes domain.pddl and seeded problems of a bundled domain."""
 
 from absl import flags
+from gnnattn.experiments import cli
 
 import gnnattn
-from gnnattn.experiments import cli
 from gnnattn.planning.generators import FAMILIES
 
 

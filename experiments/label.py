@@ -1,10 +1,10 @@
 """Expands small problems for exact costs to go, and stores the labels for `train --dataset`."""
 
 from absl import flags
+from gnnattn.experiments import cli
 
 from gnnattn.data import dataset
-from gnnattn.experiments import cli
-from gnnattn.planning import files
+from gnnattn.planning import files, pddl
 from gnnattn.planning.labelling import LabelOptions
 
 
@@ -19,6 +19,9 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def main(values: flags.FlagValues) -> None:
     limits = {"time_limit": values.time_limit, "memory_limit": values.memory_limit, **cli.given(values, LabelOptions)}
+    if values.summary:
+        pddl.read_domain(values.domain)  # A fault in the domain comes first, as it may explain the others.
+        files.check_output(values.summary, values.domain, *pddl.find_problems(values.problems))
     results = dataset.label(values.domain, values.problems, values.output, **limits)
     if values.summary:
         files.write_csv(values.summary, dataset.SUMMARY_COLUMNS, map(dataset.summary_row, results))

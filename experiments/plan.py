@@ -4,9 +4,9 @@ import pathlib
 import sys
 
 from absl import flags
+from gnnattn.experiments import cli
 
 from gnnattn.evaluation import coverage
-from gnnattn.experiments import cli
 from gnnattn.planning import files
 
 

@@ -3,9 +3,9 @@
 import os
 
 from absl import flags
+from gnnattn.experiments import cli
 
 import gnnattn
-from gnnattn.experiments import cli
 
 
 def define_recipe(values: flags.FlagValues) -> None:
@@ -43,6 +43,8 @@ def main(values: flags.FlagValues) -> None:
 
     if values.distributed or values.coordinator:
         devices.join(values.coordinator, values.num_processes, values.process_id)
+    elif values.num_processes is not None or values.process_id is not None:
+        raise gnnattn.InputError("--num_processes and --process_id need --coordinator or --distributed")
     gnnattn.train(
         values.domain,
         values.problems,

@@ -26,7 +26,17 @@ from gnnattn.planning.workers import Worker, WorkerFailed
 FORMAT_VERSION = 1
 MEMORY_LIMIT = 8192  # Megabytes.
 SUMMARY_COLUMNS = ("problem", "states", "initial_cost", "status", "examples", "detail")
-_LABEL_ARRAYS = ("atoms", "atom_counts", "values", "actions", "action_counts", "costs", "targets", "regrets", "previous")
+_LABEL_ARRAYS = (
+    "atoms",
+    "atom_counts",
+    "values",
+    "actions",
+    "action_counts",
+    "costs",
+    "targets",
+    "regrets",
+    "previous",
+)
 _INSTANCE_ARRAYS = ("static", "goal", "negative_goal")
 _GRACE_SECONDS = 5.0  # For starting a worker, and for what follows an expansion that ended just in time.
 _log = logging.getLogger("gnnattn")

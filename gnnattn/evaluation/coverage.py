@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import dataclasses
 import functools
+import itertools
 import logging
 import os
 import pathlib
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -25,6 +28,8 @@ if TYPE_CHECKING:
 COLUMNS = ("problem", "objects", "status", "plan_length", "plan_cost", "evaluations", "seconds", "detail")
 MEMORY_LIMIT = 8192  # Megabytes.
 _RESERVE = 0.01  # The share of the time limit that a search leaves for handing its result back.
+_LOADING_SECONDS = 300.0
+_LONGEST_NAME = 240  # Bytes; file systems allow 255.
 _log = logging.getLogger("gnnattn")
 
 
@@ -44,16 +49,27 @@ class Outcome:
         return dict(zip(COLUMNS, (*values, round(found.seconds, 2), found.detail)))
 
 
-def _solve_file(model: Model | PathLike, domain: Domain, path: PathLike, deadline: float, options: dict) -> Outcome:
+def _load(model: Model | PathLike, domain: Domain, options: dict) -> Model:
     from gnnattn.evaluation import solving
     from gnnattn.models import model as model_lib
-    from gnnattn.planning.task import Task
 
     loaded = model if isinstance(model, model_lib.Model) else model_lib.load_model(model)
     try:
         solving.check(loaded, domain, options.get("search"))
     except InputError as error:
         raise error if loaded is model else InputError(f"{model}: {error}") from None
+    return loaded
+
+
+def _check(model: Model | PathLike, domain: Domain, options: dict) -> None:
+    _load(model, domain, options)
+
+
+def _solve_file(model: Model | PathLike, domain: Domain, path: PathLike, deadline: float, options: dict) -> Outcome:
+    from gnnattn.evaluation import solving
+    from gnnattn.planning.task import Task
+
+    loaded = _load(model, domain, options)
     try:
         task = Task(domain, pddl.read_problem(path, domain))
     except InputError as error:
@@ -67,14 +83,23 @@ def plan_names(paths: Sequence[pathlib.Path]) -> list[str]:
     sharing = collections.defaultdict(list)
     for path in paths:
         sharing[path.stem.casefold()].append(os.path.dirname(os.path.abspath(path)))
-    names: dict[str, str] = {}
-    for path in paths:
+    names, taken = {}, set()
+    for i, path in sorted(enumerate(paths), key=lambda item: len(sharing[item[1].stem.casefold()])):
         folder = pathlib.Path(os.path.abspath(path)).parent
         name = "-".join([*folder.relative_to(os.path.commonpath(sharing[path.stem.casefold()])).parts, path.stem])
-        while name.casefold() in names:
-            name += "_"
-        names[name.casefold()] = f"{name}.plan"
-    return list(names.values())
+        while len(os.fsencode(name)) > _LONGEST_NAME:
+            name = name[1:]
+        tries = (f"{name}_{number}" if number > 1 else name for number in itertools.count(1))
+        names[i] = next(found for found in tries if found.casefold() not in taken)
+        taken.add(names[i].casefold())
+    return [f"{names[i]}.plan" for i in range(len(paths))]
+
+
+def _environment(fresh: bool) -> dict[str, str]:
+    environment = {"JAX_ENABLE_COMPILATION_CACHE": "false"} if fresh else {}
+    if (jax := sys.modules.get("jax")) and jax.default_backend() == "tpu":  # A TPU serves one process at a time.
+        environment["JAX_PLATFORMS"] = "cpu"
+    return environment
 
 
 def outcomes(
@@ -89,8 +114,11 @@ def outcomes(
 ) -> Iterator[Outcome]:
     """Yields each problem's outcome as it comes. The arguments are those of `evaluate`."""
     parsed = pddl.read_domain(domain)
-    with Worker({"JAX_ENABLE_COMPILATION_CACHE": "false"} if fresh else {}) as worker:
+    with Worker(_environment(fresh)) as worker:
         for path in paths:
+            if not (fresh or worker.is_running):  # Off the clock, so that one failure does not cost the next its time.
+                with contextlib.suppress(WorkerFailed):
+                    worker.call(functools.partial(_check, model, parsed, options), seconds=_LOADING_SECONDS)
             started = time.monotonic()
             work = functools.partial(_solve_file, model, parsed, path, started + time_limit * (1 - _RESERVE), options)
             try:
@@ -133,12 +161,14 @@ def evaluate(
       plan_dir: a folder for the plans, each named after its problem.
       time_limit: seconds for each problem, reading and compiling included.
       memory_limit: megabytes for each problem.
-      fresh: give each problem a new process with no compilation cache, as benchmarks should.
+      fresh: give each problem a new process with no compilation cache, and count its start, as benchmarks should.
       **options: passed to `solve`.
     """
     paths, results = pddl.find_problems(problems), []
     if output is not None:
-        files.check_output(output, domain, *paths)
+        files.check_output(output, domain, *paths, *([model] if isinstance(model, str | os.PathLike) else []))
+    if plan_dir is not None:
+        files.make_folder(plan_dir)
     found = outcomes(model, domain, paths, time_limit=time_limit, memory_limit=memory_limit, fresh=fresh, **options)
     for outcome, name in zip(found, plan_names(paths)):
         results.append(outcome)

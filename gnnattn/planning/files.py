@@ -28,7 +28,8 @@ def check_output(path: PathLike, *inputs: PathLike) -> None:
         raise InputError(f"{path}: cannot write: it is a folder")
     if os.path.exists(path) and any(os.path.exists(other) and os.path.samefile(path, other) for other in inputs):
         raise InputError(f"{path}: this is one of the inputs, and would be overwritten")
-    make_folder(pathlib.Path(path).parent)
+    if not os.access(make_folder(pathlib.Path(path).parent), os.W_OK) and not os.path.exists(path):
+        raise InputError(f"{path}: cannot write: its folder is read-only")
 
 
 def write_atomically(path: PathLike, data: str | bytes) -> None:
@@ -39,7 +40,7 @@ def write_atomically(path: PathLike, data: str | bytes) -> None:
             pathlib.Path(path).write_bytes(content)
             return
         target = pathlib.Path(os.path.realpath(path))
-        partial = make_folder(target.parent) / f".{target.name[:100]}.{os.getpid()}.partial"
+        partial = make_folder(target.parent) / f".{target.name[:50]}.{os.getpid()}.partial"
         try:
             with open(partial, "wb") as file:
                 file.write(content)
@@ -52,13 +53,22 @@ def write_atomically(path: PathLike, data: str | bytes) -> None:
         raise InputError(f"{path}: cannot write: {error.strerror}") from None
 
 
+def remove_partials(folder: pathlib.Path) -> None:
+    """Removes what killed writers left under a folder. Nobody else may be writing there."""
+    for path in folder.rglob(".*.[0-9]*.partial"):
+        path.unlink(missing_ok=True)
+
+
 def write_csv(path: PathLike, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     """Writes a table. None is a blank, and text that a spreadsheet would run as a formula gets a leading `'`."""
+    table = [columns, *([row.get(column) for column in columns] for row in rows)]
+    write_atomically(path, "".join(map(_line, table)))
+
+
+def _line(values: Iterable[object]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(columns)
-    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
-    write_atomically(path, text.getvalue())
+    csv.writer(text).writerow(map(_cell, values))  # Told to end lines with \n alone, it would not quote a \r.
+    return text.getvalue().removesuffix("\r\n") + "\n"
 
 
 def _cell(value: object) -> object:

@@ -7,7 +7,6 @@ and not `multiprocessing` children: they never import the caller's main module, 
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import logging
 import math
 import os
@@ -15,11 +14,12 @@ import pickle
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 import traceback
 from collections.abc import Callable, Mapping
 from multiprocessing import connection
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import psutil
@@ -27,7 +27,8 @@ import psutil
 from gnnattn.planning.errors import InputError
 
 _POLL_SECONDS = 0.05
-_PR_SET_PDEATHSIG = 1
+# Waits for its input to close, which happens however the caller ends, then removes all that a worker has started.
+_JANITOR = 'trap "" HUP INT TERM; read -r line; kill -s KILL -- "-$1" 2>/dev/null; rm -rf -- "$2"'
 
 
 class WorkerFailed(Exception):
@@ -38,12 +39,21 @@ class WorkerFailed(Exception):
         self.status = status
 
 
+class _Running(NamedTuple):
+    process: subprocess.Popen[bytes]
+    janitor: subprocess.Popen[bytes]
+    pipe: connection.Connection
+
+
 class Worker:
-    """One process, started when it is needed, reused while it behaves, and killed on leaving the `with` block."""
+    """One process, started when it is needed, reused while it behaves, and killed on leaving the `with` block.
+
+    It has its own process group, so Ctrl-C reaches the caller alone. Its subprocesses and temporary files end with it.
+    """
 
     def __init__(self, environment: Mapping[str, str] | None = None) -> None:
         self._environment = environment or {}
-        self._running: tuple[subprocess.Popen[bytes], connection.Connection] | None = None
+        self._running: _Running | None = None
 
     def __enter__(self) -> Worker:
         return self
@@ -51,25 +61,33 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def is_running(self) -> bool:
+        return self._running is not None
+
     def close(self) -> None:
         if self._running:
-            process, pipe = self._running
-            self._running = None
-            with contextlib.suppress(psutil.NoSuchProcess):
-                for child in psutil.Process(process.pid).children(recursive=True):
-                    child.kill()
+            (process, janitor, pipe), self._running = self._running, None
+            janitor.communicate()
             process.kill()
             process.wait()
             pipe.close()
 
-    def _start(self) -> tuple[subprocess.Popen[bytes], connection.Connection]:
+    def _start(self) -> _Running:
         ours, theirs = connection.Pipe()
         environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ, **self._environment}
         environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+        environment["TMPDIR"] = scratch = tempfile.mkdtemp(prefix="gnnattn-")
         with theirs:
-            command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
-            process = subprocess.Popen(command, pass_fds=[theirs.fileno()], env=environment, stdin=subprocess.DEVNULL)
-        return process, ours
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        command = ["/bin/sh", "-c", _JANITOR, "janitor", str(process.pid), scratch]
+        return _Running(process, subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True), ours)
 
     def call(self, function: Callable[[], Any], *, seconds: float = math.inf, megabytes: float = math.inf) -> Any:
         """Returns `function()`. The clock covers starting the process, if that is needed; memory is resident memory.
@@ -79,7 +97,7 @@ class Worker:
           WorkerFailed: on any other exception, on a crash, or past a limit.
         """
         deadline = time.monotonic() + seconds
-        process, pipe = self._running = self._running or self._start()
+        process, _, pipe = self._running = self._running or self._start()
         try:
             watched = psutil.Process(process.pid)
             pipe.send_bytes(cloudpickle.dumps(function))
@@ -91,7 +109,7 @@ class Worker:
             result, error = pipe.recv()
         except (EOFError, OSError, psutil.NoSuchProcess):
             self.close()
-            raise WorkerFailed("crashed", f"its process ended with status {process.returncode}") from None
+            raise WorkerFailed("crashed", _ending(process.returncode)) from None
         except BaseException:
             self.close()
             raise
@@ -103,15 +121,13 @@ class Worker:
         return result
 
 
-def die_with_parent() -> None:
-    """On Linux, has this process killed when the one that started it ends, however it ends."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+def _ending(status: int) -> str:
+    if status < 0:
+        return f"its process was ended by signal {-status} ({signal.strsignal(-status)})"
+    return f"its process ended with status {status}"
 
 
 def _serve(pipe: connection.Connection) -> None:
-    die_with_parent()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C means.
     logging.basicConfig(format="%(message)s")
     with contextlib.suppress(EOFError, ConnectionError):
         while True:

@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import pathlib
+import re
 import shutil
 import zlib
 from collections.abc import Mapping
@@ -20,6 +21,7 @@ from gnnattn.planning.errors import InputError
 
 FORMAT_VERSION = 1
 _KEPT = 2
+_STEP = re.compile("[1-9][0-9]*")
 _HEADER = "checkpoint.json"
 _log = logging.getLogger("gnnattn")
 
@@ -30,7 +32,9 @@ def _checkpointer() -> Any:
 
     me = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me}, barrier_sync_key_prefix=str(me))
-    return ocp.Checkpointer(ocp.StandardCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
+    # OCDBT, the default store, has random file names. Plain zarr gives equal arrays equal files.
+    handler = ocp.PyTreeCheckpointHandler(use_ocdbt=False, multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 
 def _checksum(arrays: Mapping[str, np.ndarray], record: Any) -> int:
@@ -39,7 +43,7 @@ def _checksum(arrays: Mapping[str, np.ndarray], record: Any) -> int:
 
 def steps(folder: pathlib.Path) -> list[int]:
     """The steps that have a checkpoint, newest first."""
-    return sorted((int(path.name) for path in folder.glob("*") if path.name.isdecimal()), reverse=True)
+    return sorted((int(path.name) for path in folder.glob("*") if _STEP.fullmatch(path.name)), reverse=True)
 
 
 def save(folder: pathlib.Path, step: int, arrays: Mapping[str, np.ndarray], record: Mapping[str, Any]) -> None:
@@ -50,16 +54,29 @@ def save(folder: pathlib.Path, step: int, arrays: Mapping[str, np.ndarray], reco
         partial.mkdir()
         with _checkpointer() as checkpointer:
             checkpointer.save(partial / "arrays", dict(arrays))
+        (partial / "arrays" / "_CHECKPOINT_METADATA").unlink(missing_ok=True)  # Optional, and holds the time.
+        for marker in partial.glob("arrays/commit_success.txt"):  # Only its presence counts, and it holds the path.
+            marker.write_bytes(b"")
         header = {"format_version": FORMAT_VERSION, "crc32": _checksum(arrays, record), "record": record}
         files.write_atomically(partial / _HEADER, json.dumps(header))
         _remove(folder / str(step))
         os.rename(partial, folder / str(step))
     except InputError:
         raise
-    except (OSError, ValueError) as error:  # tensorstore reports a full disk as a ValueError.
+    except Exception as error:  # A full disk comes as an OSError, a ValueError or a plain Exception.
         raise InputError(f"{folder}: cannot write the checkpoint of step {step}: {error}") from None
-    for old in [found for found in steps(folder) if found <= step][_KEPT:]:
-        _remove(folder / str(old))
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    tidy(folder, step)
+
+
+def tidy(folder: pathlib.Path, step: int) -> None:
+    """Leaves only the last two checkpoints up to `step`, the newest whole one."""
+    kept = [found for found in steps(folder) if found <= step][:_KEPT]
+    for other in set(steps(folder)) - set(kept):
+        _remove(folder / str(other))
+    for leftover in ("partial", "removed"):
+        shutil.rmtree(folder / leftover, ignore_errors=True)
 
 
 def _remove(path: pathlib.Path) -> None:
@@ -75,7 +92,7 @@ def load(path: pathlib.Path) -> tuple[dict[str, np.ndarray], dict[str, Any]] | N
     """One checkpoint's arrays and record, or None if it is damaged. One from a newer release is an error."""
     try:
         header = json.loads((path / _HEADER).read_text())
-        version, record, checksum = header["format_version"], header["record"], header["crc32"]
+        version, record, checksum = int(header["format_version"]), header["record"], header["crc32"]
     except (OSError, ValueError, KeyError, TypeError):
         return None
     archive.check_version(path, "checkpoint", version, FORMAT_VERSION)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,6 +15,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from gnnattn.planning.errors import InputError
 
+_log = logging.getLogger("gnnattn")
+
 
 def join(coordinator: str | None, num_processes: int | None, process_id: int | None) -> None:
     """Joins the other processes of a job. Without a `coordinator`, JAX finds them from the cluster's environment."""
@@ -20,7 +24,8 @@ def join(coordinator: str | None, num_processes: int | None, process_id: int | N
     if coordinator:
         if num_processes is None or process_id is None or process_id >= num_processes:
             raise InputError("--coordinator needs --num_processes, and a --process_id below that")
-        if not coordinator.rpartition(":")[2].isdecimal():
+        host, _, port = coordinator.rpartition(":")
+        if not (host and port.isdecimal() and 0 < int(port) < 2**16):
             raise InputError(f"--coordinator={coordinator}: expected HOST:PORT")
         # Left to itself, the coordinator would listen on every interface.
         options = {"coordinator_bind_address": coordinator, "cluster_detection_method": "deactivate"}
@@ -30,6 +35,22 @@ def join(coordinator: str | None, num_processes: int | None, process_id: int | N
         jax.distributed.initialize(coordinator, num_processes, process_id, **options)
     except ValueError as error:
         raise InputError(f"--distributed: no cluster was detected ({error}); give --coordinator") from None
+    if coordinator and host in ("127.0.0.1", "localhost"):
+        _keep_collectives_local()
+
+
+def _keep_collectives_local() -> None:
+    """On CPU, processes exchange arrays at the address of the machine's name. JAX has no public way to change that."""
+    try:
+        from jax._src import distributed, xla_bridge
+        from jax._src.lib import _jax
+
+        client: Any = distributed.global_state.client
+        collectives = _jax.make_gloo_tcp_collectives(distributed_client=client, hostname="127.0.0.1")
+        factory = functools.partial(xla_bridge.make_cpu_client, collectives=collectives)
+        xla_bridge.register_backend_factory("cpu", factory, priority=0, fail_quietly=False)
+    except (ImportError, AttributeError, TypeError):
+        _log.warning("warning: with this JAX, the processes may listen on other addresses than 127.0.0.1")
 
 
 def is_writer() -> bool:
@@ -44,16 +65,22 @@ def agree(*numbers: float) -> list[float]:
     return multihost_utils.broadcast_one_to_all(np.array(numbers, np.float32)).tolist()
 
 
+def share(array: np.ndarray) -> np.ndarray:
+    """The first process's array, in every process."""
+    return array if jax.process_count() == 1 else np.array(multihost_utils.broadcast_one_to_all(array))
+
+
 @contextlib.contextmanager
 def on_writer() -> Iterator[bool]:
     """Yields `is_writer()`. The other processes wait for the writer to leave the block, and fail if it does."""
+    agree(0)  # Processes wait only 30 s for their first exchange, and much longer for later ones.
     try:
         yield is_writer()
     except InputError:
         agree(1)
         raise
     if agree(0)[0]:
-        raise InputError("the first process refused this run; its output says why")
+        raise InputError("the first process could not go on; its output says why")
 
 
 def any_process(flag: bool) -> bool:

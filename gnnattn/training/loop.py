@@ -20,7 +20,7 @@ from gnnattn.models.model import FILE_NAME, Model
 from gnnattn.planning import files
 from gnnattn.planning.errors import InputError, TrainingStopped
 from gnnattn.training import checkpoints, devices
-from gnnattn.training.sampling import Sampler
+from gnnattn.training.sampling import Sampler, default_size
 from gnnattn.training.settings import Settings
 from gnnattn.training.signals import StopRequests
 from gnnattn.training.step import Learner, TrainState
@@ -176,7 +176,7 @@ class Run:
         phase, settings, self._last_reading = self._record.phase, self._settings, 0.0
         # Phases after the second keep its shapes, and so its compiled step.
         shaped_by = hooks.examples(min(phase, 1))
-        size = -(-(settings.batch_size or 1) // self._shards)
+        size = -(-(settings.batch_size or default_size(shaped_by, self._model.config.rounds)) // self._shards)
         return Sampler(hooks.examples(phase), size, self._shards, settings.seed, shaped_by)
 
     def _at_line(self) -> bool:
@@ -209,7 +209,9 @@ class Run:
 
     def _diverged(self, step: int) -> NoReturn:
         self._write_metrics()
-        kept = f"the best model so far is kept in {self._folder}" if self._record.phase else "no model was validated yet"
+        kept = (
+            f"the best model so far is kept in {self._folder}" if self._record.phase else "no model was validated yet"
+        )
         advice = "Try a lower --learning_rate, in a new --workdir"
         raise TrainingStopped(f"non-finite loss, gradient or weights at step {step}; {kept}. {advice}")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import json
+import os
 import pathlib
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -14,14 +15,18 @@ from gnnattn.planning import files
 from gnnattn.planning.errors import InputError
 
 FORMAT_VERSION = 1
-_RUN, _LOCK = "run.json", ".lock"
+_RUN, _FLAGS, _LOCK = "run.json", "flags.txt", ".lock"
 _FREE_TO_CHANGE = ("checkpoint_every",)
 
 
+def _contents(folder: pathlib.Path) -> set[str]:
+    return {path.name for path in folder.iterdir() if not path.name.startswith(".")} - {"lost+found"}
+
+
 def recorded(folder: pathlib.Path) -> dict[str, Any] | None:
-    """The settings of the run in `folder`, if there is one."""
+    """The settings of the run in `folder`, if there is one. A run that stopped before it made anything is none."""
     path = folder / _RUN
-    if not path.exists():
+    if not os.path.exists(path):
         return None
     try:
         run = json.loads(path.read_text())
@@ -29,7 +34,7 @@ def recorded(folder: pathlib.Path) -> dict[str, Any] | None:
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(f"{path}: damaged, or not the record of a gnnattn run") from None
     archive.check_version(path, "work folder", version, FORMAT_VERSION)
-    return settings
+    return settings if _contents(folder) - {_RUN, _FLAGS} else None
 
 
 @contextlib.contextmanager
@@ -41,7 +46,7 @@ def claim(folder: pathlib.Path, settings: Mapping[str, Any], flags: str) -> Iter
       flags: the same as a flagfile.
     """
     files.make_folder(folder)
-    if not (folder / _RUN).exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
+    if _contents(folder) and not (folder / _RUN).exists():
         raise InputError(f"--workdir={folder}: this folder exists and holds other files; choose a new or empty one")
     with contextlib.ExitStack() as stack:
         try:
@@ -59,5 +64,7 @@ def claim(folder: pathlib.Path, settings: Mapping[str, Any], flags: str) -> Iter
             if before.get(name, now) != now and name not in _FREE_TO_CHANGE
         ]:
             raise InputError(f"--workdir={folder} holds a run with other settings: {'; '.join(changed)}")
-        files.write_atomically(folder / "flags.txt", flags)
+        if before is None or not (folder / _FLAGS).exists():
+            files.write_atomically(folder / _FLAGS, flags)
+        files.remove_partials(folder)
         yield
