@@ -14,7 +14,9 @@ _MINUTES = 10.0
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    cli.define_required(values, root="A folder of domains, laid out as KR 2022 or IPC 2023.", workdir="For the results.")
+    cli.define_required(
+        values, root="A folder of domains, laid out as KR 2022 or IPC 2023.", workdir="For the results."
+    )
     cli.define(values, "domains", "", "The domains to run, such as ferry,rovers; by default all.")
     cli.define(values, "processes", None, "How many cores to use; by default all.", int, lower_bound=1)
     cli.define(values, "search", None, "The search for the test tasks; by default the model's own.")

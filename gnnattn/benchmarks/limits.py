@@ -32,8 +32,7 @@ from gnnattn.planning.search import Budget, Stopped
 from gnnattn.planning.task import load_task
 from gnnattn.planning.workers import Worker
 from gnnattn.training import devices, objective
-from gnnattn.training.sampling import Sampler
-from gnnattn.training.settings import batch_size_for
+from gnnattn.training.sampling import Sampler, default_size
 from gnnattn.training.step import Learner
 
 _TRAINING_STEPS, _SEARCH_SECONDS = 600, 15.0
@@ -72,7 +71,7 @@ def _batches(preset: str, model: Model, work: pathlib.Path) -> Iterator[Measure]
     terms = objective.parse("auto", model.config)
     successors, labels = objective.needs_successors(terms), dataset.read_labels(work / "labels" / "0.safetensors")[0]
     examples = make_examples(model.encoding, labels, successors=successors, dead_ends=model.config.dead_end_head)
-    sampler = Sampler(examples, batch_size_for(successors), 1, 0)
+    sampler = Sampler(examples, default_size(examples, model.config.rounds), 1, 0)
     yield Measure(f"{preset}_padding", 100 * sampler.padding(model.config.rounds), "%")
     learner = Learner(model.config, model.signature, terms)
     state, building, whole = devices.Placement(1).replicate(learner.start(model.params)), [], []

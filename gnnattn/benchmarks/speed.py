@@ -30,7 +30,11 @@ class Timing(NamedTuple):
     peer_ms: float | None = None
 
     def row(self) -> dict[str, object]:
-        return {"case": self.case, "ours_ms": round(self.ours_ms, 3), "peer_ms": self.peer_ms and round(self.peer_ms, 3)}
+        return {
+            "case": self.case,
+            "ours_ms": round(self.ours_ms, 3),
+            "peer_ms": self.peer_ms and round(self.peer_ms, 3),
+        }
 
 
 def milliseconds(function: Callable[[], object]) -> float:

@@ -44,7 +44,12 @@ class Suite:
     """
 
     def __init__(
-        self, root: pathlib.Path, workdir: pathlib.Path, recipe: Mapping[str, Any], limits: Mapping[str, Any], give_up_after: int | None = None
+        self,
+        root: pathlib.Path,
+        workdir: pathlib.Path,
+        recipe: Mapping[str, Any],
+        limits: Mapping[str, Any],
+        give_up_after: int | None = None,
     ) -> None:
         self._root, self._workdir, self._recipe, self._limits = root, workdir, recipe, limits
         self._give_up_after = give_up_after
@@ -122,7 +127,11 @@ class Suite:
         done = self._done(domain)
         return [
             done.get(self._key(path), {"status": "not_run"})
-            | {"domain": domain.name, "problem": self._name(path), "reference_cost": self._references.get(self._name(path))}
+            | {
+                "domain": domain.name,
+                "problem": self._name(path),
+                "reference_cost": self._references.get(self._name(path)),
+            }
             for path in domain.tests
         ]
 
@@ -130,7 +139,9 @@ class Suite:
         """Domains that an earlier command ran in this folder keep their rows."""
         with self._writing:
             earlier = [path.parent.name for path in self._workdir.glob("*/rows.json")]
-            names = sorted({*(name for name in earlier if (self._root / name).is_dir()), *(d.name for d in self._chosen)})
+            names = sorted(
+                {*(name for name in earlier if (self._root / name).is_dir()), *(d.name for d in self._chosen)}
+            )
             rows = [row for domain in suites.find_domains(self._root, names) for row in self._rows(domain)]
             files.write_csv(self._workdir / "results.csv", COLUMNS, rows)
 

@@ -26,7 +26,11 @@ class SuiteDomain:
 
 def _read(folder: pathlib.Path) -> SuiteDomain | None:
     if (folder / "train" / "domain.pddl").is_file() and (folder / "test").is_dir():
-        domain, validation, own = folder / "train" / "domain.pddl", folder / "validation", folder / "test" / "domain.pddl"
+        domain, validation, own = (
+            folder / "train" / "domain.pddl",
+            folder / "validation",
+            folder / "test" / "domain.pddl",
+        )
         tests = tuple(pddl.find_problems(folder / "test"))
         held_out = validation if validation.is_dir() else None
         return SuiteDomain(folder.name, domain, folder / "train", held_out, own if own.is_file() else domain, tests)

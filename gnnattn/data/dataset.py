@@ -35,6 +35,7 @@ _LABEL_ARRAYS = (
     "costs",
     "targets",
     "regrets",
+    "harmless",
     "previous",
 )
 _INSTANCE_ARRAYS = ("static", "goal", "negative_goal")

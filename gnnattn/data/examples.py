@@ -34,6 +34,7 @@ class Targets(NamedTuple):
       best: [S] whether that is optimal.
       best_actions: [T] whether the action is optimal.
       dead_actions: [T] whether it leads to a dead end.
+      excused_actions: [T] whether it is harmless, though not known to be optimal.
     """
 
     example: Array
@@ -45,6 +46,7 @@ class Targets(NamedTuple):
     best: Array
     best_actions: Array
     dead_actions: Array
+    excused_actions: Array
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -53,7 +55,7 @@ class Examples:
 
     Attributes:
       values: [S] as in `Labels`.
-      regrets: one for each of `graphs.actions`.
+      regrets: as in `Labels`, for each of `graphs.actions`, but -1 for one that is excused.
       members: for each example in turn, its own state and then its successors.
       member_costs, member_regrets: those of the action that leads to each member.
       offsets: [X + 1] where each example's members start.
@@ -99,6 +101,7 @@ class Examples:
             best=padded(self.member_regrets[taken] == 0),
             best_actions=regrets == 0,
             dead_actions=regrets == np.inf,
+            excused_actions=regrets < 0,
         )
 
     def restricted(self, keep: np.ndarray) -> Examples:
@@ -119,9 +122,11 @@ def make_examples(encoding: Encoding, sets: Sequence[Labels], *, successors: boo
         atoms = found.atoms[: found.atom_counts[:size].sum()]
         action_counts = np.pad(found.action_counts, (0, size - examples))
         previous = None if successors else found.previous  # Successors have no focus, and V must treat all alike.
-        graphs.append(Encoder(encoding, found.instance)(atoms, found.atom_counts[:size], found.actions, action_counts, previous))
+        graphs.append(
+            Encoder(encoding, found.instance)(atoms, found.atom_counts[:size], found.actions, action_counts, previous)
+        )
         values.append(found.values[:size])
-        regrets.append(found.regrets[: len(graphs[-1].actions)])
+        regrets.append(np.where(found.harmless & (found.regrets != 0), -1, found.regrets)[: len(graphs[-1].actions)])
 
         distances, bucket, sizes = np.unique(found.values[:examples], return_inverse=True, return_counts=True)
         alive = np.isfinite(distances)

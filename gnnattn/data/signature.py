@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from gnnattn.planning import strips
 from gnnattn.planning.errors import InputError
-from gnnattn.planning.pddl.syntax import Atom, Domain, Parameter, Problem, Schema
+from gnnattn.planning.pddl.syntax import Atom, Domain, Problem, Schema
 
 
 class ActionSignature(NamedTuple):
@@ -100,14 +100,10 @@ def _tuples(value: Any) -> Any:
 
 def _links(domain: Domain, schema: Schema, goals: set[str]) -> tuple[tuple[str, tuple[int, ...]], ...]:
     """The well-typed atoms over two or more parameters, without those whose truth the precondition fixes."""
-
-    def overlap(a: Parameter, b: Parameter) -> bool:
-        return any(not above.isdisjoint(a.types) and not above.isdisjoint(b.types) for above in domain.types.values())
-
     fixed = {atom for atom, _ in strips.literals(schema.precondition)}
     links = []
     for predicate, slots in sorted(domain.predicates.items()):
-        candidates = [[i for i, p in enumerate(schema.parameters) if overlap(p, slot)] for slot in slots]
+        candidates = [[i for i, p in enumerate(schema.parameters) if strips.overlap(domain, p, slot)] for slot in slots]
         for positions in itertools.product(*candidates) if 2 <= len(slots) <= 3 else ():
             atom = Atom(predicate, tuple(schema.parameters[i].name for i in positions))
             if len(set(positions)) == len(positions) and (predicate in goals or atom not in fixed):

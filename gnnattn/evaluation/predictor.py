@@ -133,7 +133,9 @@ class Guide:
             self._shared[layout, count] = batch_lib.pack(graphs, np.zeros(count, np.int64), layout)[0]
         return self._shared[layout, count]
 
-    def _encode(self, states: Sequence[int], actions: Sequence[np.ndarray] | None = None, previous: np.ndarray | None = None) -> Graphs:
+    def _encode(
+        self, states: Sequence[int], actions: Sequence[np.ndarray] | None = None, previous: np.ndarray | None = None
+    ) -> Graphs:
         task, atoms = self.task, self.task.atoms_of(states)
         if not self._encoder.encoding.needs_actions:
             return self._encoder(*atoms, with_shared=False)

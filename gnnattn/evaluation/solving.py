@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
 import time
+
+import numpy as np
 
 from gnnattn.evaluation.predictor import Guide, Predictor
 from gnnattn.models.model import Model
@@ -17,6 +20,8 @@ from gnnattn.planning.solution import Solution
 from gnnattn.planning.task import Task
 
 _WEIGHT = 2.0
+_WANDERING = 1.1  # Evaluations for each step of the shortened plan.
+_RETRIES = 1500  # Evaluations.
 
 
 def check(model: Model, domain: Domain, search: str | None) -> None:
@@ -51,6 +56,24 @@ def find_plan(guide: Guide, model: Model, search: str, budget: Budget, weight: f
     return search_lib.gbfs(task, guide.values, budget)
 
 
+def _improved(guide: Guide, model: Model, plan: list[int], budget: Budget, seed: int) -> list[int]:
+    """Removes needless actions. If the policy wandered on its way, a few sampled runs try for a cheaper plan."""
+    task, now = guide.task, time.monotonic()
+    best = plans.shorten(task, plan, (now + budget.deadline) / 2)
+    if not model.config.action_head or not _WANDERING * len(best) < budget.evaluations or len(best) > _RETRIES / 4:
+        return best
+    policy = policy_search.sampling(guide.advice, np.random.default_rng(seed))
+    deadline = now + (budget.deadline - now) / 10
+    most = min(budget.evaluations + _RETRIES, budget.max_evaluations)
+    while budget.evaluations < most and time.monotonic() < deadline:
+        attempt = Budget(deadline, min(3 * len(best) + 1, most - budget.evaluations))
+        with contextlib.suppress(Stopped):
+            other = plans.shorten(task, policy_search.best_first(task, policy, attempt), deadline)
+            best = min(best, other, key=lambda actions: sum(map(task.cost, actions)))
+        budget.evaluations += max(attempt.evaluations, 1)
+    return best
+
+
 def solve(
     model: Model,
     task: Task,
@@ -76,13 +99,14 @@ def solve(
     check(model, task.domain, search)
     search, model = search or model.search, model.with_rounds(rounds) if rounds else model
     budget = Budget(started + time_limit, math.inf if max_evaluations is None else max_evaluations)
+    guide = Guide(Predictor(model, seed=seed), task)
     try:
-        plan = find_plan(Guide(Predictor(model, seed=seed), task), model, search, budget, weight)
+        plan = find_plan(guide, model, search, budget, weight)
     except Stopped as stopped:
         solution = Solution(str(stopped))
     else:
         if search == "auto":
-            plan = plans.shorten(task, plan, (time.monotonic() + budget.deadline) / 2)
+            plan = _improved(guide, model, plan, budget, seed)
         solution = plans.checked(task, plan)
     seconds = time.monotonic() - started
     return dataclasses.replace(solution, evaluations=budget.evaluations, seconds=seconds)

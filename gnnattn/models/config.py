@@ -118,4 +118,13 @@ class Config:
     def encoding(self, signature: Signature) -> Encoding:
         """How this model sees states of `signature`."""
         features = self.unary == "features"
-        return Encoding(signature, self.goal == "split", features, self.action_head, self.action_atoms, self.pairs, self.focus, self.scope == "dense")
+        return Encoding(
+            signature,
+            self.goal == "split",
+            features,
+            self.action_head,
+            self.action_atoms,
+            self.pairs,
+            self.focus,
+            self.scope == "dense",
+        )

@@ -32,7 +32,9 @@ PRESETS = types.MappingProxyType(
             layer_norm="update",
             readout="sum",
         ),
-        "attention": _TRUNK.replace(message="linear", aggregation="attention", key_width=4, rounds=8, max_rounds=64, recall=True),
+        "attention": _TRUNK.replace(
+            message="linear", aggregation="attention", key_width=4, rounds=8, max_rounds=64, recall=True
+        ),
         "morris": _RGCN.replace(scope="neighbours", message_weights="shared"),
         "rgcn": _RGCN,
         "rgcn_mean": _RGCN.replace(aggregation="role_mean"),

@@ -1,11 +1,13 @@
 """Labels for the states that the current policy visits, on problems too large to expand.
 
-There are two sources. The policy's own plans, rid of needless actions, show it how to finish large problems. And
-the planner corrects it: from a visited state, with as many of the open goals as can be planned for optimally.
+There are two sources. The policy's own plans, rid of needless actions, show it how to finish large problems; where
+it gets lost, a satisficing plan stands in until it does better. And the planner corrects it:
+from a visited state, with as many of the open goals as can be planned for optimally.
 """
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
 import math
@@ -17,13 +19,15 @@ import numpy as np
 from gnnattn.evaluation.predictor import Guide, Predictor
 from gnnattn.models.model import Model
 from gnnattn.pipeline.validation import step_limit
-from gnnattn.planning import labelling, labels, plans, policy_search
+from gnnattn.planning import downward, labelling, labels, plans, policy_search
 from gnnattn.planning.labels import Labels
 from gnnattn.planning.pddl.syntax import Domain, Problem
 from gnnattn.planning.search import Advice, Budget, Stopped
 from gnnattn.planning.task import Task
 
-_PLANNER_EVALUATIONS, _PLANNER_SECONDS = 5000, 1.0
+_PLANNER_EVALUATIONS, _PLANNER_SECONDS = 5000, 1.2
+_SATISFICING_EVALUATIONS = 50_000
+_WANDERING = 1.5  # A policy that takes this many times the steps that its plan needs is lost.
 _PLANNER_CHARGE = 300  # What one call of the planner counts for, in evaluations of the network.
 _FEW_PROBLEMS = 20  # With fewer than this, practice also uses them under other goals.
 _ORDERS = 3
@@ -76,6 +80,8 @@ class _Practice:
         self.tried: set[str] = set()
         self._predictor, self._rng, self._budget, self._planner = Predictor(model, tighten=False), rng, budget, planner
         self._costs = {found.name: float(found.values[0]) for found in known if found.origin in ("planner", "policy")}
+        self._optimal = {found.name for found in known if found.origin == "planner"}
+        self._planner_credit = 2  # The planner is asked for whole plans until it fails more than it succeeds.
         self._goals = 3.0  # How many open goals the planner is given; it follows the planner's successes.
         self._balance = 0  # Evaluations made, less the planner's charges: each source gets about half of the effort.
 
@@ -84,34 +90,52 @@ class _Practice:
 
     def warm_up(self, largest: Task) -> None:
         """The shape compiled for the largest problem then serves the others."""
-        Guide(self._predictor, largest).advice(largest.initial_state, largest.actions(largest.initial_state, prune=True))
+        Guide(self._predictor, largest).advice(
+            largest.initial_state, largest.actions(largest.initial_state, prune=True)
+        )
 
     def attempt(self, task: Task, *, own: bool, explore: bool) -> None:
         """Plans with the policy, at random with `explore`. `own` says that the task is a training problem as given."""
         name, guide = task.problem.source, Guide(self._predictor, task)
+        first = name not in self.tried
         self.tried.add(name)
+        advise = policy_search.sampling(guide.advice, self._rng) if explore else guide.advice
         visited: list[tuple[int, int | None]] = []
 
         def policy(state: int, actions: np.ndarray, previous: int | None) -> Advice:
             visited.append((state, previous))
-            advice = guide.advice(state, actions, previous)
-            return advice._replace(scores=advice.scores + explore * self._rng.gumbel(size=len(actions)))
+            return advise(state, actions, previous)
 
-        budget, cost = Budget(self._budget.deadline, step_limit(task)), math.inf
-        try:
-            plan = plans.shorten(task, policy_search.best_first(task, policy, budget))
-            cost = sum(map(task.cost, plan))
-        except Stopped:
-            pass
+        budget, candidates = Budget(self._budget.deadline, step_limit(task)), []
+        with contextlib.suppress(Stopped):
+            candidates.append(plans.shorten(task, policy_search.best_first(task, policy, budget)))
         self._budget.evaluations += 1 + budget.evaluations
         self._balance += budget.evaluations
-        if own and cost < self._costs.get(name, math.inf):
-            self._costs[name] = cost
-            self.found.append(labels.from_plan(task, plan, "policy", self._rng, orders=_ORDERS))
+        lost = not candidates or budget.evaluations > _WANDERING * len(candidates[0])
+        if lost and own and first and name not in self._optimal and self._planner:
+            candidates += self._ask_for_any_plan(task)
+        for plan in candidates if own else ():
+            if (cost := sum(map(task.cost, plan))) < self._costs.get(name, math.inf):
+                self._costs[name] = cost
+                self.found.append(labels.from_plan(task, plan, "policy", self._rng, orders=_ORDERS))
         while self._planner and visited and (self._balance > 0 or not own) and not self.over():
             self._correct(task, *visited[self._rng.integers(len(visited)) if own else 0])
             if not own:
                 break
+
+    def _charge_planner(self) -> float:
+        """Counts a call of the planner, and returns its time limit."""
+        self._budget.evaluations += _PLANNER_CHARGE
+        self._balance -= _PLANNER_CHARGE
+        return _PLANNER_SECONDS if math.isfinite(self._budget.deadline) else math.inf
+
+    def _ask_for_any_plan(self, task: Task) -> list[list[int]]:
+        if self._planner_credit < 0 or self.over():
+            return []
+        limits = {"max_evaluations": _SATISFICING_EVALUATIONS, "seconds": self._charge_planner(), "optimal": False}
+        rows = downward.find_plan(task.domain, task.problem, **limits)  # type: ignore[arg-type]
+        self._planner_credit += -1 if rows is None else 1
+        return [] if rows is None else [plans.shorten(task, labels.find_actions(task, rows))]
 
     def _correct(self, task: Task, state: int, previous: int | None) -> None:
         problem = task.starting_from(state)
@@ -119,12 +143,9 @@ class _Practice:
         still_open = [atom for atom in problem.goal if atom not in true]
         dropped = {still_open[i] for i in self._rng.permutation(len(still_open))[round(self._goals) :]}
         problem = dataclasses.replace(problem, goal=tuple(atom for atom in problem.goal if atom not in dropped))
-        seconds = _PLANNER_SECONDS if math.isfinite(self._budget.deadline) else math.inf
         found = labelling.along_optimal_plan(
-            Task(task.domain, problem), _PLANNER_EVALUATIONS, seconds, self._rng, _focus(task, previous)
+            Task(task.domain, problem), _PLANNER_EVALUATIONS, self._charge_planner(), self._rng, _focus(task, previous)
         )
-        self._budget.evaluations += _PLANNER_CHARGE
-        self._balance -= _PLANNER_CHARGE
         if found is None:
             self._goals = max(1.0, 0.7 * min(self._goals, len(still_open)))
         else:

@@ -33,7 +33,7 @@ from gnnattn.planning.pddl.syntax import Domain, Problem
 from gnnattn.training import devices, objective
 from gnnattn.training import workdir as workdir_lib
 from gnnattn.training.loop import Hooks, Run, Verdict
-from gnnattn.training.settings import DEFAULT_STEPS, Settings, batch_size_for
+from gnnattn.training.settings import DEFAULT_STEPS, Settings
 from gnnattn.training.step import Learner
 
 Problems = PathLike | Sequence[PathLike]
@@ -87,9 +87,7 @@ def train(
         devices.Placement(settings.shards or 1)  # Refuses a bad --shards before the folder is tied to it.
         signature = Signature.from_domain(parsed, [*training, *held_out])
         terms = objective.parse(settings.loss, config)
-        learner = Learner(
-            config, signature, terms, settings.learning_rate, settings.weight_decay
-        )
+        learner = Learner(config, signature, terms, settings.learning_rate, settings.weight_decay)
         fields = {**model_lib.describe(config), **dataclasses.asdict(settings)}
         course = _Course(parsed, training, held_out, learner, settings, folder)
         with devices.on_writer() as writing:
@@ -104,7 +102,10 @@ def train(
             _log.info(f"{folder} already holds this run, finished; nothing was trained or overwritten")
             if devices.is_writer() and not (folder / model_lib.FILE_NAME).exists():
                 run.best_model().save(folder / model_lib.FILE_NAME)
-        return run.train(Hooks(course.examples, course.review, course.practice_seconds), progress_bar=progress_bar and not run.finished)
+        return run.train(
+            Hooks(course.examples, course.review, course.practice_seconds),
+            progress_bar=progress_bar and not run.finished,
+        )
 
 
 def _read(domain: Domain, problems: Problems) -> list[Problem]:
@@ -123,7 +124,6 @@ def _resolved(settings: Settings, config: Config, recorded: dict[str, Any]) -> S
     defaults = {
         "steps": None if settings.max_minutes else DEFAULT_STEPS,
         "shards": recorded.get("shards", jax.device_count()),
-        "batch_size": batch_size_for(objective.needs_successors(objective.parse(settings.loss, config))),
         "practice": config.action_head,
         "max_states": 20_000 if planner else 100_000,
     }

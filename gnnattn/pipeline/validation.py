@@ -62,17 +62,21 @@ class Validator:
             metrics["validation_seconds"] = time.monotonic() - started
         return Verdict((solved, -cost, -error), metrics)
 
-    def _plan(self, predictor: Predictor, tasks: Sequence[Task], deadline: float) -> tuple[int, float]:
+    def _plan(self, predictor: Predictor, tasks: Sequence[Task], end: float) -> tuple[int, float]:
+        """The number solved, and their total cost. A rollout's cost is scaled up by the steps that it took back."""
         costs = []
-        for task in tasks:
-            guide = Guide(predictor, task)
+        for done, task in enumerate(tasks):
+            guide, now = Guide(predictor, task), time.monotonic()
+            # No problem may use up the others' time. The first also pays for compiling.
+            deadline = now + (end - now) / (min(2, len(tasks)) if not done else (len(tasks) - done + 1) // 2)
             try:
                 if predictor.model.config.action_head:
-                    plan = policy_search.best_first(task, guide.advice, Budget(deadline, step_limit(task)))
+                    plan = policy_search.best_first(task, guide.advice, budget := Budget(deadline, step_limit(task)))
+                    effort = budget.evaluations / max(len(plan), 1)
                 else:
                     budget = Budget(deadline, 10 * step_limit(task))
-                    plan = search.greedy(task, guide.values, budget, search.patience(task))
-                costs.append(sum(map(task.cost, plan)))
+                    plan, effort = search.greedy(task, guide.values, budget, search.patience(task)), 1
+                costs.append(effort * sum(map(task.cost, plan)))
             except Stopped:
                 continue
         return len(costs), float(sum(costs))

@@ -1,4 +1,4 @@
-"""Optimal plans from Fast Downward (the `up-fast-downward` extra), for labelling training problems only."""
+"""Plans from Fast Downward (the `up-fast-downward` extra), for labelling training problems only."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ from gnnattn.planning.pddl.syntax import Domain, Problem
 MISSING = "Fast Downward is not installed, so only problems that can be expanded whole get optimal labels"
 _EVALUATED = re.compile(r"(\d+) evaluated")
 _MEMORY = "4G"
+_GREEDY = "let(h, ff(), lazy_greedy([h], preferred=[h]))"
+_WEIGHTED = "let(h, ff(), eager_wastar([h], preferred=[h], w=3, boost=1000))"
 
 
 def driver() -> pathlib.Path | None:
@@ -35,13 +37,14 @@ def _kill(process: subprocess.Popen[str]) -> None:
         pass
 
 
-def optimal_plan(
-    domain: Domain, problem: Problem, *, max_evaluations: int, seconds: float = math.inf
+def find_plan(
+    domain: Domain, problem: Problem, *, max_evaluations: int, seconds: float = math.inf, optimal: bool = True
 ) -> list[tuple[int, ...]] | None:
-    """An optimal plan as rows of schema and arguments, or None if A* finds none within the limits.
+    """A plan as rows of schema and arguments, or None if the planner finds none within the limits.
 
     The limit on evaluations is read off the planner's progress lines, so the outcome does not depend on the clock
-    unless `seconds` is set. LM-cut is for STRIPS; beyond that A* runs blind.
+    unless `seconds` is set. An optimal plan comes from A*, with LM-cut for STRIPS and blind beyond it; any other from
+    greedy search on the FF heuristic, or without `seconds` from weighted A*, which reports progress even in a stall.
     """
     script = driver()
     if script is None:
@@ -52,6 +55,7 @@ def optimal_plan(
             (folder / file).write_text(text)
         limits = ["--overall-memory-limit", _MEMORY] if sys.platform == "linux" else []
         search = f"astar({'lmcut' if strips.is_strips(domain) else 'blind'}())"
+        search = search if optimal else _GREEDY if math.isfinite(seconds) else _WEIGHTED
         with subprocess.Popen(
             [sys.executable, str(script), *limits, "domain.pddl", "problem.pddl", "--search", search],
             cwd=folder,

@@ -83,7 +83,7 @@ def along_optimal_plan(
 
     `previous` is the row of the action that led to the initial state, if there was one.
     """
-    rows = downward.optimal_plan(task.domain, task.problem, max_evaluations=max_evaluations, seconds=seconds)
+    rows = downward.find_plan(task.domain, task.problem, max_evaluations=max_evaluations, seconds=seconds)
     if rows is None:
         return None
     found = labels.from_plan(task, labels.find_actions(task, rows), "planner", rng, orders=_ORDERS, siblings=_SIBLINGS)

@@ -9,6 +9,7 @@ import numpy as np
 
 from gnnattn.planning import plans, strips, symmetry
 from gnnattn.planning import rows as rows_lib
+from gnnattn.planning.pddl.syntax import Atom
 from gnnattn.planning.space import StateSpace
 from gnnattn.planning.task import Instance, Task
 
@@ -35,6 +36,8 @@ class Labels:
       costs: [T].
       targets: [T] the state that each action leads to, or -1 if it was not kept.
       regrets: [T] what each action adds to the best cost: 0 if it is optimal, infinite into a dead end, or NaN.
+      harmless: [T] whether an action keeps the goal in reach and uses something up, so that it cannot go on for ever.
+        A policy that cannot count is safer for taking these, so they are not held against it.
       previous: [R, 1 + arity] an action that leads to each example, or -1s.
     """
 
@@ -49,6 +52,7 @@ class Labels:
     costs: np.ndarray
     targets: np.ndarray
     regrets: np.ndarray
+    harmless: np.ndarray
     previous: np.ndarray
 
 
@@ -93,6 +97,7 @@ def from_space(
         costs=costs.astype(np.float32),
         targets=renumbered[reached],
         regrets=np.where(regrets < _TOLERANCE, 0, regrets).astype(np.float32),
+        harmless=_consumes(task, flat) & np.isfinite(regrets),
         previous=_rows_or_none(task, [_arrival(space, distances, example, rng) for example in examples]),
     )
 
@@ -107,6 +112,10 @@ def _arrival(space: StateSpace, distances: np.ndarray, position: int, rng: np.ra
         return None
     task, parent, state = space.task, space.states[parents[rng.integers(len(parents))]], space.states[position]
     return next(action for action in task.actions(parent).tolist() if task.successor(parent, action) == state)
+
+
+def _consumes(task: Task, actions: np.ndarray) -> np.ndarray:
+    return np.array(task.consuming, bool)[task.action_rows(actions)[:, 0]]
 
 
 def _rows_or_none(task: Task, actions: Sequence[int | None]) -> np.ndarray:
@@ -152,12 +161,13 @@ def from_plan(
     """
     examples: dict[int, tuple[float, set[int]]] = {}
     arrivals: dict[int, int | None] = {task.initial_state: None}
+    needed: dict[int, set[tuple[Atom, bool]]] = {}
     arguments = {action: set(task.step(action).args) for action in plan}
     for order in range(orders if task.is_strips else 1):
         state, remaining, last = task.initial_state, list(plan), set[str]()
         movable = _Reorderer(task, plan) if task.is_strips else None
         while remaining:
-            options = movable.options() if movable else [0]
+            options, needed[state] = movable.options() if movable else ([0], set())
             cost = sum(map(task.cost, remaining))
             examples.setdefault(state, (cost, set()))[1].update(remaining[i] for i in options)
             closeness = [len(last & arguments[remaining[i]]) + 1.5 * rng.random() for i in options]
@@ -171,7 +181,7 @@ def from_plan(
 
     number = {state: i for i, state in enumerate(examples)}
     values = [cost for cost, _ in examples.values()]
-    actions, targets, regrets = [], [], []
+    actions, targets, regrets, harmless = [], [], [], []
     for state, (cost, best) in examples.items():
         found = task.actions(state, prune=True)
         classes = task.twins(state)
@@ -182,6 +192,10 @@ def from_plan(
                 kept[i] = number.setdefault(task.successor(state, found[i]), len(number))
                 if kept[i] == len(values):
                     values.append(cost - task.cost(found[i]) if good[i] else np.nan)
+        safe = _consumes(task, found) & bool(needed.get(state))
+        for i, action in zip(np.flatnonzero(safe), plans.operators(task, found[safe].tolist())):
+            safe[i] = not any((atom, not value) in needed[state] for atom, value in action.leaves.items())
+        harmless.append(safe)
         actions.append(found)
         targets.append(kept)
         regrets.append(np.where(good, 0, np.nan))
@@ -198,6 +212,7 @@ def from_plan(
         costs=np.array([task.cost(action) for action in flat.tolist()], np.float32),
         targets=np.concatenate(targets),
         regrets=np.concatenate(regrets).astype(np.float32),
+        harmless=np.concatenate(harmless),
         previous=_rows_or_none(task, [arrivals[state] for state in examples]),
     )
 
@@ -207,13 +222,14 @@ class _Reorderer:
 
     def __init__(self, task: Task, plan: Sequence[int]) -> None:
         self._state = set(task.problem.init)
+        self._goal = {(atom, True) for atom in task.problem.goal} | {(a, False) for a in task.problem.negative_goal}
         self._remaining = plans.operators(task, plan)
 
-    def options(self) -> list[int]:
-        """An action can move to the front if it applies now and interferes with none of those that it passes."""
+    def options(self) -> tuple[list[int], set[tuple[Atom, bool]]]:
+        """The actions that apply now and interfere with none before them; and all that the plan and the goal need."""
         found = []
-        needed: set[tuple[object, bool]] = set()
-        left: set[tuple[object, bool]] = set()
+        needed: set[tuple[Atom, bool]] = set()
+        left: set[tuple[Atom, bool]] = set()
         for i, action in enumerate(self._remaining):
             if strips.applicable(action, self._state) and not any(
                 (atom, not value) in needed or (atom, not value) in left for atom, value in action.leaves.items()
@@ -221,7 +237,7 @@ class _Reorderer:
                 found.append(i)
             needed.update(action.needs)
             left.update(action.leaves.items())
-        return found
+        return found, needed | self._goal
 
     def take(self, index: int) -> None:
         strips.apply(self._remaining.pop(index), self._state)

@@ -8,7 +8,7 @@ import itertools
 
 import numpy as np
 
-from gnnattn.planning.search import Budget, Policy, Stopped, Tree, patience
+from gnnattn.planning.search import Advice, Budget, Policy, Stopped, Tree, patience
 from gnnattn.planning.task import Task
 
 # A dive after the first ends after this many steps without a new least value.
@@ -33,6 +33,16 @@ def rollout(task: Task, policy: Policy, budget: Budget) -> list[int]:
         else:
             raise Stopped("stuck")
     return tree.path(state)
+
+
+def sampling(policy: Policy, rng: np.random.Generator) -> Policy:
+    """The policy with Gumbel noise on its scores, so that the best-scored action is a draw from their softmax."""
+
+    def noisy(state: int, actions: np.ndarray, previous: int | None) -> Advice:
+        advice = policy(state, actions, previous)
+        return advice._replace(scores=advice.scores + rng.gumbel(size=len(actions)))
+
+    return noisy
 
 
 @dataclasses.dataclass(slots=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from gnnattn.planning.pddl.syntax import And, Atom, Domain, Formula, Not, Schema
+from gnnattn.planning.pddl.syntax import And, Atom, Domain, Effect, Formula, Not, Parameter, Schema
 
 
 class Operator(NamedTuple):
@@ -33,6 +33,33 @@ def is_strips(domain: Domain) -> bool:
         and not any(effect.parameters or conjuncts(effect.condition) for effect in schema.effects)
         for schema in domain.schemas
     )
+
+
+def overlap(domain: Domain, a: Parameter, b: Parameter) -> bool:
+    """Whether one object could fill both parameters."""
+    return any(not above.isdisjoint(a.types) and not above.isdisjoint(b.types) for above in domain.types.values())
+
+
+def consuming(domain: Domain) -> list[bool]:
+    """For each schema, whether it needs and deletes an atom that nothing adds, so that it cannot be part of a cycle."""
+
+    def typed(schema: Schema, effect: Effect) -> list[Parameter]:
+        known = {parameter.name: parameter for parameter in (*schema.parameters, *effect.parameters)}
+        return [known.get(term, Parameter(term)) for term in effect.atom.args]
+
+    added = [(e.atom.predicate, typed(schema, e)) for schema in domain.schemas for e in schema.effects if e.positive]
+
+    def lost(schema: Schema, effect: Effect) -> bool:
+        slots = typed(schema, effect)
+        return not any(
+            predicate == effect.atom.predicate and all(overlap(domain, a, b) for a, b in zip(slots, others))
+            for predicate, others in added
+        )
+
+    return [
+        any(not e.positive and (e.atom, True) in literals(s.precondition) and lost(s, e) for e in s.effects)
+        for s in domain.schemas
+    ]
 
 
 def binding(schema: Schema, step: Atom) -> dict[str, str]:

@@ -66,6 +66,7 @@ class Task:
         self.engine = Engine(domain, problem)
         self.initial_state = self.engine.initial_state
         self.is_strips = strips.is_strips(domain)
+        self.consuming = strips.consuming(domain)
         self._predicate_index = {name: i for i, name in enumerate(self.predicates)}
         self._object_index = {name: i for i, name in enumerate(problem.objects)}
         self._width = 1 + max([1, *map(len, domain.predicates.values())])

@@ -65,8 +65,9 @@ def totals(objective: Objective, batch: Batch, outputs: Outputs, targets: Target
         elif name == "ranking":
             each[name] = losses.ranking(-(targets.costs + values), targets.best, targets.parents, count + 1)[:-1], alive
         elif name == "action" and outputs.action_scores is not None:
+            rivals = jnp.where(targets.excused_actions, count, batch.action_state)
             scores = outputs.action_scores + _DEAD_END_MARGIN * targets.dead_actions
-            each[name] = losses.ranking(scores, targets.best_actions, batch.action_state, count + 1)[:-1], alive
+            each[name] = losses.ranking(scores, targets.best_actions, rivals, count + 1)[:-1], alive
         elif name == "dead_end" and outputs.dead_ends is not None:
             each[name] = losses.binary(outputs.dead_ends, targets.dead), targets.example
     sums = {name: jnp.where(mask, loss, 0).sum() for name, (loss, mask) in each.items()}

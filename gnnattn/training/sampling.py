@@ -11,6 +11,13 @@ from gnnattn.data.examples import Examples, Targets
 
 _TRIALS = 256
 _QUANTILE = 0.9
+_WORK = 4000
+
+
+def default_size(examples: Examples, rounds: int) -> int:
+    """32 examples, or 16 with successors, and down to 12 large ones: in a short run, more steps beat larger ones."""
+    work = examples.weights @ examples.sizes @ batch_lib.work(examples.encoding, rounds)
+    return int(np.clip(_WORK / work, 12, 16 if len(examples.members) > len(examples.weights) else 32))
 
 
 class Sampler:
@@ -21,7 +28,9 @@ class Sampler:
     The capacities hold nine batches in ten; the others leave out an example or two.
     """
 
-    def __init__(self, examples: Examples, size: int, shards: int, seed: int, shaped_by: Examples | None = None) -> None:
+    def __init__(
+        self, examples: Examples, size: int, shards: int, seed: int, shaped_by: Examples | None = None
+    ) -> None:
         """The capacities suit `shaped_by`, by default `examples`. An example that is too large for them is left out."""
         self._size, self._shards, self._seed = size, shards, seed
         model, rng = shaped_by or examples, np.random.default_rng(0)

@@ -10,10 +10,6 @@ from gnnattn.planning.options import option
 DEFAULT_STEPS = 4000
 
 
-def batch_size_for(successors: bool) -> int:
-    return 16 if successors else 32
-
-
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
     """Each field is a keyword of `train` and a flag of `gnnattn train`."""
@@ -22,7 +18,9 @@ class Settings:
     steps: int | None = option(None, f"Steps to take; {DEFAULT_STEPS} without --max_minutes.", least=1, kind=int)
     max_minutes: float | None = option(None, "The time for the whole run, labelling included.", least=1e-3, kind=float)
     loss: str = option("auto", "Losses with weights, such as bellman,ranking,regression:0.2.")
-    batch_size: int | None = option(None, "Examples a step, over all devices: 32, or 16 if they come with their successors.", least=1, kind=int)
+    batch_size: int | None = option(
+        None, "Examples a step, over all devices: by default 12 to 32, fewer the larger they are.", least=1, kind=int
+    )
     shards: int | None = option(None, "Parts of a batch; by default one for each device.", least=1, kind=int)
     learning_rate: float = option(3e-3, "Adam's peak learning rate.", least=0)
     weight_decay: float = option(0.01, "Decoupled weight decay.", least=0)

@@ -1,0 +1,176 @@
+"""Tasks, state spaces and labels, against a slow interpreter."""
+
+import math
+
+import numpy as np
+import pytest
+from planning_cases import Oracle, as_set, bundled, lamps, task_of, tolls, walk
+
+from gnnattn.evaluation import depth
+from gnnattn.planning import downward, generators, labelling, labels, pddl, plans, space
+
+SIZES = {"blocks": 4, "gripper": 3, "elevator": 2, "visitall": 6, "roads": 3, "tools": 3}
+
+
+def expanded(task):
+    whole = space.expand(task, max_states=10**5)
+    return whole, whole.distances(task.instance.goal, task.instance.negative_goal)
+
+
+def unpacked(task, found):
+    """Each state as a set, and for each example its actions by name with their positions."""
+    states = [as_set(task, rows) for rows in np.split(found.atoms, found.atom_counts.cumsum()[:-1])]
+    steps = [named(task, row) for row in found.actions]
+    ends = found.action_counts.cumsum()
+    return states, [{steps[i]: i for i in range(end - n, end)} for end, n in zip(ends, found.action_counts)]
+
+
+def named(task, row):
+    return pddl.Atom(task.domain.schemas[row[0]].name, tuple(task.instance.objects[o] for o in row[1:] if o >= 0))
+
+
+@pytest.mark.parametrize("family", generators.FAMILIES)
+def test_a_state_space_has_the_oracles_states_and_distances(family):
+    task = bundled(family, SIZES[family])
+    whole, distances = expanded(task)
+    assert {as_set(task, task.atoms(s)): d for s, d in zip(whole.states, distances)} == Oracle(task).values
+
+
+def test_blocks_has_the_known_number_of_states():
+    # 73 ways to stack four blocks, and 4 · 13 with one in the hand.
+    assert len(space.expand(bundled("blocks", 4), max_states=125).states) == 125
+    with pytest.raises(space.OverLimit, match="more than 124 states"):
+        space.expand(bundled("blocks", 4), max_states=124)
+    with pytest.raises(space.OverLimit, match="time"):
+        space.expand(bundled("blocks", 4), max_states=125, deadline=0)
+
+
+@pytest.mark.parametrize(
+    ("roads", "cost"),
+    [
+        ({("start", "end"): 10, ("start", "mid"): 1, ("mid", "end"): 2.5}, 3.5),
+        ({("start", "end"): 1, ("start", "mid"): 0, ("mid", "end"): 0}, 0),
+        ({("start", "mid"): 1, ("end", "mid"): 1}, math.inf),
+    ],
+)
+def test_costs_and_dead_ends(roads, cost):
+    task = tolls(roads)
+    assert labelling.label_problem(task.domain, task.problem, labelling.LabelOptions()).initial_cost == cost
+
+
+def test_conditional_effects_and_derived_atoms():
+    task = lamps()
+    whole, distances = expanded(task)
+    assert distances[whole.position[task.initial_state]] == 2
+    assert sorted(map(str, map(task.step, task.actions(task.initial_state)))) == ["(press a)", "(press b)", "(press c)"]
+    (goal,) = whole.states[distances == 0]
+    assert {str(atom) for atom in task.named_atoms(task.atoms(goal))} == {"(bright)", "(lit a)", "(lit b)", "(lit c)"}
+
+
+@pytest.mark.parametrize("family", ["blocks", "gripper", "tools", "roads"])
+def test_labels_of_a_space_are_exact_under_every_goal(family):
+    task = bundled(family, SIZES[family])
+    options = labelling.LabelOptions(examples=60, more_goals=3)
+    sets, oracle = labelling.label_problem(task.domain, task.problem, options).labels, Oracle(task)
+    assert len(sets) > 1
+    for found in sets:
+        values = oracle.distances(set(task.named_atoms(found.instance.goal)))
+        states, examples = unpacked(task, found)
+        assert found.values.tolist() == [values[state] for state in states]
+        for state, actions, previous in zip(states, examples, found.previous):
+            edges = oracle.edges[state]
+            assert {values[edges[step]] for step in actions} == {values[successor] for successor in edges.values()}
+            for step, i in actions.items():
+                assert states[found.targets[i]] == edges[step]
+                assert values[state] == math.inf or found.regrets[i] == 1 + values[edges[step]] - values[state]
+            if previous[0] >= 0:
+                assert any(out.get(named(task, previous)) == state for out in oracle.edges.values())
+
+
+def test_kept_states_are_spread_over_the_distances():
+    values = np.repeat([0, 1, 2, np.inf], [2, 1000, 50, 500])
+    kept = values[labels.spread(values, 32, np.random.default_rng(0))]
+    assert np.unique(kept, return_counts=True)[1].tolist() == [2, 10, 10, 10]
+
+
+@pytest.mark.parametrize("family", ["blocks", "gripper", "elevator", "roads"])
+def test_labels_along_the_planners_plan_are_optimal(family):
+    task = bundled(family, SIZES[family])
+    found, oracle = labelling.along_optimal_plan(task, 10**5, math.inf, np.random.default_rng(0)), Oracle(task)
+    states, examples = unpacked(task, found)
+    known = ~np.isnan(found.values)
+    assert found.values[known].tolist() == [oracle.values[state] for state, k in zip(states, known) if k]
+    assert not known.all()  # The siblings.
+    for state, actions in zip(states, examples):
+        best = [step for step, i in actions.items() if found.regrets[i] == 0]
+        assert bool(best) == (oracle.values[state] > 0)
+        assert all(oracle.values[oracle.edges[state][step]] == oracle.values[state] - 1 for step in best)
+
+
+def test_the_planner_keeps_to_its_limit_and_to_costs():
+    large = bundled("blocks", 9)
+    assert downward.find_plan(large.domain, large.problem, max_evaluations=3) is None
+    task = tolls({("start", "end"): 10, ("start", "mid"): 1, ("mid", "end"): 1})
+    assert labelling.along_optimal_plan(task, 100, math.inf, np.random.default_rng(0)).values[0] == 2
+    assert labelling.along_optimal_plan(lamps(), 100, math.inf, np.random.default_rng(0)).values[0] == 2
+
+
+@pytest.mark.parametrize("family", ["gripper", "tools", "elevator"])
+def test_pruning_keeps_one_action_for_every_outcome(family):
+    task = bundled(family, SIZES[family] + 1)
+    whole, distances = expanded(task)
+    for state in np.random.default_rng(0).choice(whole.states, 60):
+        every, kept = task.actions(state), task.actions(state, prune=True)
+        assert set(kept) <= set(every)
+        outcomes = [
+            {(task.step(a).predicate, distances[whole.position[task.successor(state, a)]]) for a in actions}
+            for actions in (every, kept)
+        ]
+        assert outcomes[0] == outcomes[1]
+
+
+def test_pruning_never_grounds_the_symmetric_actions():
+    domain = """(define (domain lunch) (:types bread filling plate) (:predicates (fresh ?x) (done))
+      (:action make :parameters (?top ?bottom - bread ?f - filling ?p - plate)
+        :precondition (and (fresh ?top) (fresh ?bottom) (fresh ?f) (fresh ?p))
+        :effect (and (not (fresh ?top)) (not (fresh ?bottom)) (done))))"""
+    names = {kind: [f"{kind}{i}" for i in range(300)] for kind in ("bread", "filling", "plate")}
+    objects = " ".join(f"{' '.join(group)} - {kind}" for kind, group in names.items())
+    init = " ".join(f"(fresh {name})" for group in names.values() for name in group)
+    task = task_of(domain, f"(define (problem p) (:domain lunch) (:objects {objects}) (:init {init}) (:goal (done)))")
+    # Of 8.1 billion actions, two differ: the slices are the same one, or not.
+    assert sorted(len(set(task.step(a).args)) for a in task.actions(task.initial_state, prune=True)) == [3, 4]
+
+
+def test_objects_that_differ_only_in_cost_are_not_twins():
+    task = tolls({("start", "a"): 1, ("start", "b"): 2, ("start", "c"): 2} | {(x, "end"): 1 for x in "abc"})
+    assert sorted(task.cost(a) for a in task.actions(task.initial_state, prune=True)) == [1, 2]
+
+
+def slow_shorten(task, plan):
+    oracle, goal, steps, i = Oracle(task), set(task.problem.goal), [task.step(a) for a in plan], 0
+    while i < len(steps):
+        state, kept = oracle.initial, []
+        for step in steps[:i] + steps[i + 1 :]:
+            if step in oracle.edges[state]:
+                state = oracle.edges[state][step]
+                kept.append(step)
+        steps, i = (kept, i) if goal <= state else (steps, i + 1)
+    return steps
+
+
+@pytest.mark.parametrize("family", ["blocks", "gripper", "elevator", "visitall"])
+def test_shortening_is_greedy_action_elimination(family):
+    task = bundled(family, min(SIZES[family], 4 if family == "visitall" else 3))
+    states, actions = walk(task, np.random.default_rng(1), 3000)
+    plan = actions[: next(i for i, state in enumerate(states) if task.is_goal(state))]
+    short = plans.shorten(task, plan)
+    assert [task.step(action) for action in short] == slow_shorten(task, plan)
+    assert len(short) < len(plan)
+    assert plans.is_valid(task, short)
+    assert plans.checked(task, short[1:]).status == plans.checked(task, short[:-1]).status == "invalid_plan"
+
+
+def test_the_longest_chain_of_a_grid_is_its_diameter():
+    assert depth.longest_chain(bundled("visitall", 25)) == 8
+    assert depth.longest_chain(tolls({(f"p{i}", f"p{i + 1}"): 1 for i in range(12)})) == 12

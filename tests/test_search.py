@@ -1,0 +1,142 @@
+"""The searches under exact, useless and misleading guidance, and a model as their guide."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from planning_cases import bundled, lamps, task_of, tolls, walk
+
+import gnnattn
+from gnnattn.evaluation import layouts
+from gnnattn.evaluation.predictor import Guide, Predictor
+from gnnattn.planning import generators, plans, policy_search, search, space
+from gnnattn.planning.search import Advice, Budget, Stopped
+
+
+def exact(task):
+    whole = space.expand(task, max_states=10**5)
+    distances = np.minimum(whole.distances(task.instance.goal, task.instance.negative_goal), 1e6)
+    return lambda states: distances[whole.position[np.array(states, int)]]
+
+
+def run(name, task, heuristic, budget=None):
+    def policy(state, actions, previous):
+        scores = -heuristic([task.successor(state, a) for a in actions]) - [task.cost(a) for a in actions]
+        return Advice(float(heuristic([state])[0]), -np.inf, scores)
+
+    budget = budget or Budget()
+    if name == "wastar":
+        return search.weighted_astar(task, heuristic, budget, 1.0)
+    if name in ("greedy", "gbfs"):
+        return getattr(search, name)(task, heuristic, budget)
+    return getattr(policy_search, name)(task, policy, budget)
+
+
+COMPLETE = ("gbfs", "wastar", "best_first")
+ALL = ("greedy", "rollout", *COMPLETE)
+
+
+@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize("make", [lambda: bundled("blocks", 5), lambda: bundled("tools", 3), lamps])
+def test_exact_guidance_gives_optimal_plans(name, make):
+    task = make()
+    plan = run(name, task, heuristic := exact(task))
+    assert plans.is_valid(task, plan)
+    assert len(plan) == heuristic([task.initial_state])[0]
+
+
+@pytest.mark.parametrize("name", COMPLETE)
+def test_complete_searches_get_past_guidance_into_dead_ends(name):
+    task = bundled("tools", 3)
+    heuristic = exact(task)
+    assert plans.is_valid(task, run(name, task, lambda states: 1e6 - heuristic(states)))
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_a_search_says_why_it_stopped(name):
+    task = tolls({("start", "mid"): 1, ("mid", "start"): 1})
+    with pytest.raises(Stopped, match="unsolvable" if name in COMPLETE else "stuck"):
+        run(name, task, lambda states: np.zeros(len(states)))
+    task = bundled("blocks", 5)
+    with pytest.raises(Stopped, match="evaluation_limit"):
+        run(name, task, exact(task), Budget(max_evaluations=3))
+    with pytest.raises(Stopped, match="time_limit"):
+        run(name, task, exact(task), Budget(deadline=0))
+    assert run(name, tolls({("start", "mid"): 1}, goal="start"), None) == []
+
+
+@pytest.mark.parametrize("name", ["greedy", "rollout", "wastar", "best_first"])
+def test_the_cheaper_second_route_is_taken(name):
+    task = tolls({("start", "end"): 10, ("start", "mid"): 1, ("mid", "end"): 1})
+    assert sum(map(task.cost, run(name, task, exact(task)))) == 2
+
+
+def untrained(task, preset="default", **changes):
+    config = gnnattn.preset(preset, **{"width": 8, "rounds": 2, "max_rounds": 0, **changes})
+    return gnnattn.Model.initial(config, gnnattn.Signature.from_domain(task.domain, [task.problem]))
+
+
+@pytest.mark.usefixtures("quick_compilation")
+@pytest.mark.parametrize("preset", ["attention", "rgnn_residual", "transformer"])
+def test_chunks_shared_atoms_and_new_shapes_do_not_change_a_value(preset, monkeypatch):
+    monkeypatch.setattr(layouts, "_CHUNK_WORK", 1200)
+    monkeypatch.setattr(layouts, "_COMPILE_WORK", 1)
+    task = bundled("roads", 3)
+    model, states = untrained(task, preset), walk(task, np.random.default_rng(0), 40)[0]
+    expected = gnnattn.predict(model, [gnnattn.State.from_task(task, state) for state in states]).values
+    guide = Guide(predictor := Predictor(model), task)
+    np.testing.assert_allclose(guide.values(states), expected, rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(guide.values(states[:1]), expected[:1], rtol=1e-4, atol=1e-4)
+    assert len(predictor.pool.layouts) > 1
+    assert max(layout.states for layout in predictor.pool.layouts) < len(states)
+
+
+@pytest.mark.usefixtures("quick_compilation")
+def test_the_focus_is_a_feature_of_the_last_actions_arguments():
+    task = bundled("blocks", 4)
+    states, actions = walk(task, np.random.default_rng(0), 1)
+    model, options = untrained(task), task.actions(states[1], prune=True)
+    # The oracle marks the same objects by a type that has the focus's vector.
+    signature = dataclasses.replace(model.signature, types=(*model.signature.types, "marked"))
+    params = {name.replace("focus:last", "type:marked"): value for name, value in model.params.items()}
+    state, marked = gnnattn.State.from_task(task, states[1]), task.step(actions[0]).args
+    types = tuple(kinds + ("marked",) * (o in marked) for o, kinds in zip(task.instance.objects, task.instance.types))
+    state = dataclasses.replace(state, instance=dataclasses.replace(state.instance, types=types))
+    expected = gnnattn.predict(gnnattn.Model(model.config.replace(focus=False), signature, params), [state])
+    guide = Guide(Predictor(model), task)
+    np.testing.assert_allclose(
+        guide.advice(states[1], options, actions[0]).scores, expected.action_scores[0], atol=1e-4
+    )
+    assert not np.allclose(guide.advice(states[1], options).scores, expected.action_scores[0], atol=1e-3)
+
+
+@pytest.mark.parametrize("family", ["blocks", "gripper"])
+def test_a_long_search_on_400_objects_needs_at_most_six_shapes(family):
+    task = bundled(family, 400)
+    guide = Guide(predictor := Predictor(untrained(task, width=32, rounds=30)), task)
+    states = walk(task, np.random.default_rng(0), 300)[0]
+    sizes = [guide._encode([state]).sizes for state in states]
+    for _ in range(10):
+        for row in sizes:
+            predictor.pool.choose(row, guide.roomy)
+    assert 1 <= len(predictor.pool.layouts) <= 6
+
+
+def test_long_chains_get_more_rounds():
+    small, large = bundled("visitall", 4), bundled("visitall", 100)
+    predictor = Predictor(untrained(small, rounds=4, max_rounds=16))
+    assert (Guide(predictor, small).rounds, Guide(predictor, large).rounds) == (4, 16)
+
+
+@pytest.mark.usefixtures("quick_compilation")
+def test_solve_takes_tasks_without_objects_and_warns_of_a_goal_it_cannot_see(caplog):
+    bell = """(define (domain bell) (:predicates (quiet) (rung))
+      (:action ring :precondition (quiet) :effect (and (rung) (not (quiet)))))"""
+    task = task_of(bell, "(define (problem once) (:domain bell) (:init (quiet)) (:goal (rung)))")
+    model = untrained(task)
+    assert gnnattn.solve(model, task).plan == ("(ring)",)
+    other = task_of(bell, "(define (problem once) (:domain bell) (:init (quiet)) (:goal (not (quiet))))")
+    assert gnnattn.solve(model, other, search="gbfs").plan == ("(ring)",)
+    assert "(not (quiet ...))" in caplog.text
+    with pytest.raises(gnnattn.InputError, match="another domain"):
+        gnnattn.solve(model, bundled(generators.FAMILIES[0], 3))
