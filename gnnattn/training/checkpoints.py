@@ -26,10 +26,16 @@ _HEADER = "checkpoint.json"
 _log = logging.getLogger("gnnattn")
 
 
+def _is_news(entry: logging.LogRecord) -> bool:
+    """orbax warns at every save that it has no OCDBT files to merge, which is as intended."""
+    return "Skipping merge of OCDBT" not in str(entry.msg)
+
+
 def _checkpointer() -> Any:
     """The arrays are replicated and on the host, so each process uses orbax as if it were alone."""
     import orbax.checkpoint as ocp  # It takes a second to import, and only training needs it.
 
+    logging.getLogger("absl").addFilter(_is_news)
     me = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me}, barrier_sync_key_prefix=str(me))
     # OCDBT, the default store, has random file names. Plain zarr gives equal arrays equal files.

@@ -1,0 +1,124 @@
+"""What the tests of binaries share: ways to run them, a few problems, and one trained model."""
+
+import contextlib
+import csv
+import functools
+import io
+import logging
+import os
+import pathlib
+import subprocess
+import sys
+import time
+from unittest import mock
+
+import pytest
+from gnnattn.experiments import cli
+
+import gnnattn
+
+ROOT = pathlib.Path(__file__).parent.parent
+TINY = ["--preset=attention", "--width=8", "--rounds=2", "--shards=1", "--batch_size=8", "--more_goals=0"]
+SCHEDULE = ["--steps=40", "--validations=2", "--log_every=5", "--checkpoint_every=12"]
+UNSOLVABLE = """(define (problem knot) (:domain switch) (:objects a) (:init) (:goal (and (on a) (stuck a))))"""
+SWITCH = """(define (domain switch) (:predicates (on ?x) (stuck ?x))
+  (:action flip :parameters (?x) :precondition (and) :effect (and (on ?x) (not (stuck ?x)))))"""
+
+
+def call(name, *flags):
+    """Runs a binary in this process, leaving none of its settings behind. Its streams are merged in `stdout`."""
+    text, logger = io.StringIO(), logging.getLogger("gnnattn")
+    with (
+        mock.patch.dict(os.environ),
+        mock.patch.multiple(logger, handlers=[], propagate=True, level=logger.level),
+        contextlib.redirect_stdout(text),
+        contextlib.redirect_stderr(text),
+        pytest.raises(SystemExit) as ended,
+    ):
+        cli.run(name, [str(flag) for flag in flags])
+    return subprocess.CompletedProcess([name, *flags], ended.value.code, text.getvalue())
+
+
+def start(*command, cwd=None, **environment):
+    """Starts a process in a group of its own, on the CPU."""
+    return subprocess.Popen(
+        [str(word) for word in command],
+        cwd=cwd,
+        env={**os.environ, "JAX_PLATFORMS": "cpu", "XLA_FLAGS": "", **{k: str(v) for k, v in environment.items()}},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+    )
+
+
+def finish(process):
+    try:
+        output = process.communicate(timeout=300)[0]
+    except BaseException:
+        os.killpg(process.pid, 9)
+        raise
+    return subprocess.CompletedProcess(process.args, process.returncode, output)
+
+
+def spawn(*command, **options):
+    return finish(start(*command, **options))
+
+
+def binary(name, *flags, **options):
+    return spawn(sys.executable, ROOT / "experiments" / f"{name}.py", *flags, **options)
+
+
+def expect(result, status, *texts):
+    """Checks the exit status, that the output has each text, and that it has no traceback."""
+    assert result.returncode == status, result.stdout
+    assert "Traceback" not in result.stdout, result.stdout
+    for text in texts:
+        assert str(text) in result.stdout, result.stdout
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+def rows(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def contents(folder):
+    """Everything under a folder, hidden or not: bytes for a file, None for a folder."""
+    return {str(p.relative_to(folder)): p.read_bytes() if p.is_file() else None for p in folder.rglob("*")}
+
+
+class Blocks:
+    """Three small Blocks problems, and a run on them that was left alone. Tests must not change either."""
+
+    def __init__(self, folder):
+        self.base, self.folder = folder, folder / "blocks"
+        self.problems = [
+            *gnnattn.generate("blocks", [3], 2, self.folder),
+            *gnnattn.generate("blocks", [4], 1, self.folder),
+        ]
+        self.domain = self.folder / "domain.pddl"
+        self.inputs = [f"--domain={self.domain}", f"--problems={self.folder}"]
+        self.training = [*self.inputs, *TINY, *SCHEDULE]
+
+    @functools.cached_property
+    def run(self):
+        folder = self.base / "the run [1]*"
+        expect(binary("train", *self.training, f"--workdir={folder}"), 0, "model.safetensors", "step 40")
+        return folder
+
+
+_blocks = functools.cache(Blocks)
+
+
+@pytest.fixture
+def blocks(tmp_path_factory, monkeypatch):
+    """Made once for all modules. It also keeps the compilation cache out of the user's home."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+    return _blocks(tmp_path_factory.getbasetemp())

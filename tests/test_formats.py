@@ -1,0 +1,122 @@
+"""Files: old ones load, bad ones are refused clearly, and a failing disk leaves the last good one."""
+
+import contextlib
+import json
+import resource
+import shutil
+
+import jobs
+import numpy as np
+import pytest
+import safetensors.numpy
+from fixtures.make import DOMAIN, PROBLEM
+
+import gnnattn
+from gnnattn.data import archive, dataset
+from gnnattn.planning import files, labelling, pddl
+from gnnattn.training import checkpoints, workdir
+
+V1 = jobs.ROOT / "tests/fixtures/v1"
+READERS = {"model": ("run/model.safetensors", gnnattn.load_model), "dataset": ("dataset/*", dataset.read_labels)}
+
+
+def test_a_version_1_model_gives_its_values():
+    expected = json.loads((V1 / "expected.json").read_text())
+    state = gnnattn.State.from_task(gnnattn.load_task(V1 / DOMAIN, V1 / PROBLEM))
+    found = gnnattn.predict(gnnattn.load_model(V1 / "run"), [state])
+    np.testing.assert_allclose(found.values, [expected["value"]], atol=1e-4)
+    np.testing.assert_allclose(np.sort(found.action_scores[0]), expected["action_scores"], atol=1e-4)
+
+
+def test_a_version_1_dataset_holds_the_labels_of_its_problem():
+    domain = pddl.read_domain(V1 / DOMAIN)
+    problem, limits = pddl.read_problem(V1 / PROBLEM, domain), labelling.LabelOptions()
+    stored = dataset.Dataset(V1 / "dataset", domain).get(problem, limits, any_limits=True)
+    fresh = labelling.label_problem(domain, problem, limits)
+    assert (stored.states, stored.initial_cost) == (22, fresh.initial_cost)
+    for name in ("values", "regrets", "atom_counts", "action_counts"):
+        np.testing.assert_array_equal(*(np.sort(getattr(found.labels[0], name)) for found in (stored, fresh)))
+
+
+def test_a_version_1_run_resumes_and_its_checkpoint_holds_its_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(V1, tmp_path / "v1"))
+    (tmp_path / "v1/run/model.safetensors").unlink()
+    jobs.expect(jobs.call("train", "--flagfile=run/flags.txt", "--workdir=run"), 0, "resuming from step 4")
+    np.testing.assert_equal(dict(gnnattn.load_model("run").params), dict(gnnattn.load_model(V1 / "run").params))
+
+
+@pytest.mark.parametrize("kind", READERS)
+@pytest.mark.parametrize(
+    "spoil, text",
+    [
+        (lambda path, _: path.write_bytes(path.read_bytes()[:-5]), "truncated"),
+        (lambda path, _: path.write_bytes(b""), "truncated"),
+        (lambda path, _: path.write_bytes(path.read_bytes()[:-2] + b"!?"), "checksum"),
+        (lambda path, _: path.write_text("(define (domain d))"), "not a gnnattn"),
+        (lambda path, _: safetensors.numpy.save_file({"w": np.ones(2)}, path), "not a gnnattn"),
+        (lambda path, _: archive.write(path, "other", 1, {}, {}), "not a gnnattn"),
+        (lambda path, kind: archive.write(path, kind, 99, {}, {}), "version 99 is newer"),
+        (lambda path, kind: archive.write(path, kind, 1, {}, {}), "header is damaged"),
+    ],
+)
+def test_a_bad_file_is_refused_by_name(tmp_path, kind, spoil, text):
+    pattern, read = READERS[kind]
+    path = shutil.copy(next(V1.glob(pattern)), tmp_path / "bad.safetensors")
+    spoil(path, kind)
+    with pytest.raises(gnnattn.InputError, match=f"bad.safetensors: .*{text}"):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    "name, read",
+    [
+        ("checkpoints/4/checkpoint.json", lambda run: checkpoints.load_newest(run / "checkpoints")),
+        ("run.json", workdir.recorded),
+    ],
+)
+def test_a_newer_or_damaged_run_is_refused(tmp_path, name, read):
+    run = shutil.copytree(V1 / "run", tmp_path / "run")
+    header = json.loads((run / name).read_text())
+    for text, message in [(json.dumps({**header, "format_version": 99}), "99 is newer"), ("[]", "damaged")]:
+        (run / name).write_text(text)
+        with pytest.raises(gnnattn.InputError, match=message):
+            read(run)
+
+
+@contextlib.contextmanager
+def full_disk():
+    """The system lets no file grow past 4 kB."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda folder, step, x: files.write_csv(folder / "rows.csv", ["x"], ({"x": float(value)} for value in x)),
+        lambda folder, step, x: archive.write(folder / "file", "model", 1, {}, {"x": x}),
+        lambda folder, step, x: checkpoints.save(folder, step, {"x": x}, {}),
+    ],
+)
+def test_a_full_disk_leaves_the_last_good_file_and_no_litter(tmp_path, write):
+    write(tmp_path, 1, np.ones(3))
+    before = jobs.contents(tmp_path)
+    with pytest.raises(gnnattn.InputError, match="cannot write"), full_disk():
+        write(tmp_path, 2, np.random.default_rng(0).random(10_000))
+    assert jobs.contents(tmp_path) == before
+
+
+def test_cells_stay_text(tmp_path):
+    plain, formulas = ['a,"b"', "a\rb", "a\nb", "é"], ["=1+1", "+x", "-x", "@x", "\tx"]
+    files.write_csv(tmp_path / "rows.csv", ["name", "cost"], ({"name": x, "cost": -1.0} for x in plain + formulas))
+    assert jobs.rows(tmp_path / "rows.csv") == [{"name": x, "cost": "-1"} for x in plain + ["'" + x for x in formulas]]
+
+
+def test_arrays_keep_their_order_whatever_their_strides(tmp_path):
+    array = np.arange(6).reshape(2, 3).T
+    archive.write(tmp_path / "file", "model", 1, {}, {"x": array})
+    np.testing.assert_array_equal(archive.read(tmp_path / "file", "model", 1)[1]["x"], array)

@@ -1,0 +1,121 @@
+"""Installing the package, and what launch.sh does. Nothing is downloaded."""
+
+import importlib.util
+import os
+import shutil
+import signal
+import site
+import sys
+
+import jobs
+import pytest
+from jobs import ROOT, expect, finish, spawn, start
+
+blocks = jobs.blocks
+PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
+OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
+# Stands in for Python. It logs its arguments, and a process of `train` waits for a signal unless it is told to fail.
+FAKE_PYTHON = r"""#!/bin/sh
+case "$*" in
+  *version_info*) ;;
+  *socket*) echo 4321 ;;
+  "-m venv "*) mkdir -p "$3/bin" && cp "$0" "$3/bin/python" && touch "$3/pyvenv.cfg" && echo venv >>log ;;
+  "-m pip "*) echo "pip $*" | sed "s,-m pip .*/checkout,.," >>log; [ -z "$KILLED" ] || kill -9 $$ ;;
+  *"--fail=1 "*--process_id=1) until [ -s log.0 ]; do sleep 0.05; done; exit 5 ;;
+  *--process_id=*)
+    for last; do :; done
+    trap 'echo stopped >>log; exit 143' TERM
+    echo "$*" >"log.${last#*=}"
+    while :; do sleep 0.05; done ;;
+  *) echo "ran $*" ;;
+esac
+"""
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    folder = tmp_path / "checkout"
+    for name in ("gnnattn", "experiments"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("setup.py", "pyproject.toml", "MANIFEST.in", "README.md", "launch.sh"):
+        shutil.copy(ROOT / name, folder)
+    return folder
+
+
+@pytest.mark.skipif(not all(map(importlib.util.find_spec, ["pip", "setuptools"])), reason="needs the test extra")
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_outside_the_checkout_it_trains_and_plans(blocks, checkout, tmp_path, source):
+    if source == "wheel":
+        expect(spawn(*PIP, "wheel", *OFFLINE, f"--wheel-dir={tmp_path}", checkout), 0)
+        (package,) = tmp_path.glob("*.whl")
+    else:
+        git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+        for step in (["init"], ["add", "."], ["commit", "-m", "Start"]):
+            expect(spawn(*git, *step, cwd=checkout), 0)
+        package = f"git+{checkout.as_uri()}"
+    venv = tmp_path / "venv"
+    expect(spawn(sys.executable, "-m", "venv", "--without-pip", venv), 0)
+    (packages,) = venv.glob("lib/*/site-packages")
+    # This lends the dependencies but not an editable gnnattn, since .pth files in those folders are not read.
+    (packages / "lent.pth").write_text("".join(f"{folder}\n" for folder in site.getsitepackages()))
+    expect(spawn(venv / "bin/python", *PIP[1:], "install", *OFFLINE, "--ignore-installed", package, cwd=tmp_path), 0)
+    shutil.rmtree(checkout)
+
+    where = "import gnnattn.experiments.cli as cli; print(cli.__file__, cli.gnnattn.__file__)"
+    expect(spawn(venv / "bin/python", "-c", where, cwd=tmp_path), 0, packages / "gnnattn/__init__.py")
+    expect(spawn(venv / "bin/gnnattn", "train", *blocks.training, "--workdir=run", cwd=tmp_path), 0)
+    flags = ["--model=run", f"--domain={blocks.domain}", f"--problem={blocks.problems[0]}", "--plan_file=plan"]
+    expect(spawn(venv / "bin/gnnattn", "plan", *flags, cwd=tmp_path), 0, "solved")
+    assert "; cost = " in (tmp_path / "plan").read_text()
+
+
+@pytest.fixture
+def launch(checkout, tmp_path):
+    python = tmp_path / "python"
+    python.write_text(FAKE_PYTHON)
+    python.chmod(0o755)
+    usual = {"cwd": tmp_path, "PYTHON": python, "GNNATTN_VENV": "", "GNNATTN_ACCELERATOR": "cpu"}
+    return lambda *arguments, **more: start("checkout/launch.sh", *arguments, **{**usual, **more})
+
+
+def test_launch_installs_only_what_is_missing(launch, checkout, tmp_path):
+    expect(finish(launch()), 0, "cli quickstart")
+    expect(finish(launch("plan", "--model=a b")), 0, "cli plan --model=a b")
+    expect(finish(launch("test", "-k", "x")), 0, "-m pytest", "-k x")
+    expect(finish(launch("train", GNNATTN_ACCELERATOR="tpu")), 0)
+    with open(checkout / "setup.py", "a") as file:
+        file.write("# Changed.\n")
+    expect(finish(launch("plan")), 0)
+    assert (tmp_path / "log").read_text() == "venv\npip .\npip .[test]\npip .[tpu]\npip .[planner]\npip .\n"
+
+
+def test_launch_finds_a_gpu_and_recovers_from_a_killed_installation(launch, tmp_path):
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: Some card'\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    machine = {"GNNATTN_ACCELERATOR": "", "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    expect(finish(launch(KILLED=1, **machine)), 1, "installation failed")
+    expect(finish(launch(**machine)), 0, "cli quickstart")
+    assert (tmp_path / "log").read_text() == "venv\npip .[cuda]\n" * 2
+
+
+def test_launch_refuses_bad_settings(launch, checkout):
+    expect(finish(launch(GNNATTN_ACCELERATOR="gpu")), 2, "GNNATTN_ACCELERATOR=gpu")
+    expect(finish(launch(PYTHON="false")), 2, "PYTHON=false")
+    expect(finish(launch("--processes=0", "train")), 2, "--processes=N")
+    expect(finish(launch(GNNATTN_VENV=checkout)), 2, "not a virtual environment")
+    assert (checkout / "setup.py").exists()
+
+
+@pytest.mark.parametrize("send, number", [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT)])
+def test_launch_passes_signals_to_its_processes(launch, tmp_path, send, number):
+    process = launch("--processes=2", "train")
+    jobs.wait_for(lambda: sum(log.stat().st_size > 0 for log in tmp_path.glob("log.?")) == 2)
+    send(process.pid, number)
+    expect(finish(process), 143)
+    assert (tmp_path / "log").read_text().count("stopped") == 2
+    assert "--coordinator=127.0.0.1:4321 --num_processes=2 --process_id=1" in (tmp_path / "log.1").read_text()
+
+
+def test_launch_fails_and_stops_the_rest_when_a_process_fails(launch, tmp_path):
+    expect(finish(launch("--processes=2", "train", "--fail=1")), 5)
+    assert (tmp_path / "log").read_text().count("stopped") == 1

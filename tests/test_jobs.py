@@ -1,0 +1,85 @@
+"""Several devices and several processes."""
+
+import json
+import socket
+import sys
+
+import jobs
+import jobs_gradient
+import numpy as np
+import pytest
+from jobs import ROOT, binary, call, expect, finish, spawn, start
+
+import gnnattn
+from gnnattn.training import checkpoints
+
+blocks = jobs.blocks
+FOUR_SHARDS = ["--shards=4", "--steps=10", "--validations=1", "--checkpoint_every=5"]
+
+
+def free_address():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def test_raw_gradients_agree_on_devices_and_processes_with_uneven_padding(blocks, tmp_path):
+    command, address = [sys.executable, ROOT / "tests/jobs_gradient.py", blocks.domain], free_address()
+    for count in (1, 4):
+        expect(spawn(*command, tmp_path / f"devices{count}", JAX_NUM_CPU_DEVICES=count), 0, f"{count} devices")
+    pair = [start(*command, tmp_path / f"process{i}", address, i) for i in range(2)]
+    for result in [finish(process) for process in pair]:
+        expect(result, 0, "2 devices")
+        assert "other addresses" not in result.stdout
+    undivided, _ = jobs_gradient.gradient(blocks.domain, [slice(0, 8)])
+    assert np.abs(undivided).max() > 0.1
+    for name in ("devices1", "devices4", "process0", "process1"):
+        np.testing.assert_allclose(np.load(tmp_path / f"{name}.npy"), undivided, rtol=1e-5, atol=1e-5)
+
+
+def train_in_two(*flags_of_each):
+    shared = [sys.executable, ROOT / "experiments/train.py", f"--coordinator={free_address()}", "--num_processes=2"]
+    pair = [start(*shared, f"--process_id={i}", *flags) for i, flags in enumerate(flags_of_each)]
+    return [finish(process) for process in pair]
+
+
+def losses(folder):
+    return [json.loads(line)["loss"] for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+def test_four_devices_resume_on_one_and_match_two_processes(blocks, tmp_path):
+    flags, moved, paired = [*blocks.training, *FOUR_SHARDS], tmp_path / "moved", tmp_path / "paired"
+    by_default = [flag for flag in flags if not flag.startswith("--shards")] + [f"--workdir={moved}"]
+    stopped = [sys.executable, ROOT / "tests/jobs_signalled.py", "SIGTERM", "gnnattn.training.loop.Run._step", "", 7]
+    expect(spawn(*stopped, *by_default, JAX_NUM_CPU_DEVICES=4), 143, "stopped at step 7")
+    assert "--shards=4\n" in (moved / "flags.txt").read_text()
+    expect(binary("train", *by_default), 0, "resuming from step 7")
+
+    first, second = train_in_two(*[[*flags, f"--workdir={paired}"]] * 2)
+    expect(first, 0, "labelled", "the best model is")
+    expect(second, 0)
+    assert "labelled" not in second.stdout and "model" not in second.stdout
+    assert checkpoints.steps(paired / "checkpoints") == [10, 5]
+    np.testing.assert_allclose(losses(paired), losses(moved), rtol=1e-3)
+    assert gnnattn.load_model(paired).params.keys() == gnnattn.load_model(moved).params.keys()
+
+
+def test_only_the_first_process_writes_and_its_refusal_ends_both(blocks, tmp_path):
+    flags = [*blocks.training, *FOUR_SHARDS, "--max_states=2"]
+    first, second = train_in_two([*flags, f"--workdir={tmp_path / 'a'}"], [*flags, f"--workdir={tmp_path / 'b'}"])
+    expect(first, 2, "no problem is small enough")
+    expect(second, 2, "the first process")
+    assert [path.name for path in tmp_path.iterdir()] == ["a"]
+
+
+@pytest.mark.parametrize(
+    "flags, text",
+    [
+        (["--coordinator=127.0.0.1:1"], "--num_processes"),
+        (["--coordinator=127.0.0.1:1", "--num_processes=2", "--process_id=2"], "--process_id"),
+        (["--coordinator=127.0.0.1", "--num_processes=2", "--process_id=0"], "HOST:PORT"),
+        (["--num_processes=2"], "--coordinator"),
+    ],
+)
+def test_half_a_cluster_is_refused(blocks, tmp_path, flags, text):
+    expect(call("train", *blocks.training, f"--workdir={tmp_path}", *flags), 2, text)

@@ -1,0 +1,118 @@
+"""Kills, signals, damage and divergence never cost a run more than its last steps."""
+
+import json
+import shutil
+import signal
+import sys
+
+import jobs
+import numpy as np
+import pytest
+from jobs import ROOT, binary, call, contents, expect, spawn
+
+import gnnattn
+from gnnattn.training import checkpoints, workdir
+from gnnattn.training.step import Learner
+
+blocks = jobs.blocks
+STEP, VALIDATION = "gnnattn.training.loop.Run._step", "gnnattn.pipeline.validation.Validator._plan"
+
+
+def signalled(name, moment, *flags, **environment):
+    return spawn(sys.executable, ROOT / "tests/jobs_signalled.py", name, *moment, *flags, **environment)
+
+
+@pytest.fixture
+def copy(blocks, tmp_path):
+    return shutil.copytree(blocks.run, tmp_path / "run")
+
+
+def test_a_run_killed_again_and_again_ends_with_the_same_bytes(blocks, tmp_path):
+    folder, scratch, reference = tmp_path / "run", tmp_path / "scratch", contents(blocks.run)
+    flags = [*blocks.training, f"--workdir={folder}"]
+    scratch.mkdir()
+    for moment, said in [
+        (("os.replace", "labels/0.", 1), ""),  # The labels are written, but not yet in place.
+        (
+            ("os.rename", "checkpoints/24", 1),
+            "",
+        ),  # So is a checkpoint; the model and the metrics are ahead of the last.
+        ((STEP, "", 19), "resuming from step 12"),
+        (("os.rename", "checkpoints/24 ", 1), "resuming from step 24"),  # Done, but for removing an old checkpoint.
+    ]:
+        expect(signalled("SIGKILL", moment, *flags, TMPDIR=scratch), -signal.SIGKILL, said)
+    expect(call("train", *flags), 0, "resuming from step 40")
+    assert contents(folder) == reference
+    assert [json.loads(line)["step"] for line in reference["metrics.jsonl"].splitlines()] == list(range(5, 45, 5))
+    assert not list(scratch.iterdir())
+
+
+def test_ctrl_c_and_sigterm_write_a_checkpoint_even_in_a_validation(blocks, tmp_path):
+    flags = [*blocks.training, f"--workdir={tmp_path}"]
+    expect(signalled("SIGINT", (STEP, "", 7), *flags), 130, "stopped at step 7")
+    expect(signalled("SIGTERM", (VALIDATION, "", 1), *flags), 143, "resuming from step 7", "stopped at step 20")
+    assert not (tmp_path / "model.safetensors").exists()
+    expect(binary("train", *flags), 0, "resuming from step 20")
+    assert contents(tmp_path) == contents(blocks.run)
+
+
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(blocks, copy):
+    chunk = copy / "checkpoints/40/arrays/weights/0"
+    chunk.write_bytes(chunk.read_bytes()[:-9])
+    result = binary("train", f"--flagfile={copy / 'flags.txt'}", f"--workdir={copy}")
+    expect(result, 0, "warning", "checkpoints/40 is damaged", "resuming from step 36")
+    assert contents(copy) == contents(blocks.run)
+
+
+def test_checkpoints_that_are_all_damaged_or_another_runs_are_refused(blocks, copy):
+    for header in copy.glob("checkpoints/*/checkpoint.json"):
+        header.write_text("{")
+    expect(call("train", *blocks.training, f"--workdir={copy}"), 2, "every checkpoint is damaged")
+    checkpoints.save(copy / "checkpoints", 41, {"weights": np.zeros(3)}, {"step": 41})
+    expect(call("train", *blocks.training, f"--workdir={copy}"), 2, copy / "checkpoints", "another run")
+
+
+def test_a_finished_run_is_left_as_it_is(blocks, copy):
+    expect(call("train", *blocks.training, f"--workdir={copy}", "--checkpoint_every=3"), 0, "nothing was trained")
+    assert contents(copy) == contents(blocks.run)
+
+
+def test_changed_settings_and_problems_are_refused_by_name(blocks, copy):
+    flags = [*blocks.training, f"--workdir={copy}"]
+    expect(call("train", *flags, "--seed=3", "--width=4"), 2, "--seed was 0 and is now 3", "--width was 8 and is now 4")
+    expect(call("train", *flags, f"--problems={blocks.problems[0]}"), 2, "--problems was")
+    assert contents(copy) == contents(blocks.run)
+
+
+def test_a_second_live_run_is_refused(blocks, copy):
+    with workdir.claim(copy, {}, ""):
+        expect(call("train", *blocks.training, f"--workdir={copy}"), 2, f"--workdir={copy}", "another run")
+
+
+def test_a_folder_of_other_files_is_refused(blocks, tmp_path):
+    (tmp_path / "model.safetensors").write_text("mine")
+    expect(call("train", *blocks.training, f"--workdir={tmp_path}"), 2, f"--workdir={tmp_path}", "other files")
+    assert contents(tmp_path) == {"model.safetensors": b"mine"}
+
+
+def test_a_refused_run_does_not_block_its_folder(blocks, tmp_path):
+    flags = [*blocks.training, f"--workdir={tmp_path}"]
+    expect(call("train", *flags, "--max_states=2"), 2, "no problem is small enough", "--max_states=2")
+    expect(call("train", *flags, "--max_states=500", "--steps=2", "--validations=1"), 0)
+    assert "--max_states=500\n" in (tmp_path / "flags.txt").read_text()
+
+
+@pytest.mark.parametrize("poisoned, reported", [(23, 24), (40, 40)])
+def test_divergence_stops_the_run_and_keeps_the_best_model(blocks, tmp_path, monkeypatch, poisoned, reported):
+    """Weights that break in a step show in the next one's loss, or at once if a validation is due."""
+    step, calls = Learner.step, iter(range(1, 99))
+
+    def failing(*inputs):
+        state, metrics = step(*inputs)
+        return state._replace(weights=state.weights * (np.nan if next(calls) == poisoned else 1)), metrics
+
+    monkeypatch.setattr(Learner, "step", failing)
+    result = call("train", *blocks.training, f"--workdir={tmp_path}")
+    expect(result, 1, "non-finite", f"at step {reported};", "best model so far is kept")
+    assert all(np.isfinite(value).all() for value in gnnattn.load_model(tmp_path).params.values())
+    assert np.isfinite(checkpoints.load_newest(tmp_path / "checkpoints")[0]["weights"]).all()

@@ -1,0 +1,112 @@
+"""A problem that crashes, hangs or grows too large costs its own row and nothing else."""
+
+import functools
+import os
+import pathlib
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+
+import jobs
+import psutil
+import pytest
+
+import gnnattn
+from gnnattn.evaluation import coverage
+from gnnattn.planning import labelling
+from gnnattn.planning.workers import Worker, WorkerFailed
+
+blocks = jobs.blocks
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.parametrize(
+    "work, limits, status, text",
+    [
+        (lambda: os.kill(os.getpid(), signal.SIGKILL), {}, "crashed", "signal 9"),
+        (lambda: os._exit(7), {}, "crashed", "status 7"),
+        (lambda: 1 / 0, {}, "crashed", "ZeroDivisionError"),
+        (lambda: time.sleep(600), {"seconds": 0.3}, "time_limit", "time limit"),
+        (lambda: (b"x" * 2**27, time.sleep(600)), {"megabytes": 100, "seconds": 120}, "memory_limit", "100 MB"),
+    ],
+)
+def test_a_failure_says_why_and_the_next_call_works(work, limits, status, text):
+    with Worker() as worker:
+        first = worker.call(os.getpid)
+        assert worker.call(os.getpid) == first != os.getpid()
+        with pytest.raises(WorkerFailed, match=text) as failure:
+            worker.call(work, **limits)
+        assert failure.value.status == status and is_gone(first)
+        assert worker.call(os.getpid) != first
+
+
+def test_a_workers_subprocesses_and_files_end_with_it():
+    with Worker() as worker:
+        child, folder = worker.call(lambda: (subprocess.Popen(["sleep", "600"]).pid, tempfile.mkdtemp()))
+        assert os.path.exists(folder) and not is_gone(child)
+    assert not os.path.exists(folder)
+    jobs.wait_for(lambda: is_gone(child))
+
+
+def test_a_busy_worker_ends_with_a_killed_caller():
+    work = "lambda: (print(os.getpid(), tempfile.mkdtemp(), flush=True), time.sleep(600))"
+    code = f"import os, tempfile, time; from gnnattn.planning.workers import Worker; Worker().call({work})"
+    with jobs.start(sys.executable, "-c", code) as caller:
+        pid, folder = caller.stdout.readline().strip().split(" ", 1)
+        caller.kill()
+    jobs.wait_for(lambda: is_gone(int(pid)) and not os.path.exists(folder))
+
+
+def test_label_passes_over_a_crash_and_the_limits(blocks, tmp_path, monkeypatch):
+    def crashing(domain, problem, *rest, **options):
+        from gnnattn.planning.labelling import label_problem
+
+        return os._exit(9) if "003-0" in problem.source else label_problem(domain, problem, *rest, **options)
+
+    huge = gnnattn.generate("blocks", [14], 1, tmp_path / "huge")[0]
+    flags = [f"--domain={blocks.domain}", f"--output={tmp_path / 'labels'}", f"--summary={tmp_path / 'rows.csv'}"]
+    flags += ["--max_states=1000000000"]
+    jobs.expect(jobs.call("label", *flags, f"--problems={huge}", "--memory_limit=20"), 0, "memory limit")
+    assert [(row["status"], row["initial_cost"]) for row in jobs.rows(tmp_path / "rows.csv")] == [("memory_limit", "")]
+    monkeypatch.setattr(labelling, "label_problem", crashing)
+    problems = f"--problems={blocks.problems[0]},{huge},{blocks.problems[1]}"
+    jobs.expect(jobs.call("label", *flags, problems, "--time_limit=1"), 0)
+    found = [(row["status"], bool(row["initial_cost"])) for row in jobs.rows(tmp_path / "rows.csv")]
+    assert found == [("crashed", False), ("time_limit", False), ("expanded", True)]
+
+
+def test_evaluate_passes_over_a_crash(blocks, tmp_path, monkeypatch):
+    def crashing(model, domain, path, *rest):
+        from gnnattn.evaluation.coverage import _solve_file
+
+        return os._exit(9) if "003-0" in str(path) else _solve_file(model, domain, path, *rest)
+
+    monkeypatch.setattr(coverage, "_solve_file", functools.partial(crashing))
+    gnnattn.evaluate(blocks.run, blocks.domain, blocks.problems[:2], output=tmp_path / "rows.csv")
+    crashed, solved = jobs.rows(tmp_path / "rows.csv")
+    assert (crashed["status"], crashed["objects"], solved["status"]) == ("crashed", "3", "solved")
+    assert "status 9" in crashed["detail"]
+
+
+def test_plan_names_are_distinct_and_fit_a_file_system():
+    long = "x" * 200
+    paths = [
+        "a/p.pddl",
+        "b/p.pddl",
+        "a-p.pddl",
+        "a/P.pddl",
+        "a/q.pddl",
+        f"c/{long}/{long}.pddl",
+        f"d/{long}/{long}.pddl",
+    ]
+    names = coverage.plan_names([pathlib.Path(path) for path in paths])
+    assert len({name.casefold() for name in names}) == len(paths) and max(map(len, names)) <= 255
+    assert (names[1], names[2], names[4]) == ("b-p.plan", "a-p.plan", "q.plan")
