@@ -8,8 +8,8 @@ import os
 import pathlib
 
 from absl import flags
-
 from gnnattn.experiments import cli
+
 from gnnattn.planning import files
 
 

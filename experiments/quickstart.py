@@ -3,9 +3,9 @@
 import pathlib
 
 from absl import flags
+from gnnattn.experiments import cli
 
 import gnnattn
-from gnnattn.experiments import cli
 
 
 def define_flags(values: flags.FlagValues) -> None:

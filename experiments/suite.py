@@ -6,9 +6,9 @@ By default each domain gets 10 minutes of one core, and each test task 60 s and 
 import pathlib
 
 from absl import flags
+from gnnattn.experiments import cli, train
 
 from gnnattn.benchmarks import suite
-from gnnattn.experiments import cli, train
 
 _MINUTES = 10.0
 

@@ -28,7 +28,9 @@ _ONE_MATRIX = {"unary": "features", "message": "sender", "message_weights": "sha
 _HEADS = {"dead_end_head": True, "action_head": True}
 
 COVER = {
-    "mlp_sum": tiny(unary="features", action_atoms=True, focus=True, max_rounds=5, global_summary="sum", activation="mish", **_HEADS),
+    "mlp_sum": tiny(
+        unary="features", action_atoms=True, focus=True, max_rounds=5, global_summary="sum", activation="mish", **_HEADS
+    ),
     "pairs_mean": tiny(pairs=True, unary="features", aggregation="mean", readout="additive", recall=True, **_HEADS),
     "linear_max": tiny(
         message="linear", message_weights="undirected", aggregation="max", goal="split", global_summary="max",

@@ -161,7 +161,7 @@ def slow_shorten(task, plan):
 
 @pytest.mark.parametrize("family", ["blocks", "gripper", "elevator", "visitall"])
 def test_shortening_is_greedy_action_elimination(family):
-    task = bundled(family, min(SIZES[family], 4 if family == "visitall" else 3))
+    task = bundled(family, 6 if family == "visitall" else min(SIZES[family], 3))
     states, actions = walk(task, np.random.default_rng(1), 3000)
     plan = actions[: next(i for i, state in enumerate(states) if task.is_goal(state))]
     short = plans.shorten(task, plan)

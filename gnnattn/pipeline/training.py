@@ -172,9 +172,8 @@ class _Course:
             cause = (
                 "every one that is small enough is unsolvable" if sets else f"{results[0].problem}: {results[0].detail}"
             )
-            raise InputError(
-                f"--problems: no problem is small enough to train on, with --max_states={self.settings.max_states} ({cause})"
-            )
+            limit = f"--max_states={self.settings.max_states}"
+            raise InputError(f"--problems: no problem is small enough to train on, with {limit} ({cause})")
         checks = []
         if results[-1].status == "expanded" and (left := seconds - (time.monotonic() - started)) > 0:
             plain = curriculum.for_validation(self.settings)

@@ -39,4 +39,5 @@ class Solution:
         """One line for people."""
         if self.plan is None:
             return f"{self.status} after {self.seconds:.1f} s" + (f" ({self.detail})" if self.detail else "")
-        return f"solved in {self.seconds:.1f} s: {len(self.plan)} steps, cost {self.cost:g}, {self.evaluations} evaluations"
+        plan = f"{len(self.plan)} steps, cost {self.cost:g}"
+        return f"solved in {self.seconds:.1f} s: {plan}, {self.evaluations} evaluations"
