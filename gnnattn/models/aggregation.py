@@ -16,7 +16,11 @@ from gnnattn.ops import attention, layers, segments
 
 # Returns the aggregates and, if there are any, the attention weights. XLA drops those when nobody asks.
 Aggregator = Callable[[jax.Array], tuple[jax.Array, jax.Array | None]]
-POOLS = {"sum": segments.segment_sum, "mean": segments.segment_mean, "max": segments.segment_max}
+POOLS: dict[str, Callable[..., jax.Array]] = {
+    "sum": segments.segment_sum,
+    "mean": segments.segment_mean,
+    "max": segments.segment_max,
+}
 
 
 def output_width(weights: Weights, wiring: Wiring) -> int:

@@ -27,9 +27,10 @@ def make_sender(weights: Weights, wiring: Wiring, project: Projection | None = N
         return lambda f: segments.take(own(f), wiring.senders)
     width = width if project else config.width
     rules = [_rule(weights, relation, project) for relation, _ in wiring.present]
+    tables = wiring.split(wiring.receivers)
 
     def send(f: jax.Array) -> jax.Array:
-        atoms = wiring.split(segments.take(f, wiring.receivers))
+        atoms = [segments.take(f, table.ravel()).reshape(*table.shape, -1) for table in tables]
         return jnp.concatenate([jnp.zeros((0, width)), *(rule(x).reshape(-1, width) for rule, x in zip(rules, atoms))])
 
     return send

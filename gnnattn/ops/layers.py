@@ -20,22 +20,18 @@ def layer_norm(x: jax.Array, scale: jax.Array, bias: jax.Array) -> jax.Array:
     return centred * jax.lax.rsqrt((centred * centred).mean(axis=-1, keepdims=True) + 1e-5) * scale[None] + bias[None]
 
 
-def _mish_terms(x: jax.Array) -> tuple[jax.Array, jax.Array]:
-    e = jnp.exp(jnp.minimum(x, 20.0))
-    return e, e * (e + 2)
-
-
 @jax.custom_jvp
 def mish(x: jax.Array) -> jax.Array:
-    """x · tanh(softplus x) from one exponential: x · n / (n + 2), where n = eˣ (eˣ + 2)."""
-    _, n = _mish_terms(x)
-    return x * (n / (n + 2))
+    """x · tanh(softplus x) from one exponential: x − 2x / ((eˣ + 1)² + 1)."""
+    e = jnp.exp(x) + 1
+    return x - 2 * x / (e * e + 1)
 
 
 @mish.defjvp
 def _mish_jvp(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[jax.Array, jax.Array]:
     (x,) = primals
-    e, n = _mish_terms(x)
+    e = jnp.exp(jnp.minimum(x, 20.0))
+    n = e * (e + 2)
     inverse = 1 / (n + 2)
     return mish(x), tangents[0] * ((n + 4 * jnp.minimum(x, 20.0) * (e * (e + 1) * inverse)) * inverse)
 

@@ -193,8 +193,8 @@ def from_plan(
                 if kept[i] == len(values):
                     values.append(cost - task.cost(found[i]) if good[i] else np.nan)
         safe = _consumes(task, found) & bool(needed.get(state))
-        for i, action in zip(np.flatnonzero(safe), plans.operators(task, found[safe].tolist())):
-            safe[i] = not any((atom, not value) in needed[state] for atom, value in action.leaves.items())
+        for i, operator in zip(np.flatnonzero(safe), plans.operators(task, found[safe].tolist())):
+            safe[i] = not any((atom, not value) in needed[state] for atom, value in operator.leaves.items())
         harmless.append(safe)
         actions.append(found)
         targets.append(kept)
