@@ -17,7 +17,7 @@ def define_flags(values: flags.FlagValues) -> None:
     cli.define_required(values, output="The CSV file to write.")
     cli.define(values, "peer", False, "Time pymimir-rgnn too; it needs the `peer` extra.")
     cli.define(values, "limits", True, "Also measure padding, start-up, compilations and growth with size.")
-    cli.define(values, "turns", 10, "How many times each side takes its turn of three calls.", lower_bound=1)
+    cli.define(values, "turns", 5, "How many times each side takes its turn of ten calls.", lower_bound=1)
 
 
 def main(values: flags.FlagValues) -> None:

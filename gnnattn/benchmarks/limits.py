@@ -32,7 +32,7 @@ from gnnattn.planning.search import Budget, Stopped
 from gnnattn.planning.task import load_task
 from gnnattn.planning.workers import Worker
 from gnnattn.training import devices, objective
-from gnnattn.training.sampling import Sampler, default_size
+from gnnattn.training.sampling import AHEAD, Sampler, default_size
 from gnnattn.training.step import Learner
 
 _TRAINING_STEPS, _SEARCH_SECONDS = 600, 15.0
@@ -50,7 +50,6 @@ def measure_all() -> Iterator[Measure]:
         problems = generators.generate("blocks", [3, 4, 5, 6], 4, folder / "train")
         (large,) = generators.generate("blocks", [400], 1, folder / "large")
         domain, data = folder / "train" / "domain.pddl", folder / "data"
-        dataset.label(domain, problems, data)
         for preset in ("attention", "default"):
             work = folder / preset
             options = {"steps": _TRAINING_STEPS, "validations": 1, "dataset": data, "progress_bar": False}
@@ -75,7 +74,7 @@ def _batches(preset: str, model: Model, work: pathlib.Path) -> Iterator[Measure]
     yield Measure(f"{preset}_padding", 100 * sampler.padding(model.config.rounds), "%")
     learner = Learner(model.config, model.signature, terms)
     state, building, whole = devices.Placement(1).replicate(learner.start(model.params)), [], []
-    for step in range(101):
+    for step in range(10 * AHEAD + 1):
         started = time.perf_counter()
         batch = sampler(step)
         building.append(time.perf_counter() - started)

@@ -44,11 +44,11 @@ def milliseconds(function: Callable[[], object]) -> float:
 
 
 def _medians(functions: Sequence[Callable[[], object]], turns: int) -> list[float]:
-    """In each turn every function runs three times, so that drift in the machine's speed reaches them all alike."""
+    """In each turn every function runs ten times, so that drift in the machine's speed reaches them all alike."""
     times: list[list[float]] = [[] for _ in functions]
     for _ in range(turns):
         for function, own in zip(functions, times):
-            own.extend(milliseconds(function) for _ in range(3))
+            own.extend(milliseconds(function) for _ in range(10))
     return [statistics.median(own) for own in times]
 
 

@@ -74,6 +74,10 @@ class Examples:
     sizes: np.ndarray
     weights: np.ndarray
 
+    @property
+    def has_successors(self) -> bool:
+        return len(self.members) > len(self.weights)
+
     def pack(self, chosen: np.ndarray, layout: Layout) -> tuple[Batch, Targets]:
         """The chosen examples, with their successors, as one padded batch."""
         counts = self.offsets[chosen + 1] - self.offsets[chosen]

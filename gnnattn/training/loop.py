@@ -20,7 +20,7 @@ from gnnattn.models.model import FILE_NAME, Model
 from gnnattn.planning import files
 from gnnattn.planning.errors import InputError, TrainingStopped
 from gnnattn.training import checkpoints, devices
-from gnnattn.training.sampling import Sampler, default_size
+from gnnattn.training.sampling import AHEAD, Sampler, default_size
 from gnnattn.training.settings import Settings
 from gnnattn.training.signals import StopRequests
 from gnnattn.training.step import Learner, TrainState
@@ -190,13 +190,13 @@ class Run:
         return self._at_line() and self._phase_reached() > self._record.phase
 
     def _step(self, sampler: Sampler) -> None:
-        """Starts a step. The next batch is then built while the device works on this one."""
+        """Starts a step. The next batches are built while the device works through those before them."""
         step = self._record.step
         batch, targets = self._placement.split(sampler(step, self._placement.local_shards))
         seed = np.random.SeedSequence([self._settings.seed, step]).generate_state(1)[0]
         self._state, metrics = self._learner.step(self._state, batch, targets, seed, np.float32(self._progress()))
-        if self._in_flight:
-            self._in_flight[-1].block_until_ready()
+        if len(self._in_flight) >= AHEAD:
+            self._in_flight[-AHEAD].block_until_ready()
         self._in_flight.append(metrics)
         self._record.step += 1
 

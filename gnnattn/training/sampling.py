@@ -9,15 +9,16 @@ from gnnattn.data import batch as batch_lib
 from gnnattn.data.batch import Batch, Layout
 from gnnattn.data.examples import Examples, Targets
 
+AHEAD = 16  # Batches are built this many at a time, while the code that builds them is in the processor's cache.
 _TRIALS = 256
-_QUANTILE = 0.9
+_QUANTILE, _QUANTILE_WITH_SUCCESSORS = 0.9, 0.8
 _WORK = 4000
 
 
 def default_size(examples: Examples, rounds: int) -> int:
     """32 examples, or 16 with successors, and down to 12 large ones: in a short run, more steps beat larger ones."""
     work = examples.weights @ examples.sizes @ batch_lib.work(examples.encoding, rounds)
-    return int(np.clip(_WORK / work, 12, 16 if len(examples.members) > len(examples.weights) else 32))
+    return int(np.clip(_WORK / work, 12, 16 if examples.has_successors else 32))
 
 
 class Sampler:
@@ -25,7 +26,7 @@ class Sampler:
 
     Draws are stratified: one from each of `size` equal slices of the distribution, which is ordered by problem and
     distance. Every example keeps its probability, but all batches have nearly the same sizes, so little is padding.
-    The capacities hold nine batches in ten; the others leave out an example or two.
+    Each capacity is enough for most batches; the others leave out an example or two.
     """
 
     def __init__(
@@ -36,10 +37,12 @@ class Sampler:
         model, rng = shaped_by or examples, np.random.default_rng(0)
         cumulative = model.weights.cumsum()
         totals = np.stack([model.sizes[self._draw(cumulative, rng)].sum(axis=0) for _ in range(_TRIALS)])
-        self._capacity = np.maximum(np.quantile(totals, _QUANTILE, axis=0, method="higher"), model.sizes.max(axis=0))
+        quantile = _QUANTILE_WITH_SUCCESSORS if model.has_successors else _QUANTILE
+        self._capacity = np.maximum(np.quantile(totals, quantile, axis=0, method="higher"), model.sizes.max(axis=0))
         largest = int(examples.graphs.sizes[:, 1].max()) if examples.encoding.dense else 0
         self.layout = Layout(examples.encoding, tuple(self._capacity.tolist()), largest)
         self.examples = examples.restricted((examples.sizes <= self._capacity).all(axis=1))
+        self._ready: dict[tuple[int, range | None], tuple[Batch, Targets]] = {}
         self._cumulative = self.examples.weights.cumsum()
 
     def _draw(self, cumulative: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -55,6 +58,11 @@ class Sampler:
 
     def __call__(self, step: int, shards: range | None = None) -> tuple[Batch, Targets]:
         """The step's batches, or those of some shards, stacked on a leading axis."""
+        if (step, shards) not in self._ready:
+            self._ready = {(later, shards): self._build(later, shards) for later in range(step, step + AHEAD)}
+        return self._ready[step, shards]
+
+    def _build(self, step: int, shards: range | None) -> tuple[Batch, Targets]:
         parts = [self.examples.pack(self.choose(step, shard), self.layout) for shard in shards or range(self._shards)]
         return jax.tree.map(lambda *leaves: np.stack(leaves) if len(parts) > 1 else leaves[0][None], *parts)
 
