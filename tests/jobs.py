@@ -7,6 +7,7 @@ import io
 import logging
 import os
 import pathlib
+import signal
 import subprocess
 import sys
 import time
@@ -49,6 +50,8 @@ def start(*command, cwd=None, **environment):
         stderr=subprocess.STDOUT,
         text=True,
         start_new_session=True,
+        # A test run that was started in the background ignores Ctrl-C, and would pass that on.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 
