@@ -69,6 +69,7 @@ def define_limits(values: flags.FlagValues, seconds: float) -> None:
 
 
 def define_search(values: flags.FlagValues) -> None:
+    define_required(values, model="A work folder, a model file, or pretrained:SUITE/DOMAIN.", domain="The domain file.")
     define_limits(values, 60.0)
     define(values, "search", None, "greedy, gbfs, rollout, wastar or auto. By default, the model's own.")
     define(values, "weight", 2.0, "The weight of V in wastar.", lower_bound=0)

@@ -7,16 +7,14 @@ import gnnattn
 
 
 def define_flags(values: flags.FlagValues) -> None:
+    cli.define_search(values)
     cli.define_required(
         values,
-        model="A work folder, a model file, or pretrained:SUITE/DOMAIN.",
-        domain="The domain file.",
         problems="Files, folders or globs.",
         output="The CSV file to write.",
     )
     cli.define(values, "plan_dir", None, "A folder for the plans.")
     cli.define(values, "fresh", False, "Give each problem a new process with no compilation cache.")
-    cli.define_search(values)
 
 
 def main(values: flags.FlagValues) -> None:

@@ -11,14 +11,12 @@ from gnnattn.planning import files
 
 
 def define_flags(values: flags.FlagValues) -> None:
+    cli.define_search(values)
     cli.define_required(
         values,
-        model="A work folder, a model file, or pretrained:SUITE/DOMAIN.",
-        domain="The domain file.",
         problem="The problem file.",
         plan_file="The file to write.",
     )
-    cli.define_search(values)
 
 
 def main(values: flags.FlagValues) -> int:

@@ -42,6 +42,8 @@ def call(name, *flags):
 
 def start(*command, cwd=None, **environment):
     """Starts a process in a group of its own, on the CPU."""
+    # A test run that was started in the background ignores Ctrl-C, and its children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     return subprocess.Popen(
         [str(word) for word in command],
         cwd=cwd,
@@ -50,8 +52,6 @@ def start(*command, cwd=None, **environment):
         stderr=subprocess.STDOUT,
         text=True,
         start_new_session=True,
-        # A test run that was started in the background ignores Ctrl-C, and would pass that on.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 

@@ -16,7 +16,9 @@ def test_inference_and_training_see_the_same_states(workload, quick_compilation)
     model = gnnattn.Model.initial(gnnattn.preset("rgnn_residual", width=8, rounds=2), workload.signature)
     found = workload.labels
     tables = np.split(found.atoms, found.atom_counts.cumsum()[:-1])
-    states = [gnnattn.State(model.signature, found.instance, tables[i], found.actions[:0]) for i in workload.drawn(0, 4)]
+    states = [
+        gnnattn.State(model.signature, found.instance, tables[i], found.actions[:0]) for i in workload.drawn(0, 4)
+    ]
     np.testing.assert_allclose(workload.inference(model, 4)(), gnnattn.predict(model, states).values, rtol=1e-4)
     assert (found.atoms[:, 1] >= 0).all()
 

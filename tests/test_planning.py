@@ -147,6 +147,19 @@ def test_objects_that_differ_only_in_cost_are_not_twins():
     assert sorted(task.cost(a) for a in task.actions(task.initial_state, prune=True)) == [1, 2]
 
 
+def test_only_actions_that_use_something_up_are_excused():
+    task = bundled("tools", 3)
+    (found,) = labelling.label_problem(task.domain, task.problem, labelling.LabelOptions()).labels
+    oracle, (states, examples) = Oracle(task), unpacked(task, found)
+    excused = [(s, step) for s, actions in zip(states, examples) for step, i in actions.items() if found.harmless[i]]
+    assert excused
+    for state, step in excused:
+        after = oracle.edges[state][step]
+        assert oracle.values[after] < math.inf
+        assert any(oracle.distances({atom})[after] == math.inf for atom in state - after)
+    assert not any(bundled("blocks", 3).consuming + bundled("gripper", 2).consuming)
+
+
 def slow_shorten(task, plan):
     oracle, goal, steps, i = Oracle(task), set(task.problem.goal), [task.step(a) for a in plan], 0
     while i < len(steps):

@@ -158,3 +158,9 @@ def test_without_the_planner_training_runs_and_says_so(gripper, monkeypatch, cap
     model = gnnattn.train(domain, problem, dataset=data, steps=2, width=8, rounds=1, max_rounds=0, shards=1)
     assert model.config.action_head
     assert "pip install up-fast-downward" in caplog.text
+
+
+def test_weights_per_round_are_one_flag_away_from_any_preset():
+    assert gnnattn.preset("default", shared_rounds=False).max_rounds == 0
+    with pytest.raises(gnnattn.InputError, match="max_rounds needs shared_rounds"):
+        gnnattn.preset("rgcn", max_rounds=20)

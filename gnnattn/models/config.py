@@ -104,15 +104,17 @@ class Config:
             (far and self.attention_weights != "shared", f"{scope} has no roles for attention_weights=role"),
             (
                 self.max_rounds > self.rounds and not self.shared_rounds,
-                "max_rounds needs shared_rounds: there are no weights for more rounds; set max_rounds=0",
+                "max_rounds needs shared_rounds: there are no weights for more rounds",
             ),
             (self.scope == "dense" and not attends, "scope=dense needs aggregation=attention"),
         ]
 
     def replace(self, **changes: Any) -> Config:
-        """A copy with some fields changed."""
+        """A copy with some fields changed. Turning `shared_rounds` off turns `max_rounds` off too."""
         if unknown := changes.keys() - {field.name for field in dataclasses.fields(self)}:
             raise InputError(f"{min(unknown)}: a model has no such setting")
+        if not changes.get("shared_rounds", True):
+            changes.setdefault("max_rounds", 0)
         return dataclasses.replace(self, **changes)
 
     def encoding(self, signature: Signature) -> Encoding:

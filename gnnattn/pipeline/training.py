@@ -116,7 +116,7 @@ def _resolved(settings: Settings, config: Config, recorded: dict[str, Any]) -> S
     """Fills in the defaults that depend on the model. Those that depend on the machine stay as the run began."""
     wants_planner = config.action_head if settings.planner is None else settings.planner
     if wants_planner and not downward.driver():
-        _log.warning(f"{downward.MISSING}. To add it: pip install up-fast-downward")
+        _log.warning(downward.MISSING)
     planner = wants_planner and downward.driver() is not None
     planner = recorded.get("planner", planner) if settings.planner is None else planner
     if settings.practice and not config.action_head:

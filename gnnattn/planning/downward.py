@@ -16,7 +16,10 @@ import psutil
 from gnnattn.planning import pddl, strips
 from gnnattn.planning.pddl.syntax import Domain, Problem
 
-MISSING = "Fast Downward is not installed, so only problems that can be expanded whole get optimal labels"
+MISSING = (
+    "Fast Downward is not installed, so only problems that can be expanded whole get optimal labels. "
+    "To add it: pip install up-fast-downward"
+)
 _EVALUATED = re.compile(r"(\d+) evaluated")
 _MEMORY = "4G"
 _GREEDY = "let(h, ff(), lazy_greedy([h], preferred=[h]))"
