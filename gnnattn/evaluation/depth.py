@@ -11,7 +11,7 @@ from scipy.sparse import csgraph
 from gnnattn.models.config import Config
 from gnnattn.planning.task import Task
 
-# Rounds beyond the model's own are added only while a pass stays under this many atom slots: about 10 ms on a core.
+# Rounds beyond the model's own are added only while a pass stays under this many atom slots: tens of ms on a core.
 _MOST_WORK = 1.5e5
 
 
