@@ -21,10 +21,9 @@ from gnnattn.planning.labelling import Labelled, LabelOptions
 from gnnattn.planning.labels import Labels
 from gnnattn.planning.pddl.syntax import Domain, Problem
 from gnnattn.planning.task import Instance
-from gnnattn.planning.workers import Worker, WorkerFailed
+from gnnattn.planning.workers import MEMORY_LIMIT, Worker, WorkerFailed
 
 FORMAT_VERSION = 1
-MEMORY_LIMIT = 8192  # Megabytes.
 SUMMARY_COLUMNS = ("problem", "states", "initial_cost", "status", "examples", "detail")
 _LABEL_ARRAYS = (
     "atoms",

@@ -20,13 +20,12 @@ from gnnattn.planning.errors import InputError
 from gnnattn.planning.files import PathLike
 from gnnattn.planning.pddl.syntax import Domain
 from gnnattn.planning.solution import Solution
-from gnnattn.planning.workers import Worker, WorkerFailed
+from gnnattn.planning.workers import MEMORY_LIMIT, Worker, WorkerFailed
 
 if TYPE_CHECKING:
     from gnnattn.models.model import Model
 
 COLUMNS = ("problem", "objects", "status", "plan_length", "plan_cost", "evaluations", "seconds", "detail")
-MEMORY_LIMIT = 8192  # Megabytes.
 _RESERVE = 0.01  # The share of the time limit that a search leaves for handing its result back.
 _LOADING_SECONDS = 300.0
 _LONGEST_NAME = 240  # Bytes; file systems allow 255.

@@ -103,10 +103,13 @@ class Guide:
         self._shared: dict[tuple[Layout, int], Batch] = {}
 
     @functools.cached_property
+    def _initial_sizes(self) -> np.ndarray:
+        return self._encode([self.task.initial_state]).sizes[0]
+
+    @functools.cached_property
     def roomy(self) -> np.ndarray:
         """Sizes that few of the task's states pass: exact for static atoms and goals, a guess for the rest."""
-        encoding, task = self._encoder.encoding, self.task
-        sizes = self._encode([task.initial_state]).sizes[0]
+        encoding, task, sizes = self._encoder.encoding, self.task, self._initial_sizes
         if encoding.pairs:
             return np.concatenate([[1], 3 * sizes[1:] // 2 + 8])
         roomy = np.concatenate([sizes[:2], np.maximum(5 * sizes[2:] // 4, sizes[1])])
@@ -123,7 +126,7 @@ class Guide:
     @functools.cached_property
     def rounds(self) -> int:
         model = self._predictor.model
-        work = self._encode([self.task.initial_state]).sizes[0] @ batch_lib.work(model.encoding, model.config.rounds)
+        work = self._initial_sizes @ batch_lib.work(model.encoding, model.config.rounds)
         return depth.rounds_for(model.config, self.task, work)
 
     def shared(self, layout: Layout, count: int) -> Batch:

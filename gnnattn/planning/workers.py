@@ -26,6 +26,7 @@ import psutil
 
 from gnnattn.planning.errors import InputError
 
+MEMORY_LIMIT = 8192  # Megabytes: the default for one problem.
 _POLL_SECONDS = 0.05
 # Waits for its input to close, which happens however the caller ends, then removes all that a worker has started.
 _JANITOR = 'trap "" HUP INT TERM; read -r line; kill -s KILL -- "-$1" 2>/dev/null; rm -rf -- "$2"'
