@@ -19,6 +19,7 @@ from absl import flags
 
 import gnnattn
 from gnnattn.planning.errors import InputError, TrainingStopped
+from gnnattn.planning.workers import MEMORY_LIMIT
 
 BINARIES = {
     "generate": "write problems of a bundled domain",
@@ -27,6 +28,9 @@ BINARIES = {
     "plan": "solve one problem with a model",
     "evaluate": "solve many problems and write a table",
     "suite": "train and evaluate every domain of a benchmark",
+    "sweep": "train and measure variants by domains by seeds",
+    "report": "make tables and plots from runs or a sweep",
+    "inspect": "show a model's attention, or the error that 1-WL forces",
     "benchmark": "measure speed and memory",
     "quickstart": "train on small Blocks problems and solve large ones",
 }
@@ -65,7 +69,7 @@ def given(values: flags.FlagValues, *records: type) -> dict[str, Any]:
 
 def define_limits(values: flags.FlagValues, seconds: float) -> None:
     define(values, "time_limit", seconds, "Seconds for each problem.", lower_bound=1e-3)
-    define(values, "memory_limit", 8192.0, "Megabytes for each problem.", lower_bound=1)
+    define(values, "memory_limit", float(MEMORY_LIMIT), "Megabytes for each problem.", lower_bound=1)
 
 
 def define_search(values: flags.FlagValues) -> None:

@@ -28,6 +28,8 @@ _HOMES = {
     "planning.generators": ("generate",),
     "planning.solution": ("Solution",),
     "planning.task": ("load_task",),
+    "study.reporting": ("report",),
+    "study.sweeping": ("sweep",),
 }
 
 __all__ = [
@@ -51,7 +53,9 @@ __all__ = [
     "make_batch",
     "predict",
     "preset",
+    "report",
     "solve",
+    "sweep",
     "to_graphs_tuple",
     "train",
 ]
@@ -75,6 +79,8 @@ if TYPE_CHECKING:
     from gnnattn.planning.generators import generate
     from gnnattn.planning.solution import Solution
     from gnnattn.planning.task import load_task
+    from gnnattn.study.reporting import report
+    from gnnattn.study.sweeping import sweep
 
 
 def __getattr__(name: str) -> Any:

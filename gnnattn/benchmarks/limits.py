@@ -78,7 +78,7 @@ def _batches(preset: str, model: Model, work: pathlib.Path) -> Iterator[Measure]
         started = time.perf_counter()
         batch = sampler(step)
         building.append(time.perf_counter() - started)
-        state, metrics = learner.step(state, *batch, np.uint32(step), np.float32(0.5))
+        state, metrics = learner.step(state, *batch, np.uint32(step), np.float32(1e-3))
         metrics.block_until_ready()
         whole.append(time.perf_counter() - started)
     yield Measure(f"{preset}_waiting_for_batches", 100 * sum(building[1:]) / sum(whole[1:]), "%")

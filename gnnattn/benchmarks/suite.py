@@ -6,20 +6,18 @@ import functools
 import json
 import logging
 import math
-import os
 import pathlib
-import queue
 import statistics
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from gnnattn.benchmarks import suites
 from gnnattn.benchmarks.suites import SuiteDomain
 from gnnattn.data import dataset
 from gnnattn.evaluation import coverage
-from gnnattn.planning import files
+from gnnattn.planning import cores, files
 from gnnattn.planning.errors import InputError
 from gnnattn.planning.workers import Worker, WorkerFailed
 
@@ -31,7 +29,6 @@ _log = logging.getLogger("gnnattn")
 def _train(domain: SuiteDomain, folder: pathlib.Path, recipe: Mapping[str, Any], started: float) -> None:
     from gnnattn.pipeline.training import train
 
-    logging.getLogger("gnnattn").setLevel(logging.ERROR)
     options = {"validation": domain.validation, "progress_bar": False, "started": started, **recipe}
     train(domain.domain, domain.training, folder, **options)
 
@@ -56,29 +53,19 @@ class Suite:
         self._references = suites.reference_costs(root)
         self._writing = threading.Lock()
         self._chosen: list[SuiteDomain] = []
+        self._keys: dict[pathlib.Path, str] = {}
         self.errors: list[str] = []
 
     def run(self, names: Sequence[str] = (), processes: int | None = None) -> list[Row]:
         """Does whatever is not done yet, and returns a row for every test task of the named domains."""
         self._chosen = suites.find_domains(self._root, names)
         files.make_folder(self._workdir)
-        waiting: queue.SimpleQueue[SuiteDomain | None] = queue.SimpleQueue()
-        cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
-        cores = cores[:processes]
-        for item in [*self._chosen, *[None] * len(cores)]:
-            waiting.put(item)
-        threads = [threading.Thread(target=self._work, args=(core, waiting), daemon=True) for core in cores]
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
+        cores.share_out(self._work, self._chosen, processes)
         self._write_table()
         return [row for domain in self._chosen for row in self._rows(domain)]
 
-    def _work(self, core: int, waiting: queue.SimpleQueue[SuiteDomain | None]) -> None:
-        if hasattr(os, "sched_setaffinity"):
-            os.sched_setaffinity(0, {core})  # This thread's, which the processes that it starts inherit.
-        while domain := waiting.get():
+    def _work(self, domains: Iterator[SuiteDomain]) -> None:
+        for domain in domains:
             try:
                 _log.info(f"{domain.name}: training")
                 with Worker({"JAX_ENABLE_COMPILATION_CACHE": "false"}) as worker:
@@ -106,7 +93,9 @@ class Suite:
         return path.relative_to(self._root).as_posix()
 
     def _key(self, path: pathlib.Path) -> str:
-        return f"{self._name(path)} {dataset.digest(path)}"
+        if path not in self._keys:
+            self._keys[path] = f"{self._name(path)} {dataset.digest(path)}"
+        return self._keys[path]
 
     def _evaluate(self, domain: SuiteDomain) -> None:
         folder, done = self._workdir / domain.name, self._done(domain)

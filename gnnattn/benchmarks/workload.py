@@ -92,13 +92,13 @@ class Workload:
 
     def training(self, model: Model, size: int) -> Callable[[], object]:
         """A function that samples and packs `size` states, takes an optimiser step and waits for it."""
-        learner = Learner(model.config, model.signature, (("regression", 1.0),), LEARNING_RATE)
+        learner = Learner(model.config, model.signature, (("regression", 1.0),))
         sampler, steps = self.sampler(model, size), itertools.count()
         state = devices.Placement(1).replicate(learner.start(model.params))
 
         def step() -> object:
             nonlocal state
-            state, metrics = learner.step(state, *sampler(next(steps)), np.uint32(0), np.float32(0.5))
+            state, metrics = learner.step(state, *sampler(next(steps)), np.uint32(0), np.float32(LEARNING_RATE))
             return metrics.block_until_ready()
 
         return step

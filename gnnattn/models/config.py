@@ -13,6 +13,7 @@ from gnnattn.planning.errors import InputError
 from gnnattn.planning.options import option
 
 PLUGGABLE = ("message", "aggregation")
+CUSTOM = "custom:"
 _BY_ROLE = ("role_mean", "role_concat", "role_concat_mean")
 
 
@@ -130,3 +131,13 @@ class Config:
             self.focus,
             self.scope == "dense",
         )
+
+
+def describe(config: Config) -> dict[str, Any]:
+    """A configuration as JSON. A function of the user's is recorded by name only."""
+    fields = {field.name: getattr(config, field.name) for field in dataclasses.fields(config)}
+    return {name: custom_name(value) if callable(value) else value for name, value in fields.items()}
+
+
+def custom_name(function: Callable[..., Any]) -> str:
+    return CUSTOM + getattr(function, "__name__", type(function).__name__)

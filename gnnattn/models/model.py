@@ -18,7 +18,7 @@ from gnnattn.data.encoding import Encoding, encode
 from gnnattn.data.signature import Signature
 from gnnattn.data.state import State
 from gnnattn.models import network
-from gnnattn.models.config import PLUGGABLE, Config
+from gnnattn.models.config import CUSTOM, PLUGGABLE, Config, custom_name, describe
 from gnnattn.planning.errors import InputError
 from gnnattn.planning.files import PathLike
 from gnnattn.planning.search import SEARCHES
@@ -26,7 +26,6 @@ from gnnattn.planning.search import SEARCHES
 FORMAT_VERSION = 1
 FILE_NAME = "model.safetensors"
 _PRETRAINED = pathlib.Path(__file__).parent.parent / "pretrained"
-_CUSTOM = "custom:"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -81,16 +80,6 @@ def make_batch(config: Config, states: Sequence[State]) -> Batch:
     return batch_lib.pack(graphs, np.arange(len(states)), batch_lib.tight_layout(encoding, graphs))[0]
 
 
-def describe(config: Config) -> dict[str, Any]:
-    """A configuration as JSON. A function of the user's is recorded by name only."""
-    fields = {field.name: getattr(config, field.name) for field in dataclasses.fields(config)}
-    return {name: _custom_name(value) if callable(value) else value for name, value in fields.items()}
-
-
-def _custom_name(function: Callable[..., Any]) -> str:
-    return _CUSTOM + getattr(function, "__name__", type(function).__name__)
-
-
 def pretrained() -> list[str]:
     """The names of the models in the package, each of which `load_model` takes."""
     return sorted(f"pretrained:{path.parent.name}/{path.stem}" for path in _PRETRAINED.glob("*/*.safetensors"))
@@ -114,12 +103,12 @@ def load_model(source: PathLike, *, custom: Sequence[Callable[..., Any]] = ()) -
     """
     path = _locate(source)
     header, params = archive.read(path, "model", FORMAT_VERSION)
-    functions = {_custom_name(function): function for function in custom}
+    functions = {custom_name(function): function for function in custom}
     try:
         fields = dict(header["config"])
         for field in PLUGGABLE:
-            if fields[field].startswith(_CUSTOM) and fields[field] not in functions:
-                name = fields[field].removeprefix(_CUSTOM)
+            if fields[field].startswith(CUSTOM) and fields[field] not in functions:
+                name = fields[field].removeprefix(CUSTOM)
                 raise InputError(f"it needs its own {field} function: use load_model(..., custom=[{name}]) in Python")
             fields[field] = functions.get(fields[field], fields[field])
         model = Model(Config(**fields), Signature.from_json(header["signature"]), params, header["search"])

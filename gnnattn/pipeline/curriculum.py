@@ -24,6 +24,12 @@ def size(problem: Problem) -> tuple[int, int]:
     return len(problem.objects), len(problem.init) + len(problem.goal)
 
 
+def hold_out(problems: list[Problem]) -> tuple[list[Problem], list[Problem]]:
+    """Two or more problems, given from small to large, as those to train on and the largest tenth."""
+    cut = len(problems) - max(1, round(len(problems) / 10))
+    return problems[:cut], problems[cut:]
+
+
 def label_options(settings: Settings) -> LabelOptions:
     states = settings.max_states or 1
     return LabelOptions(

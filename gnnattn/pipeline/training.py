@@ -21,7 +21,7 @@ from gnnattn.data.examples import Examples, make_examples
 from gnnattn.data.signature import Signature
 from gnnattn.models import model as model_lib
 from gnnattn.models import presets
-from gnnattn.models.config import Config
+from gnnattn.models.config import Config, describe
 from gnnattn.models.model import Model
 from gnnattn.pipeline import curriculum, practice
 from gnnattn.pipeline.validation import Validator
@@ -39,7 +39,6 @@ from gnnattn.training.step import Learner
 Problems = PathLike | Sequence[PathLike]
 # Shares of `max_minutes`.
 _LABELLING, _PRACTICE, _VALIDATION = 0.15, 0.25, 0.1
-_HELD_OUT = 0.1
 _log = logging.getLogger("gnnattn")
 
 
@@ -76,8 +75,7 @@ def train(
     inputs = {"domain": [parsed.source], "problems": [p.source for p in training]}
     inputs["validation"] = [problem.source for problem in held_out]
     if not validation and len(training) > 1:
-        cut = len(training) - max(1, round(_HELD_OUT * len(training)))
-        training, held_out = training[:cut], training[cut:]
+        training, held_out = curriculum.hold_out(training)
 
     with contextlib.ExitStack() as stack:
         if workdir is None and jax.process_count() > 1:
@@ -87,8 +85,8 @@ def train(
         devices.Placement(settings.shards or 1)  # Refuses a bad --shards before the folder is tied to it.
         signature = Signature.from_domain(parsed, [*training, *held_out])
         terms = objective.parse(settings.loss, config)
-        learner = Learner(config, signature, terms, settings.learning_rate, settings.weight_decay)
-        fields = {**model_lib.describe(config), **dataclasses.asdict(settings)}
+        learner = Learner(config, signature, terms, settings.weight_decay)
+        fields = {**describe(config), **dataclasses.asdict(settings)}
         course = _Course(parsed, training, held_out, learner, settings, folder)
         with devices.on_writer() as writing:
             if writing:

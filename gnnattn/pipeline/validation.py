@@ -21,16 +21,17 @@ from gnnattn.training.loop import Verdict
 _ERROR_STATES = 512
 
 
-def value_error(model: Model, examples: Examples, count: int = _ERROR_STATES) -> tuple[float, float]:
-    """The mean |V − V*| over examples spread evenly by problem and distance, and that of the best constant."""
+def sampled_values(predictor: Predictor, examples: Examples, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """V and V* of `count` examples, spread evenly by problem and distance."""
     weights = examples.weights * np.isfinite(examples.values[examples.members[examples.offsets[:-1]]])
     chosen = weights.cumsum().searchsorted((np.arange(count) + 0.5) / count * weights.sum())
     states, graphs = examples.members[examples.offsets[chosen]], examples.graphs
     taken = graphs._replace(spans=graphs.spans[states], sizes=graphs.sizes[states], read=graphs.read[states])
-    values, optimal = (
-        Predictor(model, tighten=False).run(taken, roomy=taken.sizes.max(axis=0))[0],
-        examples.values[states],
-    )
+    return predictor.run(taken, roomy=taken.sizes.max(axis=0))[0], examples.values[states]
+
+
+def errors(values: np.ndarray, optimal: np.ndarray) -> tuple[float, float]:
+    """The mean |V − V*|, and that of the best constant."""
     return float(np.abs(values - optimal).mean()), float(np.abs(np.median(optimal) - optimal).mean())
 
 
@@ -56,7 +57,7 @@ class Validator:
         metrics = {"validation_solved": solved, "validation_problems": len(tasks), "validation_cost": cost}
         error = 0.0
         if self.examples is not None:
-            error, constant = value_error(model, self.examples)
+            error, constant = errors(*sampled_values(Predictor(model, tighten=False), self.examples, _ERROR_STATES))
             metrics.update(validation_error=error, validation_constant_error=constant)
         if math.isfinite(self.seconds):
             metrics["validation_seconds"] = time.monotonic() - started

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
+import fcntl
 import io
 import os
 import pathlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from gnnattn.planning.errors import InputError
 
@@ -20,6 +22,28 @@ def make_folder(path: PathLike) -> pathlib.Path:
     except OSError as error:
         raise InputError(f"{path}: cannot create this folder: {error.strerror}") from None
     return pathlib.Path(path)
+
+
+def visible(folder: pathlib.Path) -> set[str]:
+    """The names in a folder, less hidden ones and what a new disk comes with."""
+    return {path.name for path in folder.iterdir() if not path.name.startswith(".")} - {"lost+found"}
+
+
+@contextlib.contextmanager
+def locked(folder: PathLike, *, busy: str | None = None) -> Iterator[None]:
+    """Holds a folder's lock, which the system releases however the process ends.
+
+    If another process has it, waits, or with `busy` raises that message.
+    """
+    with contextlib.ExitStack() as stack:
+        try:
+            file = stack.enter_context(open(make_folder(folder) / ".lock", "a"))
+            fcntl.flock(file, fcntl.LOCK_EX | (fcntl.LOCK_NB if busy else 0))
+        except BlockingIOError:
+            raise InputError(busy) from None
+        except OSError as error:
+            raise InputError(f"{folder}: cannot lock this folder: {error.strerror}") from None
+        yield
 
 
 def check_output(path: PathLike, *inputs: PathLike) -> None:

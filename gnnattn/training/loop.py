@@ -23,7 +23,7 @@ from gnnattn.training import checkpoints, devices
 from gnnattn.training.sampling import AHEAD, Sampler, default_size
 from gnnattn.training.settings import Settings
 from gnnattn.training.signals import StopRequests
-from gnnattn.training.step import Learner, TrainState
+from gnnattn.training.step import Learner, TrainState, schedule
 
 _FLUSH_SECONDS = 2.0
 _STATE_NAMES = ("weights", "adam_count", "adam_mean", "adam_square")
@@ -194,7 +194,8 @@ class Run:
         step = self._record.step
         batch, targets = self._placement.split(sampler(step, self._placement.local_shards))
         seed = np.random.SeedSequence([self._settings.seed, step]).generate_state(1)[0]
-        self._state, metrics = self._learner.step(self._state, batch, targets, seed, np.float32(self._progress()))
+        rate = schedule(self._settings.learning_rate, self._progress())
+        self._state, metrics = self._learner.step(self._state, batch, targets, seed, rate)
         if len(self._in_flight) >= AHEAD:
             self._in_flight[-AHEAD].block_until_ready()
         self._in_flight.append(metrics)

@@ -26,6 +26,15 @@ _WARM_UP_SHARE = 0.02
 _FINAL_RATE = 0.02
 
 
+def schedule(peak: float, progress: float) -> np.float32:
+    """The learning rate: a short linear warm-up, then cosine decay, as `progress` goes from 0 to 1.
+
+    It is an input of the step, so that runs with different rates share one compilation.
+    """
+    decay = _FINAL_RATE + (1 - _FINAL_RATE) * (1 + math.cos(math.pi * progress)) / 2
+    return np.float32(peak * decay * min(1, 0.1 + progress / _WARM_UP_SHARE))
+
+
 class TrainState(NamedTuple):
     """All parameters as one vector, and the optimiser's state for it: a few large arrays in place of hundreds."""
 
@@ -40,7 +49,6 @@ class Learner:
     config: Config
     signature: Signature
     objective: Objective
-    learning_rate: float = 2e-3
     weight_decay: float = 0.01
 
     @property
@@ -98,18 +106,13 @@ class Learner:
         extra = (1 + self.config.max_rounds - self.config.rounds) ** ((seed // 3 % 1024) / 1024)
         return jnp.where(seed % 3 == 0, extra, 0).astype(jnp.int32)
 
-    def rate(self, progress: jax.Array) -> jax.Array:
-        """A short linear warm-up, then cosine decay, as `progress` goes from 0 to 1."""
-        decay = optax.cosine_decay_schedule(self.learning_rate, 1, _FINAL_RATE)(progress)
-        return decay * jnp.minimum(1, 0.1 + progress / _WARM_UP_SHARE)
-
     @compiling.jit(static_argnums=0, donate_argnums=1)
     def step(
-        self, state: TrainState, batch: Batch, targets: Targets, seed: jax.Array, progress: jax.Array
+        self, state: TrainState, batch: Batch, targets: Targets, seed: jax.Array, rate: jax.Array
     ) -> tuple[TrainState, jax.Array]:
         """One update. `state` is donated. Returns the new state and a vector in the order of `metric_names`."""
         gradient, metrics = jax.grad(self.loss, has_aux=True)(state.weights, batch, targets, seed)
         direction, optimiser = self._optimiser.update(gradient, state.optimiser, state.weights)
         metrics["gradient_norm"] = jnp.linalg.norm(gradient)
-        weights = state.weights - self.rate(progress) * direction  # type: ignore[operator]
+        weights = state.weights - rate * direction  # type: ignore[operator]
         return TrainState(weights, optimiser), jnp.stack([metrics[name] for name in self.metric_names])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
 import os
 import pathlib
@@ -15,12 +14,8 @@ from gnnattn.planning import files
 from gnnattn.planning.errors import InputError
 
 FORMAT_VERSION = 1
-_RUN, _FLAGS, _LOCK = "run.json", "flags.txt", ".lock"
+_RUN, _FLAGS = "run.json", "flags.txt"
 _FREE_TO_CHANGE = ("checkpoint_every",)
-
-
-def _contents(folder: pathlib.Path) -> set[str]:
-    return {path.name for path in folder.iterdir() if not path.name.startswith(".")} - {"lost+found"}
 
 
 def recorded(folder: pathlib.Path) -> dict[str, Any] | None:
@@ -34,27 +29,21 @@ def recorded(folder: pathlib.Path) -> dict[str, Any] | None:
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(f"{path}: damaged, or not the record of a gnnattn run") from None
     archive.check_version(path, "work folder", version, FORMAT_VERSION)
-    return settings if _contents(folder) - {_RUN, _FLAGS} else None
+    return settings if files.visible(folder) - {_RUN, _FLAGS} else None
 
 
 @contextlib.contextmanager
 def claim(folder: pathlib.Path, settings: Mapping[str, Any], flags: str) -> Iterator[None]:
-    """Holds the folder's lock, which the system releases however the process ends.
+    """Holds the folder's lock, and ties the folder to the settings.
 
     Args:
       settings: everything that the result depends on. A setting that an older run did not record is not compared.
       flags: the same as a flagfile.
     """
     files.make_folder(folder)
-    if _contents(folder) and not (folder / _RUN).exists():
+    if files.visible(folder) and not (folder / _RUN).exists():
         raise InputError(f"--workdir={folder}: this folder exists and holds other files; choose a new or empty one")
-    with contextlib.ExitStack() as stack:
-        try:
-            fcntl.flock(stack.enter_context(open(folder / _LOCK, "a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"--workdir={folder}: another run is using this folder") from None
-        except OSError as error:
-            raise InputError(f"--workdir={folder}: cannot lock this folder: {error.strerror}") from None
+    with files.locked(folder, busy=f"--workdir={folder}: another run is using this folder"):
         if (before := recorded(folder)) is None:
             run = {"format_version": FORMAT_VERSION, "settings": settings}
             files.write_atomically(folder / _RUN, json.dumps(run, indent=1) + "\n")

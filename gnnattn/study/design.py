@@ -1,0 +1,189 @@
+"""A sweep's file: its domains, variants, seeds and learning rates. docs/sweeps.md has the format."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+import os
+import pathlib
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from gnnattn.models import presets
+from gnnattn.models.config import Config
+from gnnattn.planning import generators
+from gnnattn.planning.errors import InputError
+from gnnattn.planning.files import PathLike
+from gnnattn.planning.labelling import LabelOptions
+from gnnattn.training.settings import DEFAULT_STEPS, Settings
+
+PARTS = ("train", "validation", "test")
+_NAME = re.compile(r"[A-Za-z0-9][\w.+-]{0,79}", re.ASCII)
+_SETTINGS = {field.name for field in dataclasses.fields(Settings)}
+
+
+@dataclasses.dataclass(frozen=True)
+class Drawn:
+    """`count` generated problems of each size."""
+
+    sizes: tuple[int, ...]
+    count: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """Where a domain's problems come from: a bundled `family`, or a domain `file` with lists of paths and globs."""
+
+    name: str
+    family: str | None
+    file: str | None
+    parts: Mapping[str, Drawn | tuple[str, ...]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Variant:
+    """A model and its training. With several `learning_rates`, runs of `tuning_steps` choose among them."""
+
+    name: str
+    config: Config
+    settings: Settings
+    seeds: tuple[int, ...]
+    learning_rates: tuple[float, ...]
+    tuning_steps: int
+    groups: tuple[str, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Design:
+    """A whole sweep. `test_seconds` limits the search on one test problem."""
+
+    domains: tuple[Source, ...]
+    variants: tuple[Variant, ...]
+    labels: LabelOptions
+    test_seconds: float
+
+
+def read_design(source: PathLike | Mapping[str, Any]) -> Design:
+    """Reads a TOML file, or a mapping of the same form. Paths are relative to the file."""
+    if isinstance(source, Mapping):
+        return _design(dict(source), pathlib.Path.cwd())
+    with _within(str(source)):
+        try:
+            table = tomllib.loads(pathlib.Path(source).read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise InputError(f"cannot read: {error.strerror}") from None
+        except ValueError as error:
+            raise InputError(f"not a TOML file: {error}") from None
+        return _design(table, pathlib.Path(source).absolute().parent)
+
+
+@contextlib.contextmanager
+def _within(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def _table(value: Any, *keys: str) -> dict[str, Any]:
+    """Checks that `value` is a table, and if any `keys` are given, that it has no others."""
+    if not isinstance(value, Mapping):
+        raise InputError(f"expected a table, not {value!r}")
+    if keys and (unknown := value.keys() - set(keys)):
+        raise InputError(f"unknown key {min(unknown)}; choose from {', '.join(keys)}")
+    return dict(value)
+
+
+def _values(key: str, value: Any, kind: type, least: float | None = None) -> tuple[Any, ...]:
+    """One value or a list of them, without repeats."""
+    items = value if isinstance(value, list | tuple | range) else [value]
+    accepted = (int, float) if kind is float else (kind,)
+    if not items or any(type(item) not in accepted or (least is not None and not item >= least) for item in items):
+        bound = "" if least is None else f", at least {least}"
+        raise InputError(f"{key}={value!r}: expected one or more values of type {kind.__name__}{bound}")
+    return tuple(dict.fromkeys(map(kind, items)))
+
+
+def _one(key: str, value: Any, kind: type, least: float | None = None) -> Any:
+    if isinstance(value, list | tuple | range):
+        raise InputError(f"{key}={value!r}: expected one value")
+    return _values(key, value, kind, least)[0]
+
+
+def _check_names(names: Any) -> None:
+    """Names become folders, on file systems that may ignore case."""
+    seen = set()
+    for name in names:
+        if not isinstance(name, str) or not _NAME.fullmatch(name):
+            raise InputError(f"the name {name!r} must start with a letter or digit, and have only those and _ . + -")
+        if name.lower() in seen:
+            raise InputError(f"the name {name} differs from another only in case")
+        seen.add(name.lower())
+
+
+def _design(table: dict[str, Any], folder: pathlib.Path) -> Design:
+    _table(table, "base", "variants", "domains", "labels", "test_seconds")
+    for key in ("variants", "domains"):
+        with _within(key):
+            if not _table(table.get(key, {})):
+                raise InputError(f"give at least one [{key}.NAME]")
+            _check_names(table[key])
+    with _within("base"):
+        base = _table(table.get("base", {}))
+    with _within("labels"):
+        labels = LabelOptions(**_table(table.get("labels", {}), *(f.name for f in dataclasses.fields(LabelOptions))))
+    domains, variants = [], []
+    for name, entry in table["domains"].items():
+        with _within(f"domains.{name}"):
+            domains.append(_source(name, _table(entry, "family", "domain", *PARTS), folder))
+    for name, entry in table["variants"].items():
+        with _within(f"variants.{name}"):
+            variants.append(_variant(name, base, _table(entry)))
+    return Design(
+        tuple(domains), tuple(variants), labels, _one("test_seconds", table.get("test_seconds", 60), float, 1e-3)
+    )
+
+
+def _source(name: str, entry: dict[str, Any], folder: pathlib.Path) -> Source:
+    if ("family" in entry) == ("domain" in entry):
+        raise InputError("give either a bundled family or a domain file")
+    if missing := {"train", "test"} - entry.keys():
+        raise InputError(f"give the {max(missing)} problems")
+    given = {part: entry[part] for part in PARTS if part in entry}
+    if "domain" in entry:
+
+        def paths(key: str, value: Any) -> tuple[str, ...]:
+            value = os.fspath(value) if isinstance(value, os.PathLike) else value
+            return tuple(str(folder / os.path.expanduser(path)) for path in _values(key, value, str))
+
+        return Source(name, None, paths("domain", entry["domain"])[0], {p: paths(p, v) for p, v in given.items()})
+    family = _one("family", entry["family"], str)
+    generators.domain_text(family)
+    parts = {}
+    for part, value in given.items():
+        with _within(part):
+            drawn = _table(value, "sizes", "count")
+            parts[part] = Drawn(
+                _values("sizes", drawn.get("sizes", []), int, 1), _one("count", drawn.get("count", 1), int, 1)
+            )
+    return Source(name, family, None, parts)
+
+
+def _variant(name: str, base: dict[str, Any], own: dict[str, Any]) -> Variant:
+    entry = {**base, **own}
+    if "seed" in entry:
+        raise InputError("write seeds = [...] in place of seed")
+    seeds = _values("seeds", entry.pop("seeds", [0, 1, 2]), int, 0)
+    rates = _values("learning_rate", entry.pop("learning_rate", Settings().learning_rate), float, 0)
+    tuning_steps, groups = entry.pop("tuning_steps", None), entry.pop("groups", [])
+    groups = _values("groups", groups, str) if groups else ()
+    _check_names(groups)
+    preset = _one("preset", entry.pop("preset", "default"), str)
+    settings = Settings(**{key: value for key, value in entry.items() if key in _SETTINGS})
+    config = presets.preset(preset, **{key: value for key, value in entry.items() if key not in _SETTINGS})
+    if tuning_steps is None:
+        tuning_steps = math.ceil((settings.steps or DEFAULT_STEPS) / 4)
+    return Variant(name, config, settings, seeds, rates, _one("tuning_steps", tuning_steps, int, 1), groups)

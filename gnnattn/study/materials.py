@@ -1,0 +1,103 @@
+"""A domain's problems and labels, made once for all the runs of a sweep."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+import math
+import pathlib
+
+from gnnattn.data import dataset as dataset_lib
+from gnnattn.pipeline import curriculum
+from gnnattn.planning import downward, files, generators, pddl
+from gnnattn.planning.errors import InputError
+from gnnattn.planning.labelling import Labelled, LabelOptions
+from gnnattn.planning.pddl.syntax import Domain, Problem
+from gnnattn.planning.workers import Worker
+from gnnattn.study.design import PARTS, Drawn, Source
+
+_FAILURES = 3  # After this many in a row, larger problems are not labelled in that way.
+_log = logging.getLogger("gnnattn")
+
+
+@dataclasses.dataclass(frozen=True)
+class Materials:
+    """One domain's problems for each of `PARTS`, from small to large, and the folder of their labels."""
+
+    name: str
+    domain: Domain
+    problems: dict[str, list[Problem]]
+    folder: pathlib.Path
+    limits: LabelOptions
+
+    def fingerprint(self) -> dict[str, object]:
+        """All that a run's data depends on."""
+        hashes = {
+            f"{part} problems": dataset_lib.digest(self.domain.source, *(problem.source for problem in problems))
+            for part, problems in self.problems.items()
+        }
+        return {**hashes, **{f"labels.{name}": value for name, value in dataclasses.asdict(self.limits).items()}}
+
+    def _limits(self, problem: Problem) -> LabelOptions:
+        """Only training gains from other goals."""
+        trains = any(problem.source == other.source for other in self.problems["train"])
+        return self.limits if trains else dataclasses.replace(self.limits, more_goals=0)
+
+    def labelled(self, part: str) -> list[Labelled]:
+        """A result for each problem, with or without labels."""
+        dataset, detail = dataset_lib.Dataset(self.folder, self.domain), "over a limit, or unsolvable"
+        return [
+            dataset.get(problem, self._limits(problem)) or Labelled(problem.source, "not_tried", detail=detail)
+            for problem in self.problems[part]
+        ]
+
+    def label(self) -> None:
+        """Makes the labels that are missing. Another process that wants them waits here."""
+        with files.locked(self.folder), Worker() as worker:
+            for part in PARTS:
+                self._label_part(worker, part)
+
+    def _label_part(self, worker: Worker, part: str) -> None:
+        dataset = dataset_lib.Dataset(self.folder, self.domain)
+        made = labelled = failed_expansions = failed = 0
+        for problem in self.problems[part]:
+            if (result := dataset.get(problem, limits := self._limits(problem))) is None:
+                expand, made = failed_expansions < _FAILURES, made + 1
+                result = dataset_lib.label_in_worker(worker, self.domain, problem, limits, math.inf, expand=expand)
+                dataset.put(problem, limits, result)
+            labelled += bool(result.labels)
+            failed_expansions = 0 if result.status == "expanded" else failed_expansions + 1
+            if (failed := 0 if result.labels else failed + 1) == _FAILURES:
+                break
+        if made:
+            _log.info(f"{self.name}: {labelled} of {len(self.problems[part])} {part} problems have labels")
+
+
+def gather(source: Source, limits: LabelOptions, workdir: pathlib.Path) -> Materials:
+    """Generates or finds a domain's problems, and reads them. Nothing is labelled yet."""
+    if limits.planner and not downward.driver():
+        raise InputError("labels: planner = true needs Fast Downward: pip install up-fast-downward")
+    folder, paths = workdir / "data" / source.name, {}
+    for part, given in source.parts.items():
+        if isinstance(given, Drawn):
+            seed = 1000 + PARTS.index(part)  # Apart from one another, and from what `generate` gives by default.
+            paths[part] = generators.generate(str(source.family), given.sizes, given.count, folder / part, seed)
+        else:
+            paths[part] = pddl.find_problems(given)
+    domain = pddl.read_domain(source.file or folder / "train" / "domain.pddl")
+    problems = {
+        part: sorted((pddl.read_problem(path, domain) for path in found), key=curriculum.size)
+        for part, found in paths.items()
+    }
+    if "validation" not in problems:
+        if len(problems["train"]) < 2:
+            raise InputError(f"domains.{source.name}: give validation problems, or more than one to train on")
+        problems["train"], problems["validation"] = curriculum.hold_out(problems["train"])
+    seen = {_content(problem) for part in ("train", "validation") for problem in problems[part]}
+    if leaked := [problem.source for problem in problems["test"] if _content(problem) in seen]:
+        raise InputError(f"{leaked[0]}: this test problem is also among those to train or validate on")
+    return Materials(source.name, domain, problems, folder / "labels", limits)
+
+
+def _content(problem: Problem) -> tuple[object, ...]:
+    return len(problem.objects), frozenset(problem.init), frozenset(problem.goal), frozenset(problem.negative_goal)

@@ -1,0 +1,71 @@
+"""What is measured of each trained model: its errors, and greedy descent on the test problems."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gnnattn.data.examples import make_examples
+from gnnattn.evaluation.predictor import Guide, Predictor
+from gnnattn.models.model import Model
+from gnnattn.pipeline import validation
+from gnnattn.planning import plans, policy_search, search
+from gnnattn.planning.labels import Labels
+from gnnattn.planning.pddl.syntax import Domain, Problem
+from gnnattn.planning.search import Budget, Stopped
+from gnnattn.planning.task import Task
+
+_STATES = 512
+_KEPT_EVERY = 16  # Of the states that the test error is measured on, for plots of V against V*.
+
+
+def errors(model: Model, part: str, sets: Sequence[Labels]) -> dict[str, Any]:
+    """The mean |V − V*| on some labels, and that of the best constant. Without labels there are no such columns."""
+    if not (sets := [found for found in sets if np.isfinite(found.values).any()]):
+        return {}
+    examples = make_examples(model.encoding, sets, successors=False, dead_ends=False)
+    values, optimal = validation.sampled_values(Predictor(model, tighten=False), examples, _STATES)
+    row: dict[str, Any] = dict(zip((f"{part}_error", f"{part}_constant_error"), validation.errors(values, optimal)))
+    if part == "test":
+        kept = np.argsort(optimal, kind="stable")[_KEPT_EVERY // 2 :: _KEPT_EVERY]
+        row.update(sample_optimal=optimal[kept].tolist(), sample_values=values[kept].tolist())
+    return row
+
+
+def planning(model: Model, domain: Domain, problems: Sequence[Problem], seconds: float) -> dict[str, Any]:
+    """Follows the model with no backtracking: its action head if it has one, or else descent on V.
+
+    A descent gives up once V has stalled, so `seconds` seldom decides anything.
+    """
+    predictor, costs, objects, late = Predictor(model, tighten=False), [], [], 0
+    for problem in problems:
+        task, budget = Task(domain, problem), Budget(time.monotonic() + seconds)
+        costs.append(_cost(Guide(predictor, task), model, budget))
+        late += costs[-1] == math.inf and time.monotonic() > budget.deadline
+        objects.append(len(task.instance.objects))
+    solved = int(np.isfinite(costs).sum())
+    return {
+        "solved": solved,
+        "problems": len(problems),
+        "coverage": solved / len(problems),
+        "timed_out": late,
+        "test_objects": objects,
+        "test_costs": costs,
+    }
+
+
+def _cost(guide: Guide, model: Model, budget: Budget) -> float:
+    task = guide.task
+    try:
+        if model.config.action_head:
+            budget.max_evaluations = validation.step_limit(task)
+            plan = policy_search.rollout(task, guide.advice, budget)
+        else:
+            plan = search.greedy(task, guide.values, budget, search.patience(task))
+    except Stopped:
+        return math.inf
+    return float(sum(map(task.cost, plan))) if plans.is_valid(task, plan) else math.inf

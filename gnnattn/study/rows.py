@@ -1,0 +1,123 @@
+"""The table of a sweep, with a row for each run, and the same rows from work folders of `train`."""
+
+from __future__ import annotations
+
+import csv
+import json
+import math
+import pathlib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gnnattn.data import archive
+from gnnattn.planning import files
+from gnnattn.planning.errors import InputError
+from gnnattn.planning.files import PathLike
+
+FORMAT_VERSION = 1
+FILE_NAME = "results.csv"
+DONE = "done"
+Row = dict[str, Any]
+
+_TEXTS = ("variant", "domain", "seed", "status")
+_NUMBERS = (
+    *("parameters", "steps", "learning_rate", "train_error", "validation_error", "test_error"),
+    *("train_constant_error", "test_constant_error", "solved", "problems", "coverage", "timed_out"),
+    *("train_seconds", "train_cpu_seconds", "compile_seconds", "test_seconds"),
+)
+# The lists of one of these have the same length.
+_LISTS = (
+    ("test_objects", "test_costs", "test_optimal"),
+    ("curve_steps", "curve_errors"),
+    ("sample_optimal", "sample_values"),
+    ("tuning_rates", "tuning_errors"),
+)
+COLUMNS = (*_TEXTS, *_NUMBERS, *(name for names in _LISTS for name in names), "groups", "detail", "format_version")
+_CURVE_POINTS = 20
+
+
+def write(path: PathLike, rows: Iterable[Row]) -> None:
+    """A list is one cell, with spaces between its items."""
+
+    def cell(name: str, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return " ".join(str(cell(name, item)) for item in value)
+        if isinstance(value, float):
+            return f"{value:.10g}" if name in _LISTS[0] else f"{value:.4g}"
+        return value
+
+    table = ({name: cell(name, value) for name, value in row.items()} for row in rows)
+    files.write_csv(path, COLUMNS, ({**row, "format_version": FORMAT_VERSION} for row in table))
+
+
+def read(path: PathLike) -> list[Row]:
+    """Reads a table. Only variant, domain and seed are required; a blank cell is a missing key."""
+    try:
+        with open(path, newline="", encoding="utf-8-sig") as file:
+            reader = csv.DictReader(file)
+            if missing := [name for name in _TEXTS[:3] if name not in (reader.fieldnames or ())]:
+                raise InputError(f"{path}: not a sweep's table: it has no column {missing[0]}")
+            return [_parse(f"{path}:{reader.line_num}", cells) for cells in reader]
+    except OSError as error:
+        raise InputError(f"{path}: cannot read: {error.strerror}") from None
+    except (UnicodeError, csv.Error) as error:
+        raise InputError(f"{path}: not a CSV file: {error}") from None
+
+
+def _parse(place: str, cells: dict[str, Any]) -> Row:
+    if None in cells or None in cells.values() or not all(cells[name] for name in _TEXTS[:3]):
+        raise InputError(f"{place}: this row is cut short, or does not match the header")
+    row: Row = {"status": DONE, **{name: text for name, text in cells.items() if text}}
+    version = row.get("format_version", "1")
+    archive.check_version(place, "table", int(version) if version.isdecimal() else None, FORMAT_VERSION)
+    lists = {name for names in _LISTS for name in names}
+    for name in row.keys() & {*_NUMBERS, *lists}:
+        try:
+            row[name] = [float(x) for x in row[name].lstrip("'").split()] if name in lists else float(row[name])
+        except ValueError:
+            raise InputError(f"{place}: {name} is {row[name]!r}, not a number") from None
+    for names in _LISTS:
+        if len({len(row.get(name, ())) for name in names}) > 1:
+            raise InputError(f"{place}: {' and '.join(names)} differ in length")
+    return row | {"groups": row.get("groups", "").split()}
+
+
+def metrics(folder: pathlib.Path) -> list[dict[str, float]]:
+    """The lines of a run's metrics.jsonl."""
+    path = folder / "metrics.jsonl"
+    try:
+        lines = [{k: float(v) for k, v in json.loads(line).items()} for line in path.read_text().splitlines()]
+    except OSError as error:
+        raise InputError(f"{path}: cannot read: {error.strerror}") from None
+    except (ValueError, TypeError, AttributeError):
+        lines = []
+    if not lines or not all({"step", "error"} <= line.keys() for line in lines):
+        raise InputError(f"{path}: empty, damaged, or not the metrics of a gnnattn run")
+    return lines
+
+
+def curve(lines: Sequence[dict[str, float]]) -> Row:
+    """The steps taken, and the training error over equal stretches of them."""
+    parts = np.array_split([[line["step"], line["error"]] for line in lines], min(_CURVE_POINTS, len(lines)))
+    return {
+        "steps": int(lines[-1]["step"]),
+        "curve_steps": [int(part[-1, 0]) for part in parts],
+        "curve_errors": [float(part[:, 1].mean()) for part in parts],
+    }
+
+
+def add_quality(rows: Sequence[Row]) -> None:
+    """Sets `quality`, the mean over the test problems of best known cost / cost, with 0 for no plan.
+
+    The best known cost is the optimal one, or else the least in any row of the same domain and problems.
+    """
+    planned = [row for row in rows if "test_costs" in row]
+    best: dict[tuple[Any, ...], np.ndarray] = {}
+    for row in planned:
+        key = row["domain"], *row["test_objects"]
+        best[key] = np.fmin(best.get(key, math.inf), np.fmin(row["test_costs"], row["test_optimal"]))
+    for row in planned:
+        pairs = zip(best[row["domain"], *row["test_objects"]], row["test_costs"])
+        row["quality"] = float(np.mean([0 if cost == math.inf else least / cost if cost else 1 for least, cost in pairs]))

@@ -1,0 +1,222 @@
+"""Running a sweep: a process to a core, resumable, and split over job-array indices if asked."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import json
+import logging
+import math
+import pathlib
+import shutil
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import tqdm
+
+from gnnattn.data import archive
+from gnnattn.models.config import describe
+from gnnattn.planning import cores, files
+from gnnattn.planning.errors import InputError
+from gnnattn.planning.files import PathLike
+from gnnattn.planning.workers import MEMORY_LIMIT, Worker, WorkerFailed
+from gnnattn.study import design as design_lib
+from gnnattn.study import materials as materials_lib
+from gnnattn.study import rows as rows_lib
+from gnnattn.study.design import Design, Variant
+from gnnattn.study.materials import Materials
+from gnnattn.study.rows import DONE, Row
+
+_RECORD = "row.json"
+_FINAL = (DONE, "diverged")  # A run that ended in any other way is tried again by the next call.
+_TUNING_SEED = 1_000_000  # No reported run gains from having been the one that chose the rate.
+_log = logging.getLogger("gnnattn")
+
+
+def sweep(
+    design: PathLike | Mapping[str, Any],
+    workdir: PathLike,
+    *,
+    processes: int | None = None,
+    index: int = 0,
+    count: int = 1,
+    memory_limit: float = MEMORY_LIMIT,
+    progress_bar: bool = True,
+) -> list[Row]:
+    """Trains and measures variants by domains by seeds. The same call resumes, and a larger design adds runs.
+
+    Args:
+      design: a TOML file, or a mapping of the same form, in which a message or aggregation may be a function.
+      workdir: gets results.csv, the problems and their labels, and a folder for each run.
+      processes: how many cores to use; by default all.
+      index, count: do only part `index` of `count`, counting from 0. The parts share `workdir`.
+      memory_limit: megabytes for each process.
+
+    Returns:
+      The rows of results.csv: one for each run that has ended, in this part or another.
+    """
+    if not 0 <= index < count:
+        raise InputError(f"--index={index}: must be from 0 to {count - 1}, as --count is {count}")
+    if processes is not None and processes < 1:
+        raise InputError(f"--processes={processes}: must be at least 1")
+    return _Sweep(design_lib.read_design(design), pathlib.Path(workdir), memory_limit).run(
+        processes, index, count, progress_bar
+    )
+
+
+def _trial(*arguments: Any) -> Row:
+    from gnnattn.study import trial  # Only the workers load JAX.
+
+    return trial.run(*arguments)
+
+
+def _forget_compilations() -> None:
+    import jax
+
+    jax.clear_caches()
+
+
+class _Cell(NamedTuple):
+    """A variant on a domain. Its runs share one process, and so their compilations."""
+
+    variant: Variant
+    materials: Materials
+    folder: pathlib.Path
+    fingerprint: dict[str, Any]
+
+    def stored(self, run: str) -> Row | None:
+        path = self.folder / run / _RECORD
+        if not path.exists():
+            return None
+        try:
+            record = json.loads(path.read_text())
+            version, before, row = record["format_version"], dict(record["settings"]), dict(record["row"])
+        except (OSError, ValueError, KeyError, TypeError):
+            raise InputError(f"{path}: damaged; remove its folder to do that run again") from None
+        archive.check_version(path, "run record", version, rows_lib.FORMAT_VERSION)
+        changed = [name for name, now in self.fingerprint.items() if before.get(name, now) != now]
+        if changed and row.get("status") not in _FINAL:
+            return None
+        if changed:
+            differences = "; ".join(f"{name} was {before[name]} and is now {self.fingerprint[name]}" for name in changed)
+            raise InputError(f"{self.folder} holds runs with other settings: {differences}. Rename or remove it")
+        return row
+
+    def store(self, run: str, row: Row) -> None:
+        record = {"format_version": rows_lib.FORMAT_VERSION, "settings": self.fingerprint, "row": row}
+        files.write_atomically(self.folder / run / _RECORD, json.dumps(record))
+        if row["status"] in _FINAL:
+            for name in ("labels", "checkpoints"):  # Only resuming needs them.
+                shutil.rmtree(self.folder / run / name, ignore_errors=True)
+
+    def pending(self) -> list[int]:
+        return [s for s in self.variant.seeds if (self.stored(f"seed-{s}") or {}).get("status") not in _FINAL]
+
+
+class _Sweep:
+    def __init__(self, design: Design, workdir: pathlib.Path, memory_limit: float) -> None:
+        self._design, self._workdir, self._memory_limit = design, workdir, memory_limit
+        if workdir.is_dir() and not (workdir / "runs").is_dir() and files.visible(workdir):
+            raise InputError(f"--workdir={workdir}: this folder exists and holds other files; choose a new or empty one")
+        files.make_folder(workdir / "runs")
+        domains = [materials_lib.gather(source, design.labels, workdir) for source in design.domains]
+        prints = [materials.fingerprint() for materials in domains]
+        self._cells = [
+            _Cell(variant, materials, workdir / "runs" / variant.name / materials.name, self._describe(variant) | data)
+            for variant in design.variants
+            for materials, data in zip(domains, prints)
+        ]
+        self._labelled: set[str] = set()
+
+    def _describe(self, variant: Variant) -> dict[str, Any]:
+        fields = {**dataclasses.asdict(variant.settings), **describe(variant.config)}
+        del fields["seed"], fields["checkpoint_every"]
+        fields["learning_rate"] = list(variant.learning_rates)
+        return fields | {"tuning_steps": variant.tuning_steps, "test_seconds": self._design.test_seconds}
+
+    def run(self, processes: int | None, index: int, count: int, progress_bar: bool) -> list[Row]:
+        pending = [len(cell.pending()) for cell in self._cells]  # This also refuses changed settings before any work.
+        # Dealt domain by domain, so that no part gets all the cells of the slowest one.
+        own = sorted(sorted(range(len(pending)), key=lambda i: i % len(self._design.domains))[index::count])
+        total, left = sum(len(self._cells[i].variant.seeds) for i in own), sum(pending[i] for i in own)
+        with tqdm.tqdm(total=total, initial=total - left, unit="run", smoothing=0, disable=not progress_bar) as bar:
+            cells = [self._cells[i] for i in own if pending[i]]
+            cores.share_out(functools.partial(self._work, bar), cells, processes)
+        return self._write_table()
+
+    def _work(self, bar: tqdm.tqdm, cells: Iterator[_Cell]) -> None:
+        with Worker() as worker:
+            for cell in cells:
+                if cell.materials.name not in self._labelled:
+                    cell.materials.label()
+                    self._labelled.add(cell.materials.name)
+                with files.locked(cell.folder):
+                    if seeds := cell.pending():
+                        self._run_cell(worker, cell, seeds, bar)
+                if worker.is_running:
+                    try:
+                        worker.call(_forget_compilations)
+                    except WorkerFailed:
+                        worker.close()
+
+    def _run_cell(self, worker: Worker, cell: _Cell, seeds: list[int], bar: tqdm.tqdm) -> None:
+        tuned = self._tune(worker, cell)
+        for seed in seeds:
+            row = tuned
+            if "learning_rate" in tuned:
+                changes = {"seed": seed, "learning_rate": tuned["learning_rate"]}
+                row = tuned | self._attempt(worker, cell, f"seed-{seed}", changes, self._design.test_seconds)
+            cell.store(f"seed-{seed}", row)
+            name = f"{cell.variant.name} on {cell.materials.name}, seed {seed}"
+            if row["status"] != DONE:
+                _log.warning(f"{name}: {row['status']}: {row['detail']}")
+            bar.set_postfix_str(name, refresh=False)
+            bar.update()
+            self._write_table()
+
+    def _attempt(self, worker: Worker, cell: _Cell, run: str, changes: dict[str, Any], seconds: float | None) -> Row:
+        settings = dataclasses.replace(cell.variant.settings, **changes)
+        work = functools.partial(_trial, cell.materials, cell.variant.config, settings, cell.folder / run, seconds)
+        try:
+            return worker.call(work, megabytes=self._memory_limit)
+        except WorkerFailed as failure:
+            return {"status": failure.status, "detail": str(failure)}
+        except InputError as error:
+            return {"status": "bad_input", "detail": str(error)}
+
+    def _tune(self, worker: Worker, cell: _Cell) -> Row:
+        """The learning rate with the least validation error after a short run, or if all failed, why.
+
+        Where there is no such error, or an action head makes it beside the point, plans decide.
+        """
+        variant, rates = cell.variant, cell.variant.learning_rates
+        if len(rates) == 1:
+            return {"learning_rate": rates[0]}
+        tried = {rate: cell.stored(f"rate-{rate}") for rate in rates}
+        settled = any(row and row["status"] == DONE for row in tried.values())  # The seeds must all get one rate.
+        results = {}
+        for rate, row in tried.items():
+            if row is None or not (settled or row["status"] in _FINAL):
+                changes = {"seed": _TUNING_SEED, "learning_rate": rate, "steps": variant.tuning_steps, "validations": 1}
+                row = self._attempt(worker, cell, f"rate-{rate}", changes, None)
+                cell.store(f"rate-{rate}", row)
+            results[rate] = row
+        errors = {rate: row.get("validation_error", math.nan) for rate, row in results.items()}
+        if not (done := [rate for rate in rates if results[rate]["status"] == DONE]):
+            return {"status": results[rates[0]]["status"], "detail": f"in tuning: {results[rates[0]]['detail']}"}
+        by_plans = variant.config.action_head or all(math.isnan(errors[rate]) for rate in done)
+        best = max(done, key=lambda rate: results[rate]["validation_rank"] if by_plans else [-errors[rate]])
+        return {"learning_rate": best, "tuning_rates": list(rates), "tuning_errors": list(errors.values())}
+
+    def _write_table(self) -> list[Row]:
+        """The table is made anew from the runs' own records, so parts that share a folder need no other accord."""
+        with files.locked(self._workdir):
+            rows = [
+                {"variant": cell.variant.name, "domain": cell.materials.name, "seed": seed, **row}
+                | {"groups": list(cell.variant.groups)}
+                for cell in self._cells
+                for seed in cell.variant.seeds
+                if (row := cell.stored(f"seed-{seed}"))
+            ]
+            rows_lib.write(self._workdir / rows_lib.FILE_NAME, rows)
+        return rows_lib.read(self._workdir / rows_lib.FILE_NAME)
