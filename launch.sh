@@ -88,7 +88,7 @@ set_up() (
   flock 9 2>/dev/null || true
   make_environment
   install "$accelerator" "$@" || { say "the installation failed; run the same command to try again" && exit 1; }
-  if [[ $binary =~ ^(label|train|suite)$ ]]; then install planner || say "going on without Fast Downward"; fi
+  if [[ $binary =~ ^(label|train|suite|sweep)$ ]]; then install planner || say "going on without Fast Downward"; fi
 )
 
 # Ctrl-C is passed on as SIGTERM, as it also reaches the processes directly and a second one would skip the checkpoint.

@@ -7,6 +7,8 @@ import setuptools
 
 HERE = pathlib.Path(__file__).parent
 PLANNER = ["up-fast-downward>=1.0"]
+TENSORBOARD = ["tensorboardX"]
+NOTEBOOK = ["ipykernel", "nbclient"]
 
 setuptools.setup(
     name="gnnattn",
@@ -25,6 +27,7 @@ setuptools.setup(
         "flax",
         "jax>=0.10",
         "jraph",
+        "matplotlib>=3.8",
         "numpy>=2",
         "optax",
         "orbax-checkpoint",
@@ -39,7 +42,17 @@ setuptools.setup(
         "cuda": ["jax[cuda12]"],
         "tpu": ["jax[tpu]"],
         "peer": ["torch==2.13.0", "pymimir-rgnn==0.2.10"],
-        "test": [*PLANNER, "pip", "pytest", "pytest-xdist", "setuptools>=70.1", "unified-planning"],
+        "tensorboard": TENSORBOARD,
+        "test": [
+            *PLANNER,
+            *TENSORBOARD,
+            *NOTEBOOK,
+            "pip",
+            "pytest",
+            "pytest-xdist",
+            "setuptools>=70.1",
+            "unified-planning",
+        ],
         "lint": ["mypy", "ruff", "types-psutil"],
     },
     entry_points={"console_scripts": ["gnnattn = gnnattn.experiments.cli:main"]},

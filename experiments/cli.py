@@ -115,7 +115,7 @@ def _prepare() -> None:
 
 
 def _execute(name: str, arguments: Sequence[str]) -> int:
-    module = importlib.import_module(f"{__package__}.{name}")
+    module = importlib.import_module(f"{__package__}.{'inspection' if name == 'inspect' else name}")
     values = flags.FlagValues()
     module.define_flags(values)
     if {"-h", "-help", "--help", "--helpfull"} & set(arguments):

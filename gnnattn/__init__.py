@@ -15,8 +15,10 @@ _HOMES = {
     "data.graphs_tuple": ("from_graphs_tuple", "to_graphs_tuple"),
     "data.signature": ("Signature",),
     "data.state": ("State",),
+    "evaluation.attention_map": ("plot_attention",),
     "evaluation.coverage": ("evaluate",),
     "evaluation.explain": ("explain",),
+    "evaluation.floor": ("wl_floor",),
     "evaluation.predictor": ("predict",),
     "evaluation.solving": ("solve",),
     "models.config": ("Config",),
@@ -51,6 +53,7 @@ __all__ = [
     "load_model",
     "load_task",
     "make_batch",
+    "plot_attention",
     "predict",
     "preset",
     "report",
@@ -58,6 +61,7 @@ __all__ = [
     "sweep",
     "to_graphs_tuple",
     "train",
+    "wl_floor",
 ]
 
 if TYPE_CHECKING:
@@ -65,8 +69,10 @@ if TYPE_CHECKING:
     from gnnattn.data.graphs_tuple import from_graphs_tuple, to_graphs_tuple
     from gnnattn.data.signature import Signature
     from gnnattn.data.state import State
+    from gnnattn.evaluation.attention_map import plot_attention
     from gnnattn.evaluation.coverage import evaluate
     from gnnattn.evaluation.explain import explain
+    from gnnattn.evaluation.floor import wl_floor
     from gnnattn.evaluation.predictor import predict
     from gnnattn.evaluation.solving import solve
     from gnnattn.models import equivalences

@@ -14,7 +14,7 @@ BELOW = {
     "training": {"models", "ops", "data", "planning"},
     "evaluation": {"models", "ops", "data", "planning"},
 }
-ON_TOP = {"pipeline", "benchmarks"}
+ON_TOP = {"pipeline", "benchmarks", "study"}
 
 
 def imports(path):

@@ -9,6 +9,9 @@ import time
 from collections.abc import Sequence
 
 from gnnattn.planning import strips
+from gnnattn.planning.errors import InputError
+from gnnattn.planning.files import PathLike
+from gnnattn.planning.pddl import text
 from gnnattn.planning.pddl.syntax import Atom
 from gnnattn.planning.solution import Solution
 from gnnattn.planning.task import Task
@@ -47,6 +50,22 @@ def is_valid(task: Task, plan: Sequence[int]) -> bool:
             return False
         state = task.successor(state, action)
     return task.is_goal(state)
+
+
+def follow(task: Task, path: PathLike, steps: int | None = None) -> int:
+    """The state after a plan file's first `steps` actions, by default all."""
+    lines = enumerate(text.clean(text.read_text(path)).split("\n"), 1)
+    plan = [(number, line.strip()) for number, line in lines if line.strip()]
+    if steps is not None and steps > len(plan):
+        raise InputError(f"{path}: this plan has only {len(plan)} steps, not {steps}")
+    state = task.initial_state
+    for number, line in plan[:steps]:
+        name, *arguments = line.removeprefix("(").removesuffix(")").split() or [""]
+        matches = (action for action in task.actions(state) if task.step(action) == (name, tuple(arguments)))
+        if (action := next(matches, None)) is None:
+            raise InputError(f"{path}:{number}: {text.show(line)} is not an action that applies here")
+        state = task.successor(state, action)
+    return state
 
 
 def shorten(task: Task, plan: Sequence[int], deadline: float = math.inf) -> list[int]:

@@ -23,14 +23,17 @@ _STATES = 512
 _KEPT_EVERY = 16  # Of the states that the test error is measured on, for plots of V against V*.
 
 
-def errors(model: Model, part: str, sets: Sequence[Labels]) -> dict[str, Any]:
-    """The mean |V − V*| on some labels, and that of the best constant. Without labels there are no such columns."""
+def errors(model: Model, part: str, sets: Sequence[Labels], *, sample: bool) -> dict[str, Any]:
+    """The mean |V − V*| on some labels, and that of the best constant. Without labels there are no such columns.
+
+    With `sample`, some of the pairs of V and V* are kept too.
+    """
     if not (sets := [found for found in sets if np.isfinite(found.values).any()]):
         return {}
     examples = make_examples(model.encoding, sets, successors=False, dead_ends=False)
     values, optimal = validation.sampled_values(Predictor(model, tighten=False), examples, _STATES)
     row: dict[str, Any] = dict(zip((f"{part}_error", f"{part}_constant_error"), validation.errors(values, optimal)))
-    if part == "test":
+    if sample:
         kept = np.argsort(optimal, kind="stable")[_KEPT_EVERY // 2 :: _KEPT_EVERY]
         row.update(sample_optimal=optimal[kept].tolist(), sample_values=values[kept].tolist())
     return row

@@ -35,6 +35,7 @@ _LISTS = (
     ("tuning_rates", "tuning_errors"),
 )
 COLUMNS = (*_TEXTS, *_NUMBERS, *(name for names in _LISTS for name in names), "groups", "detail", "format_version")
+_FINITE = ("steps", "test_objects", "curve_steps", "sample_optimal", "train_seconds", "train_cpu_seconds")
 _CURVE_POINTS = 20
 
 
@@ -67,21 +68,31 @@ def read(path: PathLike) -> list[Row]:
 
 
 def _parse(place: str, cells: dict[str, Any]) -> Row:
-    if None in cells or None in cells.values() or not all(cells[name] for name in _TEXTS[:3]):
+    if None in cells or None in cells.values() or not all(cells[name].strip() for name in _TEXTS[:3]):
         raise InputError(f"{place}: this row is cut short, or does not match the header")
-    row: Row = {"status": DONE, **{name: text for name, text in cells.items() if text}}
+    row: Row = {"status": DONE, **{name: text for name, text in cells.items() if text.strip() and name in COLUMNS}}
     version = row.get("format_version", "1")
     archive.check_version(place, "table", int(version) if version.isdecimal() else None, FORMAT_VERSION)
     lists = {name for names in _LISTS for name in names}
     for name in row.keys() & {*_NUMBERS, *lists}:
         try:
             row[name] = [float(x) for x in row[name].lstrip("'").split()] if name in lists else float(row[name])
+            if name in _FINITE and not (np.size(row[name]) and np.isfinite(row[name]).all()):
+                raise ValueError
         except ValueError:
             raise InputError(f"{place}: {name} is {row[name]!r}, not a number") from None
     for names in _LISTS:
         if len({len(row.get(name, ())) for name in names}) > 1:
             raise InputError(f"{place}: {' and '.join(names)} differ in length")
     return row | {"groups": row.get("groups", "").split()}
+
+
+def split(rows: Iterable[Row], column: str) -> dict[str, list[Row]]:
+    """The rows for each value of a column, in order of first appearance."""
+    parts: dict[str, list[Row]] = {}
+    for row in rows:
+        parts.setdefault(row[column], []).append(row)
+    return parts
 
 
 def metrics(folder: pathlib.Path) -> list[dict[str, float]]:
@@ -113,11 +124,14 @@ def add_quality(rows: Sequence[Row]) -> None:
 
     The best known cost is the optimal one, or else the least in any row of the same domain and problems.
     """
-    planned = [row for row in rows if "test_costs" in row]
-    best: dict[tuple[Any, ...], np.ndarray] = {}
-    for row in planned:
-        key = row["domain"], *row["test_objects"]
-        best[key] = np.fmin(best.get(key, math.inf), np.fmin(row["test_costs"], row["test_optimal"]))
-    for row in planned:
-        pairs = zip(best[row["domain"], *row["test_objects"]], row["test_costs"])
-        row["quality"] = float(np.mean([0 if cost == math.inf else least / cost if cost else 1 for least, cost in pairs]))
+    planned: dict[tuple[Any, ...], list[Row]] = {}
+    for row in rows:
+        if "test_costs" in row:
+            planned.setdefault((row["domain"], *row.get("test_names", row["test_objects"])), []).append(row)
+    for alike in planned.values():
+        best = np.fmin.reduce([row[name] for row in alike for name in ("test_costs", "test_optimal")])
+        for row in alike:
+            scores = [
+                0 if cost == math.inf else least / cost if cost else 1 for least, cost in zip(best, row["test_costs"])
+            ]
+            row["quality"] = float(np.mean(scores))

@@ -98,7 +98,9 @@ class _Cell(NamedTuple):
         if changed and row.get("status") not in _FINAL:
             return None
         if changed:
-            differences = "; ".join(f"{name} was {before[name]} and is now {self.fingerprint[name]}" for name in changed)
+            differences = "; ".join(
+                f"{name} was {before[name]} and is now {self.fingerprint[name]}" for name in changed
+            )
             raise InputError(f"{self.folder} holds runs with other settings: {differences}. Rename or remove it")
         return row
 
@@ -117,7 +119,9 @@ class _Sweep:
     def __init__(self, design: Design, workdir: pathlib.Path, memory_limit: float) -> None:
         self._design, self._workdir, self._memory_limit = design, workdir, memory_limit
         if workdir.is_dir() and not (workdir / "runs").is_dir() and files.visible(workdir):
-            raise InputError(f"--workdir={workdir}: this folder exists and holds other files; choose a new or empty one")
+            raise InputError(
+                f"--workdir={workdir}: this folder exists and holds other files; choose a new or empty one"
+            )
         files.make_folder(workdir / "runs")
         domains = [materials_lib.gather(source, design.labels, workdir) for source in design.domains]
         prints = [materials.fingerprint() for materials in domains]

@@ -71,12 +71,17 @@ def run(
             return {"status": "diverged", "detail": str(stopped).partition(";")[0]}
     lines = rows.metrics(folder)
     row = {"status": rows.DONE, "parameters": model.num_parameters, **rows.curve(lines)}
-    row["validation_rank"] = max((line["validation_solved"], -line["validation_cost"]) for line in lines if "validation_cost" in line)
+    row["validation_rank"] = max(
+        (line["validation_solved"], -line["validation_cost"]) for line in lines if "validation_cost" in line
+    )
     if not resumed:  # A resumed run's time would be only that of its last part.
-        row.update(train_seconds=training["wall"], train_cpu_seconds=training["cpu"], compile_seconds=training["compile"])
+        row.update(
+            train_seconds=training["wall"], train_cpu_seconds=training["cpu"], compile_seconds=training["compile"]
+        )
     for part, results in labelled.items():
         if test_seconds or part == "validation":
-            row.update(measures.errors(model, part, [found for result in results for found in result.labels]))
+            sets = [found for result in results for found in result.labels]
+            row.update(measures.errors(model, part, sets, sample=part == "test"))
     if test_seconds:
         with _timed() as testing:
             row.update(measures.planning(model, materials.domain, materials.problems["test"], test_seconds))

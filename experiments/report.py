@@ -1,0 +1,30 @@
+"""Makes tables in Markdown, LaTeX and CSV, and plots, from a sweep or from runs of `train`."""
+
+from absl import flags
+from gnnattn.experiments import cli
+
+import gnnattn
+from gnnattn.evaluation import figures
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    cli.define_required(
+        values,
+        results="Sweeps' tables or folders, work folders, or globs, joined by commas.",
+        output="The folder for report.md, tables/ and plots/.",
+    )
+    cli.define(values, "baseline", None, "The variant that the others are compared with; by default the first.")
+    cli.define(values, "format", "png", f"The plots' format. One of: {', '.join(figures.FORMATS)}.")
+    cli.define(values, "cpu_time", False, "Show training time in CPU seconds.")
+    cli.define(values, "tensorboard", False, "Also write logs for TensorBoard. Needs tensorboardX.")
+
+
+def main(values: flags.FlagValues) -> None:
+    options = {name: values[name].value for name in ("baseline", "format", "cpu_time", "tensorboard")}
+    page = gnnattn.report(values.results, values.output, **options)
+    print((page.parent / "tables" / "all.md").read_text(encoding="utf-8"))
+    print(f"{page} has all the tables and plots")
+
+
+if __name__ == "__main__":
+    cli.run("report")

@@ -1,0 +1,175 @@
+"""`report`: from sweeps and runs to tables, plots and TensorBoard logs."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import pathlib
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+
+from matplotlib.figure import Figure
+
+from gnnattn.evaluation import figures
+from gnnattn.planning import files, globs
+from gnnattn.planning.errors import InputError
+from gnnattn.planning.files import PathLike
+from gnnattn.study import plots, tables
+from gnnattn.study import rows as rows_lib
+from gnnattn.study.rows import DONE, Row, split
+
+_ALL = "all"
+_MARK = "<!-- Made by gnnattn report. -->\n"
+_OWN = ("report.md", "tables", "plots", "tensorboard")
+
+
+def report(
+    results: PathLike | Sequence[PathLike],
+    output: PathLike,
+    *,
+    baseline: str | None = None,
+    format: str = "png",
+    cpu_time: bool = False,
+    tensorboard: bool = False,
+) -> pathlib.Path:
+    """Writes tables in Markdown, LaTeX and CSV, and plots, for all the variants and for each group of them.
+
+    Args:
+      results: sweeps' tables or folders, work folders of `train`, or folders of those. Globs are expanded.
+      output: a folder. An earlier report in it is replaced.
+      baseline: the variant that others are compared with, where it is present; by default the first.
+      format: `png`, `pdf` or `svg`, for the plots.
+      cpu_time: show training time in CPU seconds, which other work on the machine disturbs less.
+      tensorboard: also write logs for TensorBoard. Needs tensorboardX.
+
+    Returns:
+      The path of report.md, which has every table and plot.
+    """
+    figures.check_format(format)
+    if tensorboard and not importlib.util.find_spec("tensorboardX"):
+        raise InputError("--tensorboard needs tensorboardX: pip install tensorboardX")
+    folder = pathlib.Path(output)
+    _check_folder(folder)
+    rows = _gather(results)
+    if baseline is not None and baseline not in split(rows, "variant"):
+        raise InputError(f"--baseline={baseline}: no such variant; there are: {', '.join(split(rows, 'variant'))}")
+    rows.sort(key=lambda row: row["variant"] != baseline)
+    rows_lib.add_quality(rows)
+    groups = {name: [row for row in rows if name in row["groups"]] for row in rows for name in row["groups"]}
+    clock = "train_cpu_seconds" if cpu_time else "train_seconds"
+    held_out = "test_error" if any("test_error" in row for row in rows) else "validation_error"
+    columns = ("train_error", held_out, "coverage", "quality", clock)
+
+    files.write_atomically(folder / "report.md", _MARK)
+    page = [f"{_MARK}# Report", tables.LEGEND]
+    parts = [(_ALL, rows), *sorted(groups.items(), key=lambda item: globs.natural(item[0]))]
+    for stem, (name, own) in zip(_stems([name for name, _ in parts]), parts):
+        page.append(f"## {tables.markdown_text(name)}")
+        page += _write_tables(folder / "tables", stem, own, columns)
+        for kind, figure in _figures(own, columns, overview=own is rows, by_domain=own is not rows or not groups):
+            figures.save(figure, folder / "plots" / f"{stem}-{kind}.{format}")
+            page.append(f"{'!' * (format != 'pdf')}[{kind}](plots/{stem}-{kind}.{format})")
+    if failures := [row for row in rows if row["status"] != DONE]:
+        texts = (
+            f"{r['variant']} on {r['domain']}, seed {r['seed']}: {r['status']} {r.get('detail', '')}" for r in failures
+        )
+        page += ["## Failed runs", "\n".join(f"- {tables.markdown_text(text).strip()}" for text in texts)]
+    if tensorboard:
+        _write_tensorboard(folder / "tensorboard", rows)
+    files.write_atomically(folder / "report.md", "\n\n".join(page) + "\n")
+    return folder / "report.md"
+
+
+def _check_folder(folder: pathlib.Path) -> None:
+    page = folder / "report.md"
+    ours = page.is_file() and page.read_bytes().startswith(_MARK.encode())
+    if not ours and (taken := [name for name in _OWN if os.path.lexists(folder / name)]):
+        raise InputError(f"--output={folder}: {taken[0]} is there, and is not from a report; choose another folder")
+
+
+def _gather(results: PathLike | Sequence[PathLike]) -> list[Row]:
+    found, folders = [], []
+    for path in dict.fromkeys(pathlib.Path(path) for _, paths in globs.expand(results) for path in paths):
+        if (path / "run.json").is_file():
+            folders.append(path)
+        elif inner := sorted(path.glob("*/run.json")):
+            folders += [record.parent for record in inner]
+        elif path.is_dir() and not (path / rows_lib.FILE_NAME).exists():
+            raise InputError(f"{path}: this folder holds neither a sweep's {rows_lib.FILE_NAME} nor runs of `train`")
+        else:
+            found += [(path, row) for row in _read_table(path / rows_lib.FILE_NAME if path.is_dir() else path)]
+    if folders := list({folder.resolve(): folder for folder in folders}.values()):
+        from gnnattn.study import runs  # It loads JAX, which a table does not need.
+
+        found += zip(folders, runs.read(folders))
+    places: dict[tuple[str, ...], pathlib.Path] = {}
+    for path, row in found:
+        if (key := (row["variant"], row["domain"], row["seed"])) in places:
+            raise InputError(f"{path}: {key[0]} on {key[1]} with seed {key[2]} is also in {places[key]}")
+        places[key] = path
+    if not found:
+        raise InputError("results: give at least one table or folder")
+    return [row for _, row in found]
+
+
+def _read_table(path: pathlib.Path) -> list[Row]:
+    if not (rows := rows_lib.read(path)):
+        raise InputError(f"{path}: this table has no rows")
+    for row in rows:
+        folder = path.parent.joinpath("runs", row["variant"], row["domain"], f"seed-{row['seed']}")
+        row["folder"] = folder if os.path.isfile(folder / "metrics.jsonl") else None
+    return rows
+
+
+def _stems(names: Sequence[str]) -> list[str]:
+    """Distinct, harmless file names."""
+    stems: list[str] = []
+    for name in names:
+        stem = re.sub(r"[^A-Za-z0-9+-]", "_", name)[:80]
+        while stem.lower() in map(str.lower, stems):
+            stem += "_"
+        stems.append(stem)
+    return stems
+
+
+def _write_tables(folder: pathlib.Path, stem: str, rows: Sequence[Row], columns: Sequence[str]) -> Iterator[str]:
+    for suffix in ("", ".domains") if len(split(rows, "domain")) > 1 else ("",):
+        table = tables.compare(rows, columns, by_domain=bool(suffix))
+        files.write_atomically(folder / f"{stem}{suffix}.md", table.markdown())
+        files.write_atomically(folder / f"{stem}{suffix}.tex", table.latex())
+        files.write_csv(folder / f"{stem}{suffix}.csv", list(table.records()[0]), table.records())
+        yield table.markdown().rstrip()
+
+
+def _figures(
+    rows: Sequence[Row], columns: Sequence[str], *, overview: bool, by_domain: bool
+) -> Iterator[tuple[str, Figure]]:
+    """More variants than there are colours go on several pages, each with the first variant."""
+    if overview and (table := tables.compare(rows, columns)).columns:
+        yield "overview", plots.overview(table)
+    (first, *others), room = split(rows, "variant"), figures.STYLES - 1
+    for page, start in enumerate(range(0, len(others) or 1, room) if by_domain else ()):
+        shown = [
+            row for row in rows if row["status"] == DONE and row["variant"] in (first, *others[start : start + room])
+        ]
+        yield from (
+            (f"{kind}{page + 1 if page else ''}", figure) for kind, figure in plots.by_domain(shown, columns[-1])
+        )
+
+
+def _write_tensorboard(folder: pathlib.Path, rows: Sequence[Row]) -> None:
+    """A run's whole metrics if its folder is at hand, or else its curve; and its results, at the last step."""
+    import tensorboardX
+
+    shutil.rmtree(folder, ignore_errors=True)
+    names = [f"{row['variant']}+{row['domain']}+{row['seed']}" for row in rows]
+    for stem, row in zip(_stems(names), rows):
+        curve = [{"step": s, "error": e} for s, e in zip(row.get("curve_steps", ()), row.get("curve_errors", ()))]
+        lines = rows_lib.metrics(row["folder"]) if row["folder"] and row["status"] == DONE else curve
+        results = {f"result/{name}": row[name] for name in tables.MEASURES if name in row}
+        writer = tensorboardX.FileWriter(str(folder / stem))
+        for line in [*lines, {"step": row.get("steps", 0), **results}]:
+            for name in line.keys() - {"step"}:
+                writer.add_summary(tensorboardX.summary.scalar(name, line[name]), int(line["step"]))
+        writer.close()

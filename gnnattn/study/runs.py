@@ -1,0 +1,95 @@
+"""Work folders of `train` as rows like those of a sweep."""
+
+from __future__ import annotations
+
+import csv
+import dataclasses
+import math
+import pathlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from gnnattn.data import dataset
+from gnnattn.models import model as model_lib
+from gnnattn.models.config import describe
+from gnnattn.models.presets import PRESETS
+from gnnattn.planning.errors import InputError
+from gnnattn.study import measures
+from gnnattn.study import rows as rows_lib
+from gnnattn.study.rows import DONE, Row
+from gnnattn.training import workdir
+from gnnattn.training.settings import Settings
+
+_SETTINGS = [field.name for field in dataclasses.fields(Settings)]
+_NOT_A_VARIANT = ("seed", "log_every", "checkpoint_every", "shards")
+_TEST_COLUMNS = {"problem", "objects", "status", "plan_cost", "seconds"}
+
+
+def read(folders: Sequence[pathlib.Path]) -> list[Row]:
+    """A row for each folder. Runs with the same settings, but for the seed, are of one variant."""
+    recorded = [workdir.recorded(folder) or {} for folder in folders]
+    varied = [
+        name for name in _SETTINGS if name not in _NOT_A_VARIANT and len({str(r.get(name)) for r in recorded}) > 1
+    ]
+    rows, problems = [], dict[str, list[Any]]()
+    for folder, settings in zip(folders, recorded):
+        model = model_lib.load_model(folder)
+        name, data = model.signature.name, (settings.get("problems"), settings.get("validation"))
+        if data not in problems.setdefault(name, []):
+            problems[name].append(data)
+        number = problems[name].index(data)
+        changes = [f"{setting}={settings.get(setting)}" for setting in varied]
+        names = {"variant": " ".join([*_name(model), *changes]), "domain": f"{name} ({number + 1})" if number else name}
+        rows.append({**names, "seed": str(settings.get("seed")), **_measures(folder, model), **_tests(folder)})
+    return rows
+
+
+def _name(model: model_lib.Model) -> list[str]:
+    """The nearest preset, and what differs from it."""
+    fields = describe(model.config).items()
+    options = ([name, *(f"{k}={v}" for k, v in fields if v != getattr(preset, k))] for name, preset in PRESETS.items())
+    return min(options, key=len)
+
+
+def _measures(folder: pathlib.Path, model: model_lib.Model) -> Row:
+    lines = rows_lib.metrics(folder)
+    row = {"status": DONE, "groups": [], "folder": folder, "parameters": model.num_parameters, **rows_lib.curve(lines)}
+    for part, name in (("train", "0"), ("validation", "validation")):
+        if (path := folder / "labels" / f"{name}.safetensors").exists():
+            row.update(measures.errors(model, part, dataset.read_labels(path)[0], sample=part == "validation"))
+    return row
+
+
+def _test_rows(folder: pathlib.Path) -> Iterator[tuple[pathlib.Path, dict[str, str]]]:
+    """The rows of `evaluate`'s tables in the folder, or of the table of the suite that it belongs to."""
+    suite = [folder.parent / rows_lib.FILE_NAME] if (folder / "rows.json").exists() else []
+    for path in filter(pathlib.Path.is_file, suite or sorted(folder.glob("*.csv"))):
+        with open(path, newline="", encoding="utf-8-sig", errors="replace") as file:
+            try:
+                reader = csv.DictReader(file)
+                if set(reader.fieldnames or ()) >= _TEST_COLUMNS:
+                    yield from ((path, row) for row in reader if row.get("domain", folder.name) == folder.name)
+            except csv.Error as error:
+                raise InputError(f"{path}: not a CSV file: {error}") from None
+
+
+def _tests(folder: pathlib.Path) -> Row:
+    """The size of a problem that was never read is NaN."""
+    results = {}
+    for path, row in _test_rows(folder):
+        if row["problem"] in results:
+            raise InputError(f"{path}: a second result for {row['problem']}; keep one table of it in this folder")
+        cost = row["plan_cost"] if row["status"] == "solved" else math.inf
+        try:
+            numbers = row["objects"] or math.nan, cost, row.get("reference_cost") or math.nan, row["seconds"] or 0
+            results[row["problem"]] = [float(number) for number in numbers]
+        except (TypeError, ValueError):
+            raise InputError(f"{path}: the row of {row['problem']} is damaged") from None
+    if not results:
+        return {}
+    objects, costs, optimal, seconds = np.array([results[name] for name in sorted(results)]).T
+    lists = {"test_objects": objects.tolist(), "test_costs": costs.tolist(), "test_optimal": optimal.tolist()}
+    totals = {"coverage": float(np.isfinite(costs).mean()), "test_seconds": float(seconds.sum())}
+    return {"test_names": sorted(results), **lists, **totals}

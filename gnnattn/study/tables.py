@@ -1,0 +1,142 @@
+"""Tables that compare variants, as Markdown, LaTeX and CSV."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from gnnattn.study import statistics
+from gnnattn.study.rows import DONE, Row, split
+from gnnattn.study.statistics import Estimate
+
+LEGEND = (
+    "A cell is the mean over domains of the mean over seeds, ± a 95% interval over seeds where there are several. "
+    "↑ and ↓ mark a mean that Welch's test, at 5%, finds higher or lower than the first variant's. "
+    "† marks a mean that lacks a domain, and is not compared. Failed runs are counted and left out."
+)
+
+
+class Measure(NamedTuple):
+    """How a column is shown: times `scale`, with `decimals`, or if that is None with about three digits."""
+
+    title: str
+    scale: float = 1
+    decimals: int | None = None
+
+
+MEASURES = {
+    "train_error": Measure("Training error"),
+    "validation_error": Measure("Validation error"),
+    "test_error": Measure("Test error"),
+    "coverage": Measure("Coverage, %", 100, 0),
+    "quality": Measure("Quality", 1, 2),
+    "train_seconds": Measure("Training, s", 1, 0),
+    "train_cpu_seconds": Measure("Training, CPU s", 1, 0),
+}
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"}
+_LATEX |= {"±": r"$\pm$", "↑": r"$\uparrow$", "↓": r"$\downarrow$", "†": r"$\dagger$"}
+_LATEX |= {character: "\\" + character for character in "&%$#_{}"}
+
+
+class Line(NamedTuple):
+    """One variant, on all the domains or on one. `marks` has each column's ↑, ↓, † or nothing."""
+
+    names: dict[str, str]
+    parameters: int | None
+    runs: int
+    failed: int
+    estimates: dict[str, Estimate]
+    marks: dict[str, str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Lines with the same `names`, and those of `MEASURES` that they are shown with."""
+
+    columns: tuple[str, ...]
+    lines: tuple[Line, ...]
+
+    def _cells(self) -> Iterator[list[str]]:
+        titles = [MEASURES[column].title for column in self.columns]
+        yield [*map(str.capitalize, self.lines[0].names), "Parameters", "Runs", *titles]
+        for line in self.lines:
+            runs = f"{line.runs - line.failed} of {line.runs}" if line.failed else str(line.runs)
+            counts = ["" if line.parameters is None else f"{line.parameters:,}", runs]
+            yield [*line.names.values(), *counts, *(_cell(line, column) for column in self.columns)]
+
+    def _alignment(self, left: str, right: str) -> list[str]:
+        return [left] * len(self.lines[0].names) + [right] * (2 + len(self.columns))
+
+    def markdown(self) -> str:
+        head, *body = (f"| {' | '.join(map(markdown_text, cells))} |\n" for cells in self._cells())
+        return "".join([head, f"|{'|'.join(self._alignment('---', '--:'))}|\n", *body])
+
+    def latex(self) -> str:
+        """A tabular that needs the package booktabs."""
+        head, *body = (
+            " & ".join(_one_line(c).translate(str.maketrans(_LATEX)) for c in cells) for cells in self._cells()
+        )
+        begin = rf"\begin{{tabular}}{{{''.join(self._alignment('l', 'r'))}}}"
+        lines = [begin, r"\toprule", head + r" \\", r"\midrule", *(line + r" \\" for line in body)]
+        return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+
+    def records(self) -> list[dict[str, Any]]:
+        """For a CSV file: unrounded and unscaled, with each mean's margin beside it."""
+        records = []
+        for line in self.lines:
+            record = {**line.names, "parameters": line.parameters, "runs": line.runs, "failed": line.failed}
+            for column in self.columns:
+                found = line.estimates.get(column)
+                record[column] = found.mean if found else None
+                record[f"{column}_margin"] = found.margin if found and not math.isnan(found.margin) else None
+                record[f"{column}_mark"] = {"↑": "higher", "↓": "lower", "†": "partial"}.get(line.marks.get(column, ""))
+            records.append(record)
+        return records
+
+
+def _one_line(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def markdown_text(text: str) -> str:
+    """Text that stays text. An underscore within a word is harmless."""
+    return re.sub(r"[\\`*\[\]<>|&$~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
+
+
+def _cell(line: Line, column: str) -> str:
+    if (found := line.estimates.get(column)) is None:
+        return ""
+    measure = MEASURES[column]
+    mean, margin = found.mean * measure.scale, found.margin * measure.scale
+    decimals = measure.decimals if measure.decimals is not None else (abs(mean) < 100) + (abs(mean) < 10)
+    form = f".{decimals}f" if abs(mean) < 1e5 else ".2g"
+    return f"{mean:{form}}{'' if math.isnan(margin) else f' ± {margin:{form}}'} {line.marks[column]}".strip()
+
+
+def _lines(rows: Sequence[Row], columns: Sequence[str], names: Mapping[str, str]) -> Iterator[Line]:
+    first: dict[str, Estimate] | None = None
+    covered = {column: {row["domain"] for row in rows if column in row} for column in columns}
+    for variant, own in split(rows, "variant").items():
+        done = [row for row in own if row["status"] == DONE]
+        estimates = {column: found for column in columns if (found := statistics.estimate(done, column))}
+        first = estimates if first is None else first
+        marks = {
+            column: "†" if found.domains < covered[column] else ("", "↑", "↓")[found.against(first.get(column, found))]
+            for column, found in estimates.items()
+        }
+        size = statistics.estimate(done, "parameters")
+        parameters = round(size.mean) if size and math.isfinite(size.mean) else None
+        yield Line({**names, "variant": variant}, parameters, len(own), len(own) - len(done), estimates, marks)
+
+
+def compare(rows: Sequence[Row], columns: Sequence[str], *, by_domain: bool = False) -> Table:
+    """A line for each variant, or for each domain and variant. A column that no row has is left out."""
+    columns = tuple(column for column in columns if any(column in row for row in rows))
+    if not by_domain:
+        return Table(columns, tuple(_lines(rows, columns, {})))
+    parts = split(rows, "domain").items()
+    return Table(columns, tuple(line for name, own in parts for line in _lines(own, columns, {"domain": name})))
