@@ -52,7 +52,7 @@ def test_every_listed_binary_has_help(name):
     expect(call(name, "--help"), 0, f"usage: gnnattn {name}", "\n  --")
 
 
-@pytest.mark.parametrize("name", ["generate", "label", "plan", "evaluate"])
+@pytest.mark.parametrize("name", ["generate", "label", "plan", "evaluate", "sweep", "report", "inspect"])
 def test_a_script_is_its_binary(name):
     expect(binary(name), 2, f"gnnattn {name}: --", "is required")
 

@@ -1,6 +1,7 @@
 """Installing the package, and what launch.sh does. Nothing is downloaded."""
 
 import importlib.util
+import json
 import os
 import shutil
 import signal
@@ -13,7 +14,7 @@ from jobs import ROOT, expect, finish, spawn, start
 
 blocks = jobs.blocks
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
-OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
+OFFLINE = {"PIP_NO_DEPS": 1, "PIP_NO_INDEX": 1, "PIP_NO_CACHE_DIR": 1, "PIP_NO_BUILD_ISOLATION": 0}  # 0 turns it off.
 # Stands in for Python. It logs its arguments, and a process of `train` waits for a signal unless it is told to fail.
 FAKE_PYTHON = r"""#!/bin/sh
 case "$*" in
@@ -43,26 +44,32 @@ def checkout(tmp_path):
 
 
 @pytest.mark.skipif(not all(map(importlib.util.find_spec, ["pip", "setuptools"])), reason="needs the test extra")
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", "git", "clone"])
 def test_installed_outside_the_checkout_it_trains_and_plans(blocks, checkout, tmp_path, source):
+    """A git URL and a clone are installed by the notebook's first cell."""
+    cells = json.loads((ROOT / "experiments/tour.ipynb").read_text(encoding="utf-8"))["cells"]
+    cell = "".join(next(cell for cell in cells if cell["cell_type"] == "code")["source"])
+    command, folder = ["-c", cell], checkout / "experiments"
     if source == "wheel":
-        expect(spawn(*PIP, "wheel", *OFFLINE, f"--wheel-dir={tmp_path}", checkout), 0)
-        (package,) = tmp_path.glob("*.whl")
-    else:
+        expect(spawn(*PIP, "wheel", f"--wheel-dir={tmp_path}", checkout, **OFFLINE), 0)
+        command, folder = [*PIP[1:], "install", *tmp_path.glob("*.whl")], tmp_path
+    elif source == "git":
         git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
         for step in (["init"], ["add", "."], ["commit", "-m", "Start"]):
             expect(spawn(*git, *step, cwd=checkout), 0)
-        package = f"git+{checkout.as_uri()}"
+        command, folder = ["-c", cell.replace('SOURCE = ""', f"SOURCE = {checkout.as_uri()!r}")], tmp_path
     venv = tmp_path / "venv"
     expect(spawn(sys.executable, "-m", "venv", "--without-pip", venv), 0)
     (packages,) = venv.glob("lib/*/site-packages")
     # This lends the dependencies but not an editable gnnattn, since .pth files in those folders are not read.
     (packages / "lent.pth").write_text("".join(f"{folder}\n" for folder in site.getsitepackages()))
-    expect(spawn(venv / "bin/python", *PIP[1:], "install", *OFFLINE, "--ignore-installed", package, cwd=tmp_path), 0)
+    expect(spawn(venv / "bin/python", *command, cwd=folder, **OFFLINE, PIP_IGNORE_INSTALLED=1), 0)
     shutil.rmtree(checkout)
 
     where = "import gnnattn.experiments.cli as cli; print(cli.__file__, cli.gnnattn.__file__)"
     expect(spawn(venv / "bin/python", "-c", where, cwd=tmp_path), 0, packages / "gnnattn/__init__.py")
+    if source == "clone":
+        return  # pip makes a wheel of it, as in the other two cases.
     expect(spawn(venv / "bin/gnnattn", "train", *blocks.training, "--workdir=run", cwd=tmp_path), 0)
     flags = ["--model=run", f"--domain={blocks.domain}", f"--problem={blocks.problems[0]}", "--plan_file=plan"]
     expect(spawn(venv / "bin/gnnattn", "plan", *flags, cwd=tmp_path), 0, "solved")

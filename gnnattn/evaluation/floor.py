@@ -103,7 +103,7 @@ def wl_floor(domain: PathLike, dataset: PathLike, model: Model | Config | str = 
         levels.pop()
     own, model_error, alive = None, None, np.isfinite(optimal)
     if config.scope == "local" and not (config.noise or callable(config.message) or callable(config.aggregation)):
-        steps = refinement.refine(encoding, graphs, refinement.counting(config), config.global_summary != "none")
+        steps = refinement.refine(encoding, graphs, refinement.counting(config))
         own = _level(config.rounds, list(itertools.islice(steps, config.rounds + 1))[-1], optimal)
     if isinstance(model, Model) and alive.any():
         values = Predictor(model, tighten=False).run(graphs, roomy=graphs.sizes.max(axis=0))[0]

@@ -22,20 +22,16 @@ def counting(config: Config) -> str:
     return "proportions" if plain or config.aggregation == "mean" else "all"
 
 
-def refine(encoding: Encoding, graphs: Graphs, counts: str = "all", summary: bool = False) -> Iterator[np.ndarray]:
+def refine(encoding: Encoding, graphs: Graphs, counts: str = "all") -> Iterator[np.ndarray]:
     """Yields each state's class after 0, 1, 2, ... rounds, until no further round can split one.
 
     The graph joins each atom to its arguments by edges that are labelled with the role. A colour is a 64-bit hash.
-
-    Args:
-      counts: as from `counting`.
-      summary: whether each round also tells an object the colours of its whole state.
+    `counts` is as from `counting`. A class is of all a state's colours, so a global summary cannot split one.
     """
     sizes, spans = graphs.sizes[:, 1], graphs.spans[:, :2].reshape(-1, 2)
     firsts, states = rows_lib.offsets(sizes), np.arange(len(sizes))
     rows, owner = graphs.rows[rows_lib.ranges(*spans.T)], states.repeat(2).repeat(spans[:, 1])
     state_of, total = states.repeat(sizes), int(firsts[-1])
-    read = np.arange(total) - firsts[state_of] < graphs.read[state_of]
     arguments = np.where(rows[:, 1:] < 0, total, rows[:, 1:] + firsts[owner, None])  # Padding points past the end.
     relations, sends = scramble(rows[:, 0].astype(np.uint64) + _POOL), rows[:, 0] >= encoding.num_features
     colours = _pool(relations[~sends], arguments[~sends, 0], total)
@@ -44,13 +40,12 @@ def refine(encoding: Encoding, graphs: Graphs, counts: str = "all", summary: boo
     receivers, known = arguments[atoms, slots], 0
     while (distinct := len(np.unique(colours))) > known:
         known, colours = distinct, scramble(colours + _OWN)
-        yield np.unique(_pool(colours[read], state_of[read], len(sizes)), return_inverse=True)[1]
+        yield np.unique(_pool(colours, state_of, len(sizes)), return_inverse=True)[1]
         keys = relations
         for column in np.append(colours, np.uint64(0))[arguments].T:
             keys = scramble(keys + column)
         messages = scramble(keys[atoms] + _SLOT * (1 + slots.astype(np.uint64)))
-        context = scramble(_pool(colours, state_of, len(sizes)))[state_of] * _POOL if summary else np.uint64(0)
-        colours = colours + context + _aggregate(messages, receivers, total, counts)
+        colours = colours + _aggregate(messages, receivers, total, counts)
 
 
 def _pool(hashes: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:

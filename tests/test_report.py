@@ -1,0 +1,176 @@
+"""`gnnattn report`: its statistics against SciPy's, its tables and plots, and the study's page against its rows."""
+
+import math
+import re
+import shutil
+import struct
+
+import jobs
+import numpy as np
+import pytest
+from jobs import ROOT, call, expect, rows
+from scipy import stats
+
+import gnnattn
+from gnnattn.study import plots, reporting, statistics, tables
+from gnnattn.study import rows as rows_lib
+
+blocks = jobs.blocks
+V1 = ROOT / "tests/fixtures/v1"
+HEAD = "variant,domain,seed,test_error\n"
+
+
+def runs(variant="a", domain="d", **columns):
+    names = {"variant": variant, "domain": domain, "status": "done"}
+    return [{**names, "seed": seed, **dict(zip(columns, values))} for seed, values in enumerate(zip(*columns.values()))]
+
+
+def test_intervals_and_marks_are_students_and_welchs():
+    rng, marks = np.random.default_rng(0), set()
+    for _ in range(60):
+        a, b = rng.normal(size=rng.integers(2, 6)), rng.normal(rng.normal(0, 3), 2, size=rng.integers(2, 6))
+        ours, theirs = (statistics.estimate(runs(x=sample), "x") for sample in (a, b))
+        assert ours.mean + ours.margin == pytest.approx(stats.ttest_1samp(a, 0).confidence_interval().high)
+        welch = stats.ttest_ind(a, b, equal_var=False)
+        assert ours.against(theirs) == np.sign(welch.statistic) * (welch.pvalue < 0.05)
+        marks.add(ours.against(theirs))
+        # The mean of two domains is half the difference between one and the other's negative.
+        both = statistics.estimate(runs(x=a) + runs(domain="e", x=-b), "x")
+        assert 2 * (both.mean + both.margin) == pytest.approx(welch.confidence_interval().high)
+    assert marks == {-1, 0, 1}
+    assert math.isnan(statistics.estimate(runs(x=[1]), "x").margin)
+
+
+def test_a_table_marks_differences_and_does_not_compare_a_mean_that_lacks_a_domain():
+    errors = {("a", "d"): [1, 1.2], ("a", "e"): [3, 3], ("b", "d"): [9, 9.2], ("b", "e"): [3, 3], ("c", "d"): [50, 50]}
+    found = [row for names, own in errors.items() for row in runs(*names, test_error=own, parameters=[1500, 1500])]
+    found.append({"variant": "c", "domain": "e", "seed": 0, "status": "crashed"})
+    assert tables.compare(found, ["test_error", "coverage"]).markdown().splitlines() == [
+        "| Variant | Parameters | Runs | Test error |",
+        "|---|--:|--:|--:|",
+        "| a | 1,500 | 4 | 2.05 ± 0.64 |",
+        "| b | 1,500 | 4 | 6.05 ± 0.64 ↑ |",
+        "| c | 1,500 | 2 of 3 | 50.0 ± 0.0 † |",
+    ]
+
+
+def test_quality_is_the_best_known_cost_over_the_cost():
+    lists = {"test_objects": [[3, 4, 5]] * 2, "test_optimal": [[4, math.nan, 0]] * 2}
+    found = runs(**lists, test_costs=[[5, 10, 0], [math.inf, 20, 0]])
+    rows_lib.add_quality(found)
+    assert [row["quality"] for row in found] == pytest.approx([(0.8 + 1 + 1) / 3, (0 + 0.5 + 1) / 3])
+
+
+def test_the_plots_have_labels_and_draw_the_means():
+    found = runs(
+        test_objects=[[3, 3, 5]] * 2,
+        test_costs=[[1, math.inf, 1], [1, 1, math.inf]],
+        curve_steps=[[10, 20]] * 2,
+        curve_errors=[[4, 2], [2, 1]],
+        sample_optimal=[[1, 2]] * 2,
+        sample_values=[[1.5, 1e9], [0.5, 2]],
+        quality=[0.5, 0.7],
+        train_seconds=[3, 5],
+    )
+    panels = {name: figure.axes[0] for name, figure in plots.by_domain(found, "train_seconds")}
+    assert all(panel.get_xlabel() and panel.get_ylabel() and panel.figure.legends for panel in panels.values())
+    assert {name: panel.lines[name == "values"].get_xydata().tolist() for name, panel in panels.items()} == {
+        "learning": [[10, 3], [20, 1.5]],
+        "coverage": [[3, 75], [5, 50]],
+        "values": [[1, 1.5], [1, 0.5], [2, 2]],
+        "quality": [[4, 0.6]],
+    }
+    assert "1 of 4 are off the scale" in panels["values"].get_title()
+
+
+def test_more_variants_than_colours_go_on_pages():
+    found = [row for i in range(9) for row in runs(f"v{i}", curve_steps=[[1, 2]], curve_errors=[[2, 1]])]
+    pages = reporting._figures(found, ["train_seconds"], overview=False, by_domain=True)
+    legends = {name: [text.get_text() for text in figure.legends[0].texts] for name, figure in pages}
+    assert legends == {"learning": [f"v{i}" for i in range(7)], "learning2": ["v0", "v7", "v8"]}
+
+
+def test_a_version_1_table_gives_a_whole_report(tmp_path):
+    pytest.importorskip("tensorboardX")
+    from tensorboardX.proto.event_pb2 import Event
+
+    expect(call("report", f"--results={V1 / 'sweep'}", f"--output={tmp_path}", "--tensorboard"), 0, "| tiny |")
+    stored, (record,) = rows(V1 / "sweep/results.csv"), rows(tmp_path / "tables/all.csv")
+    assert float(record["test_error"]) == pytest.approx(np.mean([float(row["test_error"]) for row in stored]))
+    links = re.findall(r"!\[(\w+)\]\((.+)\)", (tmp_path / "report.md").read_text(encoding="utf-8"))
+    assert [kind for kind, _ in links] == ["overview", "learning", "coverage", "values", "quality"]
+    assert all((tmp_path / path).read_bytes().startswith(b"\x89PNG") for _, path in links)
+
+    (log,) = tmp_path.glob("tensorboard/tiny+blocks+1/*")
+    data, scalars = log.read_bytes(), {}
+    while data:  # A record is its length, a checksum, an event and another checksum.
+        (length,) = struct.unpack("<Q", data[:8])
+        event, data = Event.FromString(data[12 : 12 + length]), data[16 + length :]
+        scalars.update({(value.tag, event.step): value.simple_value for value in event.summary.value})
+    assert scalars["result/test_error", 30] == pytest.approx(float(stored[1]["test_error"]))
+    assert scalars["error", 30] == pytest.approx(float(stored[1]["curve_errors"].split()[-1]))
+
+
+def test_work_folders_with_their_evaluations(blocks, tmp_path):
+    run = shutil.copytree(blocks.run, tmp_path / "runs" / "one")
+    shutil.copytree(V1 / "run", tmp_path / "runs" / "two")
+    table = "problem,objects,status,plan_cost,seconds\np,5,solved,8,1\nq,9,stuck,,2\nr,,bad_input,,0\ns,9,solved,9,1\n"
+    (run / "test.csv").write_text(table)
+    gnnattn.report(tmp_path / "runs", tmp_path / "out", format="svg")
+    one, two = rows(tmp_path / "out/tables/all.csv")
+    assert one["variant"].startswith("attention width=8 rounds=2 steps=40")
+    assert two["variant"].startswith("default width=4 rounds=2 steps=4")
+    assert (int(one["parameters"]), one["coverage"], two["coverage"]) == (
+        gnnattn.load_model(run).num_parameters,
+        "0.5",
+        "",
+    )
+    assert len(list(tmp_path.glob("out/plots/*.svg"))) == 5
+
+
+def test_names_stay_text(tmp_path):
+    name = r"=$\bad{$ <b>|_x_ 5%"
+    (tmp_path / "t.csv").write_text(f"variant,domain,seed,test_error,groups\na,d,0,1,../up\n{name},d,0,2,ALL\n")
+    gnnattn.report(tmp_path / "t.csv", tmp_path / "out", baseline=name)
+    folder = tmp_path / "out/tables"
+    assert sorted(path.stem for path in folder.glob("*.md")) == ["ALL_", "___up", "all"]
+    assert r"| =\$\\bad{\$ \<b\>\|\_x\_ 5% |" in (folder / "all.md").read_text().splitlines()[2]
+    latex = r"=\$\textbackslash{}bad\{\$ \textless{}b\textgreater{}\textbar{}\_x\_ 5\% &"
+    assert latex in (folder / "all.tex").read_text()
+    assert rows(folder / "all.csv")[0]["variant"] == "'" + name
+
+
+@pytest.mark.parametrize(
+    "content, flags, text",
+    [
+        ("", [], "t.csv: not a sweep's table"),
+        (HEAD, [], "t.csv: this table has no rows"),
+        (HEAD + "a,d,0\n", [], "t.csv:2: this row is cut short"),
+        (HEAD + "a,d,0,low\n", [], "t.csv:2: test_error is 'low'"),
+        (HEAD + "a,d,0,1\na,d,0,2\n", [], "with seed 0 is also in"),
+        (HEAD + "a,d,0,1\n", ["--baseline=b"], "--baseline=b"),
+        (HEAD + "a,d,0,1\n", ["--format=bmp"], "--format=bmp"),
+        (HEAD + "a,d,0,1\n", ["--results=nowhere"], "nowhere: no such file"),
+        (HEAD + "a,d,0,1\n", ["--results=."], "holds neither"),
+        (HEAD + "a,d,0,1\n", ["--output=."], "report.md is there"),
+        ("variant,domain,seed,format_version\na,d,0,2\n", [], "version 2"),
+        ("variant,domain,seed,curve_steps\na,d,0,1 2\n", [], "differ in length"),
+        ("variant,domain,seed,steps\na,d,0,nan\n", [], "steps is"),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_is_written(tmp_path, monkeypatch, content, flags, text):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "t.csv").write_text(content)
+    (tmp_path / "report.md").write_text("The user's own.")
+    before = jobs.contents(tmp_path)
+    expect(call("report", "--results=t.csv", "--output=out", *flags), 2, text)
+    assert jobs.contents(tmp_path) == before
+
+
+def test_the_studys_page_has_the_tables_that_its_rows_give(tmp_path, monkeypatch):
+    monkeypatch.setattr(reporting, "_figures", lambda *_, **__: ())
+    made = gnnattn.report(ROOT / "experiments/results/study.csv", tmp_path, cpu_time=True).read_text(encoding="utf-8")
+    page = (ROOT / "docs/study.md").read_text(encoding="utf-8")
+    shown = re.findall(r"^\| (?:Domain \| )?Variant \| Parameters.*\n(?:\|.*\n)+", page, re.MULTILINE)
+    assert len(shown) >= 10
+    assert [table for table in shown if table not in made] == []

@@ -1,0 +1,125 @@
+"""`gnnattn sweep`: one small sweep that is split, resumed and extended, and what a design may not say."""
+
+import json
+import shutil
+
+import jobs
+import numpy as np
+import pytest
+from fixtures.make import DESIGN
+from jobs import ROOT, call, contents, expect, rows
+
+import gnnattn
+from gnnattn.study import design as design_lib
+
+blocks = jobs.blocks
+V1 = ROOT / "tests/fixtures/v1"
+
+
+def broken(param, messages, receivers, embeddings):
+    raise ZeroDivisionError("a fault of the user's")
+
+
+def test_a_sweep_is_split_resumed_and_extended(blocks, tmp_path):
+    design, work = tmp_path / "design.toml", tmp_path / "work"
+    design.write_text(DESIGN + "wild = { learning_rate = 1e30, seeds = 0 }\n")
+    flags = f"--design={design}", f"--workdir={work}", "--processes=1"
+    expect(call("sweep", *flags, "--count=2", "--index=1"), 0, "1 diverged", "non-finite")
+    labels = contents(work / "data")
+    expect(call("sweep", *flags), 0, "2 done, 1 diverged", "3/3")
+    assert contents(work / "data") == labels
+    first, second, wild = rows(work / "results.csv")
+    assert [(row["variant"], row["domain"], row["seed"]) for row in (first, second, wild)] == [
+        ("tiny", "blocks", "0"),
+        ("tiny", "blocks", "1"),
+        ("wild", "blocks", "0"),
+    ]
+    errors = dict(zip(first["tuning_rates"].split(), map(float, first["tuning_errors"].split())))
+    assert first["learning_rate"] == second["learning_rate"] == min(errors, key=errors.get) == "0.03"
+    assert first["train_error"] != second["train_error"]
+
+    model, folder = gnnattn.load_model(work / "runs/tiny/blocks/seed-0"), work / "data/blocks/test"
+    (optimal,) = gnnattn.label(folder / "domain.pddl", folder, tmp_path / "labels")
+    assert (int(first["parameters"]), float(first["test_optimal"])) == (model.num_parameters, optimal.initial_cost)
+    assert float(first["test_costs"]) >= optimal.initial_cost
+    assert float(first["coverage"]) == np.isfinite(float(first["test_costs"]))
+
+    before = contents(work)
+    expect(call("sweep", *flags), 0, "2 done, 1 diverged")
+    design.write_text(DESIGN.replace("width = 4", "width = 6"))
+    expect(call("sweep", *flags), 2, "runs/tiny/blocks", "width was 4 and is now 6")
+    assert contents(work) == before
+    expect(call("report", f"--results={work}", f"--output={tmp_path / 'report'}"), 0, "| tiny |", "| 0 of 1 |")
+
+
+def test_a_crash_costs_its_rows_and_is_tried_again(blocks, tmp_path):
+    paths = {
+        "domain": str(blocks.domain),
+        "train": list(map(str, blocks.problems[:2])),
+        "test": str(blocks.problems[2]),
+    }
+    base = {"preset": "attention", "width": 4, "rounds": 1, "steps": 2, "validations": 1, "shards": 1, "seeds": 0}
+    design = {"domains": {"own": paths}, "base": base, "variants": {"mine": {"aggregation": broken}}}
+    (row,) = gnnattn.sweep(design, tmp_path, progress_bar=False)
+    assert row["status"] == "crashed"
+    assert "a fault of the user's" in row["detail"]
+    design["variants"]["mine"]["aggregation"] = lambda param, messages, receivers, embeddings: embeddings
+    (row,) = gnnattn.sweep(design, tmp_path, progress_bar=False)
+    assert (row["status"], row["steps"], row["test_objects"]) == ("done", 2, [4])
+
+
+def test_a_version_1_sweep_is_taken_up_without_training(tmp_path):
+    work = shutil.copytree(V1 / "sweep", tmp_path / "sweep")
+    (work / "results.csv").unlink()
+    flags = f"--design={V1 / 'sweep.toml'}", f"--workdir={work}"
+    expect(call("sweep", *flags), 0, "2 done")
+    stored = rows(V1 / "sweep/results.csv")
+    assert [{name: row[name] for name in stored[0]} for row in rows(work / "results.csv")] == stored
+    record = work / "runs/tiny/blocks/seed-1/row.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 2}))
+    expect(call("sweep", *flags), 2, record, "version 2")
+    record.write_text("{")
+    expect(call("sweep", *flags), 2, record, "damaged")
+
+
+@pytest.mark.parametrize(
+    "old, new, text",
+    [
+        ("[base]", "[base", "not a TOML file"),
+        ("[base]", "[bass]", "unknown key bass"),
+        ("width = 4", "widht = 4", "variants.tiny: widht"),
+        ("width = 4", 'width = "wide"', "width"),
+        ("seeds = [0, 1]", "seed = 0", "seeds = [...]"),
+        ("seeds = [0, 1]", "seeds = []", "seeds"),
+        ('"attention"', '"atention"', "unknown preset"),
+        ("tiny = {", '"../up" = {', "'../up'"),
+        ("tiny = {", "TINY = {}\ntiny = {", "only in case"),
+        ('family = "blocks"', 'family = "chess"', "domains.blocks"),
+        ("test = { sizes = [4] }", "", "give the test problems"),
+        ("test = { sizes = [4] }", "test = 4", "test: expected a table"),
+        ("more_goals = 0", "more_goals = -1", "labels"),
+    ],
+)
+def test_a_bad_design_is_refused_before_any_work(tmp_path, old, new, text):
+    assert old in DESIGN
+    (tmp_path / "bad.toml").write_text(DESIGN.replace(old, new))
+    expect(call("sweep", f"--design={tmp_path / 'bad.toml'}", f"--workdir={tmp_path / 'work'}"), 2, "bad.toml", text)
+    assert not (tmp_path / "work").exists()
+
+
+def test_other_files_a_bad_index_and_a_leaked_test_problem_are_refused(blocks, tmp_path):
+    design = {"domains": {"d": {"domain": blocks.domain, "train": blocks.folder, "test": blocks.problems[0]}}}
+    design["variants"] = {"v": {}}
+    with pytest.raises(gnnattn.InputError, match="holds other files"):
+        gnnattn.sweep(design, blocks.folder)
+    with pytest.raises(gnnattn.InputError, match="--index=2"):
+        gnnattn.sweep(design, tmp_path, index=2, count=2)
+    with pytest.raises(gnnattn.InputError, match="also among those to train"):
+        gnnattn.sweep(design, tmp_path)
+
+
+def test_the_study_has_a_row_for_every_run_of_its_design():
+    design = design_lib.read_design(ROOT / "experiments/study.toml")
+    wanted = [(v.name, d.name, str(seed)) for v in design.variants for d in design.domains for seed in v.seeds]
+    found = rows(ROOT / "experiments/results/study.csv")
+    assert [(row["variant"], row["domain"], row["seed"]) for row in found] == wanted
