@@ -26,8 +26,7 @@ def gradient(domain_file, fills=FILLS):
     examples = make_examples(config.encoding(signature), labels, successors=True, dead_ends=False)
     layout, chosen = Sampler(examples, 32, 1, 0).layout, np.arange(1, 17, 2)
     placement = devices.Placement(len(fills))
-    parts = [examples.pack(chosen[fills[shard]], layout) for shard in placement.local_shards]
-    batch, targets = placement.split(jax.tree.map(lambda *leaves: np.stack(leaves), *parts))
+    batch, targets = placement.split(examples.pack([chosen[fills[shard]] for shard in placement.local_shards], layout))
     weights = placement.replicate(learner.start(gnnattn.Model.initial(config, signature).params).weights)
     found, _ = jax.jit(jax.grad(learner.loss, has_aux=True))(weights, batch, targets, np.uint32(1))
     return devices.to_host(found), len(found.sharding.device_set)

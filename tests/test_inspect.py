@@ -147,8 +147,8 @@ def test_the_table_has_every_weight_of_the_state_that_a_plan_reaches(blocks, loo
     assert (tmp_path / "attention.png").read_bytes().startswith(b"\x89PNG")
     expect(call("inspect", *looking, f"--plan_file={tmp_path / 'plan'}"), 2, "plan:3", "(fly)")
     expect(call("inspect", *looking, f"--plan_file={tmp_path / 'plan'}", "--step=3"), 2, "only 2 steps")
-    expect(call("inspect", *looking, "--objects=B1, b2", "--format=svg"), 0)
-    assert {row["receiver"] for row in rows(tmp_path / "attention.csv")} == {"b1", "b2"}
+    expect(call("inspect", *looking, "--objects=B3, b2", "--format=svg"), 0)
+    assert {row["receiver"] for row in rows(tmp_path / "attention.csv")} == {"b2", "b3"}
 
 
 @pytest.mark.parametrize(

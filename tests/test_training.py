@@ -45,12 +45,22 @@ def test_sampling_is_even_over_problems_and_distances_and_repeats():
     assert sampler.padding(rounds=8) < 0.15
 
 
+@pytest.mark.parametrize("preset", ["default", "rgnn", "transformer"])
+def test_batches_that_are_packed_together_equal_those_packed_alone(preset):
+    _, _, examples = labelled("tools", [2, 3], gnnattn.preset(preset), successors=True)
+    sampler = Sampler(examples, 5, 2, seed=0)
+    for step, shard in ((3, 0), (3, 1), (9, 1)):
+        alone = examples.pack([sampler.choose(step, shard)], sampler.layout)
+        for together, own in zip(jax.tree.leaves(sampler(step)), jax.tree.leaves(alone), strict=True):
+            np.testing.assert_array_equal(together[shard], own[0], strict=True)
+
+
 def test_every_loss_matches_its_definition():
     config = gnnattn.preset("default")
     _, (found,), examples = labelled("tools", [3], config, successors=True)
     sampler, rng = Sampler(examples, 40, 1, 0), np.random.default_rng(0)
     chosen = sampler.choose(0, 0)
-    batch, targets = examples.pack(chosen, sampler.layout)
+    batch, targets = jax.tree.map(lambda x: x[0], examples.pack([chosen], sampler.layout))
     # A made-up network, whose outputs depend on the state's or the action's number in the labels.
     value, odds = rng.uniform(-1, 12, len(found.values)), rng.normal(size=len(found.values))
     members = np.concatenate([examples.members[examples.offsets[i] : examples.offsets[i + 1]] for i in chosen])

@@ -65,17 +65,22 @@ class _Table:
         self.row_starts = rows_lib.offsets(self.capacities)
         self.starts = rows_lib.offsets(self.arities * self.capacities)
 
-    def fill(self, flat: np.ndarray, symbols: np.ndarray, arguments: np.ndarray, first: np.ndarray) -> np.ndarray:
-        """Writes rows into `flat`, adding `first` to their arguments, and returns each one's rank in its symbol."""
-        counts = np.bincount(symbols, minlength=len(self.arities))
-        if (counts > self.capacities).any():
+    def fill(
+        self, out: np.ndarray, symbols: np.ndarray, arguments: np.ndarray, first: np.ndarray, parts: np.ndarray
+    ) -> np.ndarray:
+        """Writes rows into `out[parts]`, adding `first` to their arguments. Returns each one's rank in its symbol."""
+        if not len(symbols):
+            return np.zeros(0, np.int64)
+        cells, shape = parts * len(self.arities) + symbols, (parts[-1] + 1, len(self.arities))
+        counts = np.bincount(cells, minlength=shape[0] * shape[1])
+        if (counts.reshape(shape) > self.capacities).any():
             raise ValueError("the states do not fit the layout")
         rank = np.empty(len(symbols), np.int64)
-        rank[symbols.astype(np.int16).argsort(kind="stable")] = rows_lib.ranges(counts * 0, counts)
-        start = self.starts[symbols] + rank * self.arities[symbols]
+        rank[cells.astype(np.min_scalar_type(len(counts))).argsort(kind="stable")] = rows_lib.ranges(counts * 0, counts)
+        start = parts * self.starts[-1] + self.starts[symbols] + rank * self.arities[symbols]
         for slot in range(arguments.shape[1]):
             used = arguments[:, slot] >= 0
-            flat[start[used] + slot] = (arguments[:, slot] + first)[used]
+            out.ravel()[start[used] + slot] = (arguments[:, slot] + first)[used]
         return rank
 
 
@@ -118,19 +123,19 @@ def tight_layout(encoding: Encoding, graphs: Graphs) -> Layout:
     return Layout(encoding, tuple(graphs.sizes.sum(axis=0).tolist()), int(graphs.sizes[:, 1].max()))
 
 
-def empty(layout: Layout) -> Batch:
-    """A batch of padding alone."""
+def empty(layout: Layout, lead: tuple[int, ...] = ()) -> Batch:
+    """A batch of padding alone, or a stack of them with the leading axes `lead`."""
     n, encoding, actions = layout.objects, layout.encoding, sum(layout.actions)
     return Batch(
         layout=layout,
-        arguments=np.full(layout.atom_table.starts[-1], n, np.int32),
-        features=np.zeros((n + 1, encoding.num_features), np.uint8),
-        state=np.full(n + 1, layout.states, np.int32),
-        rank=np.zeros(n + 1, np.int32),
-        read=np.zeros(n + 1, bool),
-        action_arguments=np.full(layout.action_table.starts[-1], n, np.int32),
-        action_state=np.full(actions, layout.states, np.int32),
-        links=np.zeros((actions, encoding.link_width), np.uint8),
+        arguments=np.full((*lead, layout.atom_table.starts[-1]), n, np.int32),
+        features=np.zeros((*lead, n + 1, encoding.num_features), np.uint8),
+        state=np.full((*lead, n + 1), layout.states, np.int32),
+        rank=np.zeros((*lead, n + 1), np.int32),
+        read=np.zeros((*lead, n + 1), bool),
+        action_arguments=np.full((*lead, layout.action_table.starts[-1]), n, np.int32),
+        action_state=np.full((*lead, actions), layout.states, np.int32),
+        links=np.zeros((*lead, actions, encoding.link_width), np.uint8),
     )
 
 
@@ -146,33 +151,48 @@ def pack(graphs: Graphs, chosen: np.ndarray, layout: Layout, onto: Batch | None 
     batch = empty(layout)
     if onto is not None:
         batch = dataclasses.replace(batch, arguments=onto.arguments.copy(), features=onto.features.copy())
-    num_objects, spans = graphs.sizes[chosen, 1], graphs.spans[chosen]
-    first = rows_lib.offsets(num_objects)
-    total, first = first[-1], first[:-1]
-    if len(chosen) > layout.states or total > layout.objects or 0 < layout.largest < num_objects.max(initial=0):
+    return batch, fill(batch, graphs, chosen, np.zeros(len(chosen), np.int64))
+
+
+def fill(batch: Batch, graphs: Graphs, chosen: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """Writes states into a stack of batches. Filling many at once costs little more than filling one.
+
+    Args:
+      parts: in ascending order, the batch that each of the `chosen` states goes to.
+
+    Returns:
+      Where each of the states' actions, in order, stands in the stack's flattened `action_state`.
+    """
+    layout, num_objects, spans = batch.layout, graphs.sizes[chosen, 1], graphs.spans[chosen]
+    leaders, before = parts.searchsorted(parts), rows_lib.offsets(num_objects)
+    states, first = np.arange(len(chosen)) - leaders, before[:-1] - before[leaders]
+    too_large = 0 < layout.largest < num_objects.max(initial=0)
+    if too_large or ((states >= layout.states) | (first + num_objects > layout.objects)).any():
         raise ValueError("the states do not fit the layout")
-    states = np.arange(len(chosen))
-    batch.state[:total] = states.repeat(num_objects)
-    batch.rank[:total] = np.arange(total) - first.repeat(num_objects)
-    batch.read[:total] = batch.rank[:total] < graphs.read[chosen].repeat(num_objects)
+    starts = first + parts * (layout.objects + 1)
+    ranks = np.arange(before[-1]) - before[:-1].repeat(num_objects)
+    objects = starts.repeat(num_objects) + ranks
+    batch.state.ravel()[objects] = states.repeat(num_objects)
+    batch.rank.ravel()[objects] = ranks
+    batch.read.ravel()[objects] = ranks < graphs.read[chosen].repeat(num_objects)
 
     rows = graphs.rows.take(rows_lib.ranges(spans[:, :2, 0].ravel(), spans[:, :2, 1].ravel()), axis=0)
-    shift = first.repeat(spans[:, 0, 1] + spans[:, 1, 1])
+    owner = np.arange(len(chosen)).repeat(spans[:, 0, 1] + spans[:, 1, 1])
     if num_features := layout.encoding.num_features:
         unary = rows[:, 0] < num_features
-        batch.features[(rows[:, 1] + shift)[unary], rows[:, 0][unary]] = 1
-        rows, shift = rows.compress(~unary, axis=0), shift[~unary]
-    layout.atom_table.fill(batch.arguments, rows[:, 0] - num_features, rows[:, 1:], shift)
+        batch.features.ravel()[((rows[:, 1] + starts[owner]) * num_features + rows[:, 0])[unary]] = 1
+        rows, owner = rows.compress(~unary, axis=0), owner[~unary]
+    layout.atom_table.fill(batch.arguments, rows[:, 0] - num_features, rows[:, 1:], first[owner], parts[owner])
 
     if not layout.actions:
-        return batch, np.zeros(0, np.int64)
-    taken = rows_lib.ranges(spans[:, 2, 0], spans[:, 2, 1])
-    actions, actor = graphs.actions.take(taken, axis=0), states.repeat(spans[:, 2, 1])
-    rank = layout.action_table.fill(batch.action_arguments, actions[:, 0], actions[:, 1:], first[actor])
-    places = layout.action_table.row_starts[actions[:, 0]] + rank
-    batch.action_state[places] = actor
-    batch.links[places] = graphs.links.take(taken, axis=0)
-    return batch, places
+        return np.zeros(0, np.int64)
+    taken, table = rows_lib.ranges(spans[:, 2, 0], spans[:, 2, 1]), layout.action_table
+    actions, actor = graphs.actions.take(taken, axis=0), np.arange(len(chosen)).repeat(spans[:, 2, 1])
+    rank = table.fill(batch.action_arguments, actions[:, 0], actions[:, 1:], first[actor], parts[actor])
+    places = parts[actor] * table.row_starts[-1] + table.row_starts[actions[:, 0]] + rank
+    batch.action_state.ravel()[places] = states[actor]
+    batch.links.reshape(batch.action_state.size, layout.encoding.link_width)[places] = graphs.links.take(taken, axis=0)
+    return places
 
 
 def work(encoding: Encoding, rounds: int) -> np.ndarray:

@@ -78,23 +78,25 @@ class Examples:
     def has_successors(self) -> bool:
         return len(self.members) > len(self.weights)
 
-    def pack(self, chosen: np.ndarray, layout: Layout) -> tuple[Batch, Targets]:
-        """The chosen examples, with their successors, as one padded batch."""
+    def pack(self, groups: Sequence[np.ndarray], layout: Layout) -> tuple[Batch, Targets]:
+        """A padded batch for each group of examples, with their successors, stacked on a leading axis."""
+        chosen = np.concatenate(groups)
         counts = self.offsets[chosen + 1] - self.offsets[chosen]
         taken = rows_lib.ranges(self.offsets[chosen], counts)
-        states = self.members[taken]
-        batch, places = batch_lib.pack(self.graphs, states, layout)
+        states, parts = self.members[taken], np.arange(len(groups)).repeat(list(map(len, groups))).repeat(counts)
+        batch = batch_lib.empty(layout, (len(groups),))
+        places = batch_lib.fill(batch, self.graphs, states, parts)
+        slots = np.arange(len(states)) - parts.searchsorted(parts)
 
         def padded(values: np.ndarray, fill: int = 0) -> np.ndarray:
-            result = np.full(layout.states, fill, values.dtype)
-            result[: len(values)] = values
+            result = np.full((len(groups), layout.states), fill, values.dtype)
+            result[parts, slots] = values
             return result
 
-        parents = (counts.cumsum() - counts).repeat(counts).astype(np.int32)
-        example = parents == np.arange(len(parents))
-        values = self.values[states]
-        regrets = np.full(len(batch.action_state), np.nan, np.float32)
-        regrets[places] = self.regrets[rows_lib.ranges(*self.graphs.spans[states, 2].T)]
+        parents = slots[counts.cumsum() - counts].repeat(counts).astype(np.int32)
+        example, values = parents == slots, self.values[states]
+        regrets = np.full(batch.action_state.shape, np.nan, np.float32)
+        regrets.ravel()[places] = self.regrets[rows_lib.ranges(*self.graphs.spans[states, 2].T)]
         return batch, Targets(
             example=padded(example),
             values=padded(np.where(np.isfinite(values), values, 0)),

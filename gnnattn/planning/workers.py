@@ -16,7 +16,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import traceback
 from collections.abc import Callable, Mapping
 from multiprocessing import connection
 from typing import Any, NamedTuple
@@ -140,7 +139,7 @@ def _serve(pipe: connection.Connection) -> None:
             except MemoryError:
                 pipe.send((None, ("memory_limit", "out of memory")))
             except Exception as error:
-                pipe.send((None, ("crashed", traceback.format_exception_only(error)[-1].strip())))
+                pipe.send((None, ("crashed", f"{type(error).__name__}: {error}".removesuffix(": "))))
 
 
 if __name__ == "__main__":
