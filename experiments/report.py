@@ -20,7 +20,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def main(values: flags.FlagValues) -> None:
-    options = {name: values[name].value for name in ("baseline", "format", "cpu_time", "tensorboard")}
+    options = {name: getattr(values, name) for name in ("baseline", "format", "cpu_time", "tensorboard")}
     page = gnnattn.report(values.results, values.output, **options)
     print((page.parent / "tables" / "all.md").read_text(encoding="utf-8"))
     print(f"{page} has all the tables and plots")

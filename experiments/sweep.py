@@ -19,7 +19,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def main(values: flags.FlagValues) -> None:
-    options = {name: values[name].value for name in ("processes", "index", "count", "memory_limit")}
+    options = {name: getattr(values, name) for name in ("processes", "index", "count", "memory_limit")}
     rows = gnnattn.sweep(values.design, values.workdir, **options)
     counts = collections.Counter(row["status"] for row in rows)
     summary = ", ".join(f"{count} {status}" for status, count in counts.items()) or "none yet"

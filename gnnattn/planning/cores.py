@@ -17,7 +17,7 @@ def share_out(work: Callable[[Iterator[Item]], None], items: Iterable[Item], mos
     If a call raises, the others get no more items, and the error is raised here once they have returned.
     """
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
-    cores, errors = cores[:most], []
+    cores, errors = cores[:most], list[Exception]()
     waiting: queue.SimpleQueue[Item | None] = queue.SimpleQueue()
     for item in (*items, *[None] * len(cores)):
         waiting.put(item)

@@ -75,6 +75,10 @@ def _tidy(panel: Axes) -> None:
     panel.set_axisbelow(True)
 
 
+def _unjoined(style: dict[str, Any]) -> dict[str, Any]:
+    return {**style, "linestyle": ""}
+
+
 def _logarithmic(panel: Axes, which: str, values: Iterable[float]) -> None:
     """A log scale with plain numbers, if the values span more than a factor of four."""
     positive = [value for value in values if 0 < value < math.inf]
@@ -133,9 +137,7 @@ def _values(panel: Axes, series: _Series) -> None:
         optimal, values = (np.concatenate([run[name] for run in runs]) for name in ("sample_optimal", "sample_values"))
         inside = (values >= -top / 2) & (values <= 2 * top)
         outside, total = outside + int((~inside).sum()), total + len(values)
-        panel.plot(
-            optimal[inside], values[inside], **(style | {"linestyle": ""}), markersize=4, fillstyle="none", alpha=0.7
-        )
+        panel.plot(optimal[inside], values[inside], **_unjoined(style), markersize=4, fillstyle="none", alpha=0.7)
     if outside:
         panel.set_title(f"{panel.get_title()}\n{outside} of {total} are off the scale", fontsize=10)
 
@@ -145,7 +147,7 @@ def _quality(panel: Axes, series: _Series, time: str) -> None:
         x, y = statistics.estimate(runs, time), statistics.estimate(runs, "quality")
         assert x and y
         margins = {"xerr": np.nan_to_num(x.margin), "yerr": np.nan_to_num(y.margin)}
-        panel.errorbar(x.mean, y.mean, **margins, **(style | {"linestyle": ""}), elinewidth=1, capsize=2)
+        panel.errorbar(x.mean, y.mean, **margins, **_unjoined(style), elinewidth=1, capsize=2)
     panel.set(xlim=(0, 1.1 * panel.get_xlim()[1] or 1), ylim=(-0.05, 1.05))
 
 
@@ -161,7 +163,7 @@ def overview(table: Table) -> Figure:
         "↓": "lower than the first",
         "†": "lacks a domain",
     }
-    styles = {mark: figures.style(i) | {"linestyle": ""} for mark, i in zip(kinds, (0, 2, 4, 6))}
+    styles = {mark: _unjoined(figures.style(i)) for mark, i in zip(kinds, (0, 2, 4, 6))}
     for panel, column in zip(panels, table.columns):
         _tidy(panel)
         scale, means = MEASURES[column].scale, []

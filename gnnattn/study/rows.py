@@ -127,7 +127,7 @@ def add_quality(rows: Sequence[Row]) -> None:
     planned: dict[tuple[Any, ...], list[Row]] = {}
     for row in rows:
         if "test_costs" in row:
-            planned.setdefault((row["domain"], *row.get("test_names", row["test_objects"])), []).append(row)
+            planned.setdefault((row["domain"], *(row.get("test_names") or row["test_objects"])), []).append(row)
     for alike in planned.values():
         best = np.fmin.reduce([row[name] for row in alike for name in ("test_costs", "test_optimal")])
         for row in alike:

@@ -88,7 +88,7 @@ class Table:
         """For a CSV file: unrounded and unscaled, with each mean's margin beside it."""
         records = []
         for line in self.lines:
-            record = {**line.names, "parameters": line.parameters, "runs": line.runs, "failed": line.failed}
+            record: Row = {**line.names, "parameters": line.parameters, "runs": line.runs, "failed": line.failed}
             for column in self.columns:
                 found = line.estimates.get(column)
                 record[column] = found.mean if found else None

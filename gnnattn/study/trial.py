@@ -27,9 +27,9 @@ def _timed() -> Iterator[dict[str, float]]:
     times, end = {"compile": 0.0}, 0.0
     spans: list[tuple[float, float]] = []
 
-    def note(event: str, start: float, stop: float, **_: object) -> None:
+    def note(event: str, start_time: float, end_time: float, **_: object) -> None:
         if event.startswith("/jax/core/compile/"):
-            spans.append((start, stop))
+            spans.append((start_time, end_time))
 
     jax.monitoring.register_event_time_span_listener(note)
     wall, cpu = time.monotonic(), time.process_time()
