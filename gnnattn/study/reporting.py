@@ -37,7 +37,7 @@ def report(
 
     Args:
       results: sweeps' tables or folders, work folders of `train`, or folders of those. Globs are expanded.
-      output: a folder. An earlier report in it is replaced.
+      output: a folder. The files of an earlier report in it are overwritten.
       baseline: the variant that others are compared with, where it is present; by default the first.
       format: `png`, `pdf` or `svg`, for the plots.
       cpu_time: show training time in CPU seconds, which other work on the machine disturbs less.

@@ -22,7 +22,7 @@ from gnnattn.study.rows import DONE, Row
 from gnnattn.training import workdir
 from gnnattn.training.settings import Settings
 
-_SETTINGS = [field.name for field in dataclasses.fields(Settings)]
+_FOLLOW_THE_MODEL = ("practice", "planner", "max_states")
 _NOT_A_VARIANT = ("seed", "log_every", "checkpoint_every", "shards")
 _TEST_COLUMNS = {"problem", "objects", "status", "plan_cost", "seconds"}
 
@@ -30,20 +30,30 @@ _TEST_COLUMNS = {"problem", "objects", "status", "plan_cost", "seconds"}
 def read(folders: Sequence[pathlib.Path]) -> list[Row]:
     """A row for each folder. Runs with the same settings, but for the seed, are of one variant."""
     recorded = [workdir.recorded(folder) or {} for folder in folders]
-    varied = [
-        name for name in _SETTINGS if name not in _NOT_A_VARIANT and len({str(r.get(name)) for r in recorded}) > 1
-    ]
+    models = [model_lib.load_model(folder) for folder in folders]
     rows, problems = [], dict[str, list[Any]]()
-    for folder, settings in zip(folders, recorded):
-        model = model_lib.load_model(folder)
+    for folder, settings, model in zip(folders, recorded, models):
         name, data = model.signature.name, (settings.get("problems"), settings.get("validation"))
         if data not in problems.setdefault(name, []):
             problems[name].append(data)
         number = problems[name].index(data)
-        changes = [f"{setting}={settings.get(setting)}" for setting in varied]
+        alike = [other for other, its in zip(recorded, models) if its.config == model.config]
+        changes = list(_changes(settings, recorded, alike))
         names = {"variant": " ".join([*_name(model), *changes]), "domain": f"{name} ({number + 1})" if number else name}
         rows.append({**names, "seed": str(settings.get("seed")), **_measures(folder, model), **_tests(folder)})
     return rows
+
+
+def _changes(own: Row, everyone: Sequence[Row], alike: Sequence[Row]) -> Iterator[str]:
+    """The settings of training that are not the default, and that not all the runs have.
+
+    Those whose default follows from the model are compared only among runs of the same model.
+    """
+    for field in dataclasses.fields(Settings):
+        name, others = field.name, alike if field.name in _FOLLOW_THE_MODEL else everyone
+        value = own.get(name, field.default)
+        if name not in _NOT_A_VARIANT and value != field.default and any(o.get(name) != value for o in others):
+            yield f"{name}={value}"
 
 
 def _name(model: model_lib.Model) -> list[str]:

@@ -143,7 +143,9 @@ class _Sweep:
         # Dealt domain by domain, so that no part gets all the cells of the slowest one.
         own = sorted(sorted(range(len(pending)), key=lambda i: i % len(self._design.domains))[index::count])
         total, left = sum(len(self._cells[i].variant.seeds) for i in own), sum(pending[i] for i in own)
-        with tqdm.tqdm(total=total, initial=total - left, unit="run", smoothing=0, disable=not progress_bar) as bar:
+        with tqdm.tqdm(
+            total=total, initial=total - left, unit="run", smoothing=0, disable=not (progress_bar and total)
+        ) as bar:
             cells = [self._cells[i] for i in own if pending[i]]
             cores.share_out(functools.partial(self._work, bar), cells, processes)
         return self._write_table()
