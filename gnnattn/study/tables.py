@@ -33,8 +33,8 @@ MEASURES = {
     "test_error": Measure("Test error"),
     "coverage": Measure("Coverage, %", 100, 0),
     "quality": Measure("Quality", 1, 2),
-    "train_seconds": Measure("Training, s", 1, 0),
-    "train_cpu_seconds": Measure("Training, CPU s", 1, 0),
+    "train_seconds": Measure("Training, s", 1, 1),
+    "train_cpu_seconds": Measure("Training, CPU s", 1, 1),
 }
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"}
