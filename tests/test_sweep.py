@@ -66,6 +66,7 @@ def test_a_crash_costs_its_rows_and_is_tried_again(blocks, tmp_path):
     design["variants"]["mine"]["aggregation"] = lambda param, messages, receivers, embeddings: embeddings
     (row,) = gnnattn.sweep(design, tmp_path, progress_bar=False)
     assert (row["status"], row["steps"], row["test_objects"]) == ("done", 2, [4])
+    assert "crashed" in (tmp_path / "runs/mine/own/failed-1-seed-0/row.json").read_text()
 
 
 def test_a_version_1_sweep_is_taken_up_without_training(tmp_path):

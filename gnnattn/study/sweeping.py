@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import json
 import logging
 import math
@@ -111,6 +112,13 @@ class _Cell(NamedTuple):
             for name in ("labels", "checkpoints"):  # Only resuming needs them.
                 shutil.rmtree(self.folder / run / name, ignore_errors=True)
 
+    def make_way(self, run: str) -> None:
+        """Moves aside a run that failed under other settings, as training would refuse its folder."""
+        folder = self.folder / run
+        if (folder / _RECORD).exists() and self.stored(run) is None:
+            names = (self.folder / f"failed-{number}-{run}" for number in itertools.count(1))
+            folder.rename(next(name for name in names if not name.exists()))
+
     def pending(self) -> list[int]:
         return [s for s in self.variant.seeds if (self.stored(f"seed-{s}") or {}).get("status") not in _FINAL]
 
@@ -181,6 +189,7 @@ class _Sweep:
             self._write_table()
 
     def _attempt(self, worker: Worker, cell: _Cell, run: str, changes: dict[str, Any], seconds: float | None) -> Row:
+        cell.make_way(run)
         settings = dataclasses.replace(cell.variant.settings, **changes)
         work = functools.partial(_trial, cell.materials, cell.variant.config, settings, cell.folder / run, seconds)
         try:
