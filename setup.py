@@ -1,14 +1,30 @@
 """Installs the library, and experiments/ as gnnattn.experiments."""
 
+import os
 import pathlib
 import re
 
 import setuptools
+from pybind11.setup_helpers import Pybind11Extension
 
 HERE = pathlib.Path(__file__).parent
 PLANNER = ["up-fast-downward>=1.0"]
 TENSORBOARD = ["tensorboardX"]
 NOTEBOOK = ["ipykernel", "nbclient"]
+
+
+def extension(folder: pathlib.Path) -> Pybind11Extension:
+    """A module of the compiled back end. It is optional: without a compiler, gnnattn runs on JAX and pymimir."""
+    sources = sorted(path.relative_to(HERE).as_posix() for path in folder.iterdir())
+    return Pybind11Extension(
+        f"gnnattn.native._{folder.name}",
+        [name for name in sources if name.endswith(".cpp")],
+        depends=sources,
+        cxx_std=17,
+        extra_compile_args=["-O2", "-ffp-contract=fast", *os.environ.get("GNNATTN_CXXFLAGS", "").split()],
+        optional=True,
+    )
+
 
 setuptools.setup(
     name="gnnattn",
@@ -20,6 +36,8 @@ setuptools.setup(
     packages=[*setuptools.find_packages(include=["gnnattn", "gnnattn.*"]), "gnnattn.experiments"],
     package_dir={"gnnattn": "gnnattn", "gnnattn.experiments": "experiments"},
     package_data={"gnnattn": ["py.typed", "pretrained/*/*.safetensors"]},
+    ext_modules=[extension(folder) for folder in sorted({path.parent for path in HERE.glob("gnnattn/native/*/*.cpp")})],
+    options={"build_ext": {"parallel": 2}},
     install_requires=[
         "absl-py",
         "chex",
@@ -48,6 +66,7 @@ setuptools.setup(
             *TENSORBOARD,
             *NOTEBOOK,
             "pip",
+            "pybind11>=3",
             "pytest",
             "pytest-xdist",
             "setuptools>=70.1",

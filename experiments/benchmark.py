@@ -10,7 +10,7 @@ import pathlib
 from absl import flags
 from gnnattn.experiments import cli
 
-from gnnattn.planning import files
+from gnnattn.runtime import files
 
 
 def define_flags(values: flags.FlagValues) -> None:

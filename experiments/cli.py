@@ -18,8 +18,8 @@ import psutil
 from absl import flags
 
 import gnnattn
-from gnnattn.planning.errors import InputError, TrainingStopped
-from gnnattn.planning.workers import MEMORY_LIMIT
+from gnnattn.runtime.errors import InputError, TrainingStopped
+from gnnattn.runtime.workers import MEMORY_LIMIT
 
 BINARIES = {
     "generate": "write problems of a bundled domain",

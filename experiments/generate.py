@@ -4,7 +4,7 @@ from absl import flags
 from gnnattn.experiments import cli
 
 import gnnattn
-from gnnattn.planning.generators import FAMILIES
+from gnnattn.generators import FAMILIES
 
 
 def define_flags(values: flags.FlagValues) -> None:

@@ -7,10 +7,12 @@ from absl import flags
 from gnnattn.experiments import cli
 
 import gnnattn
-from gnnattn.evaluation import attention_map, explain, figures, floor, solving
+from gnnattn.analysis import attention_map, explain, figures, floor
+from gnnattn.inference import solving
 from gnnattn.models.config import Config
-from gnnattn.planning import files, plans
-from gnnattn.planning.errors import InputError
+from gnnattn.planning import plans
+from gnnattn.runtime import files
+from gnnattn.runtime.errors import InputError
 
 
 def define_flags(values: flags.FlagValues) -> None:

@@ -3,9 +3,10 @@
 from absl import flags
 from gnnattn.experiments import cli
 
-from gnnattn.data import dataset
-from gnnattn.planning import files, pddl
-from gnnattn.planning.labelling import LabelOptions
+from gnnattn import pddl
+from gnnattn.labelling import dataset
+from gnnattn.labelling.sources import LabelOptions
+from gnnattn.runtime import files
 
 
 def define_flags(values: flags.FlagValues) -> None:

@@ -6,8 +6,8 @@ import sys
 from absl import flags
 from gnnattn.experiments import cli
 
-from gnnattn.evaluation import coverage
-from gnnattn.planning import files
+from gnnattn.inference import coverage
+from gnnattn.runtime import files
 
 
 def define_flags(values: flags.FlagValues) -> None:

@@ -4,7 +4,7 @@ from absl import flags
 from gnnattn.experiments import cli
 
 import gnnattn
-from gnnattn.evaluation import figures
+from gnnattn.analysis import figures
 
 
 def define_flags(values: flags.FlagValues) -> None:

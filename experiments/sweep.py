@@ -7,7 +7,7 @@ from absl import flags
 from gnnattn.experiments import cli
 
 import gnnattn
-from gnnattn.planning.workers import MEMORY_LIMIT
+from gnnattn.runtime.workers import MEMORY_LIMIT
 
 
 def define_flags(values: flags.FlagValues) -> None:

@@ -11,23 +11,23 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _HOMES = {
-    "data.dataset": ("label",),
+    "labelling.dataset": ("label",),
     "data.graphs_tuple": ("from_graphs_tuple", "to_graphs_tuple"),
     "data.signature": ("Signature",),
     "data.state": ("State",),
-    "evaluation.attention_map": ("plot_attention",),
-    "evaluation.coverage": ("evaluate",),
-    "evaluation.explain": ("explain",),
-    "evaluation.floor": ("wl_floor",),
-    "evaluation.predictor": ("predict",),
-    "evaluation.solving": ("solve",),
+    "analysis.attention_map": ("plot_attention",),
+    "inference.coverage": ("evaluate",),
+    "analysis.explain": ("explain",),
+    "analysis.floor": ("wl_floor",),
+    "inference.predictor": ("predict",),
+    "inference.solving": ("solve",),
     "models.config": ("Config",),
     "models.model": ("Model", "load_model", "make_batch"),
     "models.module": ("Network",),
     "models.presets": ("PRESETS", "preset"),
-    "pipeline.training": ("train",),
-    "planning.errors": ("InputError", "TrainingStopped"),
-    "planning.generators": ("generate",),
+    "training.pipeline": ("train",),
+    "runtime.errors": ("InputError", "TrainingStopped"),
+    "generators": ("generate",),
     "planning.solution": ("Solution",),
     "planning.task": ("load_task",),
     "study.reporting": ("report",),
@@ -65,28 +65,28 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from gnnattn.data.dataset import label
+    from gnnattn.analysis.attention_map import plot_attention
+    from gnnattn.analysis.explain import explain
+    from gnnattn.analysis.floor import wl_floor
     from gnnattn.data.graphs_tuple import from_graphs_tuple, to_graphs_tuple
     from gnnattn.data.signature import Signature
     from gnnattn.data.state import State
-    from gnnattn.evaluation.attention_map import plot_attention
-    from gnnattn.evaluation.coverage import evaluate
-    from gnnattn.evaluation.explain import explain
-    from gnnattn.evaluation.floor import wl_floor
-    from gnnattn.evaluation.predictor import predict
-    from gnnattn.evaluation.solving import solve
+    from gnnattn.generators import generate
+    from gnnattn.inference.coverage import evaluate
+    from gnnattn.inference.predictor import predict
+    from gnnattn.inference.solving import solve
+    from gnnattn.labelling.dataset import label
     from gnnattn.models import equivalences
     from gnnattn.models.config import Config
     from gnnattn.models.model import Model, load_model, make_batch
     from gnnattn.models.module import Network
     from gnnattn.models.presets import PRESETS, preset
-    from gnnattn.pipeline.training import train
-    from gnnattn.planning.errors import InputError, TrainingStopped
-    from gnnattn.planning.generators import generate
     from gnnattn.planning.solution import Solution
     from gnnattn.planning.task import load_task
+    from gnnattn.runtime.errors import InputError, TrainingStopped
     from gnnattn.study.reporting import report
     from gnnattn.study.sweeping import sweep
+    from gnnattn.training.pipeline import train
 
 
 def __getattr__(name: str) -> Any:

@@ -7,8 +7,9 @@ import jax
 import numpy as np
 
 import gnnattn
+from gnnattn import pddl
 from gnnattn.data.examples import make_examples
-from gnnattn.planning import labelling, pddl
+from gnnattn.labelling import sources
 from gnnattn.training import devices, objective
 from gnnattn.training.sampling import Sampler
 from gnnattn.training.step import Learner
@@ -20,7 +21,7 @@ def gradient(domain_file, fills=FILLS):
     """The gradient on the same eight examples however `fills` divides them, and how many devices held the shards."""
     domain = pddl.read_domain(domain_file)
     problem = pddl.read_problem(pddl.find_problems(pathlib.Path(domain_file).parent)[0], domain)
-    labels = labelling.label_problem(domain, problem, labelling.LabelOptions()).labels
+    labels = sources.label_problem(domain, problem, sources.LabelOptions()).labels
     config, signature = gnnattn.preset("attention", width=8, rounds=2), gnnattn.Signature.from_domain(domain)
     learner = Learner(config, signature, objective.parse("auto", config))
     examples = make_examples(config.encoding(signature), labels, successors=True, dead_ends=False)

@@ -3,7 +3,7 @@
 import heapq
 import itertools
 
-from gnnattn.planning import generators, pddl
+from gnnattn import generators, pddl
 from gnnattn.planning.task import Task
 
 TOLLS = """

@@ -8,7 +8,7 @@ import pytest
 from gnnattn.experiments import cli
 from jobs import binary, call, contents, expect, rows, spawn
 
-from gnnattn.data import dataset
+from gnnattn.labelling import dataset
 
 blocks = jobs.blocks
 COMMAND = [sys.executable, "-m", "gnnattn.experiments.cli"]

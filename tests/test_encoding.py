@@ -14,7 +14,7 @@ from gnnattn.data import batch as batch_lib
 from gnnattn.data.encoding import encode
 from gnnattn.data.signature import Signature
 from gnnattn.data.state import State
-from gnnattn.planning.errors import InputError
+from gnnattn.runtime.errors import InputError
 
 BLOCKS = Signature.of({"on": 2, "clear": 1, "free": 0}, types=["block"])
 

@@ -9,11 +9,11 @@ from reference import Graph, Reference
 from reference_cases import COVER, assert_close, drawn_noise, random_model, tiny
 from reference_worlds import World, cycles, random_signature, random_world, random_worlds, untyped
 
+from gnnattn.analysis.explain import explain
 from gnnattn.data.signature import Signature
-from gnnattn.evaluation.explain import explain
-from gnnattn.evaluation.predictor import predict
+from gnnattn.inference.predictor import predict
 from gnnattn.models import equivalences
-from gnnattn.planning.errors import InputError
+from gnnattn.runtime.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 

@@ -9,10 +9,10 @@ from reference import Reference
 from reference_cases import COVER, assert_close, drawn_noise, random_model, tiny
 from reference_worlds import random_signature, random_world, untyped
 
+from gnnattn.analysis.explain import Edge, Row, explain
 from gnnattn.data.signature import Signature
-from gnnattn.evaluation.explain import Edge, Row, explain
-from gnnattn.evaluation.predictor import predict
-from gnnattn.planning.errors import InputError
+from gnnattn.inference.predictor import predict
+from gnnattn.runtime.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 

@@ -12,9 +12,10 @@ import safetensors.numpy
 from fixtures.make import DOMAIN, PROBLEM
 
 import gnnattn
-from gnnattn.data import archive, dataset
-from gnnattn.planning import files, labelling, pddl
-from gnnattn.training import checkpoints, workdir
+from gnnattn import pddl
+from gnnattn.labelling import dataset, sources
+from gnnattn.runtime import archive, files, workdir
+from gnnattn.training import checkpoints
 
 V1 = jobs.ROOT / "tests/fixtures/v1"
 READERS = {"model": ("run/model.safetensors", gnnattn.load_model), "dataset": ("dataset/*", dataset.read_labels)}
@@ -30,9 +31,9 @@ def test_a_version_1_model_gives_its_values():
 
 def test_a_version_1_dataset_holds_the_labels_of_its_problem():
     domain = pddl.read_domain(V1 / DOMAIN)
-    problem, limits = pddl.read_problem(V1 / PROBLEM, domain), labelling.LabelOptions()
+    problem, limits = pddl.read_problem(V1 / PROBLEM, domain), sources.LabelOptions()
     stored = dataset.Dataset(V1 / "dataset", domain).get(problem, limits, any_limits=True)
-    fresh = labelling.label_problem(domain, problem, limits)
+    fresh = sources.label_problem(domain, problem, limits)
     assert (stored.states, stored.initial_cost) == (22, fresh.initial_cost)
     for name in ("values", "regrets", "atom_counts", "action_counts"):
         np.testing.assert_array_equal(*(np.sort(getattr(found.labels[0], name)) for found in (stored, fresh)))

@@ -7,8 +7,8 @@ import pytest
 from test_pddl_writer import expand
 from unified_planning.io import PDDLReader
 
-from gnnattn.planning import generators, pddl
-from gnnattn.planning.errors import InputError
+from gnnattn import generators, pddl
+from gnnattn.runtime.errors import InputError
 
 
 def task(family, size, seed):

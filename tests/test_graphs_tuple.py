@@ -9,7 +9,7 @@ from reference_worlds import World, random_signature, random_worlds, untyped
 
 from gnnattn.data.graphs_tuple import from_graphs_tuple, graph_labels, to_graphs_tuple
 from gnnattn.data.signature import Signature
-from gnnattn.planning.errors import InputError
+from gnnattn.runtime.errors import InputError
 
 LABELS = {"node_labels": ["young", "tall"], "edge_labels": ["parent", "friend"]}  # Neither is sorted.
 FAMILY = jraph.GraphsTuple(

@@ -9,8 +9,8 @@ import pytest
 from jobs import call, expect, rows
 
 import gnnattn
+from gnnattn.analysis import attention_map, figures, refinement
 from gnnattn.data import encoding as encoding_lib
-from gnnattn.evaluation import attention_map, figures, refinement
 
 blocks = jobs.blocks
 pytestmark = pytest.mark.usefixtures("quick_compilation")

@@ -6,15 +6,10 @@ import sys
 import pytest
 from jobs import ROOT, expect, spawn
 
-BELOW = {
-    "planning": set(),
-    "ops": set(),
-    "data": {"planning"},
-    "models": {"ops", "data", "planning"},
-    "training": {"models", "ops", "data", "planning"},
-    "evaluation": {"models", "ops", "data", "planning"},
-}
-ON_TOP = {"pipeline", "benchmarks", "study"}
+# Each package may import only those before it.
+ORDER = ["runtime", "native", "pddl", "generators", "planning", "search", "labelling", "ops", "data", "models"]
+ORDER += ["inference", "training", "analysis", "study", "benchmarks", "experiments"]
+RELEASED_PATHS = {"planning/labels.py", "planning/pddl.py"}  # They only pass names on, and nothing of ours uses them.
 
 
 def imports(path):
@@ -36,26 +31,39 @@ def users(library):
 
 
 def test_every_package_has_a_place():
-    assert {module.split("/")[0] for module in IMPORTS} == {*BELOW, *ON_TOP, "experiments"}
+    assert {module.split("/")[0] for module in IMPORTS} == set(ORDER)
 
 
-@pytest.mark.parametrize("package", BELOW)
-def test_a_package_imports_only_those_below_it(package):
+@pytest.mark.parametrize("package", ORDER[:-1])
+def test_a_package_imports_only_those_before_it(package):
     for module, names in IMPORTS.items():
-        if module.startswith(f"{package}/"):
+        if module.startswith(f"{package}/") and module not in RELEASED_PATHS:
             ours = {name[1] if name[1:] else "everything" for name in names if name[0] == "gnnattn"}
-            assert ours <= {package, *BELOW[package]}, module
+            assert ours <= set(ORDER[: ORDER.index(package) + 1]), module
 
 
 def test_libraries_stay_where_they_belong():
     assert users("pymimir") == {"planning/engine.py", "benchmarks/peer.py"}
     assert users("orbax") == {"training/checkpoints.py"}
-    assert users("safetensors") == {"data/archive.py"}
-    assert not [module for module in users("flax") if module.startswith(("ops/", "planning/"))]
+    assert users("safetensors") == {"runtime/archive.py"}
+    without_jax = tuple(f"{package}/" for package in ORDER[: ORDER.index("ops")])
+    assert not [module for module in users("flax") if module.startswith(("ops/", *without_jax))]
     for library in ("jax", "jraph", "chex", "optax"):
-        assert not [module for module in users(library) if module.startswith("planning/")]
+        assert not [module for module in users(library) if module.startswith(without_jax)]
 
 
 def test_labelling_and_the_caller_of_evaluate_do_not_load_jax():
     code = "import sys, gnnattn; gnnattn.label, gnnattn.evaluate, gnnattn.load_task; sys.exit('jax' in sys.modules)"
     expect(spawn(sys.executable, "-c", code), 0)
+
+
+def test_released_import_paths_lead_to_the_same_objects():
+    from gnnattn import pddl
+    from gnnattn.labelling.labels import Labels
+    from gnnattn.planning import labels as old_labels
+    from gnnattn.planning import pddl as old_pddl
+
+    assert old_labels.Labels is Labels
+    assert [getattr(old_pddl, name) for name in pddl.__all__] == [getattr(pddl, name) for name in pddl.__all__]
+    used = {f"{name[1]}/{name[2]}.py" for names in IMPORTS.values() for name in names if len(name) > 2}
+    assert not used & RELEASED_PATHS

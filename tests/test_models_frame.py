@@ -14,11 +14,11 @@ from reference_worlds import cycles, random_world, untyped
 from gnnattn.data import batch as batch_lib
 from gnnattn.data.batch import Layout
 from gnnattn.data.signature import Signature
-from gnnattn.evaluation.predictor import predict
+from gnnattn.inference.predictor import predict
 from gnnattn.models import network
 from gnnattn.models.config import Config
 from gnnattn.models.module import Network
-from gnnattn.planning.errors import InputError
+from gnnattn.runtime.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 

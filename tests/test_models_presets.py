@@ -10,11 +10,11 @@ from reference_cases import TINY, assert_close, drawn_noise, random_model
 from reference_presets import PUBLISHED
 from reference_worlds import random_signature, random_worlds, untyped
 
+from gnnattn.analysis.explain import explain
 from gnnattn.data.signature import Signature
-from gnnattn.evaluation.explain import explain
-from gnnattn.evaluation.predictor import predict
+from gnnattn.inference.predictor import predict
 from gnnattn.models.presets import PRESETS, preset
-from gnnattn.planning.errors import InputError
+from gnnattn.runtime.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 

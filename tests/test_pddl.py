@@ -9,9 +9,9 @@ import re
 
 import pytest
 
-from gnnattn.planning import pddl
-from gnnattn.planning.errors import InputError
-from gnnattn.planning.pddl import And, Atom, Parameter, text
+from gnnattn import pddl
+from gnnattn.pddl import And, Atom, Parameter, text
+from gnnattn.runtime.errors import InputError
 
 DOMAIN = """\
 ; a gardener waters plants (one can at a time

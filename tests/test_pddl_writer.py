@@ -8,8 +8,8 @@ import re
 
 from pymimir.advanced import datasets, formalism, search
 
-from gnnattn.planning import pddl
-from gnnattn.planning.pddl import And, Atom, Forall, Not, Or, analysis, writer
+from gnnattn import pddl
+from gnnattn.pddl import And, Atom, Forall, Not, Or, analysis, writer
 
 ARITY = {"flag": 0, "mark": 1, "link": 2, "fixed": 1, "=": 2, "far": 1, "any": 0}
 BASIC = ["flag", "mark", "link", "fixed", "="]

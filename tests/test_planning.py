@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from planning_cases import Oracle, as_set, bundled, lamps, task_of, tolls, walk
 
-from gnnattn.evaluation import depth
-from gnnattn.planning import downward, generators, labelling, labels, pddl, plans, space
+from gnnattn import generators, pddl
+from gnnattn.inference import depth
+from gnnattn.labelling import downward, labels, sources
+from gnnattn.planning import plans, space
 
 SIZES = {"blocks": 4, "gripper": 3, "elevator": 2, "visitall": 6, "roads": 3, "tools": 3}
 
@@ -55,7 +57,7 @@ def test_blocks_has_the_known_number_of_states():
 )
 def test_costs_and_dead_ends(roads, cost):
     task = tolls(roads)
-    assert labelling.label_problem(task.domain, task.problem, labelling.LabelOptions()).initial_cost == cost
+    assert sources.label_problem(task.domain, task.problem, sources.LabelOptions()).initial_cost == cost
 
 
 def test_conditional_effects_and_derived_atoms():
@@ -70,8 +72,8 @@ def test_conditional_effects_and_derived_atoms():
 @pytest.mark.parametrize("family", ["blocks", "gripper", "tools", "roads"])
 def test_labels_of_a_space_are_exact_under_every_goal(family):
     task = bundled(family, SIZES[family])
-    options = labelling.LabelOptions(examples=60, more_goals=3)
-    sets, oracle = labelling.label_problem(task.domain, task.problem, options).labels, Oracle(task)
+    options = sources.LabelOptions(examples=60, more_goals=3)
+    sets, oracle = sources.label_problem(task.domain, task.problem, options).labels, Oracle(task)
     assert len(sets) > 1
     for found in sets:
         values = oracle.distances(set(task.named_atoms(found.instance.goal)))
@@ -96,7 +98,7 @@ def test_kept_states_are_spread_over_the_distances():
 @pytest.mark.parametrize("family", ["blocks", "gripper", "elevator", "roads"])
 def test_labels_along_the_planners_plan_are_optimal(family):
     task = bundled(family, SIZES[family])
-    found, oracle = labelling.along_optimal_plan(task, 10**5, math.inf, np.random.default_rng(0)), Oracle(task)
+    found, oracle = sources.along_optimal_plan(task, 10**5, math.inf, np.random.default_rng(0)), Oracle(task)
     states, examples = unpacked(task, found)
     known = ~np.isnan(found.values)
     assert found.values[known].tolist() == [oracle.values[state] for state, k in zip(states, known) if k]
@@ -111,8 +113,8 @@ def test_the_planner_keeps_to_its_limit_and_to_costs():
     large = bundled("blocks", 9)
     assert downward.find_plan(large.domain, large.problem, max_evaluations=3) is None
     task = tolls({("start", "end"): 10, ("start", "mid"): 1, ("mid", "end"): 1})
-    assert labelling.along_optimal_plan(task, 100, math.inf, np.random.default_rng(0)).values[0] == 2
-    assert labelling.along_optimal_plan(lamps(), 100, math.inf, np.random.default_rng(0)).values[0] == 2
+    assert sources.along_optimal_plan(task, 100, math.inf, np.random.default_rng(0)).values[0] == 2
+    assert sources.along_optimal_plan(lamps(), 100, math.inf, np.random.default_rng(0)).values[0] == 2
 
 
 @pytest.mark.parametrize("family", ["gripper", "tools", "elevator"])
@@ -149,7 +151,7 @@ def test_objects_that_differ_only_in_cost_are_not_twins():
 
 def test_only_actions_that_use_something_up_are_excused():
     task = bundled("tools", 3)
-    (found,) = labelling.label_problem(task.domain, task.problem, labelling.LabelOptions()).labels
+    (found,) = sources.label_problem(task.domain, task.problem, sources.LabelOptions()).labels
     oracle, (states, examples) = Oracle(task), unpacked(task, found)
     excused = [(s, step) for s, actions in zip(states, examples) for step, i in actions.items() if found.harmless[i]]
     assert excused

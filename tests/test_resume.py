@@ -11,11 +11,12 @@ import pytest
 from jobs import ROOT, binary, call, contents, expect, spawn
 
 import gnnattn
-from gnnattn.training import checkpoints, workdir
+from gnnattn.runtime import workdir
+from gnnattn.training import checkpoints
 from gnnattn.training.step import Learner
 
 blocks = jobs.blocks
-STEP, VALIDATION = "gnnattn.training.loop.Run._step", "gnnattn.pipeline.validation.Validator._plan"
+STEP, VALIDATION = "gnnattn.training.loop.Run._step", "gnnattn.training.validation.Validator._plan"
 
 
 def signalled(name, moment, *flags, **environment):

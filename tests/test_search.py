@@ -7,10 +7,12 @@ import pytest
 from planning_cases import bundled, lamps, task_of, tolls, walk
 
 import gnnattn
-from gnnattn.evaluation import layouts
-from gnnattn.evaluation.predictor import Guide, Predictor
-from gnnattn.planning import generators, plans, policy_search, search, space
-from gnnattn.planning.search import Advice, Budget, Stopped
+from gnnattn import generators
+from gnnattn.inference import layouts
+from gnnattn.inference.predictor import Guide, Predictor
+from gnnattn.planning import plans, space
+from gnnattn.search import heuristic_search, policy_search
+from gnnattn.search.base import Advice, Budget, Stopped
 
 
 def exact(task):
@@ -26,9 +28,9 @@ def run(name, task, heuristic, budget=None):
 
     budget = budget or Budget()
     if name == "wastar":
-        return search.weighted_astar(task, heuristic, budget, 1.0)
+        return heuristic_search.weighted_astar(task, heuristic, budget, 1.0)
     if name in ("greedy", "gbfs"):
-        return getattr(search, name)(task, heuristic, budget)
+        return getattr(heuristic_search, name)(task, heuristic, budget)
     return getattr(policy_search, name)(task, policy, budget)
 
 

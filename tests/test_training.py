@@ -11,11 +11,10 @@ from planning_cases import bundled
 
 import gnnattn
 from gnnattn.data.examples import make_examples
-from gnnattn.evaluation.predictor import infer
+from gnnattn.inference.predictor import infer
+from gnnattn.labelling import downward, sources
 from gnnattn.models.network import Outputs
-from gnnattn.pipeline import practice
-from gnnattn.planning import downward, labelling
-from gnnattn.training import objective
+from gnnattn.training import dagger, objective
 from gnnattn.training.sampling import Sampler
 from gnnattn.training.step import Learner
 
@@ -25,7 +24,7 @@ def labelled(family, sizes, config, *, successors):
     sets = []
     for size, task in zip(sizes, tasks):
         problem = type(task.problem)(**{**vars(task.problem), "source": f"{size}.pddl"})
-        sets += labelling.label_problem(task.domain, problem, labelling.LabelOptions(examples=300)).labels
+        sets += sources.label_problem(task.domain, problem, sources.LabelOptions(examples=300)).labels
     signature = gnnattn.Signature.from_domain(tasks[0].domain, [task.problem for task in tasks])
     encoding = config.encoding(signature)
     return signature, sets, make_examples(encoding, sets, successors=successors, dead_ends=config.dead_end_head)
@@ -154,11 +153,11 @@ def test_practice_adds_the_policys_plans_and_the_planners_corrections():
     signature = gnnattn.Signature.from_domain(task.domain, [task.problem])
     model = gnnattn.Model.initial(gnnattn.preset("default", width=8, rounds=2, max_rounds=0), signature)
     limits = {"evaluations": 900, "seconds": math.inf, "planner": True}
-    runs = [practice.practise(model, task.domain, [task.problem], [], np.random.default_rng(0), **limits) for _ in "ab"]
+    runs = [dagger.practise(model, task.domain, [task.problem], [], np.random.default_rng(0), **limits) for _ in "ab"]
     assert {found.origin for found in runs[0]} == {"policy", "correction"}
     assert [found.atoms.tolist() for found in runs[0]] == [found.atoms.tolist() for found in runs[1]]
-    expanded = labelling.label_problem(task.domain, task.problem, labelling.LabelOptions()).labels
-    assert practice.practise(model, task.domain, [task.problem], expanded, np.random.default_rng(0), **limits) == []
+    expanded = sources.label_problem(task.domain, task.problem, sources.LabelOptions()).labels
+    assert dagger.practise(model, task.domain, [task.problem], expanded, np.random.default_rng(0), **limits) == []
 
 
 @pytest.mark.usefixtures("quick_compilation")

@@ -14,9 +14,9 @@ import psutil
 import pytest
 
 import gnnattn
-from gnnattn.evaluation import coverage
-from gnnattn.planning import labelling
-from gnnattn.planning.workers import Worker, WorkerFailed
+from gnnattn.inference import coverage
+from gnnattn.labelling import sources
+from gnnattn.runtime.workers import Worker, WorkerFailed
 
 blocks = jobs.blocks
 
@@ -67,7 +67,7 @@ def test_a_busy_worker_ends_with_a_killed_caller():
 
 def test_label_passes_over_a_crash_and_the_limits(blocks, tmp_path, monkeypatch):
     def crashing(domain, problem, *rest, **options):
-        from gnnattn.planning.labelling import label_problem
+        from gnnattn.labelling.sources import label_problem
 
         return os._exit(9) if "003-0" in problem.source else label_problem(domain, problem, *rest, **options)
 
@@ -76,7 +76,7 @@ def test_label_passes_over_a_crash_and_the_limits(blocks, tmp_path, monkeypatch)
     flags += ["--max_states=1000000000"]
     jobs.expect(jobs.call("label", *flags, f"--problems={huge}", "--memory_limit=20"), 0, "memory limit")
     assert [(row["status"], row["initial_cost"]) for row in jobs.rows(tmp_path / "rows.csv")] == [("memory_limit", "")]
-    monkeypatch.setattr(labelling, "label_problem", crashing)
+    monkeypatch.setattr(sources, "label_problem", crashing)
     problems = f"--problems={blocks.problems[0]},{huge},{blocks.problems[1]}"
     jobs.expect(jobs.call("label", *flags, problems, "--time_limit=1"), 0)
     found = [(row["status"], bool(row["initial_cost"])) for row in jobs.rows(tmp_path / "rows.csv")]
@@ -85,7 +85,7 @@ def test_label_passes_over_a_crash_and_the_limits(blocks, tmp_path, monkeypatch)
 
 def test_evaluate_passes_over_a_crash(blocks, tmp_path, monkeypatch):
     def crashing(model, domain, path, *rest):
-        from gnnattn.evaluation.coverage import _solve_file
+        from gnnattn.inference.coverage import _solve_file
 
         return os._exit(9) if "003-0" in str(path) else _solve_file(model, domain, path, *rest)
 

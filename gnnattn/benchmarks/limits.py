@@ -17,21 +17,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gnnattn import generators
 from gnnattn.benchmarks.speed import milliseconds
-from gnnattn.data import dataset
 from gnnattn.data.examples import make_examples
 from gnnattn.data.signature import Signature
 from gnnattn.data.state import State
-from gnnattn.evaluation import solving
-from gnnattn.evaluation.predictor import Guide, Predictor, predict
+from gnnattn.inference import solving
+from gnnattn.inference.predictor import Guide, Predictor, predict
+from gnnattn.labelling import dataset
 from gnnattn.models import presets
 from gnnattn.models.model import Model
-from gnnattn.pipeline.training import train
-from gnnattn.planning import generators
-from gnnattn.planning.search import Budget, Stopped
 from gnnattn.planning.task import load_task
-from gnnattn.planning.workers import Worker
+from gnnattn.runtime.workers import Worker
+from gnnattn.search.base import Budget, Stopped
 from gnnattn.training import devices, objective
+from gnnattn.training.pipeline import train
 from gnnattn.training.sampling import AHEAD, Sampler, default_size
 from gnnattn.training.step import Learner
 

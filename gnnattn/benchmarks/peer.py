@@ -16,7 +16,7 @@ import torch
 from gnnattn.benchmarks import workload as workload_lib
 from gnnattn.benchmarks.workload import Workload
 from gnnattn.models.model import Model
-from gnnattn.planning.errors import InputError
+from gnnattn.runtime.errors import InputError
 
 _SUFFIXES = {"state": "", "type": "", "achieved": "_goal_true", "pending": "_goal_false"}
 

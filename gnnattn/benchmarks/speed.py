@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gnnattn.benchmarks.workload import Workload
-from gnnattn.planning.errors import InputError
+from gnnattn.runtime.errors import InputError
 
 _AGREEMENT = 1e-4
 _WARM_UP_CALLS = {

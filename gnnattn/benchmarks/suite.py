@@ -15,11 +15,11 @@ from typing import Any
 
 from gnnattn.benchmarks import suites
 from gnnattn.benchmarks.suites import SuiteDomain
-from gnnattn.data import dataset
-from gnnattn.evaluation import coverage
-from gnnattn.planning import cores, files
-from gnnattn.planning.errors import InputError
-from gnnattn.planning.workers import Worker, WorkerFailed
+from gnnattn.inference import coverage
+from gnnattn.labelling import dataset
+from gnnattn.runtime import cores, files
+from gnnattn.runtime.errors import InputError
+from gnnattn.runtime.workers import Worker, WorkerFailed
 
 COLUMNS = ("domain", *coverage.COLUMNS, "reference_cost")
 Row = dict[str, Any]
@@ -27,7 +27,7 @@ _log = logging.getLogger("gnnattn")
 
 
 def _train(domain: SuiteDomain, folder: pathlib.Path, recipe: Mapping[str, Any], started: float) -> None:
-    from gnnattn.pipeline.training import train
+    from gnnattn.training.pipeline import train
 
     options = {"validation": domain.validation, "progress_bar": False, "started": started, **recipe}
     train(domain.domain, domain.training, folder, **options)

@@ -8,8 +8,8 @@ import json
 import pathlib
 from collections.abc import Sequence
 
-from gnnattn.planning import pddl
-from gnnattn.planning.errors import InputError
+from gnnattn import pddl
+from gnnattn.runtime.errors import InputError
 
 _LAYOUTS = "train/domain.pddl with test/ (KR 2022), or domain.pddl with training/ and testing/ (IPC 2023)"
 

@@ -9,13 +9,15 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.sparse import csgraph
 
+from gnnattn import generators, pddl
 from gnnattn.data.examples import make_examples
 from gnnattn.data.signature import Signature
-from gnnattn.evaluation.predictor import Guide, Predictor
+from gnnattn.inference.predictor import Guide, Predictor
+from gnnattn.labelling import labels
 from gnnattn.models import presets
 from gnnattn.models.model import Model
-from gnnattn.planning import generators, labels, pddl, space
 from gnnattn.planning import rows as rows_lib
+from gnnattn.planning import space
 from gnnattn.planning.task import Task
 from gnnattn.training import devices
 from gnnattn.training.sampling import Sampler

@@ -14,8 +14,8 @@ from gnnattn.data import pairs
 from gnnattn.data.signature import Signature
 from gnnattn.data.state import State
 from gnnattn.planning import rows as rows_lib
-from gnnattn.planning.errors import InputError
 from gnnattn.planning.task import Instance
+from gnnattn.runtime.errors import InputError
 
 FOCUS = "focus:last"
 LINK_FEATURES = 3  # A link's atom is true; is a goal; is a negative goal.

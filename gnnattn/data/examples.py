@@ -13,8 +13,8 @@ from gnnattn.data import batch as batch_lib
 from gnnattn.data import encoding as encoding_lib
 from gnnattn.data.batch import Array, Batch, Layout
 from gnnattn.data.encoding import Encoder, Encoding, Graphs
+from gnnattn.labelling.labels import Labels
 from gnnattn.planning import rows as rows_lib
-from gnnattn.planning.labels import Labels
 
 _DEAD_END_SHARE = 0.15  # Of a problem's samples, when dead ends are learned.
 _ENOUGH_PRACTICE = 20  # Sets of labels.

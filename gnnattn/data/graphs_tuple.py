@@ -18,7 +18,7 @@ import numpy as np
 from gnnattn.data.signature import Signature
 from gnnattn.data.state import State
 from gnnattn.planning import rows as rows_lib
-from gnnattn.planning.errors import InputError
+from gnnattn.runtime.errors import InputError
 
 __all__ = ["from_graphs_tuple", "graph_labels", "to_graphs_tuple"]
 

@@ -7,9 +7,9 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from gnnattn.pddl.syntax import Atom, Domain, Problem, Schema
 from gnnattn.planning import strips
-from gnnattn.planning.errors import InputError
-from gnnattn.planning.pddl.syntax import Atom, Domain, Problem, Schema
+from gnnattn.runtime.errors import InputError
 
 
 class ActionSignature(NamedTuple):

@@ -10,8 +10,8 @@ import numpy.typing as npt
 
 from gnnattn.data.signature import Signature
 from gnnattn.planning import rows as rows_lib
-from gnnattn.planning.errors import InputError
 from gnnattn.planning.task import Instance, Task
+from gnnattn.runtime.errors import InputError
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -8,9 +8,9 @@ from typing import Any
 
 from gnnattn.data.encoding import Encoding
 from gnnattn.data.signature import Signature
-from gnnattn.planning import options
-from gnnattn.planning.errors import InputError
-from gnnattn.planning.options import option
+from gnnattn.runtime import options
+from gnnattn.runtime.errors import InputError
+from gnnattn.runtime.options import option
 
 PLUGGABLE = ("message", "aggregation")
 CUSTOM = "custom:"

@@ -11,7 +11,7 @@ import numpy as np
 
 from gnnattn.models import network
 from gnnattn.models.model import Model
-from gnnattn.planning.errors import InputError
+from gnnattn.runtime.errors import InputError
 
 __all__ = [
     "max_as_attention",

@@ -13,7 +13,7 @@ from gnnattn.data.encoding import Relation
 from gnnattn.models.weights import Layer, Weights
 from gnnattn.models.wiring import Wiring
 from gnnattn.ops import attention, layers, messages, segments
-from gnnattn.planning.errors import InputError
+from gnnattn.runtime.errors import InputError
 
 # For a relation, the matrices [m, k, d] and biases [m, d] that its slots' messages go through next.
 Projection = Callable[[Relation], tuple[jax.Array, jax.Array]]

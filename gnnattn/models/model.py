@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from gnnattn.data import archive
 from gnnattn.data import batch as batch_lib
 from gnnattn.data.batch import Batch
 from gnnattn.data.encoding import Encoding, encode
@@ -19,9 +18,10 @@ from gnnattn.data.signature import Signature
 from gnnattn.data.state import State
 from gnnattn.models import network
 from gnnattn.models.config import CUSTOM, PLUGGABLE, Config, custom_name, describe
-from gnnattn.planning.errors import InputError
-from gnnattn.planning.files import PathLike
-from gnnattn.planning.search import SEARCHES
+from gnnattn.runtime import archive
+from gnnattn.runtime.errors import InputError
+from gnnattn.runtime.files import PathLike
+from gnnattn.search.heuristic_search import SEARCHES
 
 FORMAT_VERSION = 1
 FILE_NAME = "model.safetensors"

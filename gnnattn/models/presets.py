@@ -6,7 +6,7 @@ import types
 from typing import Any
 
 from gnnattn.models.config import Config
-from gnnattn.planning.errors import InputError
+from gnnattn.runtime.errors import InputError
 
 # Barceló et al. (2022): weights per round, unary atoms as features, no noise and no biases.
 _RGCN = Config(

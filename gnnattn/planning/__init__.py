@@ -1,1 +1,1 @@
-"""PDDL, tasks, state spaces, search, plans and generators. Nothing here imports JAX."""
+"""Tasks, successors, symmetry, state spaces and plans."""

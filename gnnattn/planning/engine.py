@@ -10,9 +10,9 @@ from typing import Any
 
 from pymimir.advanced import formalism, search
 
-from gnnattn.planning import pddl
-from gnnattn.planning.errors import InputError
-from gnnattn.planning.pddl.syntax import Domain, Problem
+from gnnattn import pddl
+from gnnattn.pddl.syntax import Domain, Problem
+from gnnattn.runtime.errors import InputError
 
 
 def _index(named: Any) -> int:

@@ -8,13 +8,13 @@ import math
 import time
 from collections.abc import Sequence
 
+from gnnattn.pddl import text
+from gnnattn.pddl.syntax import Atom
 from gnnattn.planning import strips
-from gnnattn.planning.errors import InputError
-from gnnattn.planning.files import PathLike
-from gnnattn.planning.pddl import text
-from gnnattn.planning.pddl.syntax import Atom
 from gnnattn.planning.solution import Solution
 from gnnattn.planning.task import Task
+from gnnattn.runtime.errors import InputError
+from gnnattn.runtime.files import PathLike
 
 
 def checked(task: Task, plan: Sequence[int]) -> Solution:

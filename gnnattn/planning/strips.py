@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from gnnattn.planning.pddl.syntax import And, Atom, Domain, Effect, Formula, Not, Parameter, Schema
+from gnnattn.pddl.syntax import And, Atom, Domain, Effect, Formula, Not, Parameter, Schema
 
 
 class Operator(NamedTuple):

@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from gnnattn.planning import pddl, strips, symmetry
+from gnnattn import pddl
+from gnnattn.pddl.syntax import Atom, Domain, Problem
 from gnnattn.planning import rows as rows_lib
+from gnnattn.planning import strips, symmetry
 from gnnattn.planning.engine import Engine
-from gnnattn.planning.files import PathLike
-from gnnattn.planning.pddl.syntax import Atom, Domain, Problem
+from gnnattn.runtime.files import PathLike
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -12,12 +12,12 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from gnnattn import generators
+from gnnattn.labelling.sources import LabelOptions
 from gnnattn.models import presets
 from gnnattn.models.config import Config
-from gnnattn.planning import generators
-from gnnattn.planning.errors import InputError
-from gnnattn.planning.files import PathLike
-from gnnattn.planning.labelling import LabelOptions
+from gnnattn.runtime.errors import InputError
+from gnnattn.runtime.files import PathLike
 from gnnattn.training.settings import DEFAULT_STEPS, Settings
 
 PARTS = ("train", "validation", "test")

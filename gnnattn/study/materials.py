@@ -7,13 +7,14 @@ import logging
 import math
 import pathlib
 
-from gnnattn.data import dataset as dataset_lib
-from gnnattn.pipeline import curriculum
-from gnnattn.planning import downward, files, generators, pddl
-from gnnattn.planning.errors import InputError
-from gnnattn.planning.labelling import Labelled, LabelOptions
-from gnnattn.planning.pddl.syntax import Domain, Problem
-from gnnattn.planning.workers import Worker
+from gnnattn import generators, pddl
+from gnnattn.labelling import curriculum, downward
+from gnnattn.labelling import dataset as dataset_lib
+from gnnattn.labelling.sources import Labelled, LabelOptions
+from gnnattn.pddl.syntax import Domain, Problem
+from gnnattn.runtime import files
+from gnnattn.runtime.errors import InputError
+from gnnattn.runtime.workers import Worker
 from gnnattn.study.design import PARTS, Drawn, Source
 
 _FAILURES = 3  # After this many in a row, larger problems are not labelled in that way.

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 
 from gnnattn.data.examples import make_examples
-from gnnattn.evaluation.predictor import Guide, Predictor
+from gnnattn.inference.predictor import Guide, Predictor
+from gnnattn.labelling.labels import Labels
 from gnnattn.models.model import Model
-from gnnattn.pipeline import validation
-from gnnattn.planning import plans, policy_search, search
-from gnnattn.planning.labels import Labels
-from gnnattn.planning.pddl.syntax import Domain, Problem
-from gnnattn.planning.search import Budget, Stopped
+from gnnattn.pddl.syntax import Domain, Problem
+from gnnattn.planning import plans
 from gnnattn.planning.task import Task
+from gnnattn.search import heuristic_search, policy_search
+from gnnattn.search.base import Budget, Stopped, patience
+from gnnattn.training import validation
 
 _STATES = 512
 _KEPT_EVERY = 16  # Of the states that the test error is measured on, for plots of V against V*.
@@ -68,7 +69,7 @@ def _cost(guide: Guide, model: Model, budget: Budget) -> float:
             budget.max_evaluations = validation.step_limit(task)
             plan = policy_search.rollout(task, guide.advice, budget)
         else:
-            plan = search.greedy(task, guide.values, budget, search.patience(task))
+            plan = heuristic_search.greedy(task, guide.values, budget, patience(task))
     except Stopped:
         return math.inf
     return float(sum(map(task.cost, plan))) if plans.is_valid(task, plan) else math.inf

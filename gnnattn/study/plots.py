@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from gnnattn.evaluation import figures
+from gnnattn.analysis import figures
 from gnnattn.study import statistics
 from gnnattn.study.rows import Row, split
 from gnnattn.study.tables import MEASURES, Table

@@ -11,10 +11,10 @@ from collections.abc import Iterator, Sequence
 
 from matplotlib.figure import Figure
 
-from gnnattn.evaluation import figures
-from gnnattn.planning import files, globs
-from gnnattn.planning.errors import InputError
-from gnnattn.planning.files import PathLike
+from gnnattn.analysis import figures
+from gnnattn.runtime import files, globs
+from gnnattn.runtime.errors import InputError
+from gnnattn.runtime.files import PathLike
 from gnnattn.study import plots, tables
 from gnnattn.study import rows as rows_lib
 from gnnattn.study.rows import DONE, Row, split

@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from gnnattn.data import archive
-from gnnattn.planning import files
-from gnnattn.planning.errors import InputError
-from gnnattn.planning.files import PathLike
+from gnnattn.runtime import archive, files
+from gnnattn.runtime.errors import InputError
+from gnnattn.runtime.files import PathLike
 
 FORMAT_VERSION = 1
 FILE_NAME = "results.csv"

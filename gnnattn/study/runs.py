@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from gnnattn.data import dataset
+from gnnattn.labelling import dataset
 from gnnattn.models import model as model_lib
 from gnnattn.models.config import describe
 from gnnattn.models.presets import PRESETS
-from gnnattn.planning.errors import InputError
+from gnnattn.runtime import workdir
+from gnnattn.runtime.errors import InputError
 from gnnattn.study import measures
 from gnnattn.study import rows as rows_lib
 from gnnattn.study.rows import DONE, Row
-from gnnattn.training import workdir
 from gnnattn.training.settings import Settings
 
 _FOLLOW_THE_MODEL = ("practice", "planner", "max_states")

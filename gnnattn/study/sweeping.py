@@ -15,12 +15,11 @@ from typing import Any, NamedTuple
 
 import tqdm
 
-from gnnattn.data import archive
 from gnnattn.models.config import describe
-from gnnattn.planning import cores, files
-from gnnattn.planning.errors import InputError
-from gnnattn.planning.files import PathLike
-from gnnattn.planning.workers import MEMORY_LIMIT, Worker, WorkerFailed
+from gnnattn.runtime import archive, cores, files
+from gnnattn.runtime.errors import InputError
+from gnnattn.runtime.files import PathLike
+from gnnattn.runtime.workers import MEMORY_LIMIT, Worker, WorkerFailed
 from gnnattn.study import design as design_lib
 from gnnattn.study import materials as materials_lib
 from gnnattn.study import rows as rows_lib

@@ -12,12 +12,12 @@ from collections.abc import Iterator
 import jax
 
 from gnnattn.models.config import Config
-from gnnattn.pipeline.training import train
-from gnnattn.planning.errors import InputError, TrainingStopped
+from gnnattn.runtime.errors import InputError, TrainingStopped
 from gnnattn.study import measures, rows
 from gnnattn.study.design import PARTS
 from gnnattn.study.materials import Materials
 from gnnattn.study.rows import Row
+from gnnattn.training.pipeline import train
 from gnnattn.training.settings import Settings
 
 

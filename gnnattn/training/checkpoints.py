@@ -15,9 +15,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from gnnattn.data import archive
-from gnnattn.planning import files
-from gnnattn.planning.errors import InputError
+from gnnattn.runtime import archive, files
+from gnnattn.runtime.errors import InputError
 
 FORMAT_VERSION = 1
 _KEPT = 2

@@ -13,7 +13,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from gnnattn.planning.errors import InputError
+from gnnattn.runtime.errors import InputError
 
 _log = logging.getLogger("gnnattn")
 

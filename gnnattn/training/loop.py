@@ -17,8 +17,8 @@ import tqdm
 
 from gnnattn.data.examples import Examples
 from gnnattn.models.model import FILE_NAME, Model
-from gnnattn.planning import files
-from gnnattn.planning.errors import InputError, TrainingStopped
+from gnnattn.runtime import files
+from gnnattn.runtime.errors import InputError, TrainingStopped
 from gnnattn.training import checkpoints, devices
 from gnnattn.training.sampling import AHEAD, Sampler, default_size
 from gnnattn.training.settings import Settings

@@ -12,7 +12,7 @@ from gnnattn.data.examples import Targets
 from gnnattn.models.config import Config
 from gnnattn.models.network import Outputs
 from gnnattn.ops import losses
-from gnnattn.planning.errors import InputError
+from gnnattn.runtime.errors import InputError
 
 Objective = tuple[tuple[str, float], ...]
 LOSSES = ("regression", "bellman", "ranking", "action", "dead_end")

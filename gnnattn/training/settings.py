@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 
-from gnnattn.planning import options
-from gnnattn.planning.options import option
+from gnnattn.runtime import options
+from gnnattn.runtime.options import option
 
 DEFAULT_STEPS = 4000
 

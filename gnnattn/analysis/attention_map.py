@@ -1,0 +1,105 @@
+"""Which atoms each object attends to, as a table and as a picture."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from gnnattn.analysis import figures
+from gnnattn.analysis.explain import Edge, Explanation, explain
+from gnnattn.data.state import State
+from gnnattn.models.config import describe
+from gnnattn.models.model import Model
+from gnnattn.runtime.errors import InputError
+
+_MOST_ROWS, _MOST_ROWS_EACH, _MOST_HEADS = 60, 10, 8
+
+
+def attend(model: Model, state: State, objects: Sequence[str] = (), seed: int = 0) -> Explanation:
+    """`explain`, with only the messages to `objects` if any are named, and with weights for a maximum too.
+
+    A maximum is attention with a head for each channel. Its weight is the mean over those heads.
+    """
+    config = model.config
+    if config.aggregation not in ("attention", "max", "smooth_max"):
+        name = describe(config)["aggregation"]
+        raise InputError(f"this model's aggregation is {name}: only attention and the maximum weigh their messages")
+    found = explain(model, state, seed=seed)
+    known = {name.lower(): name for name in found.objects}
+    if unknown := [name for name in objects if name not in found.objects and name.lower() not in known]:
+        raise InputError(f"objects: this state has no object {unknown[0]}")
+    wanted = {name if name in found.objects else known[name.lower()] for name in objects} or set(found.objects)
+    kept = [e for e, edge in enumerate(found.edges) if edge.receiver in wanted]
+    edges, messages = tuple(found.edges[e] for e in kept), found.messages[:, kept]
+    if found.attention is not None:
+        return dataclasses.replace(found, edges=edges, messages=messages, attention=found.attention[:, kept])
+    weights = np.zeros((*messages.shape[:2], 1), np.float32)
+    for own in _by_receiver(edges):
+        gaps = messages[:, own] - messages[:, own].max(axis=1, keepdims=True)
+        shares = gaps == 0 if config.aggregation == "max" else np.exp(config.smooth_max_alpha * gaps)
+        weights[:, own, 0] = (shares / shares.sum(axis=1, keepdims=True)).mean(axis=2)
+    return dataclasses.replace(found, edges=edges, messages=messages, attention=weights)
+
+
+def _by_receiver(edges: Sequence[Edge]) -> list[list[int]]:
+    return [list(group) for _, group in itertools.groupby(range(len(edges)), lambda e: edges[e].receiver)]
+
+
+def plot_attention(model: Model, state: State, *, objects: Sequence[str] = (), seed: int = 0) -> Figure:
+    """A heat map for each head, with a row for each object and atom and a column for each round.
+
+    For a model that takes the maximum, it shows the share of the channels that each message wins.
+
+    Args:
+      objects: whose attention to show; by default that of as many as fit.
+      seed: fixes the noise, if the model has any.
+    """
+    return draw(attend(model, state, objects, seed), model.config.aggregation == "attention")
+
+
+def draw(found: Explanation, has_heads: bool) -> Figure:
+    """Draws what `attend` gave. The title says if rows or heads were left out."""
+    assert found.attention is not None
+    peak, groups = found.attention.max(axis=(0, 2)), list[list[int]]()
+    for own in _by_receiver(found.edges):
+        strongest = sorted(sorted(own, key=lambda e: -peak[e])[:_MOST_ROWS_EACH])
+        if sum(map(len, groups)) + len(strongest) > _MOST_ROWS:
+            break
+        groups.append(strongest)
+    shown, (rounds, total, all_heads) = list(itertools.chain(*groups)), found.attention.shape
+    if not shown:
+        raise InputError("there is no attention to show: these objects are in no atom that sends messages")
+    heads, starts = min(all_heads, _MOST_HEADS), np.cumsum([0, *map(len, groups)])
+    labels = [figures.text(_source(found.edges[e])) for e in shown]
+    receivers = [figures.text(found.edges[group[0]].receiver) for group in groups]
+    margin = 2.4 + 0.07 * max(map(len, labels)) + 0.08 * max(map(len, receivers))
+    size = margin + heads * min(4, max(1.6, 0.2 * rounds, 3 / heads)), 1.6 + 0.19 * max(len(shown), 10)
+    figure = Figure(figsize=size, layout="constrained")
+    panels = figure.subplots(1, heads, squeeze=False)[0]
+    for head, panel in enumerate(panels):
+        image = panel.imshow(found.attention[:, shown, head].T, vmin=0, vmax=1, cmap="cividis", aspect="auto")
+        panel.hlines(starts[1:-1] - 0.5, -0.5, rounds - 0.5, color="white", linewidth=2)
+        panel.set(title=f"Head {head}" if has_heads else "", xlabel="Round", yticks=[])
+        panel.set_xticks(range(0, rounds, -(-rounds // 8)))
+    panels[0].set_yticks(range(len(shown)), labels, fontsize=8)
+    panels[0].set_ylabel("Source of the message")
+    names = panels[-1].secondary_yaxis("right")
+    names.set_yticks((starts[:-1] + starts[1:] - 1) / 2, receivers)
+    names.set_ylabel("Receiving object")
+    what = "Attention weight" if has_heads else "Share of the maximum's channels"
+    figure.colorbar(image, ax=list(panels), label=what, shrink=min(1, 3 / size[1]))
+    cuts = [
+        f"{n} of {m} {name}" for n, m, name in ((len(shown), total, "messages"), (heads, all_heads, "heads")) if n < m
+    ]
+    figure.suptitle(f"What each object attends to, at V = {found.value:.1f}" + "".join(f"; {cut}" for cut in cuts))
+    return figure
+
+
+def _source(edge: Edge) -> str:
+    """The slot is named only where the atom does not give it away."""
+    repeated = edge.source.partition("(")[2][:-1].split(", ").count(edge.receiver) > 1
+    return f"{edge.source}, slot {edge.slot}" if repeated else edge.source

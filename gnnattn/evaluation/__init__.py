@@ -1,1 +1,0 @@
-"""A model as a heuristic or policy: solving, coverage and diagnostics."""

@@ -1,0 +1,1 @@
+"""A model as a heuristic or a policy: predicting, solving and coverage."""

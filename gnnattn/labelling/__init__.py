@@ -1,0 +1,1 @@
+"""Label records, their sources, and datasets of them."""

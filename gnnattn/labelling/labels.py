@@ -1,0 +1,254 @@
+"""Labelled states, from a whole state space or from a plan."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from gnnattn.pddl.syntax import Atom
+from gnnattn.planning import plans, strips, symmetry
+from gnnattn.planning import rows as rows_lib
+from gnnattn.planning.space import StateSpace
+from gnnattn.planning.task import Instance, Task
+
+_TOLERANCE = 1e-9
+_ARRIVES_OPTIMALLY, _ARRIVES_FROM_NOWHERE = 0.7, 0.1
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Labels:
+    """Labelled states of one problem under one goal.
+
+    The first R states are the examples, and come with their actions, one of each set of symmetric ones. The others
+    are there as their successors.
+
+    Attributes:
+      name: the problem's file.
+      origin: `space`, `goal` (a space under another goal), `planner` (an optimal plan), `correction` (one
+        from a state that a policy visited) or `policy` (any plan).
+      atoms: [A, 1 + arity] the fluent and derived atoms of each state in turn.
+      atom_counts: [S].
+      values: [S] the cost to go: infinite at a dead end, NaN if unknown, an upper bound if `origin` is `policy`.
+      actions: [T, 1 + arity] the applicable actions of each example in turn.
+      action_counts: [R].
+      costs: [T].
+      targets: [T] the state that each action leads to, or -1 if it was not kept.
+      regrets: [T] what each action adds to the best cost: 0 if it is optimal, infinite into a dead end, or NaN.
+      harmless: [T] whether an action keeps the goal in reach and uses something up, so that it cannot go on for ever.
+        A policy that cannot count is safer for taking these, so they are not held against it.
+      previous: [R, 1 + arity] an action that leads to each example, or -1s.
+    """
+
+    name: str
+    origin: str
+    instance: Instance
+    atoms: np.ndarray
+    atom_counts: np.ndarray
+    values: np.ndarray
+    actions: np.ndarray
+    action_counts: np.ndarray
+    costs: np.ndarray
+    targets: np.ndarray
+    regrets: np.ndarray
+    harmless: np.ndarray
+    previous: np.ndarray
+
+
+def spread(values: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Up to `count` indices, as evenly as possible over the distinct `values`."""
+    shuffled = rng.permutation(len(values))
+    return shuffled[symmetry.ranks(values[shuffled]).argsort(kind="stable")[:count]]
+
+
+def from_space(
+    space: StateSpace, instance: Instance, distances: np.ndarray, count: int, rng: np.random.Generator
+) -> Labels:
+    """Up to `count` examples, spread over the distances to `instance`'s goal."""
+    task = space.task
+    own_goal = instance is task.instance
+    examples = spread(distances, count, rng)
+    states = space.states[examples].tolist()
+    # Twins are twins under the task's own goal only.
+    actions = [task.actions(state, prune=own_goal) for state in states]
+    if not own_goal:
+        fixed = task.fingerprints_for(instance)
+        actions = [task.distinct(found, task.twins(state, fixed)) for state, found in zip(states, actions)]
+    counts = np.array([len(found) for found in actions])
+    reached = space.position[[task.successor(s, a) for s, found in zip(states, actions) for a in found.tolist()]]
+    flat = np.concatenate(actions)
+    costs = np.array([task.cost(action) for action in flat.tolist()])
+    with np.errstate(invalid="ignore"):
+        regrets = costs + distances[reached] - distances[examples].repeat(counts)
+    kept = np.concatenate([examples, np.setdiff1d(reached, examples)])
+    renumbered = np.empty(len(distances), np.int32)
+    renumbered[kept] = np.arange(len(kept))
+    truth = space.truth[kept]
+    return Labels(
+        name=task.problem.source,
+        origin="space" if own_goal else "goal",
+        instance=instance,
+        atoms=space.atoms[truth.indices],
+        atom_counts=np.diff(truth.indptr),
+        values=distances[kept].astype(np.float32),
+        actions=task.action_rows(flat),
+        action_counts=counts,
+        costs=costs.astype(np.float32),
+        targets=renumbered[reached],
+        regrets=np.where(regrets < _TOLERANCE, 0, regrets).astype(np.float32),
+        harmless=_consumes(task, flat) & np.isfinite(regrets),
+        previous=_rows_or_none(task, [_arrival(space, distances, example, rng) for example in examples]),
+    )
+
+
+def _arrival(space: StateSpace, distances: np.ndarray, position: int, rng: np.random.Generator) -> int | None:
+    """An action that leads to a state: mostly an optimal one, as in a good run, but also any, or none."""
+    edges = slice(*space.backward.indptr[position : position + 2])
+    parents, draw = space.backward.indices[edges], rng.random()
+    optimal = parents[distances[parents] + _TOLERANCE >= distances[position] + space.backward.data[edges]]
+    parents = optimal if len(optimal) and draw < _ARRIVES_OPTIMALLY else parents
+    if not len(parents) or draw > 1 - _ARRIVES_FROM_NOWHERE:
+        return None
+    task, parent, state = space.task, space.states[parents[rng.integers(len(parents))]], space.states[position]
+    return next(action for action in task.actions(parent).tolist() if task.successor(parent, action) == state)
+
+
+def _consumes(task: Task, actions: np.ndarray) -> np.ndarray:
+    return np.array(task.consuming, bool)[task.action_rows(actions)[:, 0]]
+
+
+def _rows_or_none(task: Task, actions: Sequence[int | None]) -> np.ndarray:
+    known = task.action_rows([action for action in actions if action is not None])
+    rows = np.full((len(actions), known.shape[1]), -1, np.int32)
+    rows[[action is not None for action in actions]] = known
+    return rows
+
+
+def goal_like(instance: Instance, atoms: np.ndarray) -> np.ndarray:
+    """Which atoms have the predicate of one of the goal's, and arguments of the same types and static unary atoms."""
+    unary = instance.static[(instance.static[:, 2:] < 0).all(axis=1) & (instance.static[:, 1] >= 0)].tolist()
+    kinds = [(types, frozenset(p for p, o, *_ in unary if o == i)) for i, types in enumerate(instance.types)]
+
+    def form(row: Sequence[int]) -> tuple[object, ...]:
+        return (row[0], *(kinds[o] for o in row[1:] if o >= 0))
+
+    forms = {form(row) for row in instance.goal.tolist()}
+    return np.array([form(row) in forms for row in atoms.tolist()], bool)
+
+
+def another_goal(space: StateSpace, rng: np.random.Generator) -> Instance | None:
+    """A goal like the task's own, and about as large, made of atoms that hold in a random reachable state."""
+    instance = space.task.instance
+    suitable = goal_like(instance, space.atoms)
+    sizes = np.minimum(space.truth @ suitable.astype(np.int32), len(instance.goal))
+    if not sizes.any():
+        return None
+    held = space.truth[rng.choice(np.flatnonzero(sizes >= max(1, sizes.max() - 1)))].indices
+    goal = space.atoms[rng.permutation(held[suitable[held]])[: len(instance.goal)]]
+    return dataclasses.replace(instance, goal=goal, negative_goal=instance.negative_goal[:0])
+
+
+def from_plan(
+    task: Task, plan: Sequence[int], origin: str, rng: np.random.Generator, *, orders: int = 1, siblings: int = 0
+) -> Labels:
+    """The states along a plan, and along `orders - 1` random reorderings of it.
+
+    Reorderings stay with the objects of the last action where they can, as a policy with a focus will.
+
+    An action is marked as best if the plan takes it, if it could be moved there from later in the plan, or if it is
+    symmetric to such an action. Up to `siblings` other successors of each state are kept, for ranking.
+    """
+    examples: dict[int, tuple[float, set[int]]] = {}
+    arrivals: dict[int, int | None] = {task.initial_state: None}
+    needed: dict[int, set[tuple[Atom, bool]]] = {}
+    arguments = {action: set(task.step(action).args) for action in plan}
+    for order in range(orders if task.is_strips else 1):
+        state, remaining, last = task.initial_state, list(plan), set[str]()
+        movable = _Reorderer(task, plan) if task.is_strips else None
+        while remaining:
+            options, needed[state] = movable.options() if movable else ([0], set())
+            cost = sum(map(task.cost, remaining))
+            examples.setdefault(state, (cost, set()))[1].update(remaining[i] for i in options)
+            closeness = [len(last & arguments[remaining[i]]) + 1.5 * rng.random() for i in options]
+            chosen = options[int(np.argmax(closeness))] if order else 0
+            action = remaining.pop(chosen)
+            state, last = task.successor(state, action), arguments[action]
+            arrivals[state] = action
+            if movable:
+                movable.take(chosen)
+        examples.setdefault(state, (0.0, set()))
+
+    number = {state: i for i, state in enumerate(examples)}
+    values = [cost for cost, _ in examples.values()]
+    actions, targets, regrets, harmless = [], [], [], []
+    for state, (cost, best) in examples.items():
+        found = task.actions(state, prune=True)
+        classes = task.twins(state)
+        good = np.isin(task.orbits(found, classes), task.orbits(list(best), classes))
+        kept = np.full(len(found), -1, np.int32)
+        if siblings:
+            for i in [*np.flatnonzero(good), *rng.permutation(np.flatnonzero(~good))[:siblings]]:
+                kept[i] = number.setdefault(task.successor(state, found[i]), len(number))
+                if kept[i] == len(values):
+                    values.append(cost - task.cost(found[i]) if good[i] else np.nan)
+        safe = _consumes(task, found) & bool(needed.get(state))
+        for i, operator in zip(np.flatnonzero(safe), plans.operators(task, found[safe].tolist())):
+            safe[i] = not any((atom, not value) in needed[state] for atom, value in operator.leaves.items())
+        harmless.append(safe)
+        actions.append(found)
+        targets.append(kept)
+        regrets.append(np.where(good, 0, np.nan))
+    (atoms, atom_counts), flat = task.atoms_of(list(number)), np.concatenate(actions)
+    return Labels(
+        name=task.problem.source,
+        origin=origin,
+        instance=task.instance,
+        atoms=atoms,
+        atom_counts=atom_counts,
+        values=np.array(values, np.float32),
+        actions=task.action_rows(flat),
+        action_counts=np.array([len(found) for found in actions]),
+        costs=np.array([task.cost(action) for action in flat.tolist()], np.float32),
+        targets=np.concatenate(targets),
+        regrets=np.concatenate(regrets).astype(np.float32),
+        harmless=np.concatenate(harmless),
+        previous=_rows_or_none(task, [arrivals[state] for state in examples]),
+    )
+
+
+class _Reorderer:
+    """Follows a STRIPS plan, and says which of its remaining actions could come next with the rest still valid."""
+
+    def __init__(self, task: Task, plan: Sequence[int]) -> None:
+        self._state = set(task.problem.init)
+        self._goal = {(atom, True) for atom in task.problem.goal} | {(a, False) for a in task.problem.negative_goal}
+        self._remaining = plans.operators(task, plan)
+
+    def options(self) -> tuple[list[int], set[tuple[Atom, bool]]]:
+        """The actions that apply now and interfere with none before them; and all that the plan and the goal need."""
+        found = []
+        needed: set[tuple[Atom, bool]] = set()
+        left: set[tuple[Atom, bool]] = set()
+        for i, action in enumerate(self._remaining):
+            if strips.applicable(action, self._state) and not any(
+                (atom, not value) in needed or (atom, not value) in left for atom, value in action.leaves.items()
+            ):
+                found.append(i)
+            needed.update(action.needs)
+            left.update(action.leaves.items())
+        return found, needed | self._goal
+
+    def take(self, index: int) -> None:
+        strips.apply(self._remaining.pop(index), self._state)
+
+
+def find_actions(task: Task, rows: Sequence[Sequence[int]]) -> list[int]:
+    """The task's numbers for a plan that is given as rows of schema and arguments."""
+    state, plan = task.initial_state, []
+    for row in rows:
+        actions = task.actions(state)
+        matches = actions[rows_lib.keys(task.action_rows(actions)) == rows_lib.keys(np.array(row))]
+        plan.append(int(matches[0]))
+        state = task.successor(state, plan[-1])
+    return plan

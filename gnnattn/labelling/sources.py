@@ -1,0 +1,123 @@
+"""Labelling one problem by whichever means its size allows."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import time
+import zlib
+
+import numpy as np
+
+from gnnattn.labelling import downward, labels
+from gnnattn.labelling.labels import Labels
+from gnnattn.pddl.syntax import Domain, Problem
+from gnnattn.planning import space
+from gnnattn.planning.task import Task
+from gnnattn.runtime import options
+from gnnattn.runtime.options import option
+
+_ORDERS = 6  # Each optimal plan is also followed in this many orders, less one.
+_SIBLINGS = 4
+_WALK = 50  # Steps of a random walk for each object.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LabelOptions:
+    """How much to label. Each field is also a flag of `gnnattn label`."""
+
+    max_states: int = option(100_000, "The largest state space to expand.", least=1)
+    max_transitions: int | None = option(None, "The most transitions to expand.", least=1, kind=int)
+    examples: int = option(4000, "The most states of one space to keep, spread over the distances.", least=1)
+    more_goals: int = option(0, "How many other goals to label each space for.", least=0)
+    planner: bool = option(False, "Label larger problems along optimal plans from Fast Downward.")
+    planner_evaluations: int = option(30_000, "The most states that Fast Downward may evaluate.", least=1)
+    seed: int = option(0, "Fixes which states and goals are kept.", least=0)
+
+    def __post_init__(self) -> None:
+        options.check(self)
+
+
+@dataclasses.dataclass(frozen=True)
+class Labelled:
+    """One problem's labels.
+
+    Attributes:
+      status: `expanded`, `planned`, or why there are no labels: `state_limit`, `time_limit`, `memory_limit`,
+        `crashed`, `bad_input` or `not_tried`.
+      states: the size of the state space, if it was expanded.
+      initial_cost: the optimal cost, infinite if the problem is unsolvable, or None if it is unknown.
+    """
+
+    problem: str
+    status: str
+    labels: tuple[Labels, ...] = dataclasses.field(default=(), repr=False)
+    states: int | None = None
+    initial_cost: float | None = None
+    detail: str = ""
+
+
+def label_problem(
+    domain: Domain, problem: Problem, limits: LabelOptions, seconds: float = math.inf, *, expand: bool = True
+) -> Labelled:
+    """Expands the state space, or failing that (or without `expand`) asks the planner, each for at most `seconds`."""
+    task = Task(domain, problem)
+    rng = np.random.default_rng([limits.seed, zlib.crc32(repr((problem.init, problem.goal)).encode())])
+    failure = Labelled(problem.source, "state_limit", detail="as large as problems that were over the limit")
+    if expand:
+        try:
+            return _expanded(task, limits, time.monotonic() + seconds, rng)
+        except space.OverLimit as over:
+            status = "time_limit" if "time" in str(over) else "state_limit"
+            failure = Labelled(problem.source, status, detail=str(over))
+    if not limits.planner:
+        return failure
+    found = along_optimal_plan(task, limits.planner_evaluations, seconds, rng)
+    if found is None:
+        return dataclasses.replace(failure, detail=f"{failure.detail}, and Fast Downward found no plan in its limits")
+    return Labelled(problem.source, "planned", (found,), None, float(found.values[0]), failure.detail)
+
+
+def along_optimal_plan(
+    task: Task, max_evaluations: int, seconds: float, rng: np.random.Generator, previous: np.ndarray | None = None
+) -> Labels | None:
+    """Labels along one of Fast Downward's optimal plans, with the siblings of its states.
+
+    `previous` is the row of the action that led to the initial state, if there was one.
+    """
+    rows = downward.find_plan(task.domain, task.problem, max_evaluations=max_evaluations, seconds=seconds)
+    if rows is None:
+        return None
+    found = labels.from_plan(task, labels.find_actions(task, rows), "planner", rng, orders=_ORDERS, siblings=_SIBLINGS)
+    if previous is not None:
+        found.previous[0] = previous
+    return found
+
+
+def variant(task: Task, rng: np.random.Generator) -> Task:
+    """The same objects, with a goal like the task's own taken from the end of a long random walk."""
+    state = task.initial_state
+    for _ in range(_WALK * len(task.instance.objects)):
+        if not len(actions := task.actions(state)):
+            break
+        state = task.successor(state, actions[rng.integers(len(actions))])
+    atoms = task.atoms(state)
+    goal = rng.permutation(atoms[labels.goal_like(task.instance, atoms)])[: len(task.problem.goal)]
+    return Task(task.domain, dataclasses.replace(task.problem, goal=task.named_atoms(goal), negative_goal=()))
+
+
+def _expanded(task: Task, limits: LabelOptions, deadline: float, rng: np.random.Generator) -> Labelled:
+    whole = space.expand(
+        task, max_states=limits.max_states, max_transitions=limits.max_transitions or math.inf, deadline=deadline
+    )
+    distances = whole.distances(task.instance.goal, task.instance.negative_goal)
+    found = [labels.from_space(whole, task.instance, distances, limits.examples, rng)]
+    seen = {frozenset(map(tuple, task.instance.goal.tolist()))}
+    for _ in range(limits.more_goals):
+        other = labels.another_goal(whole, rng)
+        if other and (goal := frozenset(map(tuple, other.goal.tolist()))) not in seen:
+            seen.add(goal)
+            count = max(1, limits.examples // limits.more_goals)
+            found.append(labels.from_space(whole, other, whole.distances(other.goal, other.negative_goal), count, rng))
+    cost = float(distances[whole.position[task.initial_state]])
+    return Labelled(task.problem.source, "expanded", tuple(found), len(whole.states), cost)

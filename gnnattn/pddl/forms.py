@@ -1,0 +1,173 @@
+"""The small forms that domains and problems share: the `define` frame, names, numbers and typed lists."""
+
+from __future__ import annotations
+
+import collections
+import re
+from collections.abc import Collection, Iterator, Mapping
+
+from gnnattn.pddl.syntax import Parameter
+from gnnattn.pddl.text import Document, Fault, Node, show
+
+_NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?")
+_UNSUPPORTED_SECTIONS = {
+    ":durative-action": "durative actions",
+    ":process": "processes",
+    ":event": "events",
+    ":constraints": "constraints",
+    ":safety": "safety constraints",
+    ":axiom": "PDDL 1.2 axioms (write them with :derived)",
+    ":timeless": "timeless facts (put them in :init)",
+    ":extends": "domain extensions",
+    ":situation": "named situations",
+    ":domain-variables": "numeric fluents",
+    ":task": "hierarchical tasks",
+    ":method": "hierarchical tasks",
+    ":htn": "hierarchical tasks",
+    ":goal-reward": "rewards",
+}
+
+
+def unsupported(feature: str, node: Node, index: int | None = None) -> Fault:
+    return Fault(f"{feature} are not supported: {show(node if index is None else node[index])}", node, index)
+
+
+def head(item: str | Node) -> str:
+    """The first word of a list, or "" if there is none."""
+    return item[0] if isinstance(item, list) and item and isinstance(item[0], str) else ""
+
+
+def child(node: Node, index: int, what: str) -> Node:
+    """Item `index`, which must be a list."""
+    item = node[index] if index < len(node) else None
+    if not isinstance(item, list):
+        raise _expected(f"{what} in parentheses", node, index)
+    return item
+
+
+def name(node: Node, index: int, what: str) -> str:
+    """Item `index`, which must be a name."""
+    item = node[index] if index < len(node) else None
+    if not isinstance(item, str) or item[0] in "?:" or item == "-":
+        raise _expected(what, node, index)
+    if "," in item:
+        raise Fault(f"{show(item)} has a comma; separate names with spaces only", node, index)
+    return item
+
+
+def number(item: str | Node) -> float | None:
+    """The number that `item` spells, if any, and if it is small enough for sums to stay finite."""
+    if isinstance(item, str) and _NUMBER.fullmatch(item) and abs(value := float(item)) < 1e100:
+        return value
+    return None
+
+
+def expect_operands(node: Node, count: int) -> None:
+    if len(node) != count + 1:
+        raise Fault(f"{head(node)} takes {count} operand{'s' * (count != 1)}, found {len(node) - 1}", node)
+
+
+def _expected(what: str, node: Node, index: int) -> Fault:
+    return Fault(f"expected {what}, found {show(node[index]) if index < len(node) else 'nothing'}", node, index)
+
+
+def definition(document: Document, kind: str, known: Collection[str]) -> tuple[str, Node, dict[str, list[Node]]]:
+    """The name, the list and the sections by keyword of the file's one `(define (kind name) ...)`."""
+    root = document.root
+    start = next((i for i, item in enumerate(root) if head(item) != "in-package"), len(root))
+    if start < len(root) and head(root[start]) != "define":
+        raise _expected(f"(define ({kind} ...) ...)", root, start)
+    if start == len(root):
+        _check_end(document, start, kind)
+        raise Fault(f"the file is empty: expected a {kind}", root)
+    define = child(root, start, "define")
+    title = child(define, 1, f"{kind} and its name")
+    if head(title) != kind:
+        found = f"a {head(title)}" if head(title) in ("domain", "problem") else show(title)
+        raise Fault(f"expected a {kind}, found {found}", title)
+    expect_operands(title, 1)
+    sections = collections.defaultdict(list)
+    for index in range(2, len(define)):
+        section = define[index]
+        keyword = head(section)
+        if isinstance(section, str):
+            raise Fault(f"{show(section)} is outside any section; is there a ) too many before it?", define, index)
+        if keyword in _UNSUPPORTED_SECTIONS:
+            raise unsupported(_UNSUPPORTED_SECTIONS[keyword], section)
+        if keyword not in known:
+            hint = "" if keyword.startswith(":") else "; is there a ) too many before it?"
+            raise Fault(f"{show(section)} is not a section of a {kind}{hint}", section)
+        sections[keyword].append(section)
+    _check_end(document, start, kind)  # After the sections, which show better where an extra `)` is.
+    for section in sections[":requirements"]:  # Features are judged by their use, so only the form matters.
+        for index, item in enumerate(section):
+            if not isinstance(item, str):
+                raise _expected("a requirement such as :strips", section, index)
+    return name(title, 1, f"the {kind}'s name"), define, sections
+
+
+def _check_end(document: Document, start: int, kind: str) -> None:
+    root = document.root
+    if start + 1 < len(root):
+        raise Fault(f"text after the end of the {kind}: {show(root[start + 1])}", root, start + 1)
+    if document.stray is not None:
+        raise document.error(document.stray, "unbalanced parenthesis: this ) closes nothing")
+
+
+def typed_list(
+    node: Node, start: int, types: Collection[str] | None, default: str = "object"
+) -> Iterator[tuple[int, tuple[str, ...]]]:
+    """The index and types of each entry of `a b - t c - (either u v) d`. Types must be among `types`, if given."""
+    pending: list[int] = []
+    index = start
+    while index < len(node):
+        item = node[index]
+        if isinstance(item, str) and item.startswith("-"):
+            index += item == "-"
+            found = _types(node, index) if item == "-" else (item[1:],)
+            for type_name in found:
+                if types is not None and type_name not in types:
+                    raise Fault(f"undefined type {show(type_name)}", node, index)
+            yield from ((entry, found) for entry in pending)  # Generators write `- type` after no names at all.
+            pending = []
+        else:
+            pending.append(index)
+        index += 1
+    yield from ((entry, (default,)) for entry in pending)
+
+
+def _types(node: Node, index: int) -> tuple[str, ...]:
+    item = node[index] if index < len(node) else ""
+    if isinstance(item, list) and head(item) == "either" and len(item) > 1:
+        return tuple(dict.fromkeys(name(item, i, "a type") for i in range(1, len(item))))
+    if head(item) == "fluent":
+        raise unsupported("numeric fluents", node, index)
+    return (name(node, index, "a type after -"),)
+
+
+def parameters(node: Node, start: int, types: Collection[str], *, distinct: bool = True) -> tuple[Parameter, ...]:
+    """Typed variables. In a predicate's declaration their names mean nothing, so they need not be `distinct`."""
+    found, seen = [], set()
+    for index, variable_types in typed_list(node, start, types):
+        variable = node[index]
+        if not isinstance(variable, str) or variable[0] != "?" or variable == "?":
+            raise _expected("a variable such as ?x", node, index)
+        if distinct and variable in seen:
+            raise Fault(f"variable {show(variable)} declared twice", node, index)
+        seen.add(variable)
+        found.append(Parameter(variable, variable_types))
+    return tuple(found)
+
+
+def objects(sections: list[Node], types: Mapping[str, object], what: str) -> Iterator[tuple[str, str, Node, int]]:
+    """The name, type and place of each object or constant."""
+    seen = set()
+    for section in sections:
+        for index, found in typed_list(section, 1, types):
+            item = name(section, index, "a name")
+            if item in seen:
+                raise Fault(f"{what} {show(item)} declared twice", section, index)
+            if len(found) > 1:
+                raise Fault(f"{what} {show(item)} must have one type, not (either ...)", section, index)
+            seen.add(item)
+            yield item, found[0], section, index

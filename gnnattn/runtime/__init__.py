@@ -1,0 +1,1 @@
+"""What any program of ours needs: errors, files, options, worker processes, archives and work folders."""

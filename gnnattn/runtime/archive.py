@@ -1,0 +1,57 @@
+"""Named arrays with a versioned JSON header in one safetensors file: the form of model files and datasets."""
+
+from __future__ import annotations
+
+import json
+import os
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from gnnattn.runtime import files
+from gnnattn.runtime.errors import InputError
+
+_KEY = "gnnattn"
+
+
+def checksum(arrays: Mapping[str, np.ndarray]) -> int:
+    total = 0
+    for name in sorted(arrays):
+        total = zlib.crc32(arrays[name].tobytes(), total)
+    return total
+
+
+def write(path: files.PathLike, kind: str, version: int, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    """Writes atomically. The same content always gives the same bytes."""
+    dense = {name: np.array(array, order="C") for name, array in arrays.items()}  # safetensors ignores strides.
+    text = json.dumps({"kind": kind, "format_version": version, "crc32": checksum(dense), **header}, sort_keys=True)
+    files.write_atomically(path, safetensors.numpy.save(dense, metadata={_KEY: text}))
+
+
+def read(path: files.PathLike, kind: str, version: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The header and the arrays of a file of this kind, whose format version is at most `version`."""
+    if not os.path.isfile(path):
+        raise InputError(f"{path}: no such {kind} file")
+    try:
+        with safetensors.safe_open(os.fspath(path), "numpy") as file:
+            header = json.loads((file.metadata() or {}).get(_KEY, "{}"))
+            if not isinstance(header, dict) or header.get("kind") != kind:
+                raise InputError(f"{path}: not a gnnattn {kind} file")
+            check_version(path, kind, header.get("format_version"), version)
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (safetensors.SafetensorError, json.JSONDecodeError, OSError, TypeError) as error:
+        raise InputError(f"{path}: truncated, or not a gnnattn {kind} file ({error})") from None
+    if header.get("crc32") != checksum(arrays):
+        raise InputError(f"{path}: this {kind} file is damaged: its checksum does not match")
+    return header, arrays
+
+
+def check_version(path: files.PathLike, kind: str, found: object, newest: int) -> None:
+    if not isinstance(found, int) or found < 1:
+        raise InputError(f"{path}: this {kind} has no valid format version")
+    if found > newest:
+        raise InputError(f"{path}: {kind} format version {found} is newer than this gnnattn reads ({newest}); upgrade")

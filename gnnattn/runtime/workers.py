@@ -1,0 +1,146 @@
+"""Calling a function in another process, under a time limit and a memory limit.
+
+pymimir holds the GIL while it works, so only a process can be stopped from outside. Workers are plain subprocesses
+and not `multiprocessing` children: they never import the caller's main module, so scripts need no guard.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import math
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from multiprocessing import connection
+from typing import Any, NamedTuple
+
+import cloudpickle
+import psutil
+
+from gnnattn.runtime.errors import InputError
+
+MEMORY_LIMIT = 8192  # Megabytes: the default for one problem.
+_POLL_SECONDS = 0.05
+# Waits for its input to close, which happens however the caller ends, then removes all that a worker has started.
+_JANITOR = 'trap "" HUP INT TERM; read -r line; kill -s KILL -- "-$1" 2>/dev/null; rm -rf -- "$2"'
+
+
+class WorkerFailed(Exception):
+    """A call gave no result. `status` is `time_limit`, `memory_limit` or `crashed`."""
+
+    def __init__(self, status: str, detail: str) -> None:
+        super().__init__(detail)
+        self.status = status
+
+
+class _Running(NamedTuple):
+    process: subprocess.Popen[bytes]
+    janitor: subprocess.Popen[bytes]
+    pipe: connection.Connection
+
+
+class Worker:
+    """One process, started when it is needed, reused while it behaves, and killed on leaving the `with` block.
+
+    It has its own process group, so Ctrl-C reaches the caller alone. Its subprocesses and temporary files end with it.
+    """
+
+    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
+        self._environment = environment or {}
+        self._running: _Running | None = None
+
+    def __enter__(self) -> Worker:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def is_running(self) -> bool:
+        return self._running is not None
+
+    def close(self) -> None:
+        if self._running:
+            (process, janitor, pipe), self._running = self._running, None
+            janitor.communicate()
+            process.kill()
+            process.wait()
+            pipe.close()
+
+    def _start(self) -> _Running:
+        ours, theirs = connection.Pipe()
+        environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ, **self._environment}
+        environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
+        environment["TMPDIR"] = scratch = tempfile.mkdtemp(prefix="gnnattn-")
+        with theirs:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        command = ["/bin/sh", "-c", _JANITOR, "janitor", str(process.pid), scratch]
+        return _Running(process, subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True), ours)
+
+    def call(self, function: Callable[[], Any], *, seconds: float = math.inf, megabytes: float = math.inf) -> Any:
+        """Returns `function()`. The clock covers starting the process, if that is needed; memory is resident memory.
+
+        Raises:
+          InputError: if the function raised it.
+          WorkerFailed: on any other exception, on a crash, or past a limit.
+        """
+        deadline = time.monotonic() + seconds
+        process, _, pipe = self._running = self._running or self._start()
+        try:
+            watched = psutil.Process(process.pid)
+            pipe.send_bytes(cloudpickle.dumps(function))
+            while not pipe.poll(_POLL_SECONDS):
+                if time.monotonic() > deadline:
+                    raise WorkerFailed("time_limit", "over the time limit")
+                if watched.memory_info().rss > megabytes * 2**20:
+                    raise WorkerFailed("memory_limit", f"over the memory limit of {megabytes:g} MB")
+            result, error = pipe.recv()
+        except (EOFError, OSError, psutil.NoSuchProcess):
+            self.close()
+            raise WorkerFailed("crashed", _ending(process.returncode)) from None
+        except BaseException:
+            self.close()
+            raise
+        if isinstance(error, InputError):
+            raise error
+        if error:
+            self.close()
+            raise WorkerFailed(*error)
+        return result
+
+
+def _ending(status: int) -> str:
+    if status < 0:
+        return f"its process was ended by signal {-status} ({signal.strsignal(-status)})"
+    return f"its process ended with status {status}"
+
+
+def _serve(pipe: connection.Connection) -> None:
+    logging.basicConfig(format="%(message)s")
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            request = pipe.recv_bytes()
+            try:
+                pipe.send((pickle.loads(request)(), None))
+            except InputError as error:
+                pipe.send((None, error))
+            except MemoryError:
+                pipe.send((None, ("memory_limit", "out of memory")))
+            except Exception as error:
+                pipe.send((None, ("crashed", f"{type(error).__name__}: {error}".removesuffix(": "))))
+
+
+if __name__ == "__main__":
+    _serve(connection.Connection(int(sys.argv[1])))
