@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from gnnattn.data.encoding import Encoding, Graphs
+from gnnattn.data.encoding import work as work
 from gnnattn.planning import rows as rows_lib
 
 Array = Any  # NumPy on the host, JAX under a transformation.
@@ -193,9 +194,3 @@ def fill(batch: Batch, graphs: Graphs, chosen: np.ndarray, parts: np.ndarray) ->
     batch.action_state.ravel()[places] = states[actor]
     batch.links.reshape(batch.action_state.size, layout.encoding.link_width)[places] = graphs.links.take(taken, axis=0)
     return places
-
-
-def work(encoding: Encoding, rounds: int) -> np.ndarray:
-    """The rough cost of one unit of each entry of `Layout.sizes`, in atom slots per round."""
-    atoms = [relation.arity * (1 + relation.arity) / 3 for relation in encoding.senders]
-    return np.array([1 / rounds, 1.5, *atoms, *((2 + schema.arity) / rounds for schema in encoding.schemas)])

@@ -305,3 +305,9 @@ def encode(encoding: Encoding, states: Sequence[State]) -> Graphs:
 def join(tables: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Tables as one, and the length of each."""
     return np.concatenate(tables), np.array([len(table) for table in tables])
+
+
+def work(encoding: Encoding, rounds: int) -> np.ndarray:
+    """The rough cost of one unit of each entry of `Graphs.sizes`, in atom slots per round."""
+    atoms = [relation.arity * (1 + relation.arity) / 3 for relation in encoding.senders]
+    return np.array([1 / rounds, 1.5, *atoms, *((2 + schema.arity) / rounds for schema in encoding.schemas)])

@@ -1,4 +1,4 @@
-"""A trained model, and its file."""
+"""A trained model, and its file. JAX is imported only by the functions that need the network's shapes."""
 
 from __future__ import annotations
 
@@ -7,21 +7,21 @@ import functools
 import pathlib
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gnnattn.data import batch as batch_lib
-from gnnattn.data.batch import Batch
 from gnnattn.data.encoding import Encoding, encode
 from gnnattn.data.signature import Signature
 from gnnattn.data.state import State
-from gnnattn.models import network
 from gnnattn.models.config import CUSTOM, PLUGGABLE, Config, custom_name, describe
 from gnnattn.runtime import archive
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.search.heuristic_search import SEARCHES
+
+if TYPE_CHECKING:
+    from gnnattn.data.batch import Batch
 
 FORMAT_VERSION = 1
 FILE_NAME = "model.safetensors"
@@ -35,16 +35,20 @@ class Model:
     Attributes:
       params: arrays by name, as `parameter_specs` lists them.
       search: the search that `solve` runs unless told otherwise.
+      warm_rounds: the rounds that a search runs on a state that starts from its parent's embeddings; 0 to start cold.
     """
 
     config: Config
     signature: Signature
     params: Mapping[str, Any] = dataclasses.field(repr=False)
     search: str = "auto"
+    warm_rounds: int = 0
 
     @classmethod
     def initial(cls, config: Config, signature: Signature, seed: int = 0) -> Model:
         """An untrained model. Each parameter's draw depends on the seed and its name alone."""
+        from gnnattn.models import network
+
         params = {}
         for name, spec in network.parameter_specs(config, signature).items():
             rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
@@ -60,19 +64,22 @@ class Model:
         return sum(int(np.size(value)) for value in self.params.values())
 
     def with_rounds(self, rounds: int) -> Model:
-        """The same weights run for exactly this number of rounds."""
+        """The same weights run for exactly this number of rounds, from a cold start."""
         if not self.config.shared_rounds and rounds != self.config.rounds:
             raise InputError(f"rounds={rounds}: this model has weights for each of its {self.config.rounds} rounds")
-        return dataclasses.replace(self, config=self.config.replace(rounds=rounds, max_rounds=0))
+        return dataclasses.replace(self, config=self.config.replace(rounds=rounds, max_rounds=0), warm_rounds=0)
 
     def save(self, path: PathLike) -> None:
         """Writes a safetensors file with the weights, the configuration, the signature and the default search."""
-        header = {"config": describe(self.config), "signature": dataclasses.asdict(self.signature)}
-        archive.write(path, "model", FORMAT_VERSION, {**header, "search": self.search}, self.params)
+        header: dict[str, Any] = {"config": describe(self.config), "signature": dataclasses.asdict(self.signature)}
+        header |= {"search": self.search, "warm_rounds": int(self.warm_rounds)}
+        archive.write(path, "model", FORMAT_VERSION, header, self.params)
 
 
 def make_batch(config: Config, states: Sequence[State]) -> Batch:
     """Some states, all of one signature, as the input of `Network(config)`."""
+    from gnnattn.data import batch as batch_lib
+
     if not states:
         raise InputError("states: a batch needs at least one")
     encoding = config.encoding(states[0].signature)
@@ -101,6 +108,31 @@ def load_model(source: PathLike, *, custom: Sequence[Callable[..., Any]] = ()) -
     Args:
       custom: the message or aggregation functions that the model was made with. A model file holds no code.
     """
+    model = read_model(source, custom)
+    try:
+        check_parameters(model)
+    except InputError as error:
+        raise InputError(f"{_locate(source)}: {error}") from None
+    return model
+
+
+def check_parameters(model: Model) -> None:
+    """Refuses a model whose parameters are not those of its configuration and signature."""
+    from gnnattn.models import network
+
+    try:
+        wanted = {name: spec.shape for name, spec in network.parameter_specs(model.config, model.signature).items()}
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"this model's header is damaged ({error!r})") from None
+    given = {name: np.shape(value) for name, value in model.params.items()}
+    if wrong := [name for name in sorted(wanted | given) if wanted.get(name) != given.get(name)]:
+        raise InputError(f"this model's contents do not match its configuration: see the parameter {wrong[0]}")
+
+
+def read_model(source: PathLike, custom: Sequence[Callable[..., Any]] = ()) -> Model:
+    """`load_model` without `check_parameters`, and so without JAX."""
     path = _locate(source)
     header, params = archive.read(path, "model", FORMAT_VERSION)
     functions = {custom_name(function): function for function in custom}
@@ -111,12 +143,14 @@ def load_model(source: PathLike, *, custom: Sequence[Callable[..., Any]] = ()) -
                 name = fields[field].removeprefix(CUSTOM)
                 raise InputError(f"it needs its own {field} function: use load_model(..., custom=[{name}]) in Python")
             fields[field] = functions.get(fields[field], fields[field])
-        model = Model(Config(**fields), Signature.from_json(header["signature"]), params, header["search"])
-        shapes = {name: spec.shape for name, spec in network.parameter_specs(model.config, model.signature).items()}
+        signature = Signature.from_json(header["signature"])
+        model = Model(Config(**fields), signature, params, header["search"], header.get("warm_rounds", 0))
+        _ = model.encoding.relations, model.encoding.link_width  # They fail on a signature that contradicts itself.
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{path}: this model file's header is damaged ({error!r})") from None
-    if shapes != {name: value.shape for name, value in params.items()} or model.search not in SEARCHES:
+    warm = model.warm_rounds
+    if model.search not in SEARCHES or type(warm) is not int or warm < 0 or (warm and not model.config.shared_rounds):
         raise InputError(f"{path}: this model file's contents do not match its configuration")
     return model

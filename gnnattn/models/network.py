@@ -64,20 +64,49 @@ def forward(
       warm_up: a traced number of extra rounds to run first, which the gradient does not pass through.
       trace: also return each round's embeddings, messages and attention weights.
     """
-    return _forward(Weights(config, params), batch, noise, rounds, warm_up, trace)
+    f, traced = _rounds(Weights(config, params), batch, noise, rounds=rounds, warm_up=warm_up, trace=trace)
+    return read_out(config, params, batch, f)._replace(trace=traced)
 
 
-def _forward(
+def embed(
+    config: Config,
+    params: Params,
+    batch: Batch,
+    noise: jax.Array | None = None,
+    *,
+    rounds: jax.Array | int | None = None,
+    warm_up: jax.Array | None = None,
+    start: jax.Array | None = None,
+) -> jax.Array:
+    """[N + 1, k] the embeddings after the last round. The other arguments are those of `forward`.
+
+    Args:
+      start: [N + 1, k] embeddings to start from, in place of f₀. `recall` still feeds the batch's own f₀.
+    """
+    return _rounds(Weights(config, params), batch, noise, rounds=rounds, warm_up=warm_up, start=start)[0]
+
+
+def read_out(config: Config, params: Params, batch: Batch, embeddings: jax.Array) -> Outputs:
+    """The heads' outputs for the embeddings [N + 1, k] that `embed` gives."""
+    return _heads(Weights(config, params), batch, embeddings)
+
+
+def _rounds(
     weights: Weights,
     batch: Batch,
     noise: jax.Array | None,
-    rounds: jax.Array | None = None,
+    *,
+    rounds: jax.Array | int | None = None,
     warm_up: jax.Array | None = None,
+    start: jax.Array | None = None,
     trace: bool = False,
-) -> Outputs:
+) -> tuple[jax.Array, Trace | None]:
     config = weights.config
     wiring = wire(config, batch)
     f = first = _first_embeddings(weights, batch, noise)
+    if start is not None:
+        chex.assert_equal_shape([start, first])
+        f = _without_padding(batch, start)
     in_round = dataclasses.replace(weights, prefix=_ROUND, biases=config.biases)
     make_round = functools.partial(_make_round, wiring=wiring, first=first, trace=trace)
     traced = None
@@ -101,11 +130,15 @@ def _forward(
         # Recomputing a round in the backward pass is cheaper than storing its intermediate arrays.
         step = jax.checkpoint(make_round(in_round), prevent_cse=False)
         f, traced = jax.lax.scan(lambda f, _: step(f), f, length=config.rounds)
+    return f, traced
+
+
+def _heads(weights: Weights, batch: Batch, f: jax.Array) -> Outputs:
+    config = weights.config
     return Outputs(
         values=heads.state_values(weights / "value", batch, f),
         dead_ends=heads.dead_ends(weights / "dead_end", batch, f) if config.dead_end_head else None,
         action_scores=heads.action_scores(weights / "action", batch, f) if config.action_head else None,
-        trace=traced,
     )
 
 
@@ -191,7 +224,8 @@ def parameter_specs(config: Config, signature: Signature) -> dict[str, Spec]:
     batch = batch_lib.empty(Layout(encoding, (1,) * (2 + len(encoding.senders) + len(encoding.schemas)), 1))
     notes: dict[str, Spec] = {}
     noise = jax.ShapeDtypeStruct((2, config.width // 2), jnp.float32)
-    jax.eval_shape(functools.partial(_forward, Weights(config, {}, notes)), batch, noise)
+    weights = Weights(config, {}, notes)
+    jax.eval_shape(lambda batch, noise: _heads(weights, batch, _rounds(weights, batch, noise)[0]), batch, noise)
     lead = () if config.shared_rounds else (config.rounds,)
     return {
         name: spec._replace(shape=lead + spec.shape) if name.startswith(_ROUND) else spec
