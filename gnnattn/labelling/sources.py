@@ -12,9 +12,10 @@ import numpy as np
 from gnnattn.labelling import downward, labels
 from gnnattn.labelling.labels import Labels
 from gnnattn.pddl.syntax import Domain, Problem
-from gnnattn.planning import space
+from gnnattn.planning import plans, space
 from gnnattn.planning.task import Task
 from gnnattn.runtime import options
+from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.options import option
 
 _ORDERS = 6  # Each optimal plan is also followed in this many orders, less one.
@@ -94,6 +95,15 @@ def along_optimal_plan(
     return found
 
 
+def along_plan_file(task: Task, path: PathLike, rng: np.random.Generator) -> Labels:
+    """Labels along a user's plan, less its needless actions. Their values are upper bounds.
+
+    Raises:
+      InputError: if the file is not a plan for this task. The message gives the line and what is missing.
+    """
+    return labels.from_plan(task, plans.shorten(task, plans.read(task, path)), "policy", rng, orders=_ORDERS)
+
+
 def variant(task: Task, rng: np.random.Generator) -> Task:
     """The same objects, with a goal like the task's own taken from the end of a long random walk."""
     state = task.initial_state
@@ -103,7 +113,7 @@ def variant(task: Task, rng: np.random.Generator) -> Task:
         state = task.successor(state, actions[rng.integers(len(actions))])
     atoms = task.atoms(state)
     goal = rng.permutation(atoms[labels.goal_like(task.instance, atoms)])[: len(task.problem.goal)]
-    return Task(task.domain, dataclasses.replace(task.problem, goal=task.named_atoms(goal), negative_goal=()))
+    return Task(task.domain, task.problem.with_goal(task.named_atoms(goal)))
 
 
 def _expanded(task: Task, limits: LabelOptions, deadline: float, rng: np.random.Generator) -> Labelled:

@@ -7,6 +7,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 
+def _form(*items: object) -> str:
+    return f"({' '.join(map(str, items))})"
+
+
 class Atom(NamedTuple):
     """A predicate (or `=`, or a cost function) applied to objects or variables."""
 
@@ -14,7 +18,7 @@ class Atom(NamedTuple):
     args: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"({' '.join((self.predicate, *self.args))})"
+        return _form(self.predicate, *self.args)
 
 
 class Parameter(NamedTuple):
@@ -23,20 +27,32 @@ class Parameter(NamedTuple):
     name: str
     types: tuple[str, ...] = ("object",)
 
+    def __str__(self) -> str:
+        return f"{self.name} - {self.types[0] if len(self.types) == 1 else _form('either', *self.types)}"
+
 
 @dataclasses.dataclass(frozen=True)
 class Not:
     body: Formula
+
+    def __str__(self) -> str:
+        return _form("not", self.body)
 
 
 @dataclasses.dataclass(frozen=True)
 class And:
     parts: tuple[Formula, ...] = ()
 
+    def __str__(self) -> str:
+        return _form("and", *self.parts)
+
 
 @dataclasses.dataclass(frozen=True)
 class Or:
     parts: tuple[Formula, ...] = ()
+
+    def __str__(self) -> str:
+        return _form("or", *self.parts)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,11 +60,17 @@ class Exists:
     parameters: tuple[Parameter, ...]
     body: Formula
 
+    def __str__(self) -> str:
+        return _form("exists", _form(*self.parameters), self.body)
+
 
 @dataclasses.dataclass(frozen=True)
 class Forall:
     parameters: tuple[Parameter, ...]
     body: Formula
+
+    def __str__(self) -> str:
+        return _form("forall", _form(*self.parameters), self.body)
 
 
 Formula = Atom | Not | And | Or | Exists | Forall
@@ -106,6 +128,23 @@ class Domain:
 
 
 @dataclasses.dataclass(frozen=True)
+class GoalChoice:
+    """The part of a goal that can be met in several ways.
+
+    Attributes:
+      condition: what must hold, as written.
+      wanted: the atoms that some way needs true.
+      unwanted: the atoms that some way needs false.
+      named: the objects that `condition` names, none of which is interchangeable with another.
+    """
+
+    condition: Formula
+    wanted: tuple[Atom, ...]
+    unwanted: tuple[Atom, ...]
+    named: frozenset[str]
+
+
+@dataclasses.dataclass(frozen=True)
 class Problem:
     """A problem.
 
@@ -117,6 +156,7 @@ class Problem:
       goal: atoms that must be true.
       negative_goal: atoms that must be false.
       metric: whether `total-cost` is minimised. If not, every action costs 1.
+      goal_choice: what else must hold, if the goal is more than a conjunction of literals.
     """
 
     name: str
@@ -127,3 +167,17 @@ class Problem:
     goal: tuple[Atom, ...]
     negative_goal: tuple[Atom, ...]
     metric: bool
+    goal_choice: GoalChoice | None = None
+
+    @property
+    def shown_goal(self) -> tuple[Atom, ...]:
+        """The goal atoms that a network is shown: those that must be true, and those of every way to meet a choice."""
+        return self.goal + self.goal_choice.wanted if self.goal_choice else self.goal
+
+    @property
+    def shown_negative_goal(self) -> tuple[Atom, ...]:
+        return self.negative_goal + self.goal_choice.unwanted if self.goal_choice else self.negative_goal
+
+    def with_goal(self, goal: tuple[Atom, ...], negative_goal: tuple[Atom, ...] = ()) -> Problem:
+        """The same problem with a conjunction of literals in place of its whole goal."""
+        return dataclasses.replace(self, goal=goal, negative_goal=negative_goal, goal_choice=None)

@@ -4,68 +4,78 @@ from __future__ import annotations
 
 import bisect
 import collections
+import functools
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from gnnattn.pddl import text
+from gnnattn.pddl import plan_files
 from gnnattn.pddl.syntax import Atom
-from gnnattn.planning import strips
+from gnnattn.planning import interpreter, strips
 from gnnattn.planning.solution import Solution
 from gnnattn.planning.task import Task
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 
 
+def steps(task: Task, plan: Sequence[int]) -> list[interpreter.Step]:
+    """A task's actions as schemas and names."""
+    schemas, objects = task.domain.schemas, task.instance.objects
+    rows = task.action_rows(plan).tolist()
+    return [interpreter.Step(schemas[s], tuple([objects[o] for o in args if o >= 0])) for s, *args in rows]
+
+
+def replay(task: Task, plan: Sequence[int]) -> interpreter.Replay:
+    """Checks a plan against the PDDL itself, without the engine that found it."""
+    return interpreter.replay(task.domain, task.problem, steps(task, plan))
+
+
+def is_valid(task: Task, plan: Sequence[int]) -> bool:
+    return replay(task, plan).valid
+
+
 def checked(task: Task, plan: Sequence[int]) -> Solution:
     """A plan by name, if it replays."""
-    if not is_valid(task, plan):
-        return Solution("invalid_plan", detail="the plan does not replay; please report this")
-    return Solution("solved", tuple(str(task.step(action)) for action in plan), float(sum(map(task.cost, plan))))
+    outcome = replay(task, plan)
+    if outcome.flaw:
+        return Solution("invalid_plan", detail=f"{outcome.flaw}; please report this")
+    return Solution("solved", tuple(map(str, outcome.steps)), outcome.cost)
 
 
 def operators(task: Task, plan: Sequence[int]) -> list[strips.Operator]:
     """The actions of a STRIPS task's plan as sets of atoms."""
-    schemas = task.action_rows(plan)[:, 0]
-    return [strips.operator(task.domain.schemas[s], task.step(action)) for s, action in zip(schemas, plan)]
+    return [strips.operator(step.schema, Atom(step.schema.name, step.args)) for step in steps(task, plan)]
 
 
-def reaches_goal(task: Task, actions: Sequence[strips.Operator], start: set[Atom]) -> bool:
-    """Whether the actions apply in turn from `start` and end in a goal state."""
-    state = set(start)
-    for action in actions:
-        if not strips.applicable(action, state):
-            return False
-        strips.apply(action, state)
-    return state.issuperset(task.problem.goal) and state.isdisjoint(task.problem.negative_goal)
-
-
-def is_valid(task: Task, plan: Sequence[int]) -> bool:
-    """Replays a plan. A STRIPS plan is checked against the PDDL itself, without the engine that found it."""
-    if task.is_strips:
-        return reaches_goal(task, operators(task, plan), set(task.problem.init))
-    state = task.initial_state
-    for action in plan:
-        if action not in task.engine.actions(state):
-            return False
+def from_rows(task: Task, rows: Iterable[Sequence[int]]) -> list[int]:
+    """The task's numbers for actions that apply in turn, given as rows of schema and arguments."""
+    state, plan = task.initial_state, []
+    for row in rows:
+        actions = task.actions(state)
+        (action,) = actions[(task.action_rows(actions)[:, : len(row)] == row).all(axis=1)].tolist()
+        plan.append(action)
         state = task.successor(state, action)
-    return task.is_goal(state)
+    return plan
 
 
-def follow(task: Task, path: PathLike, steps: int | None = None) -> int:
-    """The state after a plan file's first `steps` actions, by default all."""
-    lines = enumerate(text.clean(text.read_text(path)).split("\n"), 1)
-    plan = [(number, line.strip()) for number, line in lines if line.strip()]
-    if steps is not None and steps > len(plan):
-        raise InputError(f"{path}: this plan has only {len(plan)} steps, not {steps}")
-    state = task.initial_state
-    for number, line in plan[:steps]:
-        name, *arguments = line.removeprefix("(").removesuffix(")").split() or [""]
-        matches = (action for action in task.actions(state) if task.step(action) == (name, tuple(arguments)))
-        if (action := next(matches, None)) is None:
-            raise InputError(f"{path}:{number}: {text.show(line)} is not an action that applies here")
-        state = task.successor(state, action)
-    return state
+def read(task: Task, path: PathLike, length: int | None = None, *, to_goal: bool = True) -> list[int]:
+    """A plan file's first `length` actions, by default all. They must apply and, with `to_goal`, reach the goal."""
+    lines = plan_files.read_plan(path)
+    if length is not None and length > len(lines):
+        raise InputError(f"{path}: this plan has only {len(lines)} steps, not {length}")
+    outcome = interpreter.replay(task.domain, task.problem, [line.action for line in lines[:length]])
+    if outcome.flaw and outcome.flaw.cause != "goal":
+        raise InputError(f"{path}:{lines[outcome.flaw.step].number}: {outcome.flaw}")
+    if outcome.flaw and to_goal:
+        raise InputError(f"{path}: {outcome.flaw}")
+    number = {name: i for i, name in enumerate(task.instance.objects)}
+    rows = [(task.domain.schemas.index(schema), *(number[name] for name in args)) for schema, args in outcome.steps]
+    return from_rows(task, rows)
+
+
+def follow(task: Task, path: PathLike, length: int | None = None) -> int:
+    """The state after a plan file's first `length` actions, by default all."""
+    return functools.reduce(task.successor, read(task, path, length, to_goal=False), task.initial_state)
 
 
 def shorten(task: Task, plan: Sequence[int], deadline: float = math.inf) -> list[int]:
