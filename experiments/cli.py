@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import importlib
 import io
 import logging
 import math
 import os
 import pathlib
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from types import ModuleType
 from typing import Any, NoReturn
 
-import psutil
-from absl import flags
+from absl import app, flags
+from absl import logging as absl_logging
 
 import gnnattn
+from gnnattn.runtime import plugins
 from gnnattn.runtime.errors import InputError, TrainingStopped
 from gnnattn.runtime.workers import MEMORY_LIMIT
 
@@ -34,31 +38,48 @@ BINARIES = {
     "benchmark": "measure speed and memory",
     "quickstart": "train on small Blocks problems and solve large ones",
 }
-BAD_INPUT, NO_PLAN = 2, 3
+BAD_INPUT, NO_PLAN, INTERRUPTED = 2, 3, 128 + signal.SIGINT
+BACKENDS = ("auto", "native", "jax")
+_HELP = {"-h", "-help", "--help", "--helpfull"}
+_OPEN_TO_PLUGINS = ("message", "aggregation", "update", "readout")
 _DEFINERS: dict[type, Callable[..., Any]] = {
     bool: flags.DEFINE_bool,
     int: flags.DEFINE_integer,
     float: flags.DEFINE_float,
     str: flags.DEFINE_string,
 }
+_started = time.monotonic()
 
 
 def define(values: flags.FlagValues, name: str, default: Any, text: str, kind: type = str, **more: Any) -> None:
     """Defines a flag, of `default`'s type unless that is None."""
-    _DEFINERS[kind if default is None else type(default)](name, default, text, flag_values=values, **more)
+    kind = kind if default is None else type(default)
+    _DEFINERS[kind](name, default, text, flag_values=values, module_name="Options", **more)
+    if kind is float:
+        flags.register_validator(name, lambda x: x is None or not math.isnan(x), "expected a number", values)
+
+
+def define_choice(values: flags.FlagValues, name: str, default: str | None, choices: Iterable[str], text: str) -> None:
+    flags.DEFINE_enum(name, default, list(choices), text, flag_values=values, module_name="Options")
 
 
 def define_required(values: flags.FlagValues, **texts: str) -> None:
+    """Flags that may be neither absent nor empty."""
     for name, text in texts.items():
-        define(values, name, None, f"Required. {text}")
+        flags.DEFINE_string(name, None, text, flag_values=values, module_name="Needed")
+        flags.register_validator(name, bool, f"--{name} is required: {text}", values)
 
 
 def define_fields(values: flags.FlagValues, record: type, *, defaults: bool = True) -> None:
     """A flag for each field of an option record. Without `defaults`, an absent flag is None."""
     for field in dataclasses.fields(record):
-        choices = field.metadata["choices"]
-        text = field.metadata["help"] + (f" One of: {', '.join(choices)}." if choices else "")
-        define(values, field.name, field.default if defaults else None, text, field.metadata["kind"])
+        default, text, choices = field.default if defaults else None, field.metadata["help"], field.metadata["choices"]
+        if field.name in _OPEN_TO_PLUGINS:
+            define(values, field.name, default, f"{text} One of: {', '.join(choices)}; or a plugin's.")
+        elif choices:
+            define_choice(values, field.name, default, choices, text)  # type: ignore[arg-type]
+        else:
+            define(values, field.name, default, text, field.metadata["kind"])
 
 
 def given(values: flags.FlagValues, *records: type) -> dict[str, Any]:
@@ -79,15 +100,16 @@ def define_search(values: flags.FlagValues) -> None:
     define(values, "weight", 2.0, "The weight of V in wastar.", lower_bound=0)
     define(values, "rounds", None, "Run the network for this many rounds, not the model's own.", int, lower_bound=1)
     define(values, "seed", 0, "Fixes the noise, if the model has any.", lower_bound=0)
+    define_choice(values, "backend", "auto", BACKENDS, "What runs the network; auto is native where that can.")
 
 
 def search_options(values: flags.FlagValues) -> dict[str, Any]:
     return {name: values[name].value for name in ("time_limit", "memory_limit", "search", "weight", "rounds", "seed")}
 
 
-def process_start() -> float:
-    """When this process began, on `time.monotonic`'s clock."""
-    return time.monotonic() - sum(psutil.Process().cpu_times()[:2])
+def start_time() -> float:
+    """When this binary began, on `time.monotonic`'s clock."""
+    return _started
 
 
 def refuse_bad_problems(details: Iterable[str]) -> None:
@@ -96,7 +118,7 @@ def refuse_bad_problems(details: Iterable[str]) -> None:
         raise InputError("\n".join(messages))
 
 
-def _prepare() -> None:
+def _set_environment() -> None:
     """Settings that suit a binary but that a library must not impose. They reach workers through the environment."""
     cache = pathlib.Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "gnnattn" / "jax"
     try:
@@ -106,6 +128,9 @@ def _prepare() -> None:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def _set_up_output() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name need not be text in the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("gnnattn")
@@ -114,45 +139,48 @@ def _prepare() -> None:
     logging.getLogger("absl").setLevel(logging.ERROR)
 
 
-def _execute(name: str, arguments: Sequence[str]) -> int:
-    module = importlib.import_module(f"{__package__}.{'inspection' if name == 'inspect' else name}")
+def _parse(name: str, module: ModuleType, argv: list[str]) -> flags.FlagValues:
+    """Each binary has flags of its own. A mistake in them is bad input, where absl's parser would exit 1."""
+    flags.FLAGS.mark_as_parsed()
+    flags.FLAGS.verbosity = absl_logging.WARNING  # Left alone, `app.run` would show every library's progress.
+    _set_up_output()
     values = flags.FlagValues()
     module.define_flags(values)
-    if {"-h", "-help", "--help", "--helpfull"} & set(arguments):
-        print(f"usage: gnnattn {name} FLAGS...\n\n{module.__doc__}\n")
-        for flag in map(values.__getitem__, values):
-            default = "" if flag.default is None else f" (default: {flag.default})"
-            print(f"  --{'[no]' * flag.boolean}{flag.name}: {flag.help}{default}")
-        return 0
+    text = "A module to import first, for the rules that it registers."
+    flags.DEFINE_multi_string("plugin", None, text, flag_values=values, module_name="Options")
+    if _HELP.intersection(argv):
+        print(f"usage: gnnattn {name} FLAGS...\n\n{module.__doc__}\n{values.get_help(include_special_flags=False)}")
+        sys.exit(0)
     try:
-        if extra := values([name, *arguments])[1:]:
-            raise InputError(f"unexpected argument {extra[0]}: write flags as --name=value, and put globs in quotes")
+        extra = values(argv)[1:]
     except (flags.Error, UnicodeError) as error:
         raise InputError(f"{error}") from None
-    for flag in map(values.__getitem__, values):
-        if flag.help.startswith("Required.") and not flag.value:
-            raise InputError(f"--{flag.name} is required: {flag.help.removeprefix('Required. ')}")
-        if isinstance(flag.value, float) and math.isnan(flag.value):
-            raise InputError(f"--{flag.name}=nan: expected a number")
-    return module.main(values) or 0
+    if extra:
+        raise InputError(f"unexpected argument {extra[0]}: write flags as --name=value, and put globs in quotes")
+    plugins.load(plugin for given in values.plugin or () for plugin in given.split(","))
+    return values
 
 
 def run(name: str, arguments: Sequence[str] | None = None) -> NoReturn:
     """Runs a binary and exits with its status."""
-    _prepare()
+    global _started
+    _started = time.monotonic()
+    _set_environment()
+    argv = [name, *(sys.argv[1:] if arguments is None else arguments)]
     try:
-        status = _execute(name, sys.argv[1:] if arguments is None else arguments)
-    except (InputError, TrainingStopped) as error:
-        print(f"gnnattn {name}: {error}", file=sys.stderr)
-        status = error.status if isinstance(error, TrainingStopped) else BAD_INPUT
+        module = importlib.import_module(f"{__package__}.{'inspection' if name == 'inspect' else name}")
+        app.run(lambda values: module.main(values) or 0, argv, functools.partial(_parse, name, module))
+    except TrainingStopped as error:
+        message, status = str(error), error.status
+    except InputError as error:
+        message, status = str(error), BAD_INPUT
     except OSError as error:
         if error.filename is None:
             raise
-        print(f"gnnattn {name}: {error.filename}: {error.strerror}", file=sys.stderr)
-        status = BAD_INPUT
+        message, status = f"{error.filename}: {error.strerror}", BAD_INPUT
     except KeyboardInterrupt:
-        print(f"gnnattn {name}: interrupted", file=sys.stderr)
-        status = 130
+        message, status = "interrupted", INTERRUPTED
+    print(f"gnnattn {name}: {message}", file=sys.stderr)
     sys.exit(status)
 
 

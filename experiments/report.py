@@ -14,7 +14,7 @@ def define_flags(values: flags.FlagValues) -> None:
         output="The folder for report.md, tables/ and plots/.",
     )
     cli.define(values, "baseline", None, "The variant that the others are compared with; by default the first.")
-    cli.define(values, "format", "png", f"The plots' format. One of: {', '.join(figures.FORMATS)}.")
+    cli.define_choice(values, "format", "png", figures.FORMATS, "The plots' format.")
     cli.define(values, "cpu_time", False, "Show training time in CPU seconds.")
     cli.define(values, "tensorboard", False, "Also write logs for TensorBoard. Needs tensorboardX.")
 

@@ -51,7 +51,7 @@ def main(values: flags.FlagValues) -> None:
         values.workdir,
         validation=values.validation,
         dataset=values.dataset,
-        started=cli.process_start(),
+        started=cli.start_time(),
         **recipe(values),  # type: ignore[arg-type]
     )
     if devices.is_writer():

@@ -54,7 +54,7 @@ def test_every_listed_binary_has_help(name):
 
 @pytest.mark.parametrize("name", ["generate", "label", "plan", "evaluate", "sweep", "report", "inspect"])
 def test_a_script_is_its_binary(name):
-    expect(binary(name), 2, f"gnnattn {name}: --", "is required")
+    expect(binary(name), 2, f"gnnattn {name}: ", "is required")
 
 
 @pytest.mark.parametrize(

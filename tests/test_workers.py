@@ -58,7 +58,7 @@ def test_a_workers_subprocesses_and_files_end_with_it():
 
 def test_a_busy_worker_ends_with_a_killed_caller():
     work = "lambda: (print(os.getpid(), tempfile.mkdtemp(), flush=True), time.sleep(600))"
-    code = f"import os, tempfile, time; from gnnattn.planning.workers import Worker; Worker().call({work})"
+    code = f"import os, tempfile, time; from gnnattn.runtime.workers import Worker; Worker().call({work})"
     with jobs.start(sys.executable, "-c", code) as caller:
         pid, folder = caller.stdout.readline().strip().split(" ", 1)
         caller.kill()

@@ -20,9 +20,7 @@ from collections.abc import Callable, Mapping
 from multiprocessing import connection
 from typing import Any, NamedTuple
 
-import cloudpickle
-import psutil
-
+from gnnattn.runtime import plugins
 from gnnattn.runtime.errors import InputError
 
 MEMORY_LIMIT = 8192  # Megabytes: the default for one problem.
@@ -76,6 +74,7 @@ class Worker:
     def _start(self) -> _Running:
         ours, theirs = connection.Pipe()
         environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ, **self._environment}
+        environment.update(plugins.environment())
         environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
         environment["TMPDIR"] = scratch = tempfile.mkdtemp(prefix="gnnattn-")
         with theirs:
@@ -98,6 +97,9 @@ class Worker:
         """
         deadline = time.monotonic() + seconds
         process, _, pipe = self._running = self._running or self._start()
+        import cloudpickle  # A worker needs neither, and the caller loads them while its worker starts.
+        import psutil
+
         try:
             watched = psutil.Process(process.pid)
             pipe.send_bytes(cloudpickle.dumps(function))
