@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
-from scipy.sparse import csgraph
+from scipy import sparse
 
 from gnnattn import generators, pddl
 from gnnattn.data.examples import make_examples
@@ -39,7 +39,7 @@ def _drop_nullary(atoms: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np
 class _TaskWithoutNullaryAtoms(Task):
     """The peer ignores nullary atoms, so neither side sees them."""
 
-    def atoms_of(self, states: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    def atoms_of(self, states: rows_lib.Numbers) -> tuple[np.ndarray, np.ndarray]:
         return _drop_nullary(*super().atoms_of(states))
 
 
@@ -68,7 +68,9 @@ class Workload:
     def paths(self) -> list[list[pddl.Atom]]:
         """For each state, actions that lead to it from the initial state."""
         task, start = self.task, self._space.position[self.task.initial_state]
-        parents = csgraph.breadth_first_order(self._space.backward.T, start)[1]
+        lists = self._space.parents
+        backward = sparse.csr_matrix((self._space.costs, lists.indices, lists.indptr), (len(self._space.states),) * 2)
+        parents = sparse.csgraph.breadth_first_order(backward.T, start)[1]
         paths = []
         for position in self._positions:
             steps = []

@@ -69,16 +69,9 @@ def from_space(
     task = space.task
     own_goal = instance is task.instance
     examples = spread(distances, count, rng)
-    states = space.states[examples].tolist()
-    # Twins are twins under the task's own goal only.
-    actions = [task.actions(state, prune=own_goal) for state in states]
-    if not own_goal:
-        fixed = task.fingerprints_for(instance)
-        actions = [task.distinct(found, task.twins(state, fixed)) for state, found in zip(states, actions)]
-    counts = np.array([len(found) for found in actions])
-    reached = space.position[[task.successor(s, a) for s, found in zip(states, actions) for a in found.tolist()]]
-    flat = np.concatenate(actions)
-    costs = np.array([task.cost(action) for action in flat.tolist()])
+    pruning = task if own_goal else task.with_goal(instance.goal, instance.negative_goal)  # Twins depend on the goal.
+    flat, counts, successors = pruning.transitions(space.states[examples], prune=True)
+    reached, costs = space.position[successors], task.costs(flat)
     with np.errstate(invalid="ignore"):
         regrets = costs + distances[reached] - distances[examples].repeat(counts)
     kept = np.concatenate([examples, np.setdiff1d(reached, examples)])
@@ -98,20 +91,25 @@ def from_space(
         targets=renumbered[reached],
         regrets=np.where(regrets < _TOLERANCE, 0, regrets).astype(np.float32),
         harmless=_consumes(task, flat) & np.isfinite(regrets),
-        previous=_rows_or_none(task, [_arrival(space, distances, example, rng) for example in examples]),
+        previous=_arrivals(space, distances, examples, rng),
     )
 
 
-def _arrival(space: StateSpace, distances: np.ndarray, position: int, rng: np.random.Generator) -> int | None:
-    """An action that leads to a state: mostly an optimal one, as in a good run, but also any, or none."""
-    edges = slice(*space.backward.indptr[position : position + 2])
-    parents, draw = space.backward.indices[edges], rng.random()
-    optimal = parents[distances[parents] + _TOLERANCE >= distances[position] + space.backward.data[edges]]
-    parents = optimal if len(optimal) and draw < _ARRIVES_OPTIMALLY else parents
-    if not len(parents) or draw > 1 - _ARRIVES_FROM_NOWHERE:
-        return None
-    task, parent, state = space.task, space.states[parents[rng.integers(len(parents))]], space.states[position]
-    return next(action for action in task.actions(parent).tolist() if task.successor(parent, action) == state)
+def _arrivals(space: StateSpace, distances: np.ndarray, examples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """An action that leads to each example: mostly an optimal one, as in a good run, but also any, or -1s."""
+    edges, degrees = space.parents.places(examples)
+    parents, owners = space.parents.indices[edges], np.arange(len(examples)).repeat(degrees)
+    draws = rng.random(len(examples))
+    optimal = distances[parents] + _TOLERANCE >= distances[examples[owners]] + space.costs[edges]
+    preference = rng.random(len(edges)) + (optimal & (draws[owners] < _ARRIVES_OPTIMALLY))
+    arriving = np.flatnonzero((degrees > 0) & (draws <= 1 - _ARRIVES_FROM_NOWHERE))
+    chosen = parents[np.lexsort((-preference, owners))[rows_lib.offsets(degrees)[arriving]]]
+    actions, counts, successors = space.task.transitions(space.states[chosen])
+    leading = np.flatnonzero(successors == space.states[examples[arriving]].repeat(counts))
+    known = space.task.action_rows(actions[leading[leading.searchsorted(rows_lib.offsets(counts)[:-1])]])
+    rows = np.full((len(examples), known.shape[1]), -1, np.int32)
+    rows[arriving] = known
+    return rows
 
 
 def _consumes(task: Task, actions: np.ndarray) -> np.ndarray:
@@ -184,8 +182,7 @@ def from_plan(
     actions, targets, regrets, harmless = [], [], [], []
     for state, (cost, best) in examples.items():
         found = task.actions(state, prune=True)
-        classes = task.twins(state)
-        good = np.isin(task.orbits(found, classes), task.orbits(list(best), classes))
+        good = task.symmetric(state, found, list(best))
         kept = np.full(len(found), -1, np.int32)
         if siblings:
             for i in [*np.flatnonzero(good), *rng.permutation(np.flatnonzero(~good))[:siblings]]:

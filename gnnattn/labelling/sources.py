@@ -69,8 +69,7 @@ def label_problem(
         try:
             return _expanded(task, limits, time.monotonic() + seconds, rng)
         except space.OverLimit as over:
-            status = "time_limit" if "time" in str(over) else "state_limit"
-            failure = Labelled(problem.source, status, detail=str(over))
+            failure = Labelled(problem.source, over.status, detail=str(over))
     if not limits.planner:
         return failure
     found = along_optimal_plan(task, limits.planner_evaluations, seconds, rng)

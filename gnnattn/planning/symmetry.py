@@ -1,25 +1,44 @@
-"""Twins: objects that can trade places without changing the state or the goal.
+"""Twins: objects that can stand in for each other in every atom, goal and cost.
 
-Actions that differ only by twins lead to isomorphic states, so one of them stands for all. This is exact, and it
-costs one pass over the fluent atoms.
+Swapping two twins maps the state and the goal to themselves, so actions of one schema that differ only by twins lead
+to isomorphic states, and one of them stands for all. `classes` gives each object the number of its first twin.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
+from gnnattn.pddl.syntax import Domain, Problem
 from gnnattn.planning import rows as rows_lib
 
+_BLANK = -2
 
-def fingerprints(atoms: np.ndarray, num_objects: int, salt: np.ndarray | int = 0) -> np.ndarray:
-    """For each object, a hash of the set of its atoms with itself blanked out. Twins have equal hashes."""
-    weights = rows_lib.multipliers(atoms.shape[1])
-    arguments = atoms[:, 1:]
-    whole = rows_lib.keys(atoms) + np.asarray(salt, np.uint64)
-    blanked = whole[:, None] - (arguments + 2).astype(np.uint64) * weights[1:]
-    total = np.zeros(num_objects + 1, np.uint64)  # Padding, -1, lands in the last entry.
-    np.add.at(total, arguments.ravel(), rows_lib.scramble(blanked).ravel())
-    return total[:-1]
+
+def by_type(domain: Domain, problem: Problem) -> np.ndarray:
+    """The classes before any atom is seen. A constant has no twin, since a schema may name it."""
+    first: dict[str, int] = {}
+    objects = enumerate(problem.objects.items())
+    return np.array([i if name in domain.constants else first.setdefault(kind, i) for i, (name, kind) in objects], "i4")
+
+
+def refine(classes: np.ndarray, atoms: np.ndarray) -> np.ndarray:
+    """Splits the classes by distinct `atoms`: twins must have the same atoms, with their own place blanked out."""
+    has_twin = np.append(np.bincount(classes)[classes] > 1, False)  # Padding, -1, reads the last entry.
+    rows, slots = np.nonzero(has_twin[atoms[:, 1:]])
+    contexts, owners = atoms[rows], atoms[rows, slots + 1]
+    contexts[np.arange(len(rows)), slots + 1] = _BLANK
+    numbers = np.unique(rows_lib.as_items(contexts), return_inverse=True)[1]
+    numbers = numbers[np.lexsort((numbers, owners))]
+    bounds = rows_lib.offsets(np.bincount(owners, minlength=len(classes))).tolist()
+    first: dict[tuple[int, bytes], int] = {}
+    refined = classes.copy()
+    for i in np.flatnonzero(has_twin).tolist():
+        refined[i] = first.setdefault((classes[i], numbers[bounds[i] : bounds[i + 1]].tobytes()), i)
+    return refined
+
+
+def any_twins(classes: np.ndarray) -> bool:
+    return bool((classes != np.arange(len(classes))).any())
 
 
 def ranks(classes: np.ndarray) -> np.ndarray:
@@ -31,12 +50,20 @@ def ranks(classes: np.ndarray) -> np.ndarray:
     return result
 
 
+def twins_needed(domain: Domain, problem: Problem) -> np.ndarray:
+    """For each object, the most parameters of one schema that it could fill. Twins beyond so many are spare."""
+    most = {
+        kind: max([1, *(sum(not above.isdisjoint(p.types) for p in schema.parameters) for schema in domain.schemas)])
+        for kind, above in domain.types.items()
+    }
+    return np.array([most[kind] for kind in problem.objects.values()], np.int32)
+
+
 def orbits(actions: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """A key for each action row, equal for two actions when a permutation of twins maps one to the other."""
+    """A row for each action, equal for two actions exactly when a permutation of twins maps one to the other.
+
+    It has the schema, each argument's class, and the first slot that holds the same object.
+    """
     arguments = actions[:, 1:]
-    key = actions[:, 0].astype(np.uint64)
-    padded = np.append(classes, np.uint64(0))
-    for slot in range(arguments.shape[1]):
-        first_use = (arguments[:, : slot + 1] == arguments[:, slot, None]).argmax(axis=1)
-        key = rows_lib.scramble(key) + padded[arguments[:, slot]] + first_use.astype(np.uint64)
-    return key
+    first_slots = (arguments[:, :, None] == arguments[:, None, :]).argmax(axis=2)
+    return np.column_stack([actions[:, 0], np.append(classes, -1)[arguments], first_slots])

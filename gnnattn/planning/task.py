@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
-import itertools
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from gnnattn import pddl
 from gnnattn.pddl.syntax import Atom, Domain, Problem
 from gnnattn.planning import rows as rows_lib
-from gnnattn.planning import strips, symmetry
-from gnnattn.planning.engine import Engine
+from gnnattn.planning import strips, successors, symmetry
+from gnnattn.planning.limits import Limits
+from gnnattn.planning.rows import Numbers
 from gnnattn.runtime.files import PathLike
 
 
@@ -28,196 +31,197 @@ class Instance:
     negative_goal: np.ndarray
 
 
-class _RowCache:
-    """Rows by the engine's numbering, each fetched once, with a key that is the same in every run."""
+class Transitions(NamedTuple):
+    """The actions of some states in turn, each state's count of them, and the state that each leads to."""
 
-    def __init__(self, fetch: Callable[[int], Sequence[int]], width: int) -> None:
-        self._fetch = fetch
-        self.rows = np.empty((0, width), np.int32)
-        self.keys = np.empty(0, np.uint64)
-        self._known = np.empty(0, bool)
-
-    def learn(self, numbers: Sequence[int] | np.ndarray) -> np.ndarray:
-        """Makes `rows` and `keys` valid for these numbers, and returns them as an array."""
-        ids = np.asarray(numbers, np.int64)
-        if len(ids) and ids.max() >= len(self._known):
-            extra = 2 * int(ids.max()) + 64 - len(self._known)
-            self.rows = np.pad(self.rows, ((0, extra), (0, 0)))
-            self.keys, self._known = np.pad(self.keys, (0, extra)), np.pad(self._known, (0, extra))
-        new = ids[~self._known[ids]]
-        if len(new):
-            new = np.unique(new)
-            self.rows[new] = rows_lib.table(map(self._fetch, new.tolist()), self.rows.shape[1])
-            self.keys[new] = rows_lib.keys(self.rows[new])
-            self._known[new] = True
-        return ids
-
-    def in_order(self, numbers: Sequence[int]) -> np.ndarray:
-        ids = self.learn(numbers)
-        return ids[self.keys[ids].argsort()]
+    actions: np.ndarray
+    counts: np.ndarray
+    successors: np.ndarray
 
 
 class Task:
-    """A planning task. States and actions are integers that mean something only to the task that made them."""
+    """A planning task.
+
+    States and actions are integers that mean something only to the task that made them, and to those derived from it
+    by `with_goal` and `starting_at`. Equal states have equal numbers.
+    """
 
     def __init__(self, domain: Domain, problem: Problem) -> None:
         domain = dataclasses.replace(domain, schemas=tuple(sorted(domain.schemas, key=lambda schema: schema.name)))
-        self.domain, self.problem = domain, problem
+        self.domain, self._parsed = domain, problem
+        self.problem = problem
         self.predicates = tuple(sorted(domain.predicates))
-        self.engine = Engine(domain, problem)
-        self.initial_state = self.engine.initial_state
         self.is_strips = strips.is_strips(domain)
         self.consuming = strips.consuming(domain)
-        self._predicate_index = {name: i for i, name in enumerate(self.predicates)}
+        self.changing = frozenset(self.predicates) - pddl.static_predicates(domain)
+        self._changes = np.array([name in self.changing for name in self.predicates], bool)
         self._object_index = {name: i for i, name in enumerate(problem.objects)}
-        self._width = 1 + max([1, *map(len, domain.predicates.values())])
-        self.atom_cache = _RowCache(self.engine.atom_row, self._width)
-        self._action_cache = _RowCache(
-            self.engine.action_row, 1 + max([1, *(len(schema.parameters) for schema in domain.schemas)])
-        )
-        self._costs: dict[int, float] = {}
-        self.changing = frozenset(self.predicates[i] for i in self.engine.changing_predicates)
-        static = {atom for atom in problem.init if atom.predicate not in self.changing}
-        self.static_goal_holds = static.isdisjoint(problem.negative_goal) and all(
-            atom in static for atom in problem.goal if atom.predicate not in self.changing
-        )
+        init = self.rows_of(problem.init)
         memberships = {name: tuple(sorted(above)) for name, above in domain.types.items()}
         self.instance = Instance(
             objects=tuple(problem.objects),
             types=tuple(memberships[name] for name in problem.objects.values()),
-            static=self._table(atom for atom in problem.init if atom.predicate not in self.changing),
-            goal=self._table(problem.goal),
-            negative_goal=self._table(problem.negative_goal),
+            static=init[~self._changes[init[:, 0]]],
+            goal=self.rows_of(problem.goal),
+            negative_goal=self.rows_of(problem.negative_goal),
+        )
+        self.engine = self._engine(init)
+        self.initial_state = self.engine.initial_state
+
+    def _engine(self, init: np.ndarray) -> successors.Successors:
+        from gnnattn.planning.grounded import Grounded  # It imports pymimir, which STRIPS tasks do without.
+
+        return Grounded(self.domain, self._parsed)
+
+    def with_goal(self, goal: np.ndarray, negative_goal: np.ndarray | None = None) -> Task:
+        """This task with another goal, given as rows. Nothing is parsed or indexed again."""
+        negative_goal = goal[:0] if negative_goal is None else negative_goal
+        task = self._copy("problem", "static_goal_holds", "_goal_test", "_fixed_twins")
+        goal, negative_goal = map(self._checked, (goal, negative_goal))
+        task.instance = dataclasses.replace(self.instance, goal=goal, negative_goal=negative_goal)
+        return task
+
+    def starting_at(self, state: int) -> Task:
+        """This task with one of its states as the initial state. Nothing is parsed or indexed again."""
+        task = self._copy("problem")
+        task.initial_state = int(state)
+        return task
+
+    def _copy(self, *stale: str) -> Task:
+        """A task that shares everything but these cached properties."""
+        self._static_twins  # noqa: B018 (computed here, so that all copies share it)
+        task = copy.copy(self)
+        for name in stale:
+            vars(task).pop(name, None)
+        return task
+
+    def _checked(self, atoms: np.ndarray) -> np.ndarray:
+        """The distinct rows of a table of this task's atoms."""
+        arities = np.array([len(self.domain.predicates[name]) for name in self.predicates], np.int32)
+        predicates, objects = atoms[:, 0], atoms[:, 1:]
+        if ((predicates >= 0) & (predicates < len(arities))).all() and (arities[predicates] <= objects.shape[1]).all():
+            filled = np.arange(objects.shape[1]) < arities[predicates, None]
+            if np.where(filled, (objects >= 0) & (objects < len(self.instance.objects)), objects == -1).all():
+                return rows_lib.widen(atoms[rows_lib.firsts(atoms)], successors.atom_width(self.domain)).astype("i4")
+        raise ValueError("a row is not an atom of this task")
+
+    @functools.cached_property
+    def problem(self) -> Problem:
+        """The problem, with this task's initial state and goal."""
+        moved = self.initial_state != self.engine.initial_state
+        return dataclasses.replace(
+            self._parsed,
+            init=self._basic_atoms(self.initial_state) if moved else self._parsed.init,
+            goal=self.named_atoms(self.instance.goal),
+            negative_goal=self.named_atoms(self.instance.negative_goal),
         )
 
-    def _table(self, atoms: Iterable[Atom]) -> np.ndarray:
-        number = self._object_index.__getitem__
-        return rows_lib.table(((self._predicate_index[p], *map(number, args)) for p, args in atoms), self._width)
+    def starting_from(self, state: int) -> Problem:
+        """The problem with `state` as its initial state."""
+        return dataclasses.replace(self.problem, init=self._basic_atoms(state))
 
-    def atoms(self, state: int) -> np.ndarray:
-        """The rows of the fluent and derived atoms that hold in a state."""
-        return self.atoms_of([state])[0]
+    def _basic_atoms(self, state: int) -> tuple[Atom, ...]:
+        derived = {axiom.predicate for axiom in self.domain.axioms}
+        static = (atom for atom in self._parsed.init if atom.predicate not in self.changing)
+        return (*static, *(atom for atom in self.named_atoms(self.atoms(state)) if atom.predicate not in derived))
 
-    def atoms_of(self, states: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-        """`atoms` of each state in turn as one table, and each state's count."""
-        held = [self.engine.atoms(state) for state in states]
-        ids = self.atom_cache.learn(list(itertools.chain.from_iterable(held)))
-        owners = np.arange(len(held)).repeat([len(atoms) for atoms in held])
-        if self.domain.axioms:
-            ours = self.atom_cache.rows[ids, 0] >= 0
-            ids, owners = ids[ours], owners[ours]
-        order = np.lexsort((self.atom_cache.keys[ids], owners))
-        return self.atom_cache.rows.take(ids[order], axis=0), np.bincount(owners, minlength=len(held))
+    def rows_of(self, atoms: Sequence[Atom]) -> np.ndarray:
+        """Names as rows."""
+        predicates = {name: i for i, name in enumerate(self.predicates)}
+        return rows_lib.from_names(atoms, predicates, self._object_index, successors.atom_width(self.domain))
 
     def named_atoms(self, atoms: np.ndarray) -> tuple[Atom, ...]:
         """Rows as names."""
         objects = self.instance.objects
         return tuple(Atom(self.predicates[p], tuple(objects[o] for o in args if o >= 0)) for p, *args in atoms.tolist())
 
+    def atoms(self, state: int) -> np.ndarray:
+        """The rows of the fluent and derived atoms that hold in a state."""
+        return self.atoms_of([state])[0]
+
+    def atoms_of(self, states: Numbers) -> tuple[np.ndarray, np.ndarray]:
+        """`atoms` of each state in turn as one table, and each state's count."""
+        return self.engine.atoms_of(states)
+
     def is_goal(self, state: int) -> bool:
-        return self.static_goal_holds and self.engine.meets_goal(state)
+        return self.static_goal_holds and self._goal_test(state)
+
+    @functools.cached_property
+    def static_goal_holds(self) -> bool:
+        """Whether the part of the goal that no action changes is true."""
+        instance = self.instance
+        wanted, unwanted = (rows[~self._changes[rows[:, 0]]] for rows in (instance.goal, instance.negative_goal))
+        return bool(rows_lib.isin(wanted, instance.static).all() and not rows_lib.isin(unwanted, instance.static).any())
+
+    @functools.cached_property
+    def _goal_test(self) -> Callable[[int], bool]:
+        goals = self.instance.goal, self.instance.negative_goal
+        return self.engine.goal_test(*(rows[self._changes[rows[:, 0]]] for rows in goals))
+
+    def actions(self, state: int, *, prune: bool = False, deadline: float = math.inf) -> np.ndarray:
+        """The applicable actions, in an order that is the same in every run.
+
+        With `prune`, only one of each set of actions that differ by twins.
+
+        Raises:
+          OverLimit: past `deadline`, on `time.monotonic`'s clock.
+        """
+        return self.engine.actions_of([state], self._fixed_twins if prune else None, Limits(deadline))[0]
 
     def successor(self, state: int, action: int) -> int:
         """The state after an applicable action."""
-        return self.engine.successor(state, int(action))
+        return self.engine.successor(state, action)
 
-    def actions(self, state: int, *, prune: bool = False) -> np.ndarray:
-        """The applicable actions, in an order that is the same in every run.
+    def transitions(self, states: Numbers, *, prune: bool = False, deadline: float = math.inf) -> Transitions:
+        """`actions` of each state, with their successors."""
+        limits = Limits(deadline)
+        actions, counts = self.engine.actions_of(states, self._fixed_twins if prune else None, limits)
+        return Transitions(actions, counts, self.engine.successors(np.repeat(states, counts), actions, limits))
 
-        With `prune`, only one of each set of actions that differ by twins. In a STRIPS task the others are never
-        generated, because the engine is shown a state without the spare twins' atoms.
-        """
-        classes = self.twins(state) if prune else None
-        if classes is None:
-            actions = self._action_cache.in_order(self.engine.actions(state))
-            return actions if self.is_strips else self.distinct(actions, None)
-        spare = np.append(symmetry.ranks(classes) >= self._twins_needed, False)
-        if self.is_strips and spare.any():
-            atoms = self.atom_cache.learn(self.engine.atoms(state))
-            state = self.engine.state_of(atoms[~spare[self.atom_cache.rows[atoms, 1:]].any(axis=1)].tolist())
-        actions = self._action_cache.in_order(self.engine.actions(state))
-        return self.distinct(actions[~spare[self.action_rows(actions)[:, 1:]].any(axis=1)], classes)
-
-    def orbits(self, actions: Sequence[int] | np.ndarray, classes: np.ndarray | None) -> np.ndarray:
-        """A key for each action, equal for those that differ only by twins."""
-        rows = self.action_rows(actions)
-        return rows_lib.keys(rows) if classes is None else symmetry.orbits(rows, classes)
-
-    def distinct(self, actions: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
-        """The first action of each orbit."""
-        return actions[np.sort(np.unique(self.orbits(actions, classes), return_index=True)[1])]
-
-    def action_rows(self, actions: Sequence[int] | np.ndarray) -> np.ndarray:
+    def action_rows(self, actions: Numbers) -> np.ndarray:
         """Each action's schema and arguments."""
-        ids = self._action_cache.learn(actions)
-        return self._action_cache.rows[ids]
+        return self.engine.action_rows(actions)
 
     def step(self, action: int) -> Atom:
         """An action's name and arguments."""
-        schema, *arguments = self.engine.action_row(int(action))
-        return Atom(self.domain.schemas[schema].name, tuple(self.instance.objects[o] for o in arguments))
+        schema, *arguments = self.action_rows([action])[0].tolist()
+        return Atom(self.domain.schemas[schema].name, tuple(self.instance.objects[o] for o in arguments if o >= 0))
 
     def cost(self, action: int) -> float:
         """What an action costs: 1 without a metric."""
-        if not self.problem.metric:
-            return 1.0
-        if action not in self._costs:
-            schema = self.domain.schemas[self.engine.action_row(int(action))[0]]
-            binding = strips.binding(schema, self.step(action))
-            terms = [strips.ground(term, binding) if isinstance(term, Atom) else term for term in schema.cost]
-            self._costs[action] = sum(self.problem.values[t] if isinstance(t, Atom) else t for t in terms)
-        return float(self._costs[action])
+        return self.engine.cost(action)
 
-    def twins(self, state: int, fixed: np.ndarray | None = None) -> np.ndarray | None:
-        """A key for each object, equal for objects that are interchangeable in `state`; None if none are.
+    def costs(self, actions: Numbers) -> np.ndarray:
+        """`cost` of each action."""
+        return self.engine.costs(actions)
 
-        `fixed`, from `fingerprints_for`, asks the question under another goal.
-        """
-        fixed = self._own_fingerprints if fixed is None else fixed
-        if fixed is None:
-            return None
-        classes = fixed + symmetry.fingerprints(self.atoms(state), len(fixed))
-        return classes if len(set(classes.tolist())) < len(classes) else None
+    def symmetric(self, state: int, actions: Numbers, others: Numbers) -> np.ndarray:
+        """Which of `actions` are among `others`, or differ from one of them only by twins in `state`."""
+        classes = np.arange(len(self.instance.objects))
+        if self._fixed_twins is not None:
+            classes = self.engine.refine(self._fixed_twins, self.atoms(state))
+        return rows_lib.isin(*(symmetry.orbits(self.action_rows(group), classes) for group in (actions, others)))
 
     @functools.cached_property
-    def _own_fingerprints(self) -> np.ndarray | None:
-        fixed = self.fingerprints_for(self.instance)
-        return fixed if len(np.unique(fixed)) < len(fixed) else None
+    def _fixed_twins(self) -> np.ndarray | None:
+        """The classes of objects by all that no action changes, or None if no two are alike."""
+        classes = self.engine.refine(self._static_twins, self.instance.goal)
+        classes = self.engine.refine(classes, self.instance.negative_goal)
+        return classes if symmetry.any_twins(classes) else None
 
-    def fingerprints_for(self, instance: Instance) -> np.ndarray:
-        """The part of each object's key that no action changes: its type, static atoms, goals and costs."""
-        count = len(instance.objects)
-        kinds = {name: i for i, name in enumerate(self.domain.types)}
-        own = [
-            len(kinds) + i if name in self.domain.constants else kinds[kind]
-            for i, (name, kind) in enumerate(self.problem.objects.items())
+    @functools.cached_property
+    def _static_twins(self) -> np.ndarray:
+        """The classes of objects by their types, static atoms and costs."""
+        problem = self._parsed
+        classes = self.engine.refine(symmetry.by_type(self.domain, problem), self.instance.static)
+        if not problem.metric or not problem.values:
+            return classes
+        symbols: dict[tuple[str, float], int] = {}  # A function with one of its values acts as a predicate.
+        terms = [
+            (symbols.setdefault((function, value), len(symbols)), *map(self._object_index.__getitem__, arguments))
+            for (function, arguments), value in problem.values.items()
         ]
-        total = rows_lib.scramble(np.array(own, np.uint64) + np.uint64(1))
-        for salt, atoms in enumerate((instance.static, instance.goal, instance.negative_goal), 1):
-            total += symmetry.fingerprints(atoms, count, salt)
-        if self.problem.metric and self.problem.values:
-            functions = list(self.domain.functions)
-            terms = [(functions.index(f), *map(self._object_index.__getitem__, a)) for f, a in self.problem.values]
-            bits = np.array(list(self.problem.values.values()), np.float64).view(np.uint64)
-            total += symmetry.fingerprints(rows_lib.table(terms, max(map(len, terms))), count, bits + np.uint64(4))
-        return total
-
-    @functools.cached_property
-    def _twins_needed(self) -> np.ndarray:
-        """For each object, the most parameters of one schema that it could fill."""
-        most = {
-            kind: max(
-                (sum(not above.isdisjoint(p.types) for p in s.parameters) for s in self.domain.schemas), default=0
-            )
-            for kind, above in self.domain.types.items()
-        }
-        return np.array([max(1, most[kind]) for kind in self.problem.objects.values()])
-
-    def starting_from(self, state: int) -> Problem:
-        """The problem with `state` as its initial state."""
-        derived = {axiom.predicate for axiom in self.domain.axioms}
-        atoms = self.named_atoms(np.concatenate([self.instance.static, self.atoms(state)]))
-        return dataclasses.replace(self.problem, init=tuple(a for a in atoms if a.predicate not in derived))
+        return self.engine.refine(classes, rows_lib.table(terms, max(map(len, terms))))
 
 
 def load_task(domain: PathLike, problem: PathLike) -> Task:

@@ -1,0 +1,74 @@
+"""What a task asks of a successor generator. `lifted` is the compiled one for STRIPS, and `grounded` uses pymimir."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from gnnattn.pddl.syntax import Domain
+from gnnattn.planning.limits import Limits
+from gnnattn.planning.rows import Numbers
+
+
+class Expansion(NamedTuple):
+    """The states that one state can reach, ordered by the sum of their atoms' scrambled keys.
+
+    Attributes:
+      states: [S] the generator's number for each.
+      atoms: [A, 1 + arity] the atoms that hold anywhere, by key.
+      held_offsets, held: for each state, the rising positions in `atoms` of those that hold.
+      parent_offsets, parents, costs: for each state, the rising positions of its parents, and the least cost from each.
+    """
+
+    states: np.ndarray
+    atoms: np.ndarray
+    held_offsets: np.ndarray
+    held: np.ndarray
+    parent_offsets: np.ndarray
+    parents: np.ndarray
+    costs: np.ndarray
+
+
+class Successors(Protocol):
+    """Numbers states and actions, whatever the goal. Atoms and actions come in the order of `rows.keys`."""
+
+    initial_state: int
+
+    def atoms_of(self, states: Numbers) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of each state's fluent and derived atoms in turn, and each state's count."""
+
+    def actions_of(self, states: Numbers, classes: np.ndarray | None, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
+        """Each state's applicable actions in turn, and each state's count.
+
+        `classes` are the twins by all that no action changes. With them, an orbit is represented by its first action
+        that has no spare twin.
+        """
+
+    def action_rows(self, actions: Numbers) -> np.ndarray: ...
+
+    def successor(self, state: int, action: int) -> int: ...
+
+    def successors(self, states: Numbers, actions: Numbers, limits: Limits) -> np.ndarray:
+        """`successor` of each pair."""
+
+    def cost(self, action: int) -> float: ...
+
+    def costs(self, actions: Numbers) -> np.ndarray: ...
+
+    def goal_test(self, goal: np.ndarray, negative_goal: np.ndarray) -> Callable[[int], bool]:
+        """Whether a state has all of some fluent or derived atoms, and none of some others."""
+
+    def refine(self, classes: np.ndarray, atoms: np.ndarray) -> np.ndarray:
+        """`symmetry.refine`."""
+
+    def expand(self, start: int, limits: Limits) -> Expansion: ...
+
+
+def atom_width(domain: Domain) -> int:
+    return 1 + max([1, *map(len, domain.predicates.values())])
+
+
+def action_width(domain: Domain) -> int:
+    return 1 + max([1, *(len(schema.parameters) for schema in domain.schemas)])
