@@ -63,7 +63,7 @@ def _attention(values: flags.FlagValues, model: gnnattn.Model) -> None:
     state = plans.follow(task, values.plan_file, values.step) if values.plan_file else task.initial_state
     objects = [name.strip() for name in re.findall(r"\s*\(.*?\)|[^,]+", values.objects)]  # A pair has a comma.
     found = attention_map.attend(model, gnnattn.State.from_task(task, state), objects, values.seed)
-    figure = attention_map.draw(found, model.config.aggregation == "attention")
+    figure = attention_map.draw(found, model.config.rules.aggregation.has_heads)
     table, picture = (pathlib.Path(values.output, f"attention.{suffix}") for suffix in ("csv", values.format))
     files.write_csv(table, explain.Row._fields, (row._asdict() for row in found.rows()))
     figures.save(figure, picture)
@@ -81,6 +81,6 @@ def _floor(values: flags.FlagValues, model: gnnattn.Model | Config) -> None:
     if found.own:
         print(f"With this model's aggregation and {found.own.rounds} rounds, the least error is {found.own.error:.4f}.")
     else:
-        print("No floor binds this model: it has noise, or a scope other than the local one.")
+        print("No floor binds this model: it has noise, a rule of your own, or a scope other than the local one.")
     if found.model_error is not None:
         print(f"The model's error on these states is {found.model_error:.4f}.")

@@ -25,6 +25,7 @@ _HOMES = {
     "models.model": ("Model", "load_model", "make_batch"),
     "models.module": ("Network",),
     "models.presets": ("PRESETS", "preset"),
+    "models.rules": ("register",),
     "training.pipeline": ("train",),
     "runtime.errors": ("InputError", "TrainingStopped"),
     "generators": ("generate",),
@@ -56,6 +57,7 @@ __all__ = [
     "plot_attention",
     "predict",
     "preset",
+    "register",
     "report",
     "solve",
     "sweep",
@@ -81,6 +83,7 @@ if TYPE_CHECKING:
     from gnnattn.models.model import Model, load_model, make_batch
     from gnnattn.models.module import Network
     from gnnattn.models.presets import PRESETS, preset
+    from gnnattn.models.rules import register
     from gnnattn.planning.solution import Solution
     from gnnattn.planning.task import load_task
     from gnnattn.runtime.errors import InputError, TrainingStopped

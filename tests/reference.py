@@ -140,7 +140,7 @@ class Reference:
 
     def message(self, p, xs, j):
         config, m, own = self.config, len(xs), f"round/message/{p}"
-        tied = "round/message" if config.message_weights == "shared" else own
+        tied = "round/message" if config.message_weights in ("shared", "by_direction") else own
         directed = config.message_weights == "directed"
         if config.message == "mlp":
             sent = self.mlp(own, np.concatenate(xs))[j * self.k : (j + 1) * self.k]
@@ -154,7 +154,8 @@ class Reference:
             if t != j:
                 x, at = xs[t], pair_index(m, t, j)
                 x = compose(config.composition, x, self[f"{own}/z"][at]) if config.message == "compgcn" else x
-                sent = sent + (x if config.message == "identity" else x @ self[f"{tied}/others"][at * directed])
+                stored = int(t > j) if config.message_weights == "by_direction" else at * directed
+                sent = sent + (x if config.message == "identity" else x @ self[f"{tied}/others"][stored])
         return sent + xs[j] if config.message_residual else sent
 
     def by_head(self, x):

@@ -54,7 +54,8 @@ COVER = {
         attention_scale="count_degree",
     ),
     "sender_receiver": _attention(
-        message="sender", attention_score="receiver", attention_scale="log_degree", activation="mish"
+        message="sender", message_weights="by_direction", attention_score="receiver", attention_scale="log_degree",
+        activation="mish",
     ),
     "linear_by_role": _attention(
         message="linear", unary="features", attention_weights="role", attention_scale="count_normaliser", goal="split"

@@ -120,15 +120,15 @@ class Rgcn(Morris):
 
     inner = staticmethod(np.sum)
 
-    def phi(self, x, p, index):
-        return x
+    def sent(self, x, p, index, inverse):
+        return x @ self[f"round/message/{p}/others"][index]
 
     def incoming(self, h, v):
         total = 0.0
         for p, m in {(p, len(args)) for p, args in self.graph.atoms}:
             for index, (t, j) in enumerate(itertools.permutations(range(m), 2)):
                 senders = [args[t] for q, args in self.graph.atoms if q == p and args[j] == v]
-                sent = [self.phi(h[w], p, index) @ self[f"round/message/{p}/others"][index] for w in senders]
+                sent = [self.sent(h[w], p, index, t > j) for w in senders]
                 total = total + self.inner(sent, axis=0) if sent else total
         return total
 
@@ -138,10 +138,12 @@ class RgcnMean(Rgcn):
 
 
 class CompGcn(Rgcn):
-    """After Vashishth et al. (2020): φ(h_w, z_r) in place of h_w."""
+    """Vashishth et al. (2020): φ(h_w, z_r) W_dir(r), with one matrix for all relations and one for their inverses."""
 
-    def phi(self, x, p, index):
-        return compose(self.config.composition, x, self[f"round/message/{p}/z"][index])
+    def sent(self, x, p, index, inverse):
+        forward, backward = self["round/message/others"]
+        composed = compose(self.config.composition, x, self[f"round/message/{p}/z"][index])
+        return composed @ (backward if inverse else forward)
 
 
 class RoleConcat(Reference):

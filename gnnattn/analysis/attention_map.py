@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 from gnnattn.analysis import figures
 from gnnattn.analysis.explain import Edge, Explanation, explain
 from gnnattn.data.state import State
-from gnnattn.models.config import describe
 from gnnattn.models.model import Model
 from gnnattn.runtime.errors import InputError
 
@@ -24,10 +23,12 @@ def attend(model: Model, state: State, objects: Sequence[str] = (), seed: int = 
 
     A maximum is attention with a head for each channel. Its weight is the mean over those heads.
     """
-    config = model.config
-    if config.aggregation not in ("attention", "max", "smooth_max"):
-        name = describe(config)["aggregation"]
-        raise InputError(f"this model's aggregation is {name}: only attention and the maximum weigh their messages")
+    rule = model.config.rules.aggregation
+    sharpness = rule.sharpness(model.config) if rule.sharpness else 0.0
+    if not rule.has_heads and not sharpness:
+        raise InputError(
+            f"this model's aggregation is {rule.name}: only attention and the maximum weigh their messages"
+        )
     found = explain(model, state, seed=seed)
     known = {name.lower(): name for name in found.objects}
     if unknown := [name for name in objects if name not in found.objects and name.lower() not in known]:
@@ -40,7 +41,7 @@ def attend(model: Model, state: State, objects: Sequence[str] = (), seed: int = 
     weights = np.zeros((*messages.shape[:2], 1), np.float32)
     for own in _by_receiver(edges):
         gaps = messages[:, own] - messages[:, own].max(axis=1, keepdims=True)
-        shares = gaps == 0 if config.aggregation == "max" else np.exp(config.smooth_max_alpha * gaps)
+        shares = gaps == 0 if sharpness == np.inf else np.exp(sharpness * gaps)
         weights[:, own, 0] = (shares / shares.sum(axis=1, keepdims=True)).mean(axis=2)
     return dataclasses.replace(found, edges=edges, messages=messages, attention=weights)
 
@@ -58,7 +59,7 @@ def plot_attention(model: Model, state: State, *, objects: Sequence[str] = (), s
       objects: whose attention to show; by default that of as many as fit.
       seed: fixes the noise, if the model has any.
     """
-    return draw(attend(model, state, objects, seed), model.config.aggregation == "attention")
+    return draw(attend(model, state, objects, seed), model.config.rules.aggregation.has_heads)
 
 
 def draw(found: Explanation, has_heads: bool) -> Figure:

@@ -8,27 +8,25 @@ import numpy as np
 
 from gnnattn.data.encoding import Encoding, Graphs
 from gnnattn.models.config import Config
+from gnnattn.models.rules import Counting
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.rows import scramble
 
 _OWN, _SLOT, _POOL = rows_lib.multipliers(3)
 
 
-def counting(config: Config) -> str:
-    """How much of its messages' multiplicities an aggregation keeps: `all`, their `proportions`, or `none`."""
-    if config.aggregation == "max":
-        return "none"
-    plain = config.aggregation == "attention" and config.attention_scale == "plain"
-    return "proportions" if plain or config.aggregation == "mean" else "all"
+def counting(config: Config) -> Counting:
+    """How much of its messages' multiplicities a model's aggregation keeps. Scaled attention learns of the degree."""
+    return config.rules.aggregation.counts if config.attention_scale == "plain" else "all"
 
 
-def refine(encoding: Encoding, graphs: Graphs, counts: str = "all") -> Iterator[np.ndarray]:
+def refine(encoding: Encoding, graphs: Graphs, counts: Counting = "all") -> Iterator[np.ndarray]:
     """Yields each state's class after 0, 1, 2, ... rounds, until no further round can split one.
 
     The graph joins each atom to its arguments by edges that are labelled with the role. A colour is a 64-bit hash.
     `counts` is as from `counting`. A class is of all a state's colours, so a global summary cannot split one.
     """
-    sizes, spans = graphs.sizes[:, 1], graphs.spans[:, :2].reshape(-1, 2)
+    sizes, spans = graphs.num_objects, graphs.atom_spans.reshape(-1, 2)
     firsts, states = rows_lib.offsets(sizes), np.arange(len(sizes))
     rows, owner = graphs.rows[rows_lib.ranges(*spans.T)], states.repeat(2).repeat(spans[:, 1])
     state_of, total = states.repeat(sizes), int(firsts[-1])
@@ -55,7 +53,7 @@ def _pool(hashes: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:
     return sums
 
 
-def _aggregate(messages: np.ndarray, receivers: np.ndarray, count: int, counts: str) -> np.ndarray:
+def _aggregate(messages: np.ndarray, receivers: np.ndarray, count: int, counts: Counting) -> np.ndarray:
     if counts == "all":
         return _pool(messages, receivers, count)
     _, kept, copies = np.unique(messages + _OWN * receivers.astype(np.uint64), return_index=True, return_counts=True)

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from gnnattn.data.encoding import Encoding, Graphs
+from gnnattn.data.encoding import LENGTH, OBJECTS, START, STATES, Encoding, Graphs
 from gnnattn.data.encoding import work as work
 from gnnattn.planning import rows as rows_lib
 
@@ -35,19 +35,19 @@ class Layout:
 
     @property
     def states(self) -> int:
-        return self.sizes[0]
+        return self.sizes[STATES]
 
     @property
     def objects(self) -> int:
-        return self.sizes[1]
+        return self.sizes[OBJECTS]
 
     @property
     def atoms(self) -> tuple[int, ...]:
-        return self.sizes[2 : 2 + len(self.encoding.senders)]
+        return self.sizes[self.encoding.atom_columns]
 
     @property
     def actions(self) -> tuple[int, ...]:
-        return self.sizes[2 + len(self.encoding.senders) :]
+        return self.sizes[self.encoding.action_columns]
 
     @functools.cached_property
     def atom_table(self) -> _Table:
@@ -121,7 +121,7 @@ class Batch:
 
 def tight_layout(encoding: Encoding, graphs: Graphs) -> Layout:
     """The smallest layout that holds all of `graphs`."""
-    return Layout(encoding, tuple(graphs.sizes.sum(axis=0).tolist()), int(graphs.sizes[:, 1].max()))
+    return Layout(encoding, tuple(graphs.sizes.sum(axis=0).tolist()), int(graphs.num_objects.max()))
 
 
 def empty(layout: Layout, lead: tuple[int, ...] = ()) -> Batch:
@@ -164,7 +164,7 @@ def fill(batch: Batch, graphs: Graphs, chosen: np.ndarray, parts: np.ndarray) ->
     Returns:
       Where each of the states' actions, in order, stands in the stack's flattened `action_state`.
     """
-    layout, num_objects, spans = batch.layout, graphs.sizes[chosen, 1], graphs.spans[chosen]
+    layout, num_objects, spans = batch.layout, graphs.num_objects[chosen], graphs.atom_spans[chosen]
     leaders, before = parts.searchsorted(parts), rows_lib.offsets(num_objects)
     states, first = np.arange(len(chosen)) - leaders, before[:-1] - before[leaders]
     too_large = 0 < layout.largest < num_objects.max(initial=0)
@@ -177,8 +177,8 @@ def fill(batch: Batch, graphs: Graphs, chosen: np.ndarray, parts: np.ndarray) ->
     batch.rank.ravel()[objects] = ranks
     batch.read.ravel()[objects] = ranks < graphs.read[chosen].repeat(num_objects)
 
-    rows = graphs.rows.take(rows_lib.ranges(spans[:, :2, 0].ravel(), spans[:, :2, 1].ravel()), axis=0)
-    owner = np.arange(len(chosen)).repeat(spans[:, 0, 1] + spans[:, 1, 1])
+    rows = graphs.rows.take(rows_lib.ranges(spans[..., START].ravel(), spans[..., LENGTH].ravel()), axis=0)
+    owner = np.arange(len(chosen)).repeat(spans[..., LENGTH].sum(axis=1))
     if num_features := layout.encoding.num_features:
         unary = rows[:, 0] < num_features
         batch.features.ravel()[((rows[:, 1] + starts[owner]) * num_features + rows[:, 0])[unary]] = 1
@@ -187,8 +187,9 @@ def fill(batch: Batch, graphs: Graphs, chosen: np.ndarray, parts: np.ndarray) ->
 
     if not layout.actions:
         return np.zeros(0, np.int64)
-    taken, table = rows_lib.ranges(spans[:, 2, 0], spans[:, 2, 1]), layout.action_table
-    actions, actor = graphs.actions.take(taken, axis=0), np.arange(len(chosen)).repeat(spans[:, 2, 1])
+    action_starts, action_counts = graphs.action_spans[chosen].T
+    taken, table = rows_lib.ranges(action_starts, action_counts), layout.action_table
+    actions, actor = graphs.actions.take(taken, axis=0), np.arange(len(chosen)).repeat(action_counts)
     rank = table.fill(batch.action_arguments, actions[:, 0], actions[:, 1:], first[actor], parts[actor])
     places = parts[actor] * table.row_starts[-1] + table.row_starts[actions[:, 0]] + rank
     batch.action_state.ravel()[places] = states[actor]

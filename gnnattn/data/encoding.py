@@ -19,6 +19,10 @@ from gnnattn.runtime.errors import InputError
 
 FOCUS = "focus:last"
 LINK_FEATURES = 3  # A link's atom is true; is a goal; is a negative goal.
+# The columns of `Graphs.sizes`. `Encoding.atom_columns` and `Encoding.action_columns` divide the rows'.
+STATES, OBJECTS, ROWS = 0, 1, slice(2, None)
+_SHARED, _OWN, _ACTIONS = range(3)  # A state's spans.
+START, LENGTH = range(2)  # The two numbers of a span.
 
 
 class Relation(NamedTuple):
@@ -33,6 +37,7 @@ class Encoding:
     """Which relations stand for a signature's atoms, goals and actions. The options are those of `Config`."""
 
     signature: Signature
+    _: dataclasses.KW_ONLY
     split_goals: bool
     unary_features: bool
     score_actions: bool
@@ -85,6 +90,16 @@ class Encoding:
         return LINK_FEATURES * max((len(a.links) for a in self.signature.actions if self.score_actions), default=0)
 
     @property
+    def atom_columns(self) -> slice:
+        """Where `Graphs.sizes` counts the atoms of each of `senders`."""
+        return slice(ROWS.start, ROWS.start + len(self.senders))
+
+    @property
+    def action_columns(self) -> slice:
+        """Where `Graphs.sizes` counts the actions of each of `schemas`."""
+        return slice(self.atom_columns.stop, self.atom_columns.stop + len(self.schemas))
+
+    @property
     def needs_actions(self) -> bool:
         return self.score_actions or self.action_atoms
 
@@ -108,13 +123,28 @@ class Graphs(NamedTuple):
     sizes: np.ndarray
     read: np.ndarray
 
+    @property
+    def num_objects(self) -> np.ndarray:
+        """[S]."""
+        return self.sizes[:, OBJECTS]
+
+    @property
+    def atom_spans(self) -> np.ndarray:
+        """[S, 2, 2] the spans of each state's shared and own `rows`."""
+        return self.spans[:, :_ACTIONS]
+
+    @property
+    def action_spans(self) -> np.ndarray:
+        """[S, 2] the span of each state's `actions`."""
+        return self.spans[:, _ACTIONS]
+
 
 def concatenate(parts: Sequence[Graphs]) -> Graphs:
     """All the states of `parts`, in order."""
     spans, start = [], np.zeros((3, 2), np.int64)
     for part in parts:
         spans.append(part.spans + start)
-        start[:, 0] += len(part.rows), len(part.rows), len(part.actions)
+        start[:, START] += len(part.rows), len(part.rows), len(part.actions)
     return Graphs(*(np.concatenate(column) for column in zip(*parts)))._replace(spans=np.concatenate(spans))
 
 
@@ -234,9 +264,9 @@ class Encoder:
         lengths = atom_sizes.sum(axis=1)
         shared = shared if with_shared else shared[:0]
         spans = np.zeros((count, 3, 2), np.int64)
-        spans[:, 0, 1] = len(shared)
-        spans[:, 1, 0], spans[:, 1, 1] = lengths.cumsum() - lengths + len(shared), lengths
-        spans[:, 2, 0], spans[:, 2, 1] = action_counts.cumsum() - action_counts, action_counts
+        spans[:, _SHARED, LENGTH] = len(shared)
+        spans[:, _OWN, START], spans[:, _OWN, LENGTH] = lengths.cumsum() - lengths + len(shared), lengths
+        spans[:, _ACTIONS, START], spans[:, _ACTIONS, LENGTH] = action_counts.cumsum() - action_counts, action_counts
         sizes = (
             np.ones((count, 1), np.int64),
             num_objects[:, None],

@@ -96,7 +96,7 @@ class Examples:
         parents = slots[counts.cumsum() - counts].repeat(counts).astype(np.int32)
         example, values = parents == slots, self.values[states]
         regrets = np.full(batch.action_state.shape, np.nan, np.float32)
-        regrets.ravel()[places] = self.regrets[rows_lib.ranges(*self.graphs.spans[states, 2].T)]
+        regrets.ravel()[places] = self.regrets[rows_lib.ranges(*self.graphs.action_spans[states].T)]
         return batch, Targets(
             example=padded(example),
             values=padded(np.where(np.isfinite(values), values, 0)),

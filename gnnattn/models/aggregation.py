@@ -1,4 +1,7 @@
-"""The aggregation rules: from embeddings, through their messages, to one vector for each object."""
+"""The aggregation rules. Each takes a round's weights and the wiring, and gives an `Aggregator`.
+
+g(o) is the aggregate of the messages m that reach the object o. It is zero if there are none.
+"""
 
 from __future__ import annotations
 
@@ -6,172 +9,82 @@ import functools
 from collections.abc import Callable
 
 import jax
-import jax.numpy as jnp
 
-from gnnattn.data.encoding import Relation
-from gnnattn.models import messages
-from gnnattn.models.weights import Layer, Weights
+from gnnattn.models import attention as attention_lib
+from gnnattn.models import sending
+from gnnattn.models.attention import Aggregator
+from gnnattn.models.rules import Function
+from gnnattn.models.weights import Weights, call_custom
 from gnnattn.models.wiring import Wiring
-from gnnattn.ops import attention, layers, segments
+from gnnattn.ops import segments
 
-# Returns the aggregates and, if there are any, the attention weights. XLA drops those when nobody asks.
-Aggregator = Callable[[jax.Array], tuple[jax.Array, jax.Array | None]]
-POOLS: dict[str, Callable[..., jax.Array]] = {
-    "sum": segments.segment_sum,
-    "mean": segments.segment_mean,
-    "max": segments.segment_max,
-}
+Pool = Callable[[jax.Array, jax.Array, int], jax.Array]  # From messages, their receivers and N + 1 to the aggregates.
 
 
-def output_width(weights: Weights, wiring: Wiring) -> int:
-    concatenates = weights.config.aggregation in ("role_concat", "role_concat_mean")
-    return weights.config.width * (wiring.num_roles if concatenates else 1)
+def total(weights: Weights, wiring: Wiring) -> Aggregator:
+    """g(o) = Σ m (Ståhlberg, Bonet and Geffner 2022)."""
+    return _pooling(weights, wiring, segments.segment_sum)
 
 
-def make_aggregator(weights: Weights, wiring: Wiring) -> Aggregator:
-    config, ids, count = weights.config, wiring.receivers, len(wiring.degree)
-    if config.aggregation == "attention":
-        return (_dense_attention if config.scope == "dense" else _segment_attention)(weights, wiring)
-    send = messages.make_sender(weights, wiring)
-    rule = config.aggregation
-    if callable(rule):
-        return lambda f: (
-            messages.call_custom("aggregation", rule, f.shape, weights / "aggregation", send(f), ids, f),
-            None,
-        )
-    if rule in POOLS:
-        return lambda f: (POOLS[rule](send(f), ids, count), None)
-    if rule == "smooth_max":
-        return lambda f: (segments.segment_smooth_max(send(f), ids, count, config.smooth_max_alpha), None)
-    by_role, cells = ids * wiring.num_roles + wiring.roles, count * wiring.num_roles
-    share = 1.0 if rule == "role_concat" else 1 / segments.take(segments.sizes(by_role, cells), by_role)
-    if rule == "role_mean":
-        return lambda f: (segments.segment_sum(share * send(f), ids, count), None)
-    return lambda f: (segments.segment_sum(share * send(f), by_role, cells).reshape(count, -1), None)
+def mean(weights: Weights, wiring: Wiring) -> Aggregator:
+    """g(o) = Σ m / degree(o) (Hamilton, Ying and Leskovec 2017)."""
+    return _pooling(weights, wiring, segments.segment_mean)
 
 
-def _segment_attention(weights: Weights, wiring: Wiring) -> Aggregator:
-    config, ids, count = weights.config, wiring.receivers, len(wiring.degree)
-    k, heads, own = config.width, config.heads, weights / "attention"
-    key_width = heads * config.key_width if config.attention_score == "dot" else 0
-    widths = {name: size for name, size in (("key", key_width), ("value", heads * config.value_width)) if size}
-
-    def project(relation: Relation) -> tuple[jax.Array, jax.Array]:
-        m = relation.arity
-        where, lead = (own / relation.name, (m,)) if config.attention_weights == "role" else (own, ())
-        matrix = jnp.concatenate([(where / name)("w", (*lead, k, size)) for name, size in widths.items()], axis=-1)
-        bias = jnp.concatenate([(where / name).bias((*lead, size)) for name, size in widths.items()], axis=-1)
-        return jnp.broadcast_to(matrix, (m, *matrix.shape[-2:])), jnp.broadcast_to(bias, (m, bias.shape[-1]))
-
-    send: Layer
-    if config.scope == "local":
-        send = messages.make_sender(weights, wiring, project, sum(widths.values()))
-    else:
-        message, (matrix, bias) = messages.object_message(weights), project(Relation("", 1))
-        send = lambda f: segments.take(  # noqa: E731
-            layers.dense(message(f), matrix[0], bias[0], dtype=config.dtype), wiring.senders
-        )
-    score, sharpness, finish = _scorer(own, wiring), _sharpness(own, wiring.degree), _finisher(own, wiring.degree)
-
-    def aggregate(f: jax.Array) -> tuple[jax.Array, jax.Array]:
-        sent = send(f)
-        keys, values = jax.lax.split(sent, [key_width, sent.shape[1] - key_width], axis=1)
-        scores = score(f, keys)
-        scores = scores if sharpness is None else scores * segments.take(sharpness, ids)
-        outputs = attention.segment_attention(scores, values.reshape(-1, heads, config.value_width), ids, count)
-        return finish(*outputs), segments.segment_softmax(scores, ids, count)
-
-    return aggregate
+def maximum(weights: Weights, wiring: Wiring) -> Aggregator:
+    """g(o) = max m, elementwise (Hamilton, Ying and Leskovec 2017)."""
+    return _pooling(weights, wiring, segments.segment_max)
 
 
-def _scorer(weights: Weights, wiring: Wiring) -> Callable[[jax.Array, jax.Array], jax.Array]:
-    """From the embeddings and the messages' keys to scores [E, H]."""
-    config, ids = weights.config, wiring.receivers
-    k, heads = config.width, config.heads
-    if config.attention_score == "dot":
-        query = (weights / "query").dense(k, heads * config.key_width)
-        return lambda f, keys: (
-            (segments.take(query(f) / config.key_width**0.5, ids) * keys).reshape(-1, heads, config.key_width).sum(-1)
-        )
-    join = functools.partial(_join, heads)
-    if config.attention_score == "fixed":
-        fixed = [jnp.tile((weights / name)("score", (m, heads), std=1.0), (n, 1)) for (name, m), n in wiring.present]
-        return lambda f, keys: join(fixed)
-    tables = [(weights / name)("score", (m, k, heads)) for (name, m), _ in wiring.present]
-    return lambda f, keys: join(
-        [jnp.einsum("ajk,jkh->ajh", x, table) for x, table in zip(wiring.split(segments.take(f, ids)), tables)]
-    )
+def smooth_max(weights: Weights, wiring: Wiring) -> Aggregator:
+    """g(o) = log Σ exp(α m) / α, elementwise (Ståhlberg, Bonet and Geffner 2022)."""
+    alpha = weights.config.smooth_max_alpha
+    return _pooling(weights, wiring, functools.partial(segments.segment_smooth_max, alpha=alpha))
 
 
-def _join(heads: int, parts: list[jax.Array]) -> jax.Array:
-    return jnp.concatenate([jnp.zeros((0, heads)), *(part.reshape(-1, heads) for part in parts)])
+def attention(weights: Weights, wiring: Wiring) -> Aggregator:
+    """g(o) = (‖_h Σ_m softmax_m((f(o) W_Q^h)·(m W_K^h) / √d_k) m W_V^h) W_O (Vaswani et al. 2017)."""
+    dense = weights.config.scope == "dense"
+    return (attention_lib.over_states if dense else attention_lib.over_messages)(weights, wiring)
 
 
-def _sharpness(weights: Weights, degree: jax.Array) -> jax.Array | None:
-    """[N + 1, H] what each object multiplies its scores by, if anything."""
-    if weights.config.attention_scale != "log_degree":
-        return None
-    return weights("sharpness", (weights.config.heads,), mean=1.0)[None] * jnp.log1p(degree)
+def role_mean(weights: Weights, wiring: Wiring) -> Aggregator:
+    """g(o) = Σ_r mean {m of the role r}: R-GCN's normalisation (Schlichtkrull et al. 2018)."""
+    shares = _shares_of_role(wiring)
+    return _pooling(weights, wiring, lambda sent, ids, count: segments.segment_sum(shares * sent, ids, count))
 
 
-def _finisher(weights: Weights, degree: jax.Array) -> Callable[[jax.Array, jax.Array], jax.Array]:
-    """From the heads' outputs [N + 1, H, d] and log-normalisers [N + 1, H] to the aggregate."""
-    config, scale = weights.config, weights.config.attention_scale
-    extra = {"count_degree": 1, "count_normaliser": config.heads}.get(scale, 0)
-    mix = (weights / "output").dense(config.heads * config.value_width + extra, config.width)
-
-    def finish(outputs: jax.Array, normalisers: jax.Array) -> jax.Array:
-        joined = outputs.reshape(len(outputs), -1)
-        if extra:
-            joined = jnp.concatenate([joined, degree if scale == "count_degree" else normalisers], axis=1)
-        return mix(joined) * (degree if scale == "times_degree" else degree > 0)
-
-    return finish
+def role_concat(weights: Weights, wiring: Wiring) -> Aggregator:
+    """g(o) = ‖_r Σ {m of the role r}: the terms of R-GCN's sum (Schlichtkrull et al. 2018), side by side."""
+    return _pooling(weights, wiring, lambda sent, _, count: _side_by_side(wiring, sent))
 
 
-def _dense_attention(weights: Weights, wiring: Wiring) -> Aggregator:
-    """Attention within each state, on arrays [S + 1, n, ...] for n the most objects that one state may have."""
-    config, batch, own = weights.config, wiring.batch, weights / "attention"
-    k, heads, spare = config.width, config.heads, batch.layout.objects
-    states, n = batch.layout.states + 1, batch.layout.largest
-    if not n:
-        raise ValueError("dense attention needs a layout with `largest` set")
-    state, rank = jnp.asarray(batch.state), jnp.asarray(batch.rank)
-    members = (
-        jnp.full((states, n), spare).at[state, rank].set(jnp.where(state < states - 1, jnp.arange(spare + 1), spare))
-    )
-    edge = state[wiring.receivers], rank[wiring.receivers], rank[wiring.senders]
-    mask = jnp.broadcast_to((members != spare)[:, None], (states, n, n))
-    if config.dense_relations == "mask":
-        mask = jnp.zeros_like(mask).at[edge].max(wiring.senders != wiring.receivers)
-    degree = mask.sum(axis=-1, dtype=jnp.float32)[state, rank][:, None]
-    widths = {"query": config.key_width, "key": config.key_width, "value": config.value_width}
-    query, key, value = ((own / name).dense(k, heads * width) for name, width in widths.items())
-    message, sharpness, finish = messages.object_message(weights), _sharpness(own, degree), _finisher(own, degree)
+def role_concat_mean(weights: Weights, wiring: Wiring) -> Aggregator:
+    """g(o) = ‖_r mean {m of the role r}: the terms of R-GCN's normalised sum (Schlichtkrull et al. 2018)."""
+    shares = _shares_of_role(wiring)
+    return _pooling(weights, wiring, lambda sent, _, count: _side_by_side(wiring, shares * sent))
 
-    def terms(label: str, width: int) -> jax.Array:
-        tables = [((own / name)(label, (m * (m - 1), width), std=1.0), count) for (name, m), count in wiring.present]
-        return _join(width, [jnp.tile(table, (count, 1)) for table, count in tables])
 
-    uses_terms = config.dense_relations == "terms"
-    if uses_terms:
-        score_terms = jnp.zeros((states, n, n, heads)).at[edge].add(terms("score", heads)).transpose(0, 3, 1, 2)
-        value_terms = terms("value", heads * config.value_width).reshape(-1, heads, config.value_width)
+def from_function(function: Function, weights: Weights, wiring: Wiring) -> Aggregator:
+    """g = function(param, the messages [E, k], their receivers [E], f)."""
+    send, own = sending.make_sender(weights, wiring), weights / "aggregation"
+    return lambda f: (call_custom("aggregation", function, f.shape, own, send(f), wiring.receivers, f), None)
 
-    def aggregate(f: jax.Array) -> tuple[jax.Array, jax.Array]:
-        sent = message(f)
-        q, keys, values = (
-            segments.take(x, members).reshape(states, n, heads, -1) for x in (query(f), key(sent), value(sent))
-        )
-        scores = jnp.einsum("sihd,sjhd->shij", q, keys) / config.key_width**0.5
-        scores = scores + score_terms if uses_terms else scores
-        if sharpness is not None:
-            scores = scores * segments.take(sharpness, members).transpose(0, 2, 1)[..., None]
-        shares, normalisers = attention.masked_softmax(scores, mask[:, None])
-        outputs = jnp.einsum("shij,sjhd->sihd", shares, values)[state, rank]
-        shares = shares.transpose(0, 2, 3, 1)
-        if uses_terms:
-            outputs += segments.segment_sum(shares[edge][..., None] * value_terms, wiring.receivers, spare + 1)
-        return finish(outputs, normalisers.transpose(0, 2, 1)[state, rank]), shares
 
-    return aggregate
+def _pooling(weights: Weights, wiring: Wiring, pool: Pool) -> Aggregator:
+    send = sending.make_sender(weights, wiring)
+    return lambda f: (pool(send(f), wiring.receivers, len(f)), None)
+
+
+def _cells(wiring: Wiring) -> tuple[jax.Array, int]:
+    """A number for each message's pair of receiver and role, and how many such pairs there can be."""
+    return wiring.receivers * wiring.num_roles + wiring.roles, len(wiring.degree) * wiring.num_roles
+
+
+def _shares_of_role(wiring: Wiring) -> jax.Array:
+    cells, count = _cells(wiring)
+    return 1 / segments.take(segments.sizes(cells, count), cells)
+
+
+def _side_by_side(wiring: Wiring, sent: jax.Array) -> jax.Array:
+    return segments.segment_sum(sent, *_cells(wiring)).reshape(len(wiring.degree), -1)

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from gnnattn.data.encoding import Encoding
 from gnnattn.data.signature import Signature
+from gnnattn.models import rules as rules_lib
+from gnnattn.models.rules import Function, Rule
 from gnnattn.runtime import options
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.options import option
 
-PLUGGABLE = ("message", "aggregation")
-CUSTOM = "custom:"
-_BY_ROLE = ("role_mean", "role_concat", "role_concat_mean")
+
+class Rules(NamedTuple):
+    """A model's four rules."""
+
+    message: Rule
+    aggregation: Rule
+    update: Rule
+    readout: Rule
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -30,17 +36,15 @@ class Config:
     action_atoms: bool = option(False, "The applicable actions are atoms too.")
     focus: bool = option(False, "Mark the arguments of the action taken last, for the action head.")
     pairs: bool = option(False, "Run on pairs of objects: R-GNN[1].")
-    message: str | Callable[..., Any] = option(
-        "mlp", "The message rule.", choices=("mlp", "linear", "sender", "compgcn", "self_attention", "identity")
-    )
+    message: str | Function = option("mlp", "The message rule.", choices=rules_lib.names("message"))
     composition: str = option("product", "CompGCN's φ.", choices=("subtract", "product", "correlation"))
     message_residual: bool = option(False, "Add the receiver's embedding to each message.")
     message_weights: str = option(
-        "directed", "A set for each role, for each relation, or for all.", choices=("directed", "undirected", "shared")
+        "directed",
+        "A set for each role, for each relation, for all, or for each direction.",
+        choices=("directed", "undirected", "shared", "by_direction"),
     )
-    aggregation: str | Callable[..., Any] = option(
-        "sum", "How messages are combined.", choices=("sum", "mean", "max", "smooth_max", "attention", *_BY_ROLE)
-    )
+    aggregation: str | Function = option("sum", "How messages are combined.", choices=rules_lib.names("aggregation"))
     smooth_max_alpha: float = option(8.0, "The smooth maximum's sharpness.", least=1e-6)
     heads: int = option(4, "Attention heads.", least=1)
     key_width: int = option(8, "The width of a head's queries and keys.", least=1)
@@ -54,7 +58,7 @@ class Config:
     )
     scope: str = option("local", "What an object listens to.", choices=("local", "neighbours", "dense"))
     dense_relations: str = option("terms", "How dense attention takes relations.", choices=("mask", "terms", "none"))
-    update: str = option("mlp", "The update rule.", choices=("mlp", "linear", "transformer"))
+    update: str | Function = option("mlp", "The update rule.", choices=rules_lib.names("update"))
     residual: bool = option(False, "Add the embedding to its update.")
     layer_norm: str = option(
         "none", "Normalise the update, or the sum after the residual.", choices=("none", "update", "output")
@@ -64,22 +68,40 @@ class Config:
     shared_rounds: bool = option(True, "All rounds use the same weights.")
     biases: bool = option(True, "The rounds' dense layers have biases.")
     activation: str = option("relu", "The activation σ.", choices=("relu", "mish", "sigmoid"))
-    readout: str = option("two_mlps", "MLP(Σ MLP(f)), MLP(Σ f) or Σ MLP(f).", choices=("two_mlps", "sum", "additive"))
+    readout: str | Function = option(
+        "two_mlps", "MLP(Σ MLP(f)), MLP(Σ f) or Σ MLP(f).", choices=rules_lib.names("readout")
+    )
     dead_end_head: bool = option(False, "Also predict whether a state is a dead end.")
     action_head: bool = option(False, "Also score every applicable action.")
     dtype: str = option("float32", "The type of matrix factors; sums stay in float32.", choices=("float32", "bfloat16"))
 
     def __post_init__(self) -> None:
-        options.check(self, may_be_functions=PLUGGABLE)
-        for broken, reason in self._rules():
+        for rule in self.rules:
+            if rule.plugin:
+                object.__setattr__(self, rule.kind, rule.name)
+        options.check(self, skip=rules_lib.KINDS)
+        for broken, reason in self._refusals():
             if broken:
                 raise InputError(reason)
 
-    def _rules(self) -> list[tuple[bool, str]]:
+    def __getstate__(self) -> dict[str, Any]:
+        """Registered rules travel with a pickle, as a worker cannot import those of a script or a notebook."""
+        return {**vars(self), "registered": [rule for rule in self.rules if rule.plugin]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        rules_lib.adopt(state.pop("registered", ()))
+        vars(self).update(state)
+
+    @property
+    def rules(self) -> Rules:
+        """The entries of the table of rules that this model uses."""
+        return Rules(*(rules_lib.find(kind, getattr(self, kind)) for kind in Rules._fields))
+
+    def _refusals(self) -> list[tuple[bool, str]]:
         far, scope = self.scope != "local", f"scope={self.scope}"
-        attends = self.aggregation == "attention"
+        message, aggregation = self.rules.message, self.rules.aggregation
+        attends = aggregation.has_heads
         attention = {"attention_score": "dot", "attention_weights": "shared", "attention_scale": "plain"}
-        one_matrix = self.message == "sender" and self.message_weights == "shared"
         return [
             *(
                 (
@@ -89,18 +111,18 @@ class Config:
                 for name, usual in attention.items()
             ),
             (
-                self.message_weights != "directed" and self.message not in ("linear", "sender", "compgcn"),
+                self.message_weights != "directed" and not message.has_slot_matrices,
                 f"message_weights={self.message_weights} needs message=linear, sender or compgcn: "
                 "no other message has a matrix for each pair of slots to tie",
             ),
             (far and self.unary != "features", f"{scope} needs unary=features: a unary atom joins no two objects"),
             (
-                far and self.message != "identity" and not one_matrix,
+                far and message.between_objects != self.message_weights,
                 f"{scope} needs message=identity, or message=sender with message_weights=shared: "
                 "objects send their own embeddings, and there is no atom to compute a message",
             ),
             (far and self.message_residual, f"{scope} has no atom whose message could take message_residual"),
-            (far and self.aggregation in _BY_ROLE, f"{scope} has no roles for aggregation={self.aggregation}"),
+            (far and aggregation.by_role, f"{scope} has no roles for aggregation={self.aggregation}"),
             (far and self.attention_score != "dot", f"{scope} has no roles for attention_score={self.attention_score}"),
             (far and self.attention_weights != "shared", f"{scope} has no roles for attention_weights=role"),
             (
@@ -120,24 +142,19 @@ class Config:
 
     def encoding(self, signature: Signature) -> Encoding:
         """How this model sees states of `signature`."""
-        features = self.unary == "features"
         return Encoding(
             signature,
-            self.goal == "split",
-            features,
-            self.action_head,
-            self.action_atoms,
-            self.pairs,
-            self.focus,
-            self.scope == "dense",
+            split_goals=self.goal == "split",
+            unary_features=self.unary == "features",
+            score_actions=self.action_head,
+            action_atoms=self.action_atoms,
+            pairs=self.pairs,
+            focus=self.focus,
+            dense=self.scope == "dense",
         )
 
 
 def describe(config: Config) -> dict[str, Any]:
     """A configuration as JSON. A function of the user's is recorded by name only."""
     fields = {field.name: getattr(config, field.name) for field in dataclasses.fields(config)}
-    return {name: custom_name(value) if callable(value) else value for name, value in fields.items()}
-
-
-def custom_name(function: Callable[..., Any]) -> str:
-    return CUSTOM + getattr(function, "__name__", type(function).__name__)
+    return fields | {rule.kind: str(rule.name) for rule in config.rules}

@@ -11,6 +11,7 @@ import numpy as np
 
 from gnnattn.models import network
 from gnnattn.models.model import Model
+from gnnattn.ops import messages
 from gnnattn.runtime.errors import InputError
 
 __all__ = [
@@ -36,7 +37,7 @@ def mean_or_sum_as_attention(model: Model) -> Model:
         model,
         {_ATTENTION + "value/w": identity, _ATTENTION + "output/w": identity},
         aggregation="attention",
-        attention_scale="times_degree" if config.aggregation == "sum" else "plain",
+        attention_scale="times_degree" if config.rules.aggregation.counts == "all" else "plain",
         heads=1,
         key_width=1,
         value_width=config.width,
@@ -51,12 +52,14 @@ def rgcn_as_heads(model: Model) -> Model:
     """
     _require("rgcn_as_heads", model, scope=("local",), message=("sender",), aggregation=("sum", "role_mean"))
     config, roles = model.config, sum(relation.arity for relation in model.encoding.senders)
-    if config.update == "mlp":  # W_O folds into the MLP's first layer.
+    if config.rules.update.mixes_roles:  # W_O folds into the MLP's first layer.
         own, incoming = np.split(np.asarray(model.params[_UPDATE + "inner/w"]), 2, axis=-2)
         values = {_UPDATE + "inner/w": np.concatenate([own, *[incoming] * roles], axis=-2)}
     else:
         values = {_UPDATE + "mix/w": np.tile(np.eye(config.width), (roles, 1))}
-    return _rewrite(model, values, aggregation="role_concat" if config.aggregation == "sum" else "role_concat_mean")
+    return _rewrite(
+        model, values, aggregation="role_concat_mean" if config.rules.aggregation.by_role else "role_concat"
+    )
 
 
 def rgcn_as_linear(model: Model) -> Model:
@@ -70,7 +73,9 @@ def rgcn_as_linear(model: Model) -> Model:
         return _rewrite(model, {}, message="linear")
     values = {f"{_MESSAGE}{name}/b": model.params[f"{_MESSAGE}{name}/vector"] for name in unary}
     if _MESSAGE + "others" in model.params:
-        values |= {f"{_MESSAGE}{name}/others": model.params[_MESSAGE + "others"] for name, _ in model.encoding.senders}
+        tied, by_direction = np.asarray(model.params[_MESSAGE + "others"]), model.config.message_weights != "shared"
+        for name, arity in model.encoding.senders:
+            values[f"{_MESSAGE}{name}/others"] = tied.take(messages.directions(arity), -3) if by_direction else tied
     return _rewrite(model, values, message="linear", message_weights="directed", biases=True)
 
 
@@ -95,8 +100,10 @@ def max_as_attention(model: Model, *, beta: float = 1e4) -> Model:
     _require_free_heads("max_as_attention", model)
     if not 0 < beta < math.inf:
         raise InputError(f"beta={beta}: must be positive and finite")
-    smooth, identity = config.aggregation == "smooth_max", np.eye(config.width)
-    query = config.smooth_max_alpha if smooth else beta
+    assert config.rules.aggregation.sharpness
+    sharpness, identity = config.rules.aggregation.sharpness(config), np.eye(config.width)
+    smooth = sharpness < math.inf
+    query = sharpness if smooth else beta
     values = {
         _ATTENTION + "query/b": np.full(config.width, query),
         _ATTENTION + "key/w": identity,
@@ -116,7 +123,7 @@ def max_as_attention(model: Model, *, beta: float = 1e4) -> Model:
 
 
 def rgcn_as_compgcn(model: Model) -> Model:
-    """R-GCN as CompGCN with the product and z = 1."""
+    """R-GCN as CompGCN with a matrix for each relation, the product and z = 1."""
     _require("rgcn_as_compgcn", model, scope=("local",), message=("sender",))
     ones = {f"{_MESSAGE}{name}/z": 1.0 for name, _ in model.encoding.senders}
     return _rewrite(model, ones, message="compgcn", composition="product")
@@ -136,8 +143,8 @@ def _require(function: str, model: Model, **allowed: tuple[str, ...]) -> None:
 
 
 def _require_free_heads(function: str, model: Model) -> None:
-    if model.config.message == "self_attention":
-        raise InputError(f"{function} must set the heads and their widths, which message=self_attention already uses")
+    if (message := model.config.rules.message).has_heads:
+        raise InputError(f"{function} must set the heads and their widths, which message={message.name} already uses")
 
 
 def _rewrite(model: Model, values: Mapping[str, Any], **changes: Any) -> Model:

@@ -17,12 +17,8 @@ def _readers(batch: Batch) -> jax.Array:
 
 
 def state_values(weights: Weights, batch: Batch, f: jax.Array) -> jax.Array:
-    """[S] V = MLP₂(Σ MLP₁(f)), MLP(Σ f) or Σ MLP(f)."""
-    k, readout = weights.config.width, weights.config.readout
-    if readout != "sum":
-        f = (weights / "object").mlp(k, 1 if readout == "additive" else k)(f)
-    total = segments.segment_sum(f, _readers(batch), batch.layout.states + 1)[:-1]
-    return (total if readout == "additive" else (weights / "state").mlp(k, 1)(total))[:, 0]
+    """[S] V, by the model's readout rule."""
+    return weights.config.rules.readout(weights, f, _readers(batch), batch.layout.states + 1)[:-1]
 
 
 def dead_ends(weights: Weights, batch: Batch, f: jax.Array) -> jax.Array:
@@ -41,9 +37,9 @@ def action_scores(weights: Weights, batch: Batch, f: jax.Array) -> jax.Array:
         if not count:
             continue
         rows, own = slice(*table.row_starts[i : i + 2]), weights / f"schema:{action.name}"
-        arguments = segments.take(f, batch.action_arguments[slice(*table.starts[i : i + 2])])
+        arguments = batch.action_arguments[slice(*table.starts[i : i + 2])].reshape(count, action.arity)
         links = jnp.asarray(batch.links[rows, : LINK_FEATURES * len(action.links)], jnp.float32)
-        hidden = (own / "inner").dense(action.arity * k, 2 * k)(arguments.reshape(count, action.arity * k))
+        hidden = (own / "inner").dense_of_rows(action.arity * k, 2 * k)(f, arguments)
         hidden += segments.take(context, batch.action_state[rows])
         if action.links:
             hidden += links @ own("links", (links.shape[1], 2 * k), std=0.5)

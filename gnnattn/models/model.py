@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import logging
 import pathlib
 import zlib
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +15,8 @@ import numpy as np
 from gnnattn.data.encoding import Encoding, encode
 from gnnattn.data.signature import Signature
 from gnnattn.data.state import State
-from gnnattn.models.config import CUSTOM, PLUGGABLE, Config, custom_name, describe
+from gnnattn.models import rules
+from gnnattn.models.config import Config, describe
 from gnnattn.runtime import archive
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
@@ -73,6 +75,7 @@ class Model:
         """Writes a safetensors file with the weights, the configuration, the signature and the default search."""
         header: dict[str, Any] = {"config": describe(self.config), "signature": dataclasses.asdict(self.signature)}
         header |= {"search": self.search, "warm_rounds": int(self.warm_rounds)}
+        header["plugins"] = {rule.kind: rule.plugin for rule in self.config.rules if rule.plugin}
         archive.write(path, "model", FORMAT_VERSION, header, self.params)
 
 
@@ -106,7 +109,7 @@ def load_model(source: PathLike, *, custom: Sequence[Callable[..., Any]] = ()) -
     """Reads a model from a file, a work folder or `pretrained:SUITE/DOMAIN`.
 
     Args:
-      custom: the message or aggregation functions that the model was made with. A model file holds no code.
+      custom: the functions that the model was made with, other than registered ones. A model file holds no code.
     """
     model = read_model(source, custom)
     try:
@@ -135,14 +138,9 @@ def read_model(source: PathLike, custom: Sequence[Callable[..., Any]] = ()) -> M
     """`load_model` without `check_parameters`, and so without JAX."""
     path = _locate(source)
     header, params = archive.read(path, "model", FORMAT_VERSION)
-    functions = {custom_name(function): function for function in custom}
     try:
-        fields = dict(header["config"])
-        for field in PLUGGABLE:
-            if fields[field].startswith(CUSTOM) and fields[field] not in functions:
-                name = fields[field].removeprefix(CUSTOM)
-                raise InputError(f"it needs its own {field} function: use load_model(..., custom=[{name}]) in Python")
-            fields[field] = functions.get(fields[field], fields[field])
+        fields, plugins = dict(header["config"]), header.get("plugins", {})
+        fields |= {kind: _stored_rule(path, kind, fields[kind], plugins.get(kind), custom) for kind in rules.KINDS}
         signature = Signature.from_json(header["signature"])
         model = Model(Config(**fields), signature, params, header["search"], header.get("warm_rounds", 0))
         _ = model.encoding.relations, model.encoding.link_width  # They fail on a signature that contradicts itself.
@@ -154,3 +152,22 @@ def read_model(source: PathLike, custom: Sequence[Callable[..., Any]] = ()) -> M
     if model.search not in SEARCHES or type(warm) is not int or warm < 0 or (warm and not model.config.shared_rounds):
         raise InputError(f"{path}: this model file's contents do not match its configuration")
     return model
+
+
+def _stored_rule(
+    path: pathlib.Path, kind: str, name: str, plugin: str | None, custom: Sequence[rules.Function]
+) -> str | rules.Function:
+    """What a rule's name in a model file stands for here."""
+    if name.startswith(rules.CUSTOM):
+        functions = {rules.custom_name(function): function for function in custom}
+        if name not in functions:
+            name = name.removeprefix(rules.CUSTOM)
+            raise InputError(f"it needs its own {kind} function: use load_model(..., custom=[{name}]) in Python")
+        return functions[name]
+    if plugin == rules.SCRIPT and not rules.is_known(kind, name):
+        raise InputError(f"it needs the {kind} {name}, which a script registered: register it again, or in a --plugin")
+    if plugin and not rules.is_known(kind, name):
+        raise InputError(f"it needs the {kind} {name} of the plugin {plugin}: give --plugin={plugin}, or import that")
+    if plugin and plugin not in (rules.SCRIPT, loaded := rules.find(kind, name).plugin):
+        logging.getLogger("gnnattn").warning(f"{path} was made with the {kind} {name} of {plugin}, not of {loaded}")
+    return name

@@ -14,11 +14,11 @@ import jax.numpy as jnp
 from gnnattn.data import batch as batch_lib
 from gnnattn.data.batch import Batch, Layout
 from gnnattn.data.signature import Signature
-from gnnattn.models import aggregation, heads, messages
-from gnnattn.models.config import Config
+from gnnattn.models import heads, sending
+from gnnattn.models.config import Config, Rules
+from gnnattn.models.updates import Frame
 from gnnattn.models.weights import Params, Spec, Weights
 from gnnattn.models.wiring import Wiring, wire
-from gnnattn.ops import segments
 
 _ROUND = "round/"
 
@@ -165,7 +165,8 @@ def _without_padding(batch: Batch, f: jax.Array) -> jax.Array:
 def _make_round(
     weights: Weights, *, wiring: Wiring, first: jax.Array, trace: bool
 ) -> Callable[[jax.Array], tuple[jax.Array, Trace | None]]:
-    aggregate, update = aggregation.make_aggregator(weights, wiring), _make_update(weights / "update", wiring, first)
+    rules = weights.config.rules
+    aggregate, update = rules.aggregation(weights, wiring), rules.update(weights / "update", Frame(wiring, first))
 
     def one_round(f: jax.Array) -> tuple[jax.Array, Trace | None]:
         aggregated, shares = aggregate(f)
@@ -173,55 +174,22 @@ def _make_round(
         if not trace:
             return after, None
         dense = weights.config.scope == "dense"
-        send = messages.object_message(weights) if dense else messages.make_sender(weights, wiring)
+        send = sending.object_message(weights) if dense else sending.make_sender(weights, wiring)
         return after, Trace(after, send(f), shares)
 
     return one_round
 
 
-def _make_update(weights: Weights, wiring: Wiring, first: jax.Array) -> Callable[[jax.Array, jax.Array], jax.Array]:
-    config, batch = weights.config, wiring.batch
-    k, incoming = config.width, aggregation.output_width(weights, wiring)
-    hidden = 2 * k if config.update == "mlp" else k
-    recalled = (weights / "recall").dense(k, hidden, bias=False)(first) if config.recall else None
-    summarise = (weights / "summary").dense(k, hidden, bias=False) if config.global_summary != "none" else None
-
-    def with_context(x: jax.Array, f: jax.Array) -> jax.Array:
-        """Adds the first embedding and the state's summary, as further inputs to the layer that gave `x`."""
-        if summarise:
-            pooled = aggregation.POOLS[config.global_summary](f, batch.state, batch.layout.states + 1)
-            x = x + segments.take(summarise(pooled), batch.state)
-        return x if recalled is None else x + recalled
-
-    def make_sublayer(name: str) -> Callable[[jax.Array, jax.Array], jax.Array]:
-        norm = (weights / name).layer_norm() if config.layer_norm != "none" else lambda x: x
-        if not config.residual:
-            return lambda f, change: norm(change)
-        return lambda f, change: f + norm(change) if config.layer_norm == "update" else norm(f + change)
-
-    combine = make_sublayer("norm")
-    if config.update == "mlp":
-        inner, outer = (weights / "inner").dense(k + incoming, hidden), (weights / "outer").dense(hidden, k)
-        return lambda f, x: combine(f, outer(weights.activation(with_context(inner(jnp.concatenate([f, x], 1)), f))))
-    concatenated = config.aggregation in ("role_concat", "role_concat_mean")
-    mix = (weights / "mix").dense(incoming, k, bias=False) if concatenated else lambda x: x
-    if config.update == "linear":
-        own = (weights / "own").dense(k, k)
-        return lambda f, x: combine(f, weights.activation(with_context(own(f) + mix(x), f)))
-    feed_forward, combine_again = (weights / "mlp").mlp(k, k, hidden=2 * k), make_sublayer("second_norm")
-
-    def block(f: jax.Array, x: jax.Array) -> jax.Array:
-        attended = combine(f, with_context(mix(x), f))
-        return combine_again(attended, feed_forward(attended))
-
-    return block
+def parameter_specs(config: Config, signature: Signature) -> dict[str, Spec]:
+    """Every parameter's shape and initial distribution, sorted by name."""
+    return _parameter_specs(config, signature, config.rules)
 
 
 @functools.lru_cache(maxsize=64)
-def parameter_specs(config: Config, signature: Signature) -> dict[str, Spec]:
-    """Every parameter's shape and initial distribution, sorted by name."""
+def _parameter_specs(config: Config, signature: Signature, rules: Rules) -> dict[str, Spec]:
+    """`rules` is part of the cache's key, as a name can be registered again."""
     encoding = config.encoding(signature)
-    batch = batch_lib.empty(Layout(encoding, (1,) * (2 + len(encoding.senders) + len(encoding.schemas)), 1))
+    batch = batch_lib.empty(Layout(encoding, (1,) * encoding.action_columns.stop, 1))
     notes: dict[str, Spec] = {}
     noise = jax.ShapeDtypeStruct((2, config.width // 2), jnp.float32)
     weights = Weights(config, {}, notes)

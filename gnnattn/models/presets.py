@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import types
+from collections.abc import Mapping
 from typing import Any
 
 from gnnattn.models.config import Config
@@ -38,7 +39,7 @@ PRESETS = types.MappingProxyType(
         "morris": _RGCN.replace(scope="neighbours", message_weights="shared"),
         "rgcn": _RGCN,
         "rgcn_mean": _RGCN.replace(aggregation="role_mean"),
-        "compgcn": _RGCN.replace(message="compgcn"),
+        "compgcn": _RGCN.replace(message="compgcn", message_weights="by_direction"),
         "role_concat": _TRUNK.replace(message="sender", aggregation="role_concat"),
         "atom_attention": _TRUNK.replace(message="self_attention", aggregation="max", rounds=8),
         "graph_transformer": _TRANSFORMER.replace(scope="neighbours"),
@@ -56,6 +57,8 @@ PRESETS = types.MappingProxyType(
         ),
     }
 )
+# What folders of format version 1 mean by a preset's name, where that is not what PRESETS has.
+_IN_VERSION_1 = {"compgcn": {"message_weights": "directed"}}
 
 
 def preset(name: str, **changes: Any) -> Config:
@@ -63,3 +66,9 @@ def preset(name: str, **changes: Any) -> Config:
     if name not in PRESETS:
         raise InputError(f"--preset={name}: unknown preset; choose one of {', '.join(PRESETS)}")
     return PRESETS[name].replace(**changes)
+
+
+def resumed(name: str, recorded: Mapping[str, Any], /, **changes: Any) -> Config:
+    """`preset`, as it was meant by the run whose settings are `recorded`. Those are empty for a new run."""
+    earlier = _IN_VERSION_1.get(name, {})
+    return preset(name, **(earlier | changes if earlier.items() <= recorded.items() else changes))

@@ -16,9 +16,11 @@ import jax.numpy as jnp
 
 from gnnattn.models.config import Config
 from gnnattn.ops import layers
+from gnnattn.runtime.errors import InputError
 
 Params = Mapping[str, jax.Array]
 Layer = Callable[[jax.Array], jax.Array]
+RowLayer = Callable[[jax.Array, jax.Array], jax.Array]  # Of embeddings [N + 1, k] and rows of objects [R, m].
 
 
 class Spec(NamedTuple):
@@ -55,14 +57,24 @@ class Weights:
         return self("b", shape, std=0.1) if self.biases else jnp.zeros(shape)
 
     def dense(self, inputs: int, outputs: int, *, bias: bool = True, gain: float = 1.0) -> Layer:
-        weight = self("w", (inputs, outputs), std=gain / math.sqrt(max(inputs, 1)))
-        offset = self.bias((outputs,)) if bias and self.biases else None
+        weight, offset = self._factors(inputs, outputs, bias, gain)
         return lambda x: layers.dense(x, weight, offset, dtype=self.config.dtype)
 
-    def mlp(self, inputs: int, outputs: int, *, hidden: int | None = None, gain: float = 1.0) -> Layer:
+    def dense_of_rows(self, inputs: int, outputs: int) -> RowLayer:
+        """`dense`, for an input that joins the embeddings of each row's objects."""
+        weight, offset = self._factors(inputs, outputs)
+        return lambda f, rows: layers.dense_of_rows(f, rows, weight, offset, dtype=self.config.dtype)
+
+    def _factors(
+        self, inputs: int, outputs: int, bias: bool = True, gain: float = 1.0
+    ) -> tuple[jax.Array, jax.Array | None]:
+        weight = self("w", (inputs, outputs), std=gain / math.sqrt(max(inputs, 1)))
+        return weight, self.bias((outputs,)) if bias and self.biases else None
+
+    def mlp(self, inputs: int, outputs: int, *, hidden: int | None = None) -> Layer:
         """Dense, activation, dense. The hidden layer is as wide as the input unless told otherwise."""
         hidden = hidden or inputs
-        inner, outer = (self / "inner").dense(inputs, hidden), (self / "outer").dense(hidden, outputs, gain=gain)
+        inner, outer = (self / "inner").dense(inputs, hidden), (self / "outer").dense(hidden, outputs)
         return lambda x: outer(self.activation(inner(x)))
 
     def layer_norm(self) -> Layer:
@@ -72,3 +84,11 @@ class Weights:
     @property
     def activation(self) -> Layer:
         return layers.ACTIVATIONS[self.config.activation]
+
+
+def call_custom(kind: str, function: Callable[..., jax.Array], shape: tuple[int, ...], *inputs: object) -> jax.Array:
+    """Calls a function of the user's, and checks the shape of its result."""
+    result = function(*inputs)
+    if jnp.shape(result) != shape:
+        raise InputError(f"the {kind} function must return an array of shape {shape}, not {jnp.shape(result)}")
+    return result

@@ -7,11 +7,20 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
+from gnnattn.ops import segments
+
 
 def dense(x: jax.Array, weight: jax.Array, bias: jax.Array | None = None, *, dtype: str = "float32") -> jax.Array:
     """x W + b, with the factors rounded to `dtype` and the sum kept in float32."""
     y = jnp.matmul(x.astype(dtype), weight.astype(dtype), preferred_element_type=jnp.float32)
     return y if bias is None else y + jnp.broadcast_to(bias, y.shape)
+
+
+def dense_of_rows(
+    f: jax.Array, rows: jax.Array, weight: jax.Array, bias: jax.Array | None = None, *, dtype: str = "float32"
+) -> jax.Array:
+    """(f(o_1) ‖ … ‖ f(o_m)) W + b, for each row of objects in `rows` [R, m]."""
+    return dense(segments.take(f, rows.ravel()).reshape(len(rows), len(weight)), weight, bias, dtype=dtype)
 
 
 def layer_norm(x: jax.Array, scale: jax.Array, bias: jax.Array) -> jax.Array:

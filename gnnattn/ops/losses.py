@@ -5,6 +5,7 @@ from __future__ import annotations
 import chex
 import jax
 import jax.numpy as jnp
+import optax
 
 from gnnattn.ops import segments
 
@@ -41,4 +42,4 @@ def ranking(scores: jax.Array, best: jax.Array, ids: jax.Array, count: int) -> j
 def binary(log_odds: jax.Array, truth: jax.Array) -> jax.Array:
     """The cross-entropy of a yes-or-no prediction."""
     chex.assert_equal_shape([log_odds, truth])
-    return jax.nn.softplus(jnp.where(truth, -log_odds, log_odds))
+    return optax.losses.sigmoid_binary_cross_entropy(log_odds, truth)

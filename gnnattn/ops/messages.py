@@ -27,6 +27,11 @@ class Affine(NamedTuple):
             jnp.einsum("tjab,jbc->tjac", self.blocks, weight), jnp.einsum("jb,jbc->jc", self.bias, weight) + bias
         )
 
+    def plus_receiver(self) -> Affine:
+        """The map with f(o_j) added to m_j."""
+        m, _, k, _ = self.blocks.shape
+        return Affine(self.blocks + jnp.eye(m)[:, :, None, None] * jnp.eye(k)[None, None], self.bias)
+
     def flat(self) -> tuple[jax.Array, jax.Array]:
         """The [m·k, m·d] matrix and the [m·d] bias."""
         m, _, k, d = self.blocks.shape
@@ -36,6 +41,11 @@ class Affine(NamedTuple):
 def slot_pairs(arity: int) -> list[tuple[int, int]]:
     """The pairs (t, j) of a sending and a different receiving slot, in the order in which weights are stored."""
     return list(itertools.permutations(range(arity), 2))
+
+
+def directions(arity: int) -> np.ndarray:
+    """For each of `slot_pairs`, 0 if it sends towards a later slot and 1 if it is the inverse."""
+    return np.array([t > j for t, j in slot_pairs(arity)], np.int32)
 
 
 def by_slot_pair(others: jax.Array, own: jax.Array) -> jax.Array:

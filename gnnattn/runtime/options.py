@@ -17,14 +17,14 @@ def option(
     return dataclasses.field(default=default, metadata=metadata)
 
 
-def check(record: Any, *, may_be_functions: tuple[str, ...] = ()) -> None:
-    """Raises an InputError that names the first field with an invalid value."""
+def check(record: Any, *, skip: tuple[str, ...] = ()) -> None:
+    """Raises an InputError that names the first field with an invalid value, other than those in `skip`."""
     for field in dataclasses.fields(record):
         value, kind, choices, least = (
             getattr(record, field.name),
             *map(field.metadata.get, ("kind", "choices", "least")),
         )
-        if (value is None and field.default is None) or (field.name in may_be_functions and callable(value)):
+        if (value is None and field.default is None) or field.name in skip:
             continue
         if choices and value not in choices:
             raise InputError(f"{field.name}={value}: choose one of {', '.join(choices)}")

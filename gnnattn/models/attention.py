@@ -1,0 +1,146 @@
+"""Attention as the aggregation, with its choices of score, scale and scope."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+
+from gnnattn.data.encoding import Relation
+from gnnattn.models import sending
+from gnnattn.models.weights import Layer, Weights
+from gnnattn.models.wiring import Wiring
+from gnnattn.ops import attention, layers, segments
+
+# From the embeddings to the aggregates and, if there are any, the attention weights. XLA drops those when nobody asks.
+Aggregator = Callable[[jax.Array], tuple[jax.Array, jax.Array | None]]
+
+
+def over_messages(weights: Weights, wiring: Wiring) -> Aggregator:
+    """Attention by each object over the messages that reach it."""
+    config, ids, count = weights.config, wiring.receivers, len(wiring.degree)
+    k, heads, own = config.width, config.heads, weights / "attention"
+    key_width = heads * config.key_width if config.attention_score == "dot" else 0
+    widths = {name: size for name, size in (("key", key_width), ("value", heads * config.value_width)) if size}
+
+    def project(relation: Relation) -> tuple[jax.Array, jax.Array]:
+        m = relation.arity
+        where, lead = (own / relation.name, (m,)) if config.attention_weights == "role" else (own, ())
+        matrix = jnp.concatenate([(where / name)("w", (*lead, k, size)) for name, size in widths.items()], axis=-1)
+        bias = jnp.concatenate([(where / name).bias((*lead, size)) for name, size in widths.items()], axis=-1)
+        return jnp.broadcast_to(matrix, (m, *matrix.shape[-2:])), jnp.broadcast_to(bias, (m, bias.shape[-1]))
+
+    send: Layer
+    if config.scope == "local":
+        send = sending.make_sender(weights, wiring, project, sum(widths.values()))
+    else:
+        message, (matrix, bias) = sending.object_message(weights), project(Relation("", 1))
+        send = lambda f: segments.take(  # noqa: E731
+            layers.dense(message(f), matrix[0], bias[0], dtype=config.dtype), wiring.senders
+        )
+    score, sharpness, finish = _scorer(own, wiring), _sharpness(own, wiring.degree), _finisher(own, wiring.degree)
+
+    def aggregate(f: jax.Array) -> tuple[jax.Array, jax.Array]:
+        sent = send(f)
+        keys, values = jax.lax.split(sent, [key_width, sent.shape[1] - key_width], axis=1)
+        scores = score(f, keys)
+        scores = scores if sharpness is None else scores * segments.take(sharpness, ids)
+        outputs = attention.segment_attention(scores, values.reshape(-1, heads, config.value_width), ids, count)
+        return finish(*outputs), segments.segment_softmax(scores, ids, count)
+
+    return aggregate
+
+
+def _scorer(weights: Weights, wiring: Wiring) -> Callable[[jax.Array, jax.Array], jax.Array]:
+    """From the embeddings and the messages' keys to scores [E, H]."""
+    config, ids = weights.config, wiring.receivers
+    k, heads = config.width, config.heads
+    if config.attention_score == "dot":
+        query = (weights / "query").dense(k, heads * config.key_width)
+        return lambda f, keys: (
+            (segments.take(query(f) / config.key_width**0.5, ids) * keys).reshape(-1, heads, config.key_width).sum(-1)
+        )
+    join = functools.partial(_join, heads)
+    if config.attention_score == "fixed":
+        fixed = [jnp.tile((weights / name)("score", (m, heads), std=1.0), (n, 1)) for (name, m), n in wiring.present]
+        return lambda f, keys: join(fixed)
+    tables = [(weights / name)("score", (m, k, heads)) for (name, m), _ in wiring.present]
+    return lambda f, keys: join(
+        [jnp.einsum("ajk,jkh->ajh", x, table) for x, table in zip(wiring.split(segments.take(f, ids)), tables)]
+    )
+
+
+def _join(heads: int, parts: list[jax.Array]) -> jax.Array:
+    return jnp.concatenate([jnp.zeros((0, heads)), *(part.reshape(-1, heads) for part in parts)])
+
+
+def _sharpness(weights: Weights, degree: jax.Array) -> jax.Array | None:
+    """[N + 1, H] what each object multiplies its scores by, if anything."""
+    if weights.config.attention_scale != "log_degree":
+        return None
+    return weights("sharpness", (weights.config.heads,), mean=1.0)[None] * jnp.log1p(degree)
+
+
+def _finisher(weights: Weights, degree: jax.Array) -> Callable[[jax.Array, jax.Array], jax.Array]:
+    """From the heads' outputs [N + 1, H, d] and log-normalisers [N + 1, H] to the aggregate."""
+    config, scale = weights.config, weights.config.attention_scale
+    extra = {"count_degree": 1, "count_normaliser": config.heads}.get(scale, 0)
+    mix = (weights / "output").dense(config.heads * config.value_width + extra, config.width)
+
+    def finish(outputs: jax.Array, normalisers: jax.Array) -> jax.Array:
+        joined = outputs.reshape(len(outputs), -1)
+        if extra:
+            joined = jnp.concatenate([joined, degree if scale == "count_degree" else normalisers], axis=1)
+        return mix(joined) * (degree if scale == "times_degree" else degree > 0)
+
+    return finish
+
+
+def over_states(weights: Weights, wiring: Wiring) -> Aggregator:
+    """Attention within each state, on arrays [S + 1, n, ...] for n the most objects that one state may have."""
+    config, batch, own = weights.config, wiring.batch, weights / "attention"
+    k, heads, spare = config.width, config.heads, batch.layout.objects
+    states, n = batch.layout.states + 1, batch.layout.largest
+    if not n:
+        raise ValueError("dense attention needs a layout with `largest` set")
+    state, rank = jnp.asarray(batch.state), jnp.asarray(batch.rank)
+    members = (
+        jnp.full((states, n), spare).at[state, rank].set(jnp.where(state < states - 1, jnp.arange(spare + 1), spare))
+    )
+    edge = state[wiring.receivers], rank[wiring.receivers], rank[wiring.senders]
+    mask = jnp.broadcast_to((members != spare)[:, None], (states, n, n))
+    if config.dense_relations == "mask":
+        mask = jnp.zeros_like(mask).at[edge].max(wiring.senders != wiring.receivers)
+    degree = mask.sum(axis=-1, dtype=jnp.float32)[state, rank][:, None]
+    widths = {"query": config.key_width, "key": config.key_width, "value": config.value_width}
+    query, key, value = ((own / name).dense(k, heads * width) for name, width in widths.items())
+    message, sharpness, finish = sending.object_message(weights), _sharpness(own, degree), _finisher(own, degree)
+
+    def terms(label: str, width: int) -> jax.Array:
+        tables = [((own / name)(label, (m * (m - 1), width), std=1.0), count) for (name, m), count in wiring.present]
+        return _join(width, [jnp.tile(table, (count, 1)) for table, count in tables])
+
+    uses_terms = config.dense_relations == "terms"
+    if uses_terms:
+        score_terms = jnp.zeros((states, n, n, heads)).at[edge].add(terms("score", heads)).transpose(0, 3, 1, 2)
+        value_terms = terms("value", heads * config.value_width).reshape(-1, heads, config.value_width)
+
+    def aggregate(f: jax.Array) -> tuple[jax.Array, jax.Array]:
+        sent = message(f)
+        q, keys, values = (
+            segments.take(x, members).reshape(states, n, heads, -1) for x in (query(f), key(sent), value(sent))
+        )
+        scores = jnp.einsum("sihd,sjhd->shij", q, keys) / config.key_width**0.5
+        scores = scores + score_terms if uses_terms else scores
+        if sharpness is not None:
+            scores = scores * segments.take(sharpness, members).transpose(0, 2, 1)[..., None]
+        shares, normalisers = attention.masked_softmax(scores, mask[:, None])
+        outputs = jnp.einsum("shij,sjhd->sihd", shares, values)[state, rank]
+        shares = shares.transpose(0, 2, 3, 1)
+        if uses_terms:
+            outputs += segments.segment_sum(shares[edge][..., None] * value_terms, wiring.receivers, spare + 1)
+        return finish(outputs, normalisers.transpose(0, 2, 1)[state, rank]), shares
+
+    return aggregate
