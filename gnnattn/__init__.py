@@ -22,7 +22,8 @@ _HOMES = {
     "inference.predictor": ("predict",),
     "inference.solving": ("solve",),
     "models.config": ("Config",),
-    "models.model": ("Model", "load_model", "make_batch"),
+    "models.model": ("Model", "load_model"),
+    "models.batches": ("fixed_layout", "labelled_batches", "make_batch"),
     "models.module": ("Network",),
     "models.presets": ("PRESETS", "preset"),
     "models.rules": ("register",),
@@ -48,9 +49,11 @@ __all__ = [
     "equivalences",
     "evaluate",
     "explain",
+    "fixed_layout",
     "from_graphs_tuple",
     "generate",
     "label",
+    "labelled_batches",
     "load_model",
     "load_task",
     "make_batch",
@@ -79,8 +82,9 @@ if TYPE_CHECKING:
     from gnnattn.inference.solving import solve
     from gnnattn.labelling.dataset import label
     from gnnattn.models import equivalences
+    from gnnattn.models.batches import fixed_layout, labelled_batches, make_batch
     from gnnattn.models.config import Config
-    from gnnattn.models.model import Model, load_model, make_batch
+    from gnnattn.models.model import Model, load_model
     from gnnattn.models.module import Network
     from gnnattn.models.presets import PRESETS, preset
     from gnnattn.models.rules import register

@@ -1,6 +1,7 @@
 """Small models and batches to compare with the references, and configurations that cover every choice."""
 
 import dataclasses
+import functools
 
 import jax
 import numpy as np
@@ -8,6 +9,7 @@ from reference import DUMMY
 
 from gnnattn.data import batch as batch_lib
 from gnnattn.data.encoding import encode
+from gnnattn.models import network
 from gnnattn.models.config import Config
 from gnnattn.models.model import Model
 
@@ -102,6 +104,16 @@ def packed(model, worlds, noises=None, layout=None):
     for i, (world, named) in enumerate(zip(worlds, noises or ())):
         noise[(batch.state == i) & batch.read] = [named[o] for o in world.objects or [DUMMY]]
     return batch, noise, places
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _forward(config, params, batch, noise):
+    return network.forward(config, params, batch, noise if config.noise else None)
+
+
+def run(model, worlds, noises=None):
+    """The network's outputs on a batch without padding."""
+    return jax.device_get(_forward(model.config, model.params, *packed(model, worlds, noises)[:2]))
 
 
 def assert_close(actual, expected, tolerance=1e-4, label=""):

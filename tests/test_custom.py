@@ -83,8 +83,10 @@ def test_loading_needs_the_functions_again(manual):
         {"message": lambda param, x: x[0]},
         {"message": lambda param, x: x.T},
         {"aggregation": lambda param, m, r, f: f[1:]},
+        {"update": lambda param, f, g: f[1:]},
+        {"readout": lambda param, f, states, count: f[:count]},
     ],
-    ids=["one message", "transposed", "aggregation"],
+    ids=["one message", "transposed", "aggregation", "update", "readout"],
 )
 def test_a_function_with_the_wrong_shape_is_named(change):
     with pytest.raises(gnnattn.InputError, match=f"{next(iter(change))} function.*shape"):

@@ -45,6 +45,7 @@ def sample(config, seed=0):
         ("rgcn_as_heads", RGCN.replace(aggregation="role_mean", update="mlp"), {"aggregation": "role_concat_mean"}),
         ("rgcn_as_linear", RGCN, {"message": "linear", "biases": False}),
         ("rgcn_as_linear", RGCN.replace(unary="messages", message_weights="shared"), {"message": "linear"}),
+        ("rgcn_as_linear", RGCN.replace(unary="messages", message_weights="by_direction"), {"message": "linear"}),
         ("max_as_attention", RGCN.replace(aggregation="max"), {"aggregation": "attention", "value_width": 1}),
         ("max_as_attention", tiny(aggregation="smooth_max", unary="features"), {"aggregation": "attention"}),
         ("rgcn_as_compgcn", RGCN.replace(composition="subtract"), {"message": "compgcn"}),

@@ -1,9 +1,11 @@
 """Files: old ones load, bad ones are refused clearly, and a failing disk leaves the last good one."""
 
 import contextlib
+import dataclasses
 import json
 import resource
 import shutil
+import sys
 
 import jobs
 import numpy as np
@@ -14,6 +16,7 @@ from fixtures.make import DOMAIN, PROBLEM
 import gnnattn
 from gnnattn import pddl
 from gnnattn.labelling import dataset, sources
+from gnnattn.models import model as model_lib
 from gnnattn.runtime import archive, files, workdir
 from gnnattn.training import checkpoints
 
@@ -82,6 +85,37 @@ def test_a_newer_or_damaged_run_is_refused(tmp_path, name, read):
         (run / name).write_text(text)
         with pytest.raises(gnnattn.InputError, match=message):
             read(run)
+
+
+@pytest.mark.parametrize(
+    "old, new",
+    [
+        (rb'"rounds\": 2', rb'"rounds\": 3'),
+        (rb'"format_version\": 2', rb'"format_version\": 1'),
+        (rb"crc32", rb"crc33"),
+        (rb'"F32"', rb'"I32"'),
+        (rb"value/object/inner/b", rb"value/object/inner/c"),
+    ],
+)
+def test_the_checksum_covers_the_header(tmp_path, old, new):
+    model_lib.read_model(V1 / "run").save(path := tmp_path / "model")
+    path.write_bytes(path.read_bytes().replace(old, new, 1))
+    with pytest.raises(gnnattn.InputError, match="checksum does not match"):
+        model_lib.read_model(path)
+
+
+def test_a_warm_start_is_stored_and_checked(tmp_path):
+    model, path = model_lib.read_model(V1 / "run"), tmp_path / "model"
+    dataclasses.replace(model, warm_rounds=3).save(path)
+    assert (model.warm_rounds, model_lib.read_model(path).warm_rounds) == (0, 3)
+    dataclasses.replace(model, warm_rounds=-1).save(path)
+    with pytest.raises(gnnattn.InputError, match="do not match"):
+        model_lib.read_model(path)
+
+
+def test_a_model_is_read_without_jax():
+    code = f"from gnnattn.models import model, presets; model.read_model({str(V1 / 'run')!r}).encoding"
+    jobs.expect(jobs.spawn(sys.executable, "-c", code + "; import sys; sys.exit('jax' in sys.modules)"), 0)
 
 
 @contextlib.contextmanager

@@ -13,7 +13,9 @@ from reference_worlds import random_signature, random_worlds, untyped
 from gnnattn.analysis.explain import explain
 from gnnattn.data.signature import Signature
 from gnnattn.inference.predictor import predict
-from gnnattn.models.presets import PRESETS, preset
+from gnnattn.models.config import describe
+from gnnattn.models.model import Model
+from gnnattn.models.presets import PRESETS, preset, resumed
 from gnnattn.runtime.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
@@ -49,6 +51,21 @@ def test_the_published_models_keep_their_papers_inputs():
     for name in ("morris", "rgcn", "rgcn_mean", "compgcn"):
         config = PRESETS[name]
         assert (config.noise, config.unary, config.shared_rounds, config.biases) == (False, "features", False, False)
+
+
+def test_compgcn_has_two_matrices_a_round_however_many_relations_there_are():
+    signature = Signature("twelve", tuple((f"r{i:02}", 2) for i in range(12)), (), ())
+    compgcn, rgcn = (Model.initial(preset(name), signature) for name in ("compgcn", "rgcn"))
+    assert compgcn.num_parameters < rgcn.num_parameters / 2
+    matrices = {name: x.shape for name, x in compgcn.params.items() if "message" in name and not name.endswith("/z")}
+    assert matrices == {"round/message/others": (6, 2, 32, 32)}
+
+
+def test_a_run_that_began_with_a_matrix_for_each_relation_resumes_with_one():
+    earlier = preset("rgcn", message="compgcn", width=8)
+    assert resumed("compgcn", describe(earlier), width=8) == earlier
+    assert resumed("compgcn", {}) == resumed("compgcn", describe(PRESETS["compgcn"])) == PRESETS["compgcn"]
+    assert resumed("compgcn", describe(earlier), message_weights="shared").message_weights == "shared"
 
 
 def test_an_unknown_preset_or_setting_is_named():

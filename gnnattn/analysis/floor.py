@@ -120,17 +120,15 @@ def _read(folder: pathlib.Path, domain: PathLike, signature: Signature) -> list[
     paths = sorted(
         folder.glob("labels/[0-9]*.safetensors") if (folder / "run.json").exists() else folder.glob("*.safetensors")
     )
-    arities, sets = np.array([arity for _, arity in signature.predicates]), []
+    sets = []
     for path in paths:
         found, header = dataset_lib.read_labels(path)
         if os.path.isfile(source := header.get("source", "")) and dataset_lib.digest(domain, source) not in path.name:
             _log.warning(f"{path} is not used: it is of another domain than {domain}, or its PDDL has changed")
             continue
-        for rows in (
-            table for labels in found for table in (labels.atoms, labels.instance.static, labels.instance.goal)
-        ):
-            if (rows[:, 0] >= len(arities)).any() or (arities[rows[:, 0]] != (rows[:, 1:] >= 0).sum(axis=1)).any():
-                raise InputError(f"{path}: these labels are not of the domain {domain}")
+        tables = (table for labels in found for table in (labels.atoms, labels.instance.static, labels.instance.goal))
+        if not all(map(signature.describes, tables)):
+            raise InputError(f"{path}: these labels are not of the domain {domain}")
         sets += [labels for labels in found if labels.origin != "policy"]
     if not sets:
         raise InputError(f"{folder}: this folder has no labels of the domain {domain}")

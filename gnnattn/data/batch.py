@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import numpy.typing as npt
 
-from gnnattn.data.encoding import LENGTH, OBJECTS, START, STATES, Encoding, Graphs
+from gnnattn.data.encoding import LENGTH, LINK_FEATURES, OBJECTS, ROWS, START, STATES, Encoding, Graphs
 from gnnattn.data.encoding import work as work
 from gnnattn.planning import rows as rows_lib
+from gnnattn.runtime.errors import InputError
 
 Array = Any  # NumPy on the host, JAX under a transformation.
 
@@ -48,6 +53,10 @@ class Layout:
     @property
     def actions(self) -> tuple[int, ...]:
         return self.sizes[self.encoding.action_columns]
+
+    def holds(self, other: Layout) -> bool:
+        """Whether all that fits in `other` fits in this."""
+        return not 0 < self.largest < other.largest and all(map(operator.ge, self.sizes, other.sizes))
 
     @functools.cached_property
     def atom_table(self) -> _Table:
@@ -118,10 +127,51 @@ class Batch:
     action_state: Array
     links: Array
 
+    @property
+    def mask(self) -> Array:
+        """[S] whether each state is a real one, and not padding."""
+        count = self.layout.states  # Real states come first, and each has an object.
+        return np.arange(count) < ((self.state + 1) * (self.state < count)).max()
+
+    def pad(self, labels: npt.ArrayLike) -> np.ndarray:
+        """[S, ...] a label for each real state, followed by zeros. Call it outside `jit`."""
+        labels, real = np.asarray(labels), int(self.mask.sum())
+        if labels.shape[:1] != (real,):
+            raise InputError(f"labels: expected one for each of the {real} states, not the shape {labels.shape}")
+        return np.concatenate([labels, np.zeros((self.layout.states - real, *labels.shape[1:]), labels.dtype)])
+
 
 def tight_layout(encoding: Encoding, graphs: Graphs) -> Layout:
     """The smallest layout that holds all of `graphs`."""
     return Layout(encoding, tuple(graphs.sizes.sum(axis=0).tolist()), int(graphs.num_objects.max()))
+
+
+def bucketed(layout: Layout) -> Layout:
+    """A layout that holds this one, in powers of two. No table has fewer rows than objects, so few of them vary."""
+    states, objects, largest = (
+        1 << (size - 1).bit_length() for size in (layout.states, layout.objects, layout.largest)
+    )
+    rows = (1 << (max(size, objects) - 1).bit_length() for size in layout.sizes[ROWS])
+    return Layout(layout.encoding, (states, objects, *rows), largest if layout.encoding.dense else 0)
+
+
+def narrowed(batch: Batch, encoding: Encoding) -> Batch:
+    """The batch without the relations and links that `encoding` lacks. It works under `jit` too."""
+    layout, wider = batch.layout, batch.layout.encoding
+    kept = np.array([name in encoding.index for name, _ in wider.relations], bool)
+    features, senders = np.split(kept, [wider.num_features])
+    columns = np.zeros((len(wider.schemas), encoding.link_width), np.int64)
+    for row, before, after in zip(columns, wider.signature.actions, encoding.signature.actions):
+        own = [LINK_FEATURES * before.links.index(link) + i for link in after.links for i in range(LINK_FEATURES)]
+        row[: len(own)] = own
+    sizes = layout.states, layout.objects, *itertools.compress(layout.atoms, senders), *layout.actions
+    return dataclasses.replace(
+        batch,
+        layout=Layout(encoding, sizes, layout.largest),
+        arguments=batch.arguments[np.flatnonzero(senders.repeat(np.diff(layout.atom_table.starts)))],
+        features=batch.features[:, np.flatnonzero(features)],
+        links=jnp.take_along_axis(batch.links, columns.repeat(layout.action_table.capacities, axis=0), axis=1),
+    )
 
 
 def empty(layout: Layout, lead: tuple[int, ...] = ()) -> Batch:

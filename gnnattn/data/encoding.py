@@ -46,16 +46,20 @@ class Encoding:
     focus: bool
     dense: bool  # Whether batches must state their largest state.
 
+    def goal_relations(self, predicate: str, *, negative: bool) -> list[str]:
+        """The names of the relations that hold a predicate's positive or negative goals."""
+        kinds = ("achieved", "pending") if self.split_goals else ("goal",)
+        return [f"{'not-' if negative else ''}{kind}:{predicate}" for kind in kinds]
+
     @functools.cached_property
     def base(self) -> tuple[Relation, ...]:
         """The relations over objects, by arity and then name. A nullary one becomes unary."""
         signature, arity = self.signature, dict(self.signature.predicates)
-        goal_kinds = ("achieved", "pending") if self.split_goals else ("goal",)
         named = [(f"state:{p}", m) for p, m in signature.predicates]
         named += [(f"type:{name}", 1) for name in signature.types]
         named += [(f"constant:{name}", 1) for name in signature.constants]
-        named += [(f"{kind}:{p}", arity[p]) for p in signature.goals for kind in goal_kinds]
-        named += [(f"not-{kind}:{p}", arity[p]) for p in signature.negative_goals for kind in goal_kinds]
+        named += [(name, arity[p]) for p in signature.goals for name in self.goal_relations(p, negative=False)]
+        named += [(name, arity[p]) for p in signature.negative_goals for name in self.goal_relations(p, negative=True)]
         named += [(f"action:{a.name}", a.arity) for a in signature.actions if self.action_atoms]
         named += [(FOCUS, 1)] if self.focus else []
         named += [(pairs.DIAGONAL, 1), (pairs.TRIANGLE, 3)] if self.pairs else []

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from gnnattn.pddl.syntax import Atom, Domain, Problem, Schema
 from gnnattn.planning import strips
 from gnnattn.runtime.errors import InputError
+
+Link = tuple[str, tuple[int, ...]]
 
 
 class ActionSignature(NamedTuple):
@@ -20,7 +24,7 @@ class ActionSignature(NamedTuple):
 
     name: str
     arity: int
-    links: tuple[tuple[str, tuple[int, ...]], ...] = ()
+    links: tuple[Link, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Signature:
       predicates: names and arities.
       goals: the predicates that goals may use.
       negative_goals: the predicates that goals may negate.
+      goal_links: the schemas' links whose truth the precondition fixes, and which are there only because their
+        predicate is a goal. Only a signature that was made from a domain knows them.
     """
 
     name: str
@@ -40,6 +46,7 @@ class Signature:
     types: tuple[str, ...] = ()
     constants: tuple[str, ...] = ()
     actions: tuple[ActionSignature, ...] = ()
+    goal_links: tuple[tuple[str, Link], ...] = dataclasses.field(default=(), compare=False, repr=False)
 
     @classmethod
     def of(cls, predicates: Mapping[str, int], *, types: Iterable[str] = (), name: str = "relations") -> Signature:
@@ -51,29 +58,56 @@ class Signature:
         return cls(name, tuple(sorted(predicates.items())), names, names, tuple(sorted(set(types) - {"object"})))
 
     @classmethod
-    def from_domain(cls, domain: Domain, problems: Iterable[Problem] | None = None) -> Signature:
-        """A domain's signature. Given `problems`, goals are limited to the predicates that theirs use."""
+    def from_domain(
+        cls, domain: Domain, problems: Iterable[Problem] | None = None, *, initial: Signature | None = None
+    ) -> Signature:
+        """A domain's signature. Given `problems`, goals are limited to the predicates that theirs use.
+
+        Args:
+          initial: the signature of a model to be fine-tuned, whose goals are kept too.
+        """
         signature = cls.of({p: len(ps) for p, ps in domain.predicates.items()}, types=domain.types, name=domain.name)
-        if problems is not None:
-            problems = list(problems)
-            signature = dataclasses.replace(
-                signature,
-                goals=tuple(sorted({atom.predicate for problem in problems for atom in problem.goal})),
-                negative_goals=tuple(sorted({a.predicate for problem in problems for a in problem.negative_goal})),
-            )
-        wanted = {*signature.goals, *signature.negative_goals}
         schemas = sorted(domain.schemas, key=lambda schema: schema.name)
         names = [schema.name for schema in schemas]
         # Schemas may share a name, and each needs its own weights.
         names = [name + " again" * names[:i].count(name) for i, name in enumerate(names)]
-        actions = tuple(
-            ActionSignature(n, len(s.parameters), _links(domain, s, wanted)) for n, s in zip(names, schemas)
+        links = [_links(domain, schema) for schema in schemas]
+        signature = dataclasses.replace(
+            signature,
+            constants=tuple(sorted(domain.constants)),
+            actions=tuple(
+                ActionSignature(n, len(s.parameters), tuple(own)) for n, s, own in zip(names, schemas, links)
+            ),
+            goal_links=tuple((n, link) for n, own in zip(names, links) for link, fixed in own.items() if fixed),
         )
-        return dataclasses.replace(signature, constants=tuple(sorted(domain.constants)), actions=actions)
+        if problems is None:
+            return signature
+        problems = list(problems)
+        goals = {atom.predicate for problem in problems for atom in problem.shown_goal}
+        negative_goals = {atom.predicate for problem in problems for atom in problem.shown_negative_goal}
+        if initial:
+            goals, negative_goals = goals | {*initial.goals}, negative_goals | {*initial.negative_goals}
+        return signature.with_goals(goals, negative_goals)
+
+    def with_goals(self, goals: Container[str], negative_goals: Container[str]) -> Signature:
+        """This signature, with only those of its goal predicates that are given."""
+        positive = tuple(name for name in self.goals if name in goals)
+        negative = tuple(name for name in self.negative_goals if name in negative_goals)
+        idle = {(schema, link) for schema, link in self.goal_links if link[0] not in positive + negative}
+        actions = tuple(a._replace(links=tuple(x for x in a.links if (a.name, x) not in idle)) for a in self.actions)
+        return dataclasses.replace(self, goals=positive, negative_goals=negative, actions=actions)
+
+    def describes(self, atoms: np.ndarray) -> bool:
+        """Whether each row of a table of atoms has one of the predicates, and that many arguments."""
+        predicates, arities = atoms[:, 0], np.array([arity for _, arity in self.predicates])
+        return bool((predicates < len(arities)).all() and (arities[predicates] == (atoms[:, 1:] >= 0).sum(1)).all())
+
+    def to_json(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.compare}
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Signature:
-        """The inverse of `dataclasses.asdict` followed by a trip through JSON."""
+        """The inverse of `to_json` followed by a trip through JSON."""
         frozen = {name: _tuples(value) for name, value in fields.items()}
         return cls(**{**frozen, "actions": tuple(ActionSignature(*action) for action in frozen["actions"])})
 
@@ -98,14 +132,14 @@ def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list | tuple) else value
 
 
-def _links(domain: Domain, schema: Schema, goals: set[str]) -> tuple[tuple[str, tuple[int, ...]], ...]:
-    """The well-typed atoms over two or more parameters, without those whose truth the precondition fixes."""
+def _links(domain: Domain, schema: Schema) -> dict[Link, bool]:
+    """The well-typed atoms over two or more parameters, and for each whether the precondition fixes its truth."""
     fixed = {atom for atom, _ in strips.literals(schema.precondition)}
-    links = []
+    links = {}
     for predicate, slots in sorted(domain.predicates.items()):
         candidates = [[i for i, p in enumerate(schema.parameters) if strips.overlap(domain, p, slot)] for slot in slots]
         for positions in itertools.product(*candidates) if 2 <= len(slots) <= 3 else ():
             atom = Atom(predicate, tuple(schema.parameters[i].name for i in positions))
-            if len(set(positions)) == len(positions) and (predicate in goals or atom not in fixed):
-                links.append((predicate, positions))
-    return tuple(links)
+            if len(set(positions)) == len(positions):
+                links[predicate, positions] = atom in fixed
+    return links

@@ -8,13 +8,12 @@ import logging
 import pathlib
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from gnnattn.data.encoding import Encoding, encode
+from gnnattn.data.encoding import Encoding
 from gnnattn.data.signature import Signature
-from gnnattn.data.state import State
 from gnnattn.models import rules
 from gnnattn.models.config import Config, describe
 from gnnattn.runtime import archive
@@ -22,10 +21,7 @@ from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.search.heuristic_search import SEARCHES
 
-if TYPE_CHECKING:
-    from gnnattn.data.batch import Batch
-
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "model.safetensors"
 _PRETRAINED = pathlib.Path(__file__).parent.parent / "pretrained"
 
@@ -57,6 +53,24 @@ class Model:
             params[name] = (spec.mean + spec.std * rng.standard_normal(spec.shape)).astype(np.float32)
         return cls(config, signature, params)
 
+    @classmethod
+    def from_variables(cls, config: Config, signature: Signature, variables: Mapping[str, Any]) -> Model:
+        """The model that has the Flax variables of a `Network(config)`.
+
+        Args:
+          signature: that of the model whose variables these were, or that of the states on which `init` ran.
+        """
+        if not isinstance(variables, Mapping) or not isinstance(variables.get("params"), Mapping):
+            raise InputError("variables: expected {'params': ...}, as from Network.init or Model.variables")
+        params = {name: np.array(value, np.float32) for name, value in sorted(variables["params"].items())}
+        check_parameters(model := cls(config, signature, params))
+        return model
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        """The weights as the Flax variables of `Network(self.config)`."""
+        return {"params": dict(self.params)}
+
     @functools.cached_property
     def encoding(self) -> Encoding:
         return self.config.encoding(self.signature)
@@ -73,21 +87,10 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Writes a safetensors file with the weights, the configuration, the signature and the default search."""
-        header: dict[str, Any] = {"config": describe(self.config), "signature": dataclasses.asdict(self.signature)}
+        header: dict[str, Any] = {"config": describe(self.config), "signature": self.signature.to_json()}
         header |= {"search": self.search, "warm_rounds": int(self.warm_rounds)}
         header["plugins"] = {rule.kind: rule.plugin for rule in self.config.rules if rule.plugin}
         archive.write(path, "model", FORMAT_VERSION, header, self.params)
-
-
-def make_batch(config: Config, states: Sequence[State]) -> Batch:
-    """Some states, all of one signature, as the input of `Network(config)`."""
-    from gnnattn.data import batch as batch_lib
-
-    if not states:
-        raise InputError("states: a batch needs at least one")
-    encoding = config.encoding(states[0].signature)
-    graphs = encode(encoding, states)
-    return batch_lib.pack(graphs, np.arange(len(states)), batch_lib.tight_layout(encoding, graphs))[0]
 
 
 def pretrained() -> list[str]:
@@ -124,14 +127,13 @@ def check_parameters(model: Model) -> None:
     from gnnattn.models import network
 
     try:
-        wanted = {name: spec.shape for name, spec in network.parameter_specs(model.config, model.signature).items()}
+        extra = model.params.keys() - network.parameter_specs(model.config, model.signature).keys()
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"this model's header is damaged ({error!r})") from None
-    given = {name: np.shape(value) for name, value in model.params.items()}
-    if wrong := [name for name in sorted(wanted | given) if wanted.get(name) != given.get(name)]:
-        raise InputError(f"this model's contents do not match its configuration: see the parameter {wrong[0]}")
+    if name := network.first_misfit(model.config, model.signature, model.params) or min(extra, default=None):
+        raise InputError(f"this model's contents do not match its configuration: see the parameter {name}")
 
 
 def read_model(source: PathLike, custom: Sequence[Callable[..., Any]] = ()) -> Model:

@@ -7,14 +7,33 @@ import functools
 import flax.linen as nn
 import jax
 
+from gnnattn.data import batch as batch_lib
 from gnnattn.data.batch import Batch
 from gnnattn.models import network
 from gnnattn.models.config import Config
-from gnnattn.models.weights import Spec
+from gnnattn.models.weights import Params, Spec
+from gnnattn.runtime.errors import InputError
 
 
 def _draw(spec: Spec, key: jax.Array) -> jax.Array:
     return spec.mean + spec.std * jax.random.normal(key, spec.shape)
+
+
+def _as_seen_by(params: Params, config: Config, batch: Batch) -> Batch:
+    """A trained model has weights only for the goals of its training problems, and does not see the others."""
+    wider = batch.layout.encoding
+    signature = wider.signature
+    lacking = {
+        step for name in network.parameter_specs(config, signature) if name not in params for step in name.split("/")
+    }
+    goals, negative_goals = (
+        [name for name in names if lacking.isdisjoint(wider.goal_relations(name, negative=negative))]
+        for names, negative in ((signature.goals, False), (signature.negative_goals, True))
+    )
+    encoding = config.encoding(signature.with_goals(goals, negative_goals))
+    if name := network.first_misfit(config, encoding.signature, params):
+        raise InputError(f"the parameter {name} does not suit this batch; make that with make_batch(model, states)")
+    return batch if encoding == wider else batch_lib.narrowed(batch, encoding)
 
 
 class Network(nn.Module):
@@ -29,6 +48,8 @@ class Network(nn.Module):
     def __call__(
         self, batch: Batch, noise: jax.Array | None = None, *, warm_up: jax.Array | None = None
     ) -> network.Outputs:
+        if not self.is_mutable_collection("params"):
+            batch = _as_seen_by(self.variables.get("params", {}), self.config, batch)
         specs = network.parameter_specs(self.config, batch.layout.encoding.signature)
         params = {
             name: self.get_variable("params", name)

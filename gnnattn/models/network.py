@@ -20,7 +20,7 @@ from gnnattn.models.updates import Frame
 from gnnattn.models.weights import Params, Spec, Weights
 from gnnattn.models.wiring import Wiring, wire
 
-_ROUND = "round/"
+ROUND = "round/"  # Starts the names of the rounds' parameters.
 
 
 class Trace(NamedTuple):
@@ -107,13 +107,13 @@ def _rounds(
     if start is not None:
         chex.assert_equal_shape([start, first])
         f = _without_padding(batch, start)
-    in_round = dataclasses.replace(weights, prefix=_ROUND, biases=config.biases)
+    in_round = dataclasses.replace(weights, prefix=ROUND, biases=config.biases)
     make_round = functools.partial(_make_round, wiring=wiring, first=first, trace=trace)
     traced = None
     if not config.shared_rounds:
         if rounds is not None or warm_up is not None:
             raise ValueError("with weights per round, the number of rounds is fixed")
-        stacked = {name: value for name, value in weights.params.items() if name.startswith(_ROUND)}
+        stacked = {name: value for name, value in weights.params.items() if name.startswith(ROUND)}
         step = jax.checkpoint(
             lambda f, own: make_round(dataclasses.replace(in_round, params=own))(f), prevent_cse=False
         )
@@ -196,6 +196,14 @@ def _parameter_specs(config: Config, signature: Signature, rules: Rules) -> dict
     jax.eval_shape(lambda batch, noise: _heads(weights, batch, _rounds(weights, batch, noise)[0]), batch, noise)
     lead = () if config.shared_rounds else (config.rounds,)
     return {
-        name: spec._replace(shape=lead + spec.shape) if name.startswith(_ROUND) else spec
+        name: spec._replace(shape=lead + spec.shape) if name.startswith(ROUND) else spec
         for name, spec in sorted(notes.items())
     }
+
+
+def first_misfit(config: Config, signature: Signature, params: Params) -> str | None:
+    """The name of a parameter that `params` lacks, or has in another shape."""
+    specs = parameter_specs(config, signature)
+    return next(
+        (name for name, spec in specs.items() if name not in params or jnp.shape(params[name]) != spec.shape), None
+    )

@@ -15,7 +15,8 @@ import safetensors.numpy
 from gnnattn.runtime import files
 from gnnattn.runtime.errors import InputError
 
-_KEY = "gnnattn"
+_KEY, _CHECKSUM = "gnnattn", "crc32"
+_ARRAYS_ALONE = 1  # The format version whose checksum leaves out the header.
 
 
 def checksum(arrays: Mapping[str, np.ndarray]) -> int:
@@ -25,10 +26,20 @@ def checksum(arrays: Mapping[str, np.ndarray]) -> int:
     return total
 
 
+def _checksum_of_file(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> int:
+    """All versions keep their checksum in one field, so a file whose version is damaged fails the other's check."""
+    if header["format_version"] == _ARRAYS_ALONE:
+        return checksum(arrays)
+    fields = {name: value for name, value in header.items() if name != _CHECKSUM}
+    forms = {name: [array.dtype.name, array.shape] for name, array in arrays.items()}
+    return zlib.crc32(json.dumps([fields, forms], sort_keys=True).encode(), checksum(arrays))
+
+
 def write(path: files.PathLike, kind: str, version: int, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
     """Writes atomically. The same content always gives the same bytes."""
     dense = {name: np.array(array, order="C") for name, array in arrays.items()}  # safetensors ignores strides.
-    text = json.dumps({"kind": kind, "format_version": version, "crc32": checksum(dense), **header}, sort_keys=True)
+    fields = json.loads(json.dumps({"kind": kind, "format_version": version, **header}))  # As a reader will see them.
+    text = json.dumps({**fields, _CHECKSUM: _checksum_of_file(fields, dense)}, sort_keys=True)
     files.write_atomically(path, safetensors.numpy.save(dense, metadata={_KEY: text}))
 
 
@@ -45,7 +56,7 @@ def read(path: files.PathLike, kind: str, version: int) -> tuple[dict[str, Any],
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, json.JSONDecodeError, OSError, TypeError) as error:
         raise InputError(f"{path}: truncated, or not a gnnattn {kind} file ({error})") from None
-    if header.get("crc32") != checksum(arrays):
+    if header.get(_CHECKSUM) != _checksum_of_file(header, arrays):
         raise InputError(f"{path}: this {kind} file is damaged: its checksum does not match")
     return header, arrays
 
