@@ -185,7 +185,7 @@ def test_goals_are_grounded(goal, true, false):
         ("(total-cost) 2", "(total-cost) nan", "d.pddl:14: expected a cost"),
         ("(:action fill", "(:durative-action fill", "d.pddl:11: durative actions"),
         ("(:action fill", "(:derived (dry) (not (dry))) (:action fill", "d.pddl:11: unstratified axioms"),
-        ("(:action fill", "(:derived (ok ?x) (forall (?y) (ok ?y))) (:action fill", "d.pddl:11: unstratified axioms"),
+        ("(:action fill", "(:derived (ok ?x) (forall (?y) (imply (ok ?y) (full)))) (:action fill", "d.pddl:11: unstratified axioms"),
         ("(:action fill", "(:derived (full) (at well)) (:action fill", "d.pddl:11: derived predicate full cannot"),
         ("(:action fill", "(:derived (path ?a ?b) (full)) (:action fill", "p.pddl:4: derived predicate path cannot"),
         ("(:domain garden)", "(:domain park)", "p.pddl:1: domain names differ"),

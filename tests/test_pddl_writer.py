@@ -9,7 +9,7 @@ import re
 from pymimir.advanced import datasets, formalism, search
 
 from gnnattn import pddl
-from gnnattn.pddl import And, Atom, Forall, Not, Or, analysis, writer
+from gnnattn.pddl import And, Atom, Forall, Not, Or, analysis, normal
 
 ARITY = {"flag": 0, "mark": 1, "link": 2, "fixed": 1, "=": 2, "far": 1, "any": 0}
 BASIC = ["flag", "mark", "link", "fixed", "="]
@@ -134,7 +134,7 @@ def expand(domain, problem):
 def test_random_tasks_keep_their_meaning(monkeypatch, rounds=600):
     needed_a_plan = 0
     for seed in range(rounds):
-        monkeypatch.setattr(writer, "_MAX_CASES", 64 if seed % 2 else 1)
+        monkeypatch.setattr(normal, "_MAX_CASES", 64 if seed % 2 else 1)
         task = random_task(random.Random(seed))
         states, cost = interpret(*task)
         assert expand(*task) in ((states, cost), (None, cost)), seed

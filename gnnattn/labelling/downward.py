@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import importlib.util
 import math
 import pathlib
@@ -10,21 +12,63 @@ import subprocess
 import sys
 import tempfile
 import threading
-
-import psutil
+import time
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from typing import Literal
 
 from gnnattn import pddl
+from gnnattn.pddl import costs, plan_files
 from gnnattn.pddl.syntax import Domain, Problem
-from gnnattn.planning import strips
+from gnnattn.planning import interpreter, strips
 
 MISSING = (
     "Fast Downward is not installed, so only problems that can be expanded whole get optimal labels. "
     "To add it: pip install up-fast-downward"
 )
+
+Status = Literal["solved", "unsolvable", "over_limit", "unsupported", "crashed", "missing"]
+
 _EVALUATED = re.compile(r"(\d+) evaluated")
 _MEMORY = "4G"
-_GREEDY = "let(h, ff(), lazy_greedy([h], preferred=[h]))"
-_WEIGHTED = "let(h, ff(), eager_wastar([h], preferred=[h], w=3, boost=1000))"
+_MAX_PATH_COST = 2**29  # Fast Downward keeps the cost of a path in 30 bits, with a sign.
+_MAX_SCALED_COST = 2**22  # It leaves room for 127 of the dearest actions.
+_ROUNDING = Fraction(1, 10_000)  # The most that rounding may change a cost by, as a share of it.
+
+_LMCUT = ("--search", "astar(lmcut())")
+# Invariants group atoms into variables, and then a delete that is not a precondition becomes a conditional effect.
+_LMCUT_ON_ATOMS = ("--translate-options", "--invariant-generation-max-candidates", "0", "--search-options", *_LMCUT)
+_BLIND = ("--search", "astar(blind())")
+_GREEDY = ("--search", "let(h, ff(), lazy_greedy([h], preferred=[h]))")
+_WEIGHTED = ("--search", "let(h, ff(), eager_wastar([h], preferred=[h], w=3, boost=1000))")
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """What the planner came to.
+
+    Attributes:
+      plan: if it is `solved`, each action's schema and arguments. The interpreter has checked them.
+      detail: otherwise, a sentence for the user.
+    """
+
+    status: Status
+    plan: list[tuple[int, ...]] | None = None
+    detail: str = ""
+
+
+_UNSOLVABLE = Outcome("unsolvable", detail="Fast Downward proved that there is no plan")
+_OUT_OF_MEMORY = Outcome("over_limit", detail="Fast Downward ran out of memory")
+_OUT_OF_TIME = Outcome("over_limit", detail="Fast Downward ran out of time")
+_OUT_OF_RANGE = Outcome("unsupported", detail="the costs span more than Fast Downward's whole numbers can hold")
+_EXITS = {  # As in its driver/returncodes.py. All the searches used are complete, so 12 is a proof too.
+    0: Outcome("solved"),
+    **dict.fromkeys((10, 11, 12), _UNSOLVABLE),
+    **dict.fromkeys((20, 22, 24), _OUT_OF_MEMORY),
+    **dict.fromkeys((21, 23), _OUT_OF_TIME),
+    **dict.fromkeys((31, 34, 37), Outcome("unsupported", detail="Fast Downward does not support this task")),
+}
 
 
 def driver() -> pathlib.Path | None:
@@ -33,52 +77,95 @@ def driver() -> pathlib.Path | None:
     return pathlib.Path(spec.origin).parent / "downward" / "fast-downward.py" if spec and spec.origin else None
 
 
-def _kill(process: subprocess.Popen[str]) -> None:
-    try:
-        for member in [*psutil.Process(process.pid).children(recursive=True), psutil.Process(process.pid)]:
-            member.kill()
-    except psutil.NoSuchProcess:
-        pass
-
-
 def find_plan(
     domain: Domain, problem: Problem, *, max_evaluations: int, seconds: float = math.inf, optimal: bool = True
-) -> list[tuple[int, ...]] | None:
-    """A plan as rows of schema and arguments, or None if the planner finds none within the limits.
+) -> Outcome:
+    """Asks Fast Downward for a plan.
 
     The limit on evaluations is read off the planner's progress lines, so the outcome does not depend on the clock
-    unless `seconds` is set. An optimal plan comes from A*, with LM-cut for STRIPS and blind beyond it; any other from
-    greedy search on the FF heuristic, or without `seconds` from weighted A*, which reports progress even in a stall.
+    unless `seconds` is set. An optimal plan comes from A*, with LM-cut if it is accepted and otherwise blind; any other
+    from greedy search on the FF heuristic, or without `seconds` from weighted A*, which reports progress in a stall.
     """
-    script = driver()
-    if script is None:
-        return None
+    if (script := driver()) is None:
+        return Outcome("missing", detail=MISSING)
+    deadline = time.monotonic() + seconds
+    every_cost = {cost for s in domain.schemas if problem.metric for cost in costs.cost_table(s, problem).costs.values()}
+    price = _whole_numbers(every_cost)
+    dearest = max(map(price, every_cost), default=1)
+    searches: Sequence[Sequence[str]] = [_GREEDY if math.isfinite(seconds) else _WEIGHTED]
+    if optimal:
+        if dearest >= _MAX_PATH_COST:
+            return _OUT_OF_RANGE
+        searches = [_LMCUT, _LMCUT_ON_ATOMS, _BLIND] if strips.is_strips(domain) and not problem.goal_choice else [_BLIND]
+    elif dearest > _MAX_SCALED_COST:
+        price = _unit
     with tempfile.TemporaryDirectory() as name:
         folder = pathlib.Path(name)
-        for file, text in zip(("domain.pddl", "problem.pddl"), pddl.engine_text(domain, problem)):
-            (folder / file).write_text(text)
-        limits = ["--overall-memory-limit", _MEMORY] if sys.platform == "linux" else []
-        search = f"astar({'lmcut' if strips.is_strips(domain) else 'blind'}())"
-        search = search if optimal else _GREEDY if math.isfinite(seconds) else _WEIGHTED
-        with subprocess.Popen(
-            [sys.executable, str(script), *limits, "domain.pddl", "problem.pddl", "--search", search],
-            cwd=folder,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            text=True,
-        ) as process:
-            timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), _kill, [process])
-            timer.start()
-            try:
-                for line in process.stdout or ():
-                    if (progress := _EVALUATED.search(line)) and int(progress[1]) > max_evaluations:
-                        return None
-                if process.wait():
-                    return None
-            finally:
-                timer.cancel()
-                if process.poll() is None:
-                    _kill(process)
-        steps = [line.strip("()").split() for line in (folder / "sas_plan").read_text().splitlines() if line[0] == "("]
-    rows = [[int(word[1:]) for word in step] for step in steps]
-    return [tuple(row[: 1 + len(domain.schemas[row[0]].parameters)]) for row in rows]
+        for file, text in zip(("domain.pddl", "problem.pddl"), pddl.engine_text(domain, problem, price)):
+            (folder / file).write_text(text, encoding="ascii")
+        for search in searches:
+            if (outcome := _run(script, folder, search, max_evaluations, deadline)).status != "unsupported":
+                break
+        if outcome.status != "solved":
+            return outcome
+        actions = [line.action for line in plan_files.read_plan(folder / "sas_plan")]
+    plan = [tuple(int(alias[1:]) for alias in (schema, *args)) for schema, args in actions]
+    objects = list(problem.objects)
+    steps = [interpreter.Step(domain.schemas[schema], tuple(objects[o] for o in args)) for schema, *args in plan]
+    replay = interpreter.replay(domain, problem, steps)
+    if optimal and every_cost and replay.cost * dearest >= (_MAX_PATH_COST - dearest) * float(max(every_cost)) > 0:
+        return _OUT_OF_RANGE
+    if replay.flaw:
+        return Outcome("crashed", detail=f"Fast Downward's plan is wrong: {replay.flaw}")
+    return Outcome("solved", plan)
+
+
+def _unit(_: Decimal) -> int:
+    return 1
+
+
+def _whole_numbers(every_cost: set[Decimal]) -> Callable[[Decimal], int]:
+    """Scales costs to the least whole numbers in the same ratios. If those are large, fractions are rounded."""
+    exact = [Fraction(cost) for cost in every_cost if cost] or [Fraction(1)]
+    factor = Fraction(math.lcm(*(c.denominator for c in exact)), math.gcd(*(c.numerator for c in exact)))
+    if factor > 1 and factor > (coarse := _MAX_SCALED_COST / max(exact)):
+        if all(abs(round(cost * coarse) / coarse - cost) <= _ROUNDING * cost for cost in exact):
+            factor = coarse
+    return lambda cost: round(Fraction(cost) * factor)
+
+
+def _run(
+    script: pathlib.Path, folder: pathlib.Path, search: Sequence[str], max_evaluations: int, deadline: float
+) -> Outcome:
+    limits = ["--overall-memory-limit", _MEMORY] if sys.platform == "linux" else []
+    with subprocess.Popen(
+        [sys.executable, str(script), *limits, "domain.pddl", "problem.pddl", *search],
+        cwd=folder,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+    ) as process:
+        timer = threading.Timer(min(deadline - time.monotonic(), threading.TIMEOUT_MAX), _kill, [process])
+        timer.start()
+        try:
+            for line in process.stdout or ():
+                if (progress := _EVALUATED.search(line)) and int(progress[1]) > max_evaluations:
+                    return Outcome("over_limit", detail=f"Fast Downward evaluated over {max_evaluations} states")
+            code = process.wait()
+        finally:
+            timer.cancel()
+            if process.poll() is None:
+                _kill(process)
+    if code not in _EXITS and time.monotonic() >= deadline:
+        return _OUT_OF_TIME
+    return _EXITS.get(code, Outcome("crashed", detail=f"Fast Downward crashed with exit code {code}"))
+
+
+def _kill(process: subprocess.Popen[str]) -> None:
+    import psutil  # Most runs end by themselves, and `label` should start quickly.
+
+    with contextlib.suppress(psutil.NoSuchProcess):
+        leader = psutil.Process(process.pid)
+        for member in [leader, *leader.children(recursive=True)]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                member.kill()

@@ -161,9 +161,10 @@ def from_plan(
     arrivals: dict[int, int | None] = {task.initial_state: None}
     needed: dict[int, set[tuple[Atom, bool]]] = {}
     arguments = {action: set(task.step(action).args) for action in plan}
-    for order in range(orders if task.is_strips else 1):
+    reorders = task.is_strips and not task.goal_choice
+    for order in range(orders if reorders else 1):
         state, remaining, last = task.initial_state, list(plan), set[str]()
-        movable = _Reorderer(task, plan) if task.is_strips else None
+        movable = _Reorderer(task, plan) if reorders else None
         while remaining:
             options, needed[state] = movable.options() if movable else ([0], set())
             cost = sum(map(task.cost, remaining))
@@ -238,14 +239,3 @@ class _Reorderer:
 
     def take(self, index: int) -> None:
         strips.apply(self._remaining.pop(index), self._state)
-
-
-def find_actions(task: Task, rows: Sequence[Sequence[int]]) -> list[int]:
-    """The task's numbers for a plan that is given as rows of schema and arguments."""
-    state, plan = task.initial_state, []
-    for row in rows:
-        actions = task.actions(state)
-        matches = actions[rows_lib.keys(task.action_rows(actions)) == rows_lib.keys(np.array(row))]
-        plan.append(int(matches[0]))
-        state = task.successor(state, plan[-1])
-    return plan

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 import math
 import time
 import zlib
@@ -17,6 +18,8 @@ from gnnattn.planning.task import Task
 from gnnattn.runtime import options
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.options import option
+
+_log = logging.getLogger("gnnattn")
 
 _ORDERS = 6  # Each optimal plan is also followed in this many orders, less one.
 _SIBLINGS = 4
@@ -45,7 +48,7 @@ class Labelled:
 
     Attributes:
       status: `expanded`, `planned`, or why there are no labels: `state_limit`, `time_limit`, `memory_limit`,
-        `crashed`, `bad_input` or `not_tried`.
+        `crashed`, `bad_input`, `not_tried`, or from the planner `unsolvable` or `unsupported`.
       states: the size of the state space, if it was expanded.
       initial_cost: the optimal cost, infinite if the problem is unsolvable, or None if it is unknown.
     """
@@ -72,10 +75,13 @@ def label_problem(
             failure = Labelled(problem.source, over.status, detail=str(over))
     if not limits.planner:
         return failure
-    found = along_optimal_plan(task, limits.planner_evaluations, seconds, rng)
-    if found is None:
-        return dataclasses.replace(failure, detail=f"{failure.detail}, and Fast Downward found no plan in its limits")
-    return Labelled(problem.source, "planned", (found,), None, float(found.values[0]), failure.detail)
+    outcome = downward.find_plan(task.domain, problem, max_evaluations=limits.planner_evaluations, seconds=seconds)
+    if outcome.plan is not None:
+        planned = _along(task, outcome.plan, rng)
+        return Labelled(problem.source, "planned", (planned,), None, float(planned.values[0]), failure.detail)
+    status = failure.status if outcome.status in ("over_limit", "missing") else outcome.status
+    cost = math.inf if outcome.status == "unsolvable" else None
+    return Labelled(problem.source, status, initial_cost=cost, detail=f"{failure.detail}, and {outcome.detail}")
 
 
 def along_optimal_plan(
@@ -85,13 +91,19 @@ def along_optimal_plan(
 
     `previous` is the row of the action that led to the initial state, if there was one.
     """
-    rows = downward.find_plan(task.domain, task.problem, max_evaluations=max_evaluations, seconds=seconds)
-    if rows is None:
+    outcome = downward.find_plan(task.domain, task.problem, max_evaluations=max_evaluations, seconds=seconds)
+    if outcome.plan is None:
+        if outcome.status in ("unsupported", "crashed"):
+            _log.warning("%s: %s", task.problem.source, outcome.detail)
         return None
-    found = labels.from_plan(task, labels.find_actions(task, rows), "planner", rng, orders=_ORDERS, siblings=_SIBLINGS)
+    planned = _along(task, outcome.plan, rng)
     if previous is not None:
-        found.previous[0] = previous
-    return found
+        planned.previous[0] = previous
+    return planned
+
+
+def _along(task: Task, rows: list[tuple[int, ...]], rng: np.random.Generator) -> Labels:
+    return labels.from_plan(task, plans.from_rows(task, rows), "planner", rng, orders=_ORDERS, siblings=_SIBLINGS)
 
 
 def along_plan_file(task: Task, path: PathLike, rng: np.random.Generator) -> Labels:
@@ -111,15 +123,15 @@ def variant(task: Task, rng: np.random.Generator) -> Task:
             break
         state = task.successor(state, actions[rng.integers(len(actions))])
     atoms = task.atoms(state)
-    goal = rng.permutation(atoms[labels.goal_like(task.instance, atoms)])[: len(task.problem.goal)]
-    return Task(task.domain, task.problem.with_goal(task.named_atoms(goal)))
+    goal = rng.permutation(atoms[labels.goal_like(task.instance, atoms)])[: len(task.instance.goal)]
+    return task.with_goal(goal)
 
 
 def _expanded(task: Task, limits: LabelOptions, deadline: float, rng: np.random.Generator) -> Labelled:
     whole = space.expand(
         task, max_states=limits.max_states, max_transitions=limits.max_transitions or math.inf, deadline=deadline
     )
-    distances = whole.distances(task.instance.goal, task.instance.negative_goal)
+    distances = whole.own_distances()
     found = [labels.from_space(whole, task.instance, distances, limits.examples, rng)]
     seen = {frozenset(map(tuple, task.instance.goal.tolist()))}
     for _ in range(limits.more_goals):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from gnnattn.pddl.syntax import And, Atom, Axiom, Domain, Exists, Formula, Not, Or
+from gnnattn.pddl.syntax import And, Atom, Axiom, Domain, Formula, Not, Or
 
 
 def static_predicates(domain: Domain) -> frozenset[str]:
@@ -18,27 +18,17 @@ def objects_of(types: Sequence[str], domain: Domain, objects: Mapping[str, str])
     return [name for name, declared in objects.items() if not domain.types[declared].isdisjoint(types)]
 
 
-def atoms(formula: Formula) -> Iterator[Atom]:
+def signed_atoms(formula: Formula, positive: bool = True) -> Iterator[tuple[Atom, bool]]:
+    """Each atom, and whether it stands under an even number of negations."""
     if isinstance(formula, Atom):
-        yield formula
+        yield formula, positive
     else:
         for part in formula.parts if isinstance(formula, And | Or) else (formula.body,):
-            yield from atoms(part)
+            yield from signed_atoms(part, positive != isinstance(formula, Not))
 
 
-def _negated(formula: Formula, positive: bool = True) -> Iterator[Atom]:
-    """The atoms that engines test by their absence. They evaluate ∀x φ as ¬∃x ¬φ, so those of φ are among them."""
-    if isinstance(formula, And | Or):
-        for part in formula.parts:
-            yield from _negated(part, positive)
-    elif isinstance(formula, Atom):
-        yield from () if positive else (formula,)
-    elif isinstance(formula, Not):
-        yield from _negated(formula.body, not positive)
-    elif isinstance(formula, Exists) == positive:
-        yield from _negated(formula.body, positive)
-    else:
-        yield from atoms(formula.body)
+def atoms(formula: Formula) -> Iterator[Atom]:
+    return (atom for atom, _ in signed_atoms(formula))
 
 
 def reachable(start: str, edges: Mapping[str, set[str]]) -> set[str]:
@@ -51,13 +41,45 @@ def reachable(start: str, edges: Mapping[str, set[str]]) -> set[str]:
     return found
 
 
-def first_unstratified(axioms: Sequence[Axiom]) -> int | None:
-    """The index of the first rule whose predicate depends on itself through `not` or `forall`."""
+def components(edges: Mapping[str, set[str]]) -> list[frozenset[str]]:
+    """The strongly connected components among the keys, each after those that it leads to (Kosaraju's algorithm)."""
+    incoming: dict[str, list[str]] = {node: [] for node in edges}
+    for node, targets in edges.items():
+        for target in targets & incoming.keys():
+            incoming[target].append(node)
+    finished, seen = [], set()
+    stack = [(node, False) for node in edges]
+    while stack:
+        node, leaving = stack.pop()
+        if leaving:
+            finished.append(node)
+        elif node not in seen:
+            seen.add(node)
+            stack += [(node, True), *((source, False) for source in incoming[node])]
+    groups, unplaced = [], set(edges)
+    for root in reversed(finished):
+        if root in unplaced:
+            unplaced.remove(root)
+            group = [root]
+            for node in group:
+                group += (new := edges[node] & unplaced)
+                unplaced -= new
+            groups.append(frozenset(group))
+    return groups
+
+
+def recursive_groups(axioms: Sequence[Axiom]) -> list[frozenset[str]]:
+    """The derived predicates, in groups that depend on one another."""
     uses: dict[str, set[str]] = {axiom.predicate: set() for axiom in axioms}
     for axiom in axioms:
-        uses[axiom.predicate].update(atom.predicate for atom in atoms(axiom.body) if atom.predicate in uses)
+        uses[axiom.predicate].update(atom.predicate for atom in atoms(axiom.body))
+    return components(uses)
+
+
+def first_unstratified(axioms: Sequence[Axiom]) -> int | None:
+    """The index of the first rule whose predicate depends on its own negation."""
+    groups = {name: group for group in recursive_groups(axioms) for name in group}
     for index, axiom in enumerate(axioms):
-        negated = {atom.predicate for atom in _negated(axiom.body)}
-        if any(axiom.predicate in reachable(predicate, uses) for predicate in negated if predicate in uses):
+        if any(not positive and atom.predicate in groups[axiom.predicate] for atom, positive in signed_atoms(axiom.body)):
             return index
     return None

@@ -53,7 +53,7 @@ def parse_domain(text: str, source: str = "<domain>") -> Domain:
         reader = FormulaReader(types, predicates, functions, note_object)
         axioms = tuple(_axiom(node, reader) for node in sections[":derived"])
         if (index := analysis.first_unstratified(axioms)) is not None:
-            cause = f"unstratified axioms: {show(axioms[index].predicate)} depends on itself through not or forall"
+            cause = f"unstratified axioms: {show(axioms[index].predicate)} depends on its own negation"
             raise Fault(cause, sections[":derived"][index])
         derived = frozenset(axiom.predicate for axiom in axioms)
         schemas = tuple(_schema(node, reader, derived) for node in sections[":action"])

@@ -1,19 +1,37 @@
-"""Turning a goal into a conjunction of ground literals, which is the only form that the network can be shown."""
+"""Turning a goal into ground literals, which is the only form that the network can be shown."""
 
 from __future__ import annotations
 
 import itertools
 import math
 from collections.abc import Container, Iterator, Mapping
+from typing import NamedTuple
 
 from gnnattn.pddl import analysis
-from gnnattn.pddl.syntax import And, Atom, Domain, Exists, Forall, Formula, Not, Or, Parameter
-from gnnattn.pddl.text import Fault, Node, show
+from gnnattn.pddl.syntax import And, Atom, Domain, Exists, Forall, Formula, GoalChoice, Not, Or, Parameter
+from gnnattn.pddl.text import Fault, Node
 
 MAX_GOAL_SIZE = 2_000_000
 
-Literals = dict[tuple[Atom, bool], None]  # An ordered set. Empty means true.
-Outcome = Literals | str | None  # A string names the form that left a choice open. None means false.
+Literals = dict[tuple[Atom, bool], None]  # An ordered set.
+
+
+class _Ways(NamedTuple):
+    """The literals that every way to meet a formula needs, and those among which a choice is left."""
+
+    required: Literals
+    optional: Literals
+
+
+_TRUE = _Ways({}, {})  # And None is false.
+
+
+class Goal(NamedTuple):
+    """The fields of a `Problem` that hold its goal."""
+
+    true: tuple[Atom, ...]
+    false: tuple[Atom, ...]
+    choice: GoalChoice | None
 
 
 class GoalGrounder:
@@ -24,19 +42,37 @@ class GoalGrounder:
         self._static = analysis.static_predicates(domain)
         self._members: dict[tuple[str, ...], list[str]] = {}
         self._spent = 0
+        self._ways = _Ways({}, {})
+        self._choices: list[Formula] = []
 
-    def literals(self, formula: Formula, node: Node) -> Literals:
-        """The literals of one part of the goal. `node` is blamed if there is no such form."""
-        if not isinstance(formula, Atom):
-            self._spent += self._size(formula)
-            if self._spent > MAX_GOAL_SIZE:
-                raise Fault(f"the goal grounds to more than the limit of {MAX_GOAL_SIZE:,} terms", node)
-        outcome = self._ground(formula, True, {}, False)
-        if outcome is None:
-            raise Fault(f"the goal can never hold: {show(node)} is false in every state", node)
-        if isinstance(outcome, str):
-            raise Fault(f"{outcome} are not supported; the goal must come to a conjunction of literals", node)
-        return outcome
+    def add(self, formula: Formula, node: Node) -> None:
+        """Adds a conjunct of the goal. `node` is blamed if it is too large."""
+        size = 0 if isinstance(formula, Atom) else self._size(formula)
+        if self._spent + size > MAX_GOAL_SIZE and _has_choice(formula, True):
+            ways: _Ways | None = _Ways({}, dict.fromkeys(self._each_atom(formula, True, {}, node)))
+            self._choices.append(formula)
+        else:
+            self._spend(size, node)
+            ways = self._ground(formula, True, {}, False)
+            if ways is None or ways.optional:
+                self._choices.append(formula if ways else Or())
+        if ways:
+            self._ways.required.update(ways.required)
+            self._ways.optional.update(ways.optional)
+
+    def goal(self) -> Goal:
+        required, optional = self._ways
+        if not self._choices:
+            return Goal(*_by_sign(required), None)
+        condition = Or() if Or() in self._choices else And(tuple(self._choices))
+        named = frozenset(arg for atom in analysis.atoms(condition) for arg in atom.args if arg in self._objects)
+        shown = dict.fromkeys(literal for literal in optional if literal not in required)
+        return Goal(*_by_sign(required), GoalChoice(condition, *_by_sign(shown), named))
+
+    def _spend(self, size: int, node: Node) -> None:
+        self._spent += size
+        if self._spent > MAX_GOAL_SIZE:
+            raise Fault(f"the goal grounds to more than the limit of {MAX_GOAL_SIZE:,} terms", node)
 
     def _ranges(self, parameters: tuple[Parameter, ...]) -> list[list[str]]:
         for _, types in parameters:
@@ -63,44 +99,71 @@ class GoalGrounder:
         choices = itertools.product(*self._ranges(formula.parameters))
         return ((formula.body, binding | dict(zip(names, choice))) for choice in choices)
 
-    def _ground(self, formula: Formula, positive: bool, binding: dict[str, str], in_choice: bool) -> Outcome:
+    def _ground(self, formula: Formula, positive: bool, binding: dict[str, str], in_choice: bool) -> _Ways | None:
         """Static literals are evaluated only `in_choice`; elsewhere they stay in the goal, as the user wrote them."""
         if isinstance(formula, Atom):
             atom = Atom(formula.predicate, tuple([binding.get(arg, arg) for arg in formula.args]))
             if atom.predicate == "=":
-                return {} if (atom.args[0] == atom.args[1]) == positive else None
+                return _TRUE if (atom.args[0] == atom.args[1]) == positive else None
             if in_choice and atom.predicate in self._static:
-                return {} if (atom in self._init) == positive else None
-            return {(atom, positive): None}
+                return _TRUE if (atom in self._init) == positive else None
+            return _Ways({(atom, positive): None}, {})
         if isinstance(formula, Not):
             return self._ground(formula.body, not positive, binding, in_choice)
         instances = self._instances(formula, binding)
         if isinstance(formula, And | Forall) == positive:
             return _all(self._ground(part, positive, inner, in_choice) for part, inner in instances)
-        form = "disjunctive goals (or, imply, not and)"
-        if isinstance(formula, Exists | Forall):
-            form = "existential goals (exists, not forall)"
-        return _any((self._ground(part, positive, inner, True) for part, inner in instances), form)
+        return _any(self._ground(part, positive, inner, True) for part, inner in instances)
 
-
-def _all(outcomes: Iterator[Outcome]) -> Outcome:
-    literals: Literals = {}
-    open_choice = ""
-    for outcome in outcomes:
-        if outcome is None:
-            return None
-        if isinstance(outcome, str):
-            open_choice = open_choice or outcome
+    def _each_atom(
+        self, formula: Formula, positive: bool, scope: dict[str, Parameter], node: Node
+    ) -> Iterator[tuple[Atom, bool]]:
+        """Where there are too many ways to go through: each changing atom, over the objects of its own variables."""
+        if isinstance(formula, Atom):
+            if formula.predicate != "=" and formula.predicate not in self._static:
+                alone = Forall(tuple(scope[arg] for arg in dict.fromkeys(formula.args) if arg in scope), formula)
+                self._spend(self._size(alone), node)
+                for _, binding in self._instances(alone, {}):
+                    yield Atom(formula.predicate, tuple(binding.get(arg, arg) for arg in formula.args)), positive
+        elif isinstance(formula, And | Or):
+            for part in formula.parts:
+                yield from self._each_atom(part, positive, scope, node)
+        elif isinstance(formula, Not):
+            yield from self._each_atom(formula.body, not positive, scope, node)
         else:
-            literals.update(outcome)
-    return open_choice or literals
+            yield from self._each_atom(formula.body, positive, scope | {p.name: p for p in formula.parameters}, node)
 
 
-def _any(outcomes: Iterator[Outcome], form: str) -> Outcome:
-    only: Outcome = None
-    for outcome in outcomes:
-        if outcome == {}:
-            return outcome
-        if outcome is not None:
-            only = outcome if only in (None, outcome) else form
-    return only
+def _has_choice(formula: Formula, positive: bool) -> bool:
+    if isinstance(formula, Atom):
+        return False
+    if isinstance(formula, Not):
+        return _has_choice(formula.body, not positive)
+    parts = formula.parts if isinstance(formula, And | Or) else (formula.body,)
+    return isinstance(formula, Or | Exists) == positive or any(_has_choice(part, positive) for part in parts)
+
+
+def _by_sign(literals: Literals) -> tuple[tuple[Atom, ...], tuple[Atom, ...]]:
+    return tuple(atom for atom, sign in literals if sign), tuple(atom for atom, sign in literals if not sign)
+
+
+def _all(parts: Iterator[_Ways | None]) -> _Ways | None:
+    total = _Ways({}, {})
+    for ways in parts:
+        if ways is None:
+            return None
+        total.required.update(ways.required)
+        total.optional.update(ways.optional)
+    return total
+
+
+def _any(parts: Iterator[_Ways | None]) -> _Ways | None:
+    first, optional = None, Literals()
+    for ways in filter(None, parts):
+        if ways == _TRUE:
+            return ways
+        if first is None:
+            first = ways
+        elif ways != first:
+            optional.update(ways.required | ways.optional)
+    return _Ways({}, first.required | first.optional | optional) if first and optional else first

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from gnnattn.pddl import analysis, forms
 from gnnattn.pddl.domains import OpenDomain
 from gnnattn.pddl.formulas import CONNECTIVES, TOTAL_COST, FormulaReader
-from gnnattn.pddl.goals import GoalGrounder, Literals
+from gnnattn.pddl.goals import Goal, GoalGrounder
 from gnnattn.pddl.syntax import Atom, Domain, Parameter, Problem
 from gnnattn.pddl.text import Document, Fault, Node, read_text, show
 from gnnattn.runtime.errors import InputError
@@ -42,8 +42,7 @@ def parse_problem(text: str, domain: Domain, source: str = "<problem>") -> Probl
         facts.read_init(sections[":init"])
         goal = facts.read_goal(sections[":goal"][0])
         metric = any(map(_minimises_cost, sections[":metric"]))
-    positive, negative = (tuple(atom for atom, sign in goal if sign == wanted) for wanted in (True, False))
-    return Problem(name, source, facts.objects, tuple(facts.init), facts.values, positive, negative, metric)
+    return Problem(name, source, facts.objects, tuple(facts.init), facts.values, goal.true, goal.false, metric, goal.choice)
 
 
 def _objects(sections: list[Node], domain: Domain, source: str) -> dict[str, str]:
@@ -122,16 +121,15 @@ class _Facts:
             if atom in self.init:
                 raise Fault(f"{show(str(atom))} is both true and false in :init", node)
 
-    def read_goal(self, section: Node) -> Literals:
+    def read_goal(self, section: Node) -> Goal:
         forms.expect_operands(section, 1)
         grounder = GoalGrounder(self.domain, self.objects, self.init)
-        goal: Literals = {}
         for node in _conjuncts(forms.child(section, 1, "a condition")):
             formula = self._reader.condition(node, {})
             for atom in analysis.atoms(formula):
                 self._check_types(atom, self.domain.predicates.get(atom.predicate, ()), node)
-            goal.update(grounder.literals(formula, node))
-        return goal
+            grounder.add(formula, node)
+        return grounder.goal()
 
     def _read_fact(self, node: Node, denied: dict[Atom, Node]) -> None:
         word = forms.head(node)

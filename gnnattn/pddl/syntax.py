@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 
-def _form(*items: object) -> str:
+def form(*items: object) -> str:
+    """A list in PDDL's notation."""
     return f"({' '.join(map(str, items))})"
 
 
@@ -18,7 +19,7 @@ class Atom(NamedTuple):
     args: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return _form(self.predicate, *self.args)
+        return form(self.predicate, *self.args)
 
 
 class Parameter(NamedTuple):
@@ -28,7 +29,7 @@ class Parameter(NamedTuple):
     types: tuple[str, ...] = ("object",)
 
     def __str__(self) -> str:
-        return f"{self.name} - {self.types[0] if len(self.types) == 1 else _form('either', *self.types)}"
+        return f"{self.name} - {self.types[0] if len(self.types) == 1 else form('either', *self.types)}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Not:
     body: Formula
 
     def __str__(self) -> str:
-        return _form("not", self.body)
+        return form("not", self.body)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +45,7 @@ class And:
     parts: tuple[Formula, ...] = ()
 
     def __str__(self) -> str:
-        return _form("and", *self.parts)
+        return form("and", *self.parts)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Or:
     parts: tuple[Formula, ...] = ()
 
     def __str__(self) -> str:
-        return _form("or", *self.parts)
+        return form("or", *self.parts)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Exists:
     body: Formula
 
     def __str__(self) -> str:
-        return _form("exists", _form(*self.parameters), self.body)
+        return form("exists", form(*self.parameters), self.body)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Forall:
     body: Formula
 
     def __str__(self) -> str:
-        return _form("forall", _form(*self.parameters), self.body)
+        return form("forall", form(*self.parameters), self.body)
 
 
 Formula = Atom | Not | And | Or | Exists | Forall

@@ -67,12 +67,10 @@ class Grounded:
         self._costs: dict[int, float] = {}
 
     def _held(self, states: Numbers) -> tuple[np.ndarray, np.ndarray]:
-        """Each state's atoms in turn, by key and without the engine's own helpers, and each state's count."""
+        """Each state's atoms in turn, by key, and each state's count."""
         held = [self._engine.atoms(state) for state in states]
         ids = self._atoms.learn(np.fromiter(itertools.chain.from_iterable(held), np.int64))
         owners = np.arange(len(held)).repeat([len(atoms) for atoms in held])
-        ours = self._atoms.rows[ids, 0] >= 0
-        ids, owners = ids[ours], owners[ours]
         return ids[np.lexsort((self._atoms.keys[ids], owners))], np.bincount(owners, minlength=len(held))
 
     def atoms_of(self, states: Numbers) -> tuple[np.ndarray, np.ndarray]:

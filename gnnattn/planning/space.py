@@ -57,13 +57,23 @@ class StateSpace:
     parents: Lists
     costs: np.ndarray
 
+    def own_distances(self) -> np.ndarray:
+        """V* of each state for the task's own goal: infinite at a dead end."""
+        if not self.task.goal_choice:
+            return self.distances(*self.task.required)
+        return self._distances_to(np.flatnonzero([self.task.is_goal(state) for state in self.states.tolist()]))
+
     def distances(self, goal: np.ndarray, negative_goal: np.ndarray) -> np.ndarray:
-        """V* of each state for a goal given as rows: infinite at a dead end."""
+        """V* of each state for a conjunction of literals, given as rows."""
         goal, static = goal[rows_lib.firsts(goal)], self.task.instance.static
         wanted, unwanted = rows_lib.isin(self.atoms, goal), rows_lib.isin(self.atoms, negative_goal)
         possible = wanted.sum() + rows_lib.isin(goal, static).sum() == len(goal) and not (wanted & unwanted).any()
         goal_states = np.flatnonzero(self.truth @ (wanted.astype(np.int8) - unwanted) == wanted.sum())
-        if not possible or rows_lib.isin(negative_goal, static).any() or not len(goal_states):
+        reachable = possible and not rows_lib.isin(negative_goal, static).any()
+        return self._distances_to(goal_states if reachable else goal_states[:0])
+
+    def _distances_to(self, goal_states: np.ndarray) -> np.ndarray:
+        if not len(goal_states):
             return np.full(len(self.states), np.inf)
         if compiled := native.load("_strips"):
             return compiled.dijkstra(self.parents.indptr, self.parents.indices, self.costs, goal_states)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gnnattn import pddl
-from gnnattn.pddl.syntax import Atom, Domain, Problem
+from gnnattn.pddl.syntax import Atom, Domain, Or, Problem
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning import strips, successors, symmetry
 from gnnattn.planning.limits import Limits
@@ -62,9 +62,12 @@ class Task:
             objects=tuple(problem.objects),
             types=tuple(memberships[name] for name in problem.objects.values()),
             static=init[~self._changes[init[:, 0]]],
-            goal=self.rows_of(problem.goal),
-            negative_goal=self.rows_of(problem.negative_goal),
+            goal=self.rows_of(problem.shown_goal),
+            negative_goal=self.rows_of(problem.shown_negative_goal),
         )
+        self.goal_choice = problem.goal_choice
+        # The atoms that must be true, and false. Those of a choice follow them in `instance`.
+        self.required = self.instance.goal[: len(problem.goal)], self.instance.negative_goal[: len(problem.negative_goal)]
         self.engine = self._engine(init)
         self.initial_state = self.engine.initial_state
 
@@ -79,6 +82,7 @@ class Task:
         task = self._copy("problem", "static_goal_holds", "_goal_test", "_fixed_twins")
         goal, negative_goal = map(self._checked, (goal, negative_goal))
         task.instance = dataclasses.replace(self.instance, goal=goal, negative_goal=negative_goal)
+        task.required, task.goal_choice = (goal, negative_goal), None
         return task
 
     def starting_at(self, state: int) -> Task:
@@ -112,8 +116,9 @@ class Task:
         return dataclasses.replace(
             self._parsed,
             init=self._basic_atoms(self.initial_state) if moved else self._parsed.init,
-            goal=self.named_atoms(self.instance.goal),
-            negative_goal=self.named_atoms(self.instance.negative_goal),
+            goal=self.named_atoms(self.required[0]),
+            negative_goal=self.named_atoms(self.required[1]),
+            goal_choice=self.goal_choice,
         )
 
     def starting_from(self, state: int) -> Problem:
@@ -149,14 +154,21 @@ class Task:
     @functools.cached_property
     def static_goal_holds(self) -> bool:
         """Whether the part of the goal that no action changes is true."""
+        if self.goal_choice and self.goal_choice.condition == Or():
+            return False
         instance = self.instance
-        wanted, unwanted = (rows[~self._changes[rows[:, 0]]] for rows in (instance.goal, instance.negative_goal))
+        wanted, unwanted = (rows[~self._changes[rows[:, 0]]] for rows in self.required)
         return bool(rows_lib.isin(wanted, instance.static).all() and not rows_lib.isin(unwanted, instance.static).any())
 
     @functools.cached_property
     def _goal_test(self) -> Callable[[int], bool]:
-        goals = self.instance.goal, self.instance.negative_goal
-        return self.engine.goal_test(*(rows[self._changes[rows[:, 0]]] for rows in goals))
+        has_literals = self.engine.goal_test(*(rows[self._changes[rows[:, 0]]] for rows in self.required))
+        if not self.goal_choice:
+            return has_literals
+        from gnnattn.planning import axioms  # Few tasks need it, and `plan` should start quickly.
+
+        meets_choice = axioms.choice_test(self.domain, self._parsed)
+        return lambda state: has_literals(state) and meets_choice(self.atoms(state))
 
     def actions(self, state: int, *, prune: bool = False, deadline: float = math.inf) -> np.ndarray:
         """The applicable actions, in an order that is the same in every run.
@@ -205,8 +217,10 @@ class Task:
     @functools.cached_property
     def _fixed_twins(self) -> np.ndarray | None:
         """The classes of objects by all that no action changes, or None if no two are alike."""
-        classes = self.engine.refine(self._static_twins, self.instance.goal)
-        classes = self.engine.refine(classes, self.instance.negative_goal)
+        tables = list(self.required)
+        if self.goal_choice:  # A predicate of its own for each object that the choice names sets it apart.
+            tables.append(rows_lib.table(enumerate(map(self._object_index.__getitem__, self.goal_choice.named)), 2))
+        classes = functools.reduce(self.engine.refine, tables, self._static_twins)
         return classes if symmetry.any_twins(classes) else None
 
     @functools.cached_property
