@@ -16,7 +16,7 @@ SIZES = {"blocks": 4, "gripper": 3, "elevator": 2, "visitall": 6, "roads": 3, "t
 
 def expanded(task):
     whole = space.expand(task, max_states=10**5)
-    return whole, whole.distances(task.instance.goal, task.instance.negative_goal)
+    return whole, whole.own_distances()
 
 
 def unpacked(task, found):
@@ -111,7 +111,7 @@ def test_labels_along_the_planners_plan_are_optimal(family):
 
 def test_the_planner_keeps_to_its_limit_and_to_costs():
     large = bundled("blocks", 9)
-    assert downward.find_plan(large.domain, large.problem, max_evaluations=3) is None
+    assert downward.find_plan(large.domain, large.problem, max_evaluations=3).status == "over_limit"
     task = tolls({("start", "end"): 10, ("start", "mid"): 1, ("mid", "end"): 1})
     assert sources.along_optimal_plan(task, 100, math.inf, np.random.default_rng(0)).values[0] == 2
     assert sources.along_optimal_plan(lamps(), 100, math.inf, np.random.default_rng(0)).values[0] == 2
@@ -179,7 +179,7 @@ def test_shortening_is_greedy_action_elimination(family):
     task = bundled(family, 6 if family == "visitall" else min(SIZES[family], 3))
     states, actions = walk(task, np.random.default_rng(1), 3000)
     plan = actions[: next(i for i, state in enumerate(states) if task.is_goal(state))]
-    short = plans.shorten(task, plan)
+    short = plans.eliminate_actions(task, plan)
     assert [task.step(action) for action in short] == slow_shorten(task, plan)
     assert len(short) < len(plan)
     assert plans.is_valid(task, short)

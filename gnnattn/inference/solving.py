@@ -61,7 +61,7 @@ def find_plan(guide: Guide, model: Model, search: str, budget: Budget, weight: f
 def _improved(guide: Guide, model: Model, plan: list[int], budget: Budget, seed: int) -> list[int]:
     """Removes needless actions. If the policy wandered on its way, a few sampled runs try for a cheaper plan."""
     task, now = guide.task, time.monotonic()
-    best = plans.shorten(task, plan, (now + budget.deadline) / 2)
+    best = plans.eliminate_actions(task, plan, (now + budget.deadline) / 2)
     if not model.config.action_head or not _WANDERING * len(best) < budget.evaluations or len(best) > _RETRIES / 4:
         return best
     policy = policy_search.sampling(guide.advice, np.random.default_rng(seed))
@@ -70,7 +70,7 @@ def _improved(guide: Guide, model: Model, plan: list[int], budget: Budget, seed:
     while budget.evaluations < most and time.monotonic() < deadline:
         attempt = Budget(deadline, min(3 * len(best) + 1, most - budget.evaluations))
         with contextlib.suppress(Stopped):
-            other = plans.shorten(task, policy_search.best_first(task, policy, attempt), deadline)
+            other = plans.eliminate_actions(task, policy_search.best_first(task, policy, attempt), deadline)
             best = min(best, other, key=lambda actions: sum(map(task.cost, actions)))
         budget.evaluations += max(attempt.evaluations, 1)
     return best

@@ -89,14 +89,18 @@ def find_plan(
     if (script := driver()) is None:
         return Outcome("missing", detail=MISSING)
     deadline = time.monotonic() + seconds
-    every_cost = {cost for s in domain.schemas if problem.metric for cost in costs.cost_table(s, problem).costs.values()}
+    every_cost = {
+        cost for s in domain.schemas if problem.metric for cost in costs.cost_table(s, problem).costs.values()
+    }
     price = _whole_numbers(every_cost)
     dearest = max(map(price, every_cost), default=1)
     searches: Sequence[Sequence[str]] = [_GREEDY if math.isfinite(seconds) else _WEIGHTED]
     if optimal:
         if dearest >= _MAX_PATH_COST:
             return _OUT_OF_RANGE
-        searches = [_LMCUT, _LMCUT_ON_ATOMS, _BLIND] if strips.is_strips(domain) and not problem.goal_choice else [_BLIND]
+        searches = (
+            [_LMCUT, _LMCUT_ON_ATOMS, _BLIND] if strips.is_strips(domain) and not problem.goal_choice else [_BLIND]
+        )
     elif dearest > _MAX_SCALED_COST:
         price = _unit
     with tempfile.TemporaryDirectory() as name:

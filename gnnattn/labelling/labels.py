@@ -192,7 +192,7 @@ def from_plan(
                     values.append(cost - task.cost(found[i]) if good[i] else np.nan)
         safe = _consumes(task, found) & bool(needed.get(state))
         for i, operator in zip(np.flatnonzero(safe), plans.operators(task, found[safe].tolist())):
-            safe[i] = not any((atom, not value) in needed[state] for atom, value in operator.leaves.items())
+            safe[i] = not any((atom, not value) in needed[state] for atom, value in operator.effects.items())
         harmless.append(safe)
         actions.append(found)
         targets.append(kept)
@@ -230,11 +230,11 @@ class _Reorderer:
         left: set[tuple[Atom, bool]] = set()
         for i, action in enumerate(self._remaining):
             if strips.applicable(action, self._state) and not any(
-                (atom, not value) in needed or (atom, not value) in left for atom, value in action.leaves.items()
+                (atom, not value) in needed or (atom, not value) in left for atom, value in action.effects.items()
             ):
                 found.append(i)
-            needed.update(action.needs)
-            left.update(action.leaves.items())
+            needed.update(action.preconditions)
+            left.update(action.effects.items())
         return found, needed | self._goal
 
     def take(self, index: int) -> None:

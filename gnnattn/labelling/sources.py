@@ -112,7 +112,7 @@ def along_plan_file(task: Task, path: PathLike, rng: np.random.Generator) -> Lab
     Raises:
       InputError: if the file is not a plan for this task. The message gives the line and what is missing.
     """
-    return labels.from_plan(task, plans.shorten(task, plans.read(task, path)), "policy", rng, orders=_ORDERS)
+    return labels.from_plan(task, plans.eliminate_actions(task, plans.read(task, path)), "policy", rng, orders=_ORDERS)
 
 
 def variant(task: Task, rng: np.random.Generator) -> Task:

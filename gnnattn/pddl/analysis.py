@@ -80,6 +80,8 @@ def first_unstratified(axioms: Sequence[Axiom]) -> int | None:
     """The index of the first rule whose predicate depends on its own negation."""
     groups = {name: group for group in recursive_groups(axioms) for name in group}
     for index, axiom in enumerate(axioms):
-        if any(not positive and atom.predicate in groups[axiom.predicate] for atom, positive in signed_atoms(axiom.body)):
+        if any(
+            not positive and atom.predicate in groups[axiom.predicate] for atom, positive in signed_atoms(axiom.body)
+        ):
             return index
     return None

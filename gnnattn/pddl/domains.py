@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Mapping
 
 from gnnattn.pddl import analysis, forms
@@ -91,10 +92,14 @@ def _predicates(sections: list[Node], rules: list[Node], types: Mapping[str, fro
     for section in sections:
         for index in range(1, len(section)):
             _declare(forms.child(section, index, "a predicate"), "predicate", predicates, types)
-    for rule in rules:  # A rule's head says all that a declaration would.
-        if forms.head(head := forms.child(rule, 1, "a derived predicate")) not in predicates:
-            _declare(head, "predicate", predicates, types)
-    return predicates
+    implied: Signatures = {}  # The heads of its rules say all that a declaration would.
+    for rule in rules:
+        if (name := forms.head(head := forms.child(rule, 1, "a derived predicate"))) not in predicates:
+            before = implied.pop(name, ())
+            _declare(head, "predicate", implied, types)
+            slots = zip(before or implied[name], itertools.chain(implied[name], before))
+            implied[name] = tuple(Parameter(a.name, tuple(dict.fromkeys(a.types + b.types))) for a, b in slots)
+    return predicates | implied
 
 
 def _functions(sections: list[Node], types: Mapping[str, frozenset[str]]) -> Signatures:

@@ -42,7 +42,9 @@ def parse_problem(text: str, domain: Domain, source: str = "<problem>") -> Probl
         facts.read_init(sections[":init"])
         goal = facts.read_goal(sections[":goal"][0])
         metric = any(map(_minimises_cost, sections[":metric"]))
-    return Problem(name, source, facts.objects, tuple(facts.init), facts.values, goal.true, goal.false, metric, goal.choice)
+    return Problem(
+        name, source, facts.objects, tuple(facts.init), facts.values, goal.true, goal.false, metric, goal.choice
+    )
 
 
 def _objects(sections: list[Node], domain: Domain, source: str) -> dict[str, str]:

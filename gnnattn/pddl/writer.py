@@ -73,7 +73,9 @@ class Writer:
         """The text without goal or rules. Derived predicates become fluents, for the caller to put into each state."""
         derived = sorted(self.tested.intersection(rule.head.predicate for rule in self.normal.rules))
         effects = form("and", *(Atom(name, ("?x",) * self.normal.arities[name]) for name in derived))
-        return self._text([f"(:action never :parameters (?x) :precondition (f0) :effect {effects})"] * bool(derived), [])
+        return self._text(
+            [f"(:action never :parameters (?x) :precondition (f0) :effect {effects})"] * bool(derived), []
+        )
 
     def _text(self, definitions: Iterable[str], goal: list[Literal]) -> tuple[str, str]:
         domain, problem, aliases = self._domain, self._problem, self.normal.objects

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import bisect
-import collections
 import functools
 import math
-import time
 from collections.abc import Iterable, Sequence
 
 from gnnattn.pddl import plan_files
-from gnnattn.pddl.syntax import Atom
-from gnnattn.planning import interpreter, strips
+from gnnattn.planning import elimination, interpreter, strips
 from gnnattn.planning.solution import Solution
 from gnnattn.planning.task import Task
 from gnnattn.runtime.errors import InputError
@@ -44,7 +40,8 @@ def checked(task: Task, plan: Sequence[int]) -> Solution:
 
 def operators(task: Task, plan: Sequence[int]) -> list[strips.Operator]:
     """The actions of a STRIPS task's plan as sets of atoms."""
-    return [strips.operator(step.schema, Atom(step.schema.name, step.args)) for step in steps(task, plan)]
+    grounders = {id(schema): strips.grounder(schema) for schema in task.domain.schemas}
+    return [grounders[id(schema)](args) for schema, args in steps(task, plan)]
 
 
 def from_rows(task: Task, rows: Iterable[Sequence[int]]) -> list[int]:
@@ -78,58 +75,13 @@ def follow(task: Task, path: PathLike, length: int | None = None) -> int:
     return functools.reduce(task.successor, read(task, path, length, to_goal=False), task.initial_state)
 
 
-def shorten(task: Task, plan: Sequence[int], deadline: float = math.inf) -> list[int]:
-    """Drops each action that the goal can do without, with the later ones that depended on it (STRIPS only).
-
-    A trial tracks only the atoms whose truth differs from the original run, and visits only the actions that touch
-    them, so a plan of thousands of steps takes a fraction of a second.
-    """
+def eliminate_actions(task: Task, plan: Sequence[int], deadline: float = math.inf) -> list[int]:
+    """A valid plan without the actions that the goal can do without. Beyond STRIPS it is left as it is."""
     if not task.is_strips:
         return list(plan)
-    actions = operators(task, plan)
-    goal = {*task.problem.goal, *task.problem.negative_goal}
-    alive = list(range(len(plan)))
-    position = 0
-    while position < len(alive):
-        run = _Run([actions[i] for i in alive], set(task.problem.init), goal)
-        dropped: set[int] = set()
-        while position < len(alive) and not (dropped := run.without(position)):
-            position = position + 1 if time.monotonic() < deadline else len(alive)
-        alive = [step for i, step in enumerate(alive) if i not in dropped]
-    return [plan[i] for i in alive]
-
-
-class _Run:
-    """A valid plan, indexed by the atoms that each step touches."""
-
-    def __init__(self, actions: Sequence[strips.Operator], state: set[Atom], goal: set[Atom]) -> None:
-        self._actions, self._goal = actions, goal
-        self._flips: list[set[Atom]] = []
-        self._touched: dict[Atom, list[int]] = collections.defaultdict(list)
-        for i, action in enumerate(actions):
-            self._flips.append({atom for atom, value in action.leaves.items() if (atom in state) != value})
-            strips.apply(action, state)
-            for atom in {*action.leaves, *(atom for atom, _ in action.needs)}:
-                self._touched[atom].append(i)
-
-    def without(self, step: int) -> set[int]:
-        """The steps that go if `step` does, or none if the goal would be missed."""
-        dropped, different = {step}, set(self._flips[step])
-        while True:
-            upcoming = []
-            for atom in list(different):
-                steps = self._touched[atom]
-                if steps[-1] > step:
-                    upcoming.append(steps[bisect.bisect_right(steps, step)])
-                elif atom in self._goal:
-                    return set()
-                else:
-                    different.remove(atom)
-            if not upcoming:
-                return dropped
-            step = min(upcoming)
-            if any(atom in different for atom, _ in self._actions[step].needs):
-                dropped.add(step)
-                different ^= self._flips[step]
-            else:
-                different.difference_update(self._actions[step].leaves)
+    problem = task.problem
+    initial = {atom for atom in problem.init if atom.predicate in task.changing}
+    kept = elimination.kept_steps(
+        operators(task, plan), initial, problem.shown_goal + problem.shown_negative_goal, deadline
+    )
+    return [plan[step] for step in kept]

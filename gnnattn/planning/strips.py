@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from gnnattn.pddl.syntax import And, Atom, Domain, Effect, Formula, Not, Parameter, Schema
@@ -11,8 +11,8 @@ from gnnattn.pddl.syntax import And, Atom, Domain, Effect, Formula, Not, Paramet
 class Operator(NamedTuple):
     """The truth values that an action needs, and those that it leaves."""
 
-    needs: tuple[tuple[Atom, bool], ...]
-    leaves: dict[Atom, bool]
+    preconditions: tuple[tuple[Atom, bool], ...]
+    effects: dict[Atom, bool]
 
 
 def conjuncts(formula: Formula) -> list[Formula]:
@@ -67,26 +67,33 @@ def binding(schema: Schema, step: Atom) -> dict[str, str]:
 
 
 def ground(atom: Atom, values: Mapping[str, str]) -> Atom:
-    return Atom(atom.predicate, tuple(values.get(term, term) for term in atom.args))
+    return Atom(atom.predicate, tuple(map(values.get, atom.args, atom.args)))
 
 
-def operator(schema: Schema, step: Atom) -> Operator:
-    """Grounds a schema. An atom that is both deleted and added ends up true."""
-    values = binding(schema, step)
-    return Operator(
-        tuple((ground(atom, values), sign) for atom, sign in literals(schema.precondition)),
-        {ground(e.atom, values): e.positive for e in sorted(schema.effects, key=lambda e: e.positive)},
-    )
+def grounder(schema: Schema) -> Callable[[Sequence[str]], Operator]:
+    """A function from a schema's arguments to its operator. An atom that is both deleted and added ends up true."""
+    names = [parameter.name for parameter in schema.parameters]
+    preconditions = literals(schema.precondition)
+    effects = sorted(schema.effects, key=lambda effect: effect.positive)
+
+    def operator(args: Sequence[str]) -> Operator:
+        values = dict(zip(names, args))
+        return Operator(
+            tuple([(ground(atom, values), sign) for atom, sign in preconditions]),
+            {ground(effect.atom, values): effect.positive for effect in effects},
+        )
+
+    return operator
 
 
 def applicable(action: Operator, state: set[Atom]) -> bool:
     return all(
         (atom.args[0] == atom.args[1] if atom.predicate == "=" else atom in state) == sign
-        for atom, sign in action.needs
+        for atom, sign in action.preconditions
     )
 
 
 def apply(action: Operator, state: set[Atom]) -> None:
     """Changes `state` in place."""
-    for atom, value in action.leaves.items():
+    for atom, value in action.effects.items():
         (state.add if value else state.discard)(atom)

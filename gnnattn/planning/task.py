@@ -67,7 +67,10 @@ class Task:
         )
         self.goal_choice = problem.goal_choice
         # The atoms that must be true, and false. Those of a choice follow them in `instance`.
-        self.required = self.instance.goal[: len(problem.goal)], self.instance.negative_goal[: len(problem.negative_goal)]
+        self.required = (
+            self.instance.goal[: len(problem.goal)],
+            self.instance.negative_goal[: len(problem.negative_goal)],
+        )
         self.engine = self._engine(init)
         self.initial_state = self.engine.initial_state
 

@@ -110,7 +110,7 @@ class _Practice:
 
         budget, candidates = Budget(self._budget.deadline, step_limit(task)), []
         with contextlib.suppress(Stopped):
-            candidates.append(plans.shorten(task, policy_search.best_first(task, policy, budget)))
+            candidates.append(plans.eliminate_actions(task, policy_search.best_first(task, policy, budget)))
         self._budget.evaluations += 1 + budget.evaluations
         self._balance += budget.evaluations
         lost = not candidates or budget.evaluations > _WANDERING * len(candidates[0])
@@ -135,9 +135,9 @@ class _Practice:
         if self._planner_credit < 0 or self.over():
             return []
         limits = {"max_evaluations": _SATISFICING_EVALUATIONS, "seconds": self._charge_planner(), "optimal": False}
-        rows = downward.find_plan(task.domain, task.problem, **limits)  # type: ignore[arg-type]
+        rows = downward.find_plan(task.domain, task.problem, **limits).plan  # type: ignore[arg-type]
         self._planner_credit += -1 if rows is None else 1
-        return [] if rows is None else [plans.shorten(task, labels.find_actions(task, rows))]
+        return [] if rows is None else [plans.eliminate_actions(task, plans.from_rows(task, rows))]
 
     def _correct(self, task: Task, state: int, previous: int | None) -> None:
         problem = task.starting_from(state)

@@ -1,0 +1,148 @@
+"""The engines, pruning and action elimination against the interpreter, on random tasks.
+
+For a longer run: python tests/test_differential.py FIRST_SEED COUNT
+"""
+
+import collections
+import heapq
+import math
+import random
+import sys
+
+import pytest
+from planning_cases import as_set
+from random_tasks import Space, random_task
+
+from gnnattn.pddl import normal
+from gnnattn.planning import interpreter, plans, space
+from gnnattn.planning.task import Task
+
+MOST_STATES = 40  # Of a larger space, only the first states are compared, and no V*.
+
+
+def cheapest_plan(task, prune):
+    """Uniform-cost search."""
+    frontier, closed = [(0, task.initial_state, [])], set()
+    while frontier:
+        cost, state, plan = heapq.heappop(frontier)
+        if task.is_goal(state):
+            return cost, plan
+        if state not in closed:
+            closed.add(state)
+            for action in task.actions(state, prune=prune).tolist():
+                heapq.heappush(frontier, (cost + task.cost(action), task.successor(state, action), [*plan, action]))
+    return math.inf, None
+
+
+def eliminated(truth, steps):
+    """Action elimination, by replaying the whole plan for each trial."""
+    position = 0
+    while position < len(steps):
+        state, kept = truth.initial, []
+        for step in steps[:position] + steps[position + 1 :]:
+            if after := [after for other, _, after in truth.edges[state] if other == step]:
+                state = after[0]
+                kept.append(step)
+        steps, position = (kept, position) if state in truth.goals else (steps, position + 1)
+    return steps
+
+
+def compare_successors(task, truth, goal):
+    """Returns the task's number for each of the interpreter's states."""
+    numbers = {truth.initial: task.initial_state}
+    for state, edges in truth.edges.items():
+        number = numbers[state]
+        assert as_set(task, task.atoms(number)) == truth.atoms[state]
+        truth.world.move_to(state)
+        assert task.is_goal(number) == (state in truth.goals) == truth.world.holds(goal, {})
+        actions = task.actions(number).tolist()
+        ours = {(id(step.schema), step.args): action for step, action in zip(plans.steps(task, actions), actions)}
+        assert len(actions) == len(ours) and set(ours) == {(id(step.schema), step.args) for step, _, _ in edges}
+        for step, cost, after in edges:
+            action = ours[id(step.schema), step.args]
+            assert task.cost(action) == cost
+            assert numbers.setdefault(after, task.successor(number, action)) == task.successor(number, action)
+    assert len(set(numbers.values())) == len(numbers)
+    return numbers
+
+
+def compare_values(task, truth, numbers, seen):
+    values = {numbers[state]: value for state, value in truth.values().items()}
+    whole = space.expand(task, max_states=len(values))
+    assert dict(zip(whole.states.tolist(), whole.own_distances().tolist())) == values
+    for state in values:
+        every, kept = task.actions(state).tolist(), task.actions(state, prune=True).tolist()
+        outcomes = [
+            {(task.action_rows([a])[0, 0], task.cost(a), values[task.successor(state, a)]) for a in actions}
+            for actions in (every, kept)
+        ]
+        assert set(kept) <= set(every) and outcomes[0] == outcomes[1]
+        seen["pruned states"] += len(kept) < len(every)
+    for prune in (False, True):
+        cost, plan = cheapest_plan(task, prune)
+        assert cost == values[task.initial_state]
+        if plan:
+            assert plans.checked(task, plan).cost == cost
+            assert plans.replay(task, plan[:-1]).flaw.cause == "goal"
+    seen["needed a plan"] += bool(plan)
+    return values
+
+
+def compare_elimination(task, truth, values, rng, seen):
+    """Wanders among the states that are not dead ends, and eliminates from the longest part that is a plan."""
+    state, walk, length = task.initial_state, [], 0
+    for _ in range(16):
+        if options := [a for a in task.actions(state).tolist() if values[task.successor(state, a)] < math.inf]:
+            walk.append(rng.choice(options))
+            state = task.successor(state, walk[-1])
+            length = len(walk) if task.is_goal(state) else length
+    if length:
+        short = plans.steps(task, plans.eliminate_actions(task, walk[:length]))
+        assert interpreter.replay(task.domain, task.problem, short).valid
+        if task.is_strips and not task.goal_choice:
+            assert short == eliminated(truth, plans.steps(task, walk[:length]))
+        seen["shortened"] += 0 < len(short) < length
+
+
+def compare(seed, seen):
+    domain, problem, goal = random_task(seed)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(normal, "_MAX_CASES", 1 if seed % 3 == 0 else 64)
+        tasks = [Task(domain, problem)]
+        patch.setenv("GNNATTN_NO_NATIVE", "1")
+        if tasks[0].is_strips:
+            tasks.append(Task(domain, problem))
+    truth = Space(tasks[0].domain, problem, MOST_STATES)
+    for task in tasks:
+        seen[type(task.engine).__name__] += 1
+        numbers = compare_successors(task, truth, goal)
+        if truth.complete:
+            compare_elimination(task, truth, compare_values(task, truth, numbers, seen), random.Random(seed), seen)
+    seen["whole spaces"] += truth.complete
+    seen["goal choices"] += bool(problem.goal_choice and problem.goal_choice.wanted)
+
+
+@pytest.mark.parametrize("first", [0, 100, 200])
+def test_random_tasks_agree_with_the_interpreter(first):
+    seen = collections.Counter()
+    for seed in range(first, first + 100):
+        try:
+            compare(seed, seen)
+        except AssertionError as error:
+            error.add_note(f"seed {seed}")
+            raise
+    assert all(seen[what] for what in ("pruned states", "needed a plan", "shortened", "goal choices")), seen
+
+
+if __name__ == "__main__":
+    start, count = map(int, sys.argv[1:])
+    tally = collections.Counter()
+    for number in range(start, start + count):
+        try:
+            compare(number, tally)
+        except Exception as failure:
+            tally["FAILED"] += 1
+            failure.add_note(f"seed {number}")
+            sys.excepthook(type(failure), failure, failure.__traceback__)
+    print(dict(tally))
+    sys.exit(bool(tally["FAILED"]))
