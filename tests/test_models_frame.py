@@ -8,12 +8,12 @@ import jax.extend
 import numpy as np
 import pytest
 from reference import Reference
-from reference_cases import COVER, assert_close, packed, random_model, random_noise, tiny
+from reference_cases import COVER, assert_close, packed, random_model, random_noise, run, tiny
 from reference_worlds import cycles, random_world, untyped
 
 from gnnattn.data import batch as batch_lib
 from gnnattn.data.batch import Layout
-from gnnattn.data.signature import Signature
+from gnnattn.data.signature import ActionSignature, Signature
 from gnnattn.inference.predictor import predict
 from gnnattn.models import network
 from gnnattn.models.config import Config
@@ -76,6 +76,17 @@ def test_a_larger_layout_changes_no_gradient(config):
     assert_close(*(np.concatenate([np.ravel(tree[name]) for name in wanted]) for tree in (found, wanted)), 1e-5)
 
 
+@pytest.mark.parametrize("changes", [{"action_head": True}, {"message": "linear", "aggregation": "attention"}])
+def test_a_state_with_far_more_atoms_and_actions_than_objects(changes):
+    signature = Signature("crowd", (("edge", 2), ("triple", 3)), (), (), actions=(ActionSignature("go", 2),))
+    world = random_world(np.random.default_rng(0), signature, size=5, count=30)
+    model = random_model(tiny(noise=False, **changes), signature)
+    found, wanted = run(model, [world]), Reference(model, world).run()
+    assert_close(found.values, [wanted.value])
+    if model.config.action_head:
+        assert_close(found.action_scores, wanted.action_scores)
+
+
 def test_the_flax_module_is_forward():
     model, noises, batch, noise = prepared(tiny(message="identity", unary="features", readout="sum", biases=False))
     module, key = Network(model.config), jax.random.key(0)
@@ -90,9 +101,9 @@ def test_the_flax_module_is_forward():
 
 def test_a_traced_number_of_rounds():
     model, noises, batch, noise = prepared(tiny(recall=True))
-    run = jax.jit(lambda rounds: network.forward(model.config, model.params, batch, noise, rounds=rounds).values)
+    values = jax.jit(lambda rounds: network.forward(model.config, model.params, batch, noise, rounds=rounds).values)
     for rounds in (1, 5):
-        assert_close(run(rounds), expected(model.with_rounds(rounds), noises))
+        assert_close(values(rounds), expected(model.with_rounds(rounds), noises))
 
 
 def test_a_warm_start_goes_on_from_given_embeddings_and_recalls_its_own_first_ones():

@@ -82,6 +82,17 @@ def test_layer_norm_of_a_constant_row_is_its_bias_with_a_finite_gradient():
     assert np.isfinite(jax.jit(jax.grad(lambda x: norm(x).sum()))(np.ones((1, 3)))).all()
 
 
+@pytest.mark.parametrize("count, arity", [(2, 2), (40, 0), (40, 1), (40, 3)])
+def test_a_dense_layer_on_rows_multiplies_the_rows_or_the_objects_whichever_are_fewer(count, arity):
+    rng = np.random.default_rng(0)
+    rows, weight, bias = rng.integers(6, size=(count, arity)), rng.standard_normal((3 * arity, 4)), np.arange(4.0)
+    traced = jax.jit(layers.dense_of_rows).trace(ROWS, rows, weight, bias)
+    expected = [ROWS[row].ravel() @ weight + bias for row in rows]
+    assert_close(traced.lower().compile()(ROWS, rows, weight, bias), expected, 1e-6)
+    products = [step.invars[0].aval.size for step in traced.jaxpr.eqns if step.primitive.name == "dot_general"]
+    assert sum(products) == min(count, len(ROWS)) * 3 * arity
+
+
 def test_a_bfloat16_product_is_summed_in_float32():
     dense = jax.jit(functools.partial(layers.dense, dtype="bfloat16"))
     result = dense(np.full((1, 1001), 1.001), np.ones((1001, 1)))
