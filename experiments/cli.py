@@ -22,7 +22,7 @@ from absl import logging as absl_logging
 
 import gnnattn
 from gnnattn.runtime import plugins
-from gnnattn.runtime.errors import InputError, TrainingStopped
+from gnnattn.runtime.errors import SIGNALLED, InputError, TrainingStopped
 from gnnattn.runtime.workers import MEMORY_LIMIT
 
 BINARIES = {
@@ -38,7 +38,7 @@ BINARIES = {
     "benchmark": "measure speed and memory",
     "quickstart": "train on small Blocks problems and solve large ones",
 }
-BAD_INPUT, NO_PLAN, INTERRUPTED = 2, 3, 128 + signal.SIGINT
+BAD_INPUT, NO_PLAN, INTERRUPTED = 2, 3, SIGNALLED + signal.SIGINT
 BACKENDS = ("auto", "native", "jax")
 _HELP = {"-h", "-help", "--help", "--helpfull"}
 _OPEN_TO_PLUGINS = ("message", "aggregation", "update", "readout")

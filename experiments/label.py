@@ -4,7 +4,7 @@ from absl import flags
 from gnnattn.experiments import cli
 
 from gnnattn import pddl
-from gnnattn.labelling import dataset
+from gnnattn.labelling import curriculum, dataset
 from gnnattn.labelling.sources import LabelOptions
 from gnnattn.runtime import files
 
@@ -23,7 +23,7 @@ def main(values: flags.FlagValues) -> None:
     if values.summary:
         pddl.read_domain(values.domain)  # A fault in the domain comes first, as it may explain the others.
         files.check_output(values.summary, values.domain, *pddl.find_problems(values.problems))
-    results = dataset.label(values.domain, values.problems, values.output, **limits)
+    results = curriculum.label(values.domain, values.problems, values.output, **limits)
     if values.summary:
         files.write_csv(values.summary, dataset.SUMMARY_COLUMNS, map(dataset.summary_row, results))
     print(f"labelled {sum(bool(result.labels) for result in results)} of {len(results)} problems in {values.output}")

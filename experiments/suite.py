@@ -22,7 +22,7 @@ def define_flags(values: flags.FlagValues) -> None:
     cli.define(values, "search", None, "The search for the test tasks; by default the model's own.")
     cli.define(values, "give_up_after", None, "Skip larger tasks after so many failures in a row.", int, lower_bound=1)
     train.define_recipe(values)
-    del values.time_limit  # Here it is the test tasks' limit, and not that of labelling.
+    del values.time_limit, values.memory_limit  # Here they are the test tasks' limits; training has the same memory.
     cli.define_limits(values, 60.0)
 
 

@@ -1,20 +1,19 @@
 """Labels small problems and trains a model on them. Run the same command again to resume."""
 
-import os
-
 from absl import flags
 from gnnattn.experiments import cli
 
 import gnnattn
+from gnnattn.runtime.workdir import WorkFolder
 
 
 def define_recipe(values: flags.FlagValues) -> None:
     """The flags that say how to train, whatever the domain."""
     from gnnattn.training.settings import Settings
 
-    cli.define(
-        values, "preset", "default", f"The model; its flags below change it. One of: {', '.join(gnnattn.PRESETS)}."
-    )
+    text = "The model, which its own flags change. By default that of --init, or else `default`."
+    cli.define_choice(values, "preset", None, gnnattn.PRESETS, text)
+    cli.define(values, "init", None, "The model to start from: a work folder, a file, or pretrained:SUITE/DOMAIN.")
     cli.define_fields(values, Settings)
     cli.define_fields(values, gnnattn.Config, defaults=False)
 
@@ -22,7 +21,7 @@ def define_recipe(values: flags.FlagValues) -> None:
 def recipe(values: flags.FlagValues) -> dict[str, object]:
     from gnnattn.training.settings import Settings
 
-    return {"preset": values.preset, **cli.given(values, Settings, gnnattn.Config)}
+    return {"preset": values.preset, "init": values.init, **cli.given(values, Settings, gnnattn.Config)}
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -31,6 +30,7 @@ def define_flags(values: flags.FlagValues) -> None:
     )
     cli.define(values, "validation", None, "Problems to choose the model on; by default the largest of --problems.")
     cli.define(values, "dataset", None, "A folder of labels to use and add to.")
+    cli.define(values, "plans", None, "A folder of plans to learn from too; that of p01.pddl is named p01.plan.")
     cli.define(values, "distributed", False, "Join the other hosts of a Slurm job or TPU slice, which JAX detects.")
     cli.define(values, "coordinator", None, "HOST:PORT of process 0, to join hosts without detection.")
     cli.define(values, "num_processes", None, "With --coordinator, how many processes there are.", int, lower_bound=1)
@@ -51,11 +51,12 @@ def main(values: flags.FlagValues) -> None:
         values.workdir,
         validation=values.validation,
         dataset=values.dataset,
+        plans=values.plans,
         started=cli.start_time(),
         **recipe(values),  # type: ignore[arg-type]
     )
     if devices.is_writer():
-        print(f"the best model is {os.path.join(values.workdir, 'model.safetensors')}")
+        print(f"the best model is {WorkFolder(values.workdir).model}")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _HOMES = {
-    "labelling.dataset": ("label",),
+    "labelling.curriculum": ("label",),
     "data.graphs_tuple": ("from_graphs_tuple", "to_graphs_tuple"),
     "data.signature": ("Signature",),
     "data.state": ("State",),
@@ -80,7 +80,7 @@ if TYPE_CHECKING:
     from gnnattn.inference.coverage import evaluate
     from gnnattn.inference.predictor import predict
     from gnnattn.inference.solving import solve
-    from gnnattn.labelling.dataset import label
+    from gnnattn.labelling.curriculum import label
     from gnnattn.models import equivalences
     from gnnattn.models.batches import fixed_layout, labelled_batches, make_batch
     from gnnattn.models.config import Config

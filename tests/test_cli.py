@@ -8,7 +8,7 @@ import pytest
 from gnnattn.experiments import cli
 from jobs import binary, call, contents, expect, rows, spawn
 
-from gnnattn.labelling import dataset
+from gnnattn.labelling import curriculum
 
 blocks = jobs.blocks
 COMMAND = [sys.executable, "-m", "gnnattn.experiments.cli"]
@@ -121,7 +121,7 @@ def test_a_dataset_is_reused_until_its_pddl_changes(usual, blocks, tmp_path, mon
     expect(call("label", *flags), 0)
     first = rows("out.csv")
     with monkeypatch.context() as patch:
-        patch.setattr(dataset, "label_in_worker", lambda *_, **__: pytest.fail("labelled again"))
+        patch.setattr(curriculum, "_label_in_worker", lambda *_, **__: pytest.fail("labelled again"))
         expect(call("label", *flags), 0)
         assert rows("out.csv") == first
         training = [*blocks.training, "--problems=p.pddl", "--dataset=out", "--workdir=run"]

@@ -35,7 +35,7 @@ def test_a_version_1_model_gives_its_values():
 def test_a_version_1_dataset_holds_the_labels_of_its_problem():
     domain = pddl.read_domain(V1 / DOMAIN)
     problem, limits = pddl.read_problem(V1 / PROBLEM, domain), sources.LabelOptions()
-    stored = dataset.Dataset(V1 / "dataset", domain).get(problem, limits, any_limits=True)
+    stored = dataset.Dataset(V1 / "dataset", domain).get(problem.source, limits, any_limits=True)
     fresh = sources.label_problem(domain, problem, limits)
     assert (stored.states, stored.initial_cost) == (22, fresh.initial_cost)
     for name in ("values", "regrets", "atom_counts", "action_counts"):
@@ -75,7 +75,7 @@ def test_a_bad_file_is_refused_by_name(tmp_path, kind, spoil, text):
     "name, read",
     [
         ("checkpoints/4/checkpoint.json", lambda run: checkpoints.load_newest(run / "checkpoints")),
-        ("run.json", workdir.recorded),
+        ("run.json", lambda run: workdir.WorkFolder(run).recorded()),
     ],
 )
 def test_a_newer_or_damaged_run_is_refused(tmp_path, name, read):

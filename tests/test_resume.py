@@ -11,7 +11,7 @@ import pytest
 from jobs import ROOT, binary, call, contents, expect, spawn
 
 import gnnattn
-from gnnattn.runtime import workdir
+from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.training import checkpoints
 from gnnattn.training.step import Learner
 
@@ -86,7 +86,7 @@ def test_changed_settings_and_problems_are_refused_by_name(blocks, copy):
 
 
 def test_a_second_live_run_is_refused(blocks, copy):
-    with workdir.claim(copy, {}, ""):
+    with WorkFolder(copy).claim({}, ""):
         expect(call("train", *blocks.training, f"--workdir={copy}"), 2, f"--workdir={copy}", "another run")
 
 

@@ -15,7 +15,7 @@ import pytest
 
 import gnnattn
 from gnnattn.inference import coverage
-from gnnattn.labelling import sources
+from gnnattn.labelling import curriculum
 from gnnattn.runtime.workers import Worker, WorkerFailed
 
 blocks = jobs.blocks
@@ -66,17 +66,17 @@ def test_a_busy_worker_ends_with_a_killed_caller():
 
 
 def test_label_passes_over_a_crash_and_the_limits(blocks, tmp_path, monkeypatch):
-    def crashing(domain, problem, *rest, **options):
-        from gnnattn.labelling.sources import label_problem
+    def crashing(domain, path, *rest):
+        from gnnattn.labelling.curriculum import _label_file
 
-        return os._exit(9) if "003-0" in problem.source else label_problem(domain, problem, *rest, **options)
+        return os._exit(9) if "003-0" in path else _label_file(domain, path, *rest)
 
     huge = gnnattn.generate("blocks", [14], 1, tmp_path / "huge")[0]
     flags = [f"--domain={blocks.domain}", f"--output={tmp_path / 'labels'}", f"--summary={tmp_path / 'rows.csv'}"]
     flags += ["--max_states=1000000000"]
     jobs.expect(jobs.call("label", *flags, f"--problems={huge}", "--memory_limit=20"), 0, "memory limit")
     assert [(row["status"], row["initial_cost"]) for row in jobs.rows(tmp_path / "rows.csv")] == [("memory_limit", "")]
-    monkeypatch.setattr(sources, "label_problem", crashing)
+    monkeypatch.setattr(curriculum, "_label_file", crashing)
     problems = f"--problems={blocks.problems[0]},{huge},{blocks.problems[1]}"
     jobs.expect(jobs.call("label", *flags, problems, "--time_limit=1"), 0)
     found = [(row["status"], bool(row["initial_cost"])) for row in jobs.rows(tmp_path / "rows.csv")]

@@ -1,85 +1,152 @@
-"""The first labels of a run: which problems to expand, which to give to the planner, and when to stop."""
+"""The loop over problems: which to expand, which to give to the planner, and when to stop."""
 
 from __future__ import annotations
 
 import dataclasses
+import functools
 import logging
 import math
+import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
 
-from gnnattn.labelling import dataset as dataset_lib
+from gnnattn import pddl
+from gnnattn.labelling import downward, reading, sources
 from gnnattn.labelling.dataset import Dataset
 from gnnattn.labelling.sources import Labelled, LabelOptions
-from gnnattn.pddl.syntax import Domain, Problem
-from gnnattn.runtime.workers import Worker
-from gnnattn.training.settings import Settings
+from gnnattn.pddl.syntax import Domain
+from gnnattn.runtime import files
+from gnnattn.runtime.errors import InputError
+from gnnattn.runtime.files import PathLike
+from gnnattn.runtime.workers import MEMORY_LIMIT, Worker, WorkerFailed
 
-# After this many problems in a row that are over a limit, larger ones are not tried in that way.
-_FAILED_EXPANSIONS, _FAILED_PLANS = 3, 6
+_T = TypeVar("_T")
+_GRACE_SECONDS = 5.0  # For what follows an expansion that ended just in time.
+_OVERTIME_SECONDS = 1.0  # The same, at the end of the time for all the problems.
+_HELD_OUT_SHARE = 0.1
 _log = logging.getLogger("gnnattn")
 
 
-def size(problem: Problem) -> tuple[int, int]:
-    return len(problem.objects), len(problem.init) + len(problem.goal)
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Effort:
+    """What labelling may spend. By default every problem is tried, for as long as it takes.
+
+    Attributes:
+      each: seconds for one problem. With the planner, expansion and the planner each get as many.
+      seconds: for all the problems. Past them, labelling goes on only until one has labels,
+      end: and never past this time, on `time.monotonic`'s clock.
+      failed_expansions, failed_plans: after so many failures in a row, the rest are not tried in that way.
+      any_limits: stored labels serve whatever options they were made with.
+    """
+
+    each: float = math.inf
+    megabytes: float = MEMORY_LIMIT
+    seconds: float = math.inf
+    end: float = math.inf
+    failed_expansions: float = math.inf
+    failed_plans: float = math.inf
+    any_limits: bool = False
 
 
-def hold_out(problems: list[Problem]) -> tuple[list[Problem], list[Problem]]:
+def hold_out(problems: list[_T]) -> tuple[list[_T], list[_T]]:
     """Two or more problems, given from small to large, as those to train on and the largest tenth."""
-    cut = len(problems) - max(1, round(len(problems) / 10))
+    cut = len(problems) - max(1, round(len(problems) * _HELD_OUT_SHARE))
     return problems[:cut], problems[cut:]
 
 
-def label_options(settings: Settings) -> LabelOptions:
-    states = settings.max_states or 1
-    return LabelOptions(
-        max_states=states,
-        max_transitions=12 * states if settings.planner else 50 * states,
-        examples=1500 if settings.planner else 4000,
-        more_goals=settings.more_goals,
-        planner=bool(settings.planner),
-    )
-
-
-def label_all(
-    domain: Domain,
-    problems: Sequence[Problem],
-    settings: Settings,
-    dataset: Dataset | None,
-    seconds: float,
+def label(
+    domain: PathLike,
+    problems: PathLike | Sequence[PathLike],
+    output: PathLike,
     *,
-    quiet: bool = False,
+    time_limit: float = math.inf,
+    memory_limit: float = MEMORY_LIMIT,
+    **limits: Any,
 ) -> list[Labelled]:
-    """Labels problems, given from small to large, for about `seconds`, and past that only until one has labels."""
-    limits, deadline = label_options(settings), time.monotonic() + seconds
-    each = settings.time_limit or (max(2.0, seconds / 8) if settings.planner else max(5.0, seconds / 3))
-    results: list[Labelled] = []
-    failed_expansions = failed_plans = 0
+    """Labels problems and stores the labels in the folder `output`, reusing those that are there already.
+
+    Args:
+      problems: files, folders or globs.
+      time_limit: seconds for each problem, reading included.
+      memory_limit: megabytes for each problem.
+      **limits: fields of `LabelOptions`.
+
+    Returns:
+      A result for each problem. One that is unreadable or over a limit has no labels, and says why.
+    """
+    parsed, options = pddl.read_domain(domain), LabelOptions(**limits)
+    if options.planner and not downward.driver():
+        raise InputError("--planner needs Fast Downward: pip install up-fast-downward")
+    paths, effort = pddl.find_problems(problems), Effort(each=time_limit, megabytes=memory_limit)
+    dataset, results = Dataset(files.make_folder(output), parsed), []
     with Worker() as worker:
-        for problem in problems:
-            result = dataset.get(problem, limits, any_limits=True) if dataset else None
-            expand = failed_expansions < _FAILED_EXPANSIONS
-            late = time.monotonic() > deadline and any(result.labels for result in results)
-            if result is None and (late or not (expand or (limits.planner and failed_plans < _FAILED_PLANS))):
-                reason = "the time for labelling ran out" if late else "as large as problems that were over the limit"
-                result = Labelled(problem.source, "not_tried", detail=reason)
-            elif result is None:
-                # Expansion gets at most half of the time when the planner has the rest to use.
-                expand = expand and not (limits.planner and time.monotonic() > deadline - seconds / 2)
-                result = dataset_lib.label_in_worker(worker, domain, problem, limits, each, expand=expand)
-                if dataset and (result.labels or (expand and math.isinf(each))):
-                    dataset.put(problem, limits, result)
-            failed_expansions = 0 if result.status == "expanded" else failed_expansions + 1
-            failed_plans = 0 if result.labels else failed_plans + 1
-            if not result.labels and result.status != "not_tried" and not quiet:
-                dataset_lib.report(result)
+        for result in label_each(worker, parsed, paths, options, dataset, effort):
             results.append(result)
-    if untried := [result for result in results if result.status == "not_tried" and not quiet]:
-        names = ", ".join(result.problem for result in untried[:3]) + (", ..." if len(untried) > 3 else "")
-        _log.warning(f"{len(untried)} passed over ({names}): {untried[0].detail}")
+            if result.labels:
+                size = f"{result.states} states" if result.states else "an optimal plan"
+                _log.info(f"{result.problem}: {size}, cost {result.initial_cost:g}")
+            elif result.status != "bad_input":
+                note_failure(result)
     return results
 
 
-def for_validation(settings: Settings) -> Settings:
-    """Validation problems are labelled under their own goals, and only if that is cheap."""
-    return dataclasses.replace(settings, more_goals=0, planner=False)
+def note_failure(result: Labelled) -> None:
+    _log.warning(f"{result.problem}: passed over: {result.detail}")
+
+
+def label_each(
+    worker: Worker,
+    domain: Domain,
+    paths: Sequence[PathLike],
+    options: LabelOptions,
+    dataset: Dataset | None,
+    effort: Effort,
+) -> Iterator[Labelled]:
+    """Yields a result for each problem. They are read in the worker, so a crash or a runaway costs one problem.
+
+    If `effort` gives up after failures, the problems should go from small to large.
+    """
+    deadline, end = time.monotonic() + effort.seconds, effort.end
+    failed_expansions = failed_plans = 0
+    for path in map(os.fspath, paths):
+        now, expand = time.monotonic(), failed_expansions < effort.failed_expansions
+        try:
+            stored = result = dataset.get(path, options, any_limits=effort.any_limits) if dataset else None
+            if result is None and now >= end:
+                result = Labelled(path, "not_tried", detail="the time for labelling ran out")
+            elif result is None and not (expand or (options.planner and failed_plans < effort.failed_plans)):
+                result = Labelled(path, "not_tried", detail="as large as problems that were over the limit")
+            elif result is None:
+                # Expansion gets at most half of the time when the planner has the rest to use.
+                expand = expand and not (options.planner and deadline - now < effort.seconds / 2)
+                result = _label_in_worker(worker, domain, path, options, effort, end, expand=expand)
+        except InputError as error:
+            stored, result = None, Labelled(path, "bad_input", detail=str(error))
+        conclusive = not effort.any_limits or (expand and math.isinf(effort.each))
+        if dataset and not stored and (result.labels or conclusive):
+            dataset.put(path, options, result)
+        end = min(end, deadline) if result.labels else end
+        failed_expansions = 0 if result.status == "expanded" else failed_expansions + 1
+        failed_plans = 0 if result.labels else failed_plans + 1
+        yield result
+
+
+def _label_file(domain: Domain, path: str, options: LabelOptions, seconds: float, expand: bool) -> Labelled:
+    return sources.label_problem(domain, reading.read(domain, path), options, seconds, expand=expand)
+
+
+def _label_in_worker(
+    worker: Worker, domain: Domain, path: str, options: LabelOptions, effort: Effort, end: float, *, expand: bool
+) -> Labelled:
+    reading.start(worker)
+    started = time.monotonic()
+    try:
+        reading.outline(worker, domain, path, min(effort.each, end + _OVERTIME_SECONDS - started), effort.megabytes)
+        now = time.monotonic()
+        seconds = max(0.0, min(started + effort.each, end) - now)
+        limit = min(seconds * (1 + options.planner) + _GRACE_SECONDS, end + _OVERTIME_SECONDS - now)
+        work = functools.partial(_label_file, domain, path, options, seconds, expand)
+        return worker.call(work, seconds=limit, megabytes=effort.megabytes)
+    except WorkerFailed as failure:
+        return Labelled(path, failure.status, detail=str(failure))

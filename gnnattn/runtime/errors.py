@@ -1,5 +1,7 @@
 """The exceptions that users are meant to see."""
 
+SIGNALLED = 128  # A process that stops on a signal exits with this plus the signal's number.
+
 
 class InputError(ValueError):
     """Bad input. The message names the file or setting and the cause; binaries print it and exit 2."""
@@ -8,6 +10,6 @@ class InputError(ValueError):
 class TrainingStopped(RuntimeError):
     """Training ended early, on a signal or a loss that is not finite. Binaries exit with `status`."""
 
-    def __init__(self, message: str, status: int = 1) -> None:
-        super().__init__(message)
-        self.status = status
+    def __init__(self, message: str, status: int = 1, *, advice: str = "") -> None:
+        super().__init__(f"{message}; {advice}" if advice else message)
+        self.cause, self.status, self.by_signal = message, status, status > SIGNALLED

@@ -45,7 +45,12 @@ class Source:
 
 @dataclasses.dataclass(frozen=True)
 class Variant:
-    """A model and its training. With several `learning_rates`, runs of `tuning_steps` choose among them."""
+    """A model and its training. With several `learning_rates`, runs of `tuning_steps` choose among them.
+
+    Attributes:
+      preset, changes: what `config` was made from.
+      objects: keywords of `train` that only Python can give: an `optimizer`, or a `loss` with functions.
+    """
 
     name: str
     config: Config
@@ -54,6 +59,9 @@ class Variant:
     learning_rates: tuple[float, ...]
     tuning_steps: int
     groups: tuple[str, ...]
+    preset: str
+    changes: dict[str, Any]
+    objects: dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -182,8 +190,15 @@ def _variant(name: str, base: dict[str, Any], own: dict[str, Any]) -> Variant:
     groups = _values("groups", groups, str) if groups else ()
     _check_names(groups)
     preset = _one("preset", entry.pop("preset", "default"), str)
+    objects = {"optimizer": entry.pop("optimizer")} if "optimizer" in entry else {}
+    if not isinstance(entry.get("loss", ""), str):
+        from gnnattn.training import objective  # It loads JAX, as the user's function has done.
+
+        objects["loss"], entry["loss"] = entry["loss"], objective.describe(entry["loss"])
     settings = Settings(**{key: value for key, value in entry.items() if key in _SETTINGS})
-    config = presets.preset(preset, **{key: value for key, value in entry.items() if key not in _SETTINGS})
+    changes = {key: value for key, value in entry.items() if key not in _SETTINGS}
+    config = presets.preset(preset, **changes)
     if tuning_steps is None:
         tuning_steps = math.ceil((settings.steps or DEFAULT_STEPS) / 4)
-    return Variant(name, config, settings, seeds, rates, _one("tuning_steps", tuning_steps, int, 1), groups)
+    tuning_steps = _one("tuning_steps", tuning_steps, int, 1)
+    return Variant(name, config, settings, seeds, rates, tuning_steps, groups, preset, changes, objects)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-import math
 import pathlib
 
 from gnnattn import generators, pddl
-from gnnattn.labelling import curriculum, downward
+from gnnattn.labelling import curriculum, downward, reading
 from gnnattn.labelling import dataset as dataset_lib
 from gnnattn.labelling.sources import Labelled, LabelOptions
 from gnnattn.pddl.syntax import Domain, Problem
@@ -39,18 +38,22 @@ class Materials:
         }
         return {**hashes, **{f"labels.{name}": value for name, value in dataclasses.asdict(self.limits).items()}}
 
-    def _limits(self, problem: Problem) -> LabelOptions:
+    def _limits(self, part: str) -> LabelOptions:
         """Only training gains from other goals."""
-        trains = any(problem.source == other.source for other in self.problems["train"])
-        return self.limits if trains else dataclasses.replace(self.limits, more_goals=0)
+        return self.limits if part == "train" else dataclasses.replace(self.limits, more_goals=0)
 
     def labelled(self, part: str) -> list[Labelled]:
         """A result for each problem, with or without labels."""
         dataset, detail = dataset_lib.Dataset(self.folder, self.domain), "over a limit, or unsolvable"
         return [
-            dataset.get(problem, self._limits(problem)) or Labelled(problem.source, "not_tried", detail=detail)
+            dataset.get(problem.source, self._limits(part), any_limits=problem.source in self._shared(part))
+            or Labelled(problem.source, "not_tried", detail=detail)
             for problem in self.problems[part]
         ]
+
+    def _shared(self, part: str) -> set[str]:
+        """The problems of another part that are also trained on, and have their labels from that."""
+        return {problem.source for problem in self.problems["train"] if part != "train"}
 
     def label(self) -> None:
         """Makes the labels that are missing. Another process that wants them waits here."""
@@ -60,18 +63,15 @@ class Materials:
 
     def _label_part(self, worker: Worker, part: str) -> None:
         dataset = dataset_lib.Dataset(self.folder, self.domain)
-        made = labelled = failed_expansions = failed = 0
-        for problem in self.problems[part]:
-            if (result := dataset.get(problem, limits := self._limits(problem))) is None:
-                expand, made = failed_expansions < _FAILURES, made + 1
-                result = dataset_lib.label_in_worker(worker, self.domain, problem, limits, math.inf, expand=expand)
-                dataset.put(problem, limits, result)
+        paths = [problem.source for problem in self.problems[part] if problem.source not in self._shared(part)]
+        effort = curriculum.Effort(failed_expansions=_FAILURES, failed_plans=_FAILURES)
+        before, labelled = files.visible(self.folder), 0
+        for result in curriculum.label_each(worker, self.domain, paths, self._limits(part), dataset, effort):
+            if result.status == "bad_input":
+                raise InputError(result.detail)
             labelled += bool(result.labels)
-            failed_expansions = 0 if result.status == "expanded" else failed_expansions + 1
-            if (failed := 0 if result.labels else failed + 1) == _FAILURES:
-                break
-        if made:
-            _log.info(f"{self.name}: {labelled} of {len(self.problems[part])} {part} problems have labels")
+        if files.visible(self.folder) != before:
+            _log.info(f"{self.name}: {labelled} of {len(paths)} {part} problems have labels")
 
 
 def gather(source: Source, limits: LabelOptions, workdir: pathlib.Path) -> Materials:
@@ -87,7 +87,7 @@ def gather(source: Source, limits: LabelOptions, workdir: pathlib.Path) -> Mater
             paths[part] = pddl.find_problems(given)
     domain = pddl.read_domain(source.file or folder / "train" / "domain.pddl")
     problems = {
-        part: sorted((pddl.read_problem(path, domain) for path in found), key=curriculum.size)
+        part: sorted((pddl.read_problem(path, domain) for path in found), key=reading.size)
         for part, found in paths.items()
     }
     if "validation" not in problems:

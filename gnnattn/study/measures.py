@@ -32,7 +32,8 @@ def errors(model: Model, part: str, sets: Sequence[Labels], *, sample: bool) -> 
     if not (sets := [found for found in sets if np.isfinite(found.values).any()]):
         return {}
     examples = make_examples(model.encoding, sets, successors=False, dead_ends=False)
-    values, optimal = validation.sampled_values(Predictor(model, tighten=False), examples, _STATES)
+    graphs, optimal = validation.sample(examples, _STATES)
+    values = validation.values_of(Predictor(model, tighten=False), graphs)
     row: dict[str, Any] = dict(zip((f"{part}_error", f"{part}_constant_error"), validation.errors(values, optimal)))
     if sample:
         kept = np.argsort(optimal, kind="stable")[_KEPT_EVERY // 2 :: _KEPT_EVERY]

@@ -15,6 +15,7 @@ from gnnattn.analysis import figures
 from gnnattn.runtime import files, globs
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
+from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.study import plots, tables
 from gnnattn.study import rows as rows_lib
 from gnnattn.study.rows import DONE, Row, split
@@ -91,10 +92,10 @@ def _check_folder(folder: pathlib.Path) -> None:
 def _gather(results: PathLike | Sequence[PathLike]) -> list[Row]:
     found, folders = [], []
     for path in dict.fromkeys(pathlib.Path(path) for _, paths in globs.expand(results) for path in paths):
-        if (path / "run.json").is_file():
+        if WorkFolder(path).is_run:
             folders.append(path)
-        elif inner := sorted(path.glob("*/run.json")):
-            folders += [record.parent for record in inner]
+        elif inner := [folder for folder in sorted(path.glob("*")) if WorkFolder(folder).is_run]:
+            folders += inner
         elif path.is_dir() and not (path / rows_lib.FILE_NAME).exists():
             raise InputError(f"{path}: this folder holds neither a sweep's {rows_lib.FILE_NAME} nor runs of `train`")
         else:
@@ -118,7 +119,7 @@ def _read_table(path: pathlib.Path) -> list[Row]:
         raise InputError(f"{path}: this table has no rows")
     for row in rows:
         folder = path.parent.joinpath("runs", row["variant"], row["domain"], f"seed-{row['seed']}")
-        row["folder"] = folder if os.path.isfile(folder / "metrics.jsonl") else None
+        row["folder"] = folder if os.path.isfile(WorkFolder(folder).metrics) else None
     return rows
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from gnnattn.runtime import archive, files
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
+from gnnattn.runtime.workdir import WorkFolder
 
 FORMAT_VERSION = 1
 FILE_NAME = "results.csv"
@@ -96,7 +97,7 @@ def split(rows: Iterable[Row], column: str) -> dict[str, list[Row]]:
 
 def metrics(folder: pathlib.Path) -> list[dict[str, float]]:
     """The lines of a run's metrics.jsonl."""
-    path = folder / "metrics.jsonl"
+    path = WorkFolder(folder).metrics
     try:
         lines = [{k: float(v) for k, v in json.loads(line).items()} for line in path.read_text().splitlines()]
     except OSError as error:

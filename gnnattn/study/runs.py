@@ -15,21 +15,21 @@ from gnnattn.labelling import dataset
 from gnnattn.models import model as model_lib
 from gnnattn.models.config import describe
 from gnnattn.models.presets import PRESETS
-from gnnattn.runtime import workdir
 from gnnattn.runtime.errors import InputError
+from gnnattn.runtime.workdir import FREE_TO_CHANGE, WorkFolder
 from gnnattn.study import measures
 from gnnattn.study import rows as rows_lib
 from gnnattn.study.rows import DONE, Row
 from gnnattn.training.settings import Settings
 
 _FOLLOW_THE_MODEL = ("practice", "planner", "max_states")
-_NOT_A_VARIANT = ("seed", "log_every", "checkpoint_every", "shards")
+_NOT_A_VARIANT = ("seed", "log_every", "shards", *FREE_TO_CHANGE)
 _TEST_COLUMNS = {"problem", "objects", "status", "plan_cost", "seconds"}
 
 
 def read(folders: Sequence[pathlib.Path]) -> list[Row]:
     """A row for each folder. Runs with the same settings, but for the seed, are of one variant."""
-    recorded = [workdir.recorded(folder) or {} for folder in folders]
+    recorded = [WorkFolder(folder).recorded() or {} for folder in folders]
     models = [model_lib.load_model(folder) for folder in folders]
     rows, problems = [], dict[str, list[Any]]()
     for folder, settings, model in zip(folders, recorded, models):
@@ -66,8 +66,9 @@ def _name(model: model_lib.Model) -> list[str]:
 def _measures(folder: pathlib.Path, model: model_lib.Model) -> Row:
     lines = rows_lib.metrics(folder)
     row = {"status": DONE, "groups": [], "folder": folder, "parameters": model.num_parameters, **rows_lib.curve(lines)}
-    for part, name in (("train", "0"), ("validation", "validation")):
-        if (path := folder / "labels" / f"{name}.safetensors").exists():
+    work = WorkFolder(folder)
+    for part, path in (("train", work.phase_labels(0)), ("validation", work.validation_labels)):
+        if path.exists():
             row.update(measures.errors(model, part, dataset.read_labels(path)[0], sample=part == "validation"))
     return row
 

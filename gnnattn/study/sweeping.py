@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -15,10 +16,12 @@ from typing import Any, NamedTuple
 
 import tqdm
 
+from gnnattn.models import presets
 from gnnattn.models.config import describe
 from gnnattn.runtime import archive, cores, files
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
+from gnnattn.runtime.workdir import FREE_TO_CHANGE, WorkFolder
 from gnnattn.runtime.workers import MEMORY_LIMIT, Worker, WorkerFailed
 from gnnattn.study import design as design_lib
 from gnnattn.study import materials as materials_lib
@@ -76,6 +79,15 @@ def _forget_compilations() -> None:
     jax.clear_caches()
 
 
+def _as_begun(variant: Variant, folder: pathlib.Path) -> Variant:
+    """A variant whose preset means what it meant to the runs that the sweep already has."""
+    for path in sorted([*folder.glob(f"*/*/{_RECORD}"), *(WorkFolder(run).record for run in folder.glob("*/*"))]):
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):  # Its own run reports the damage.
+            recorded = dict(json.loads(path.read_text())["settings"])
+            return dataclasses.replace(variant, config=presets.resumed(variant.preset, recorded, **variant.changes))
+    return variant
+
+
 class _Cell(NamedTuple):
     """A variant on a domain. Its runs share one process, and so their compilations."""
 
@@ -108,8 +120,9 @@ class _Cell(NamedTuple):
         record = {"format_version": rows_lib.FORMAT_VERSION, "settings": self.fingerprint, "row": row}
         files.write_atomically(self.folder / run / _RECORD, json.dumps(record))
         if row["status"] in _FINAL:
-            for name in ("labels", "checkpoints"):  # Only resuming needs them.
-                shutil.rmtree(self.folder / run / name, ignore_errors=True)
+            work = WorkFolder(self.folder / run)
+            for path in (work.labels, work.checkpoints):  # Only resuming needs them.
+                shutil.rmtree(path, ignore_errors=True)
 
     def make_way(self, run: str) -> None:
         """Moves aside a run that failed under other settings, as training would refuse its folder."""
@@ -134,14 +147,14 @@ class _Sweep:
         prints = [materials.fingerprint() for materials in domains]
         self._cells = [
             _Cell(variant, materials, workdir / "runs" / variant.name / materials.name, self._describe(variant) | data)
-            for variant in design.variants
+            for variant in (_as_begun(variant, workdir / "runs" / variant.name) for variant in design.variants)
             for materials, data in zip(domains, prints)
         ]
         self._labelled: set[str] = set()
 
     def _describe(self, variant: Variant) -> dict[str, Any]:
         fields = {**dataclasses.asdict(variant.settings), **describe(variant.config)}
-        del fields["seed"], fields["checkpoint_every"]
+        fields = {name: value for name, value in fields.items() if name not in ("seed", *FREE_TO_CHANGE)}
         fields["learning_rate"] = list(variant.learning_rates)
         return fields | {"tuning_steps": variant.tuning_steps, "test_seconds": self._design.test_seconds}
 
@@ -190,7 +203,7 @@ class _Sweep:
     def _attempt(self, worker: Worker, cell: _Cell, run: str, changes: dict[str, Any], seconds: float | None) -> Row:
         cell.make_way(run)
         settings = dataclasses.replace(cell.variant.settings, **changes)
-        work = functools.partial(_trial, cell.materials, cell.variant.config, settings, cell.folder / run, seconds)
+        work = functools.partial(_trial, cell.materials, cell.variant, settings, cell.folder / run, seconds)
         try:
             return worker.call(work, megabytes=self._memory_limit)
         except WorkerFailed as failure:

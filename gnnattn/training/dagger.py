@@ -1,4 +1,4 @@
-"""Labels for the states that the current policy visits, on problems too large to expand.
+"""DAgger (Ross, Gordon and Bagnell, 2011): labels for the states that the policy visits on large problems.
 
 There are two sources. The policy's own plans, rid of needless actions, show it how to finish large problems; where
 it gets lost, a satisficing plan stands in until it does better. And the planner corrects it:
@@ -19,89 +19,99 @@ import numpy as np
 from gnnattn.inference.predictor import Guide, Predictor
 from gnnattn.labelling import downward, labels, sources
 from gnnattn.labelling.labels import Labels
-from gnnattn.models.model import Model
-from gnnattn.pddl.syntax import Domain, Problem
+from gnnattn.labelling.reading import Outline
 from gnnattn.planning import plans
 from gnnattn.planning.task import Task
 from gnnattn.search import policy_search
 from gnnattn.search.base import Advice, Budget, Stopped
+from gnnattn.training.actor import Actor
 from gnnattn.training.validation import step_limit
 
 _PLANNER_EVALUATIONS, _PLANNER_SECONDS = 5000, 1.2
 _SATISFICING_EVALUATIONS = 50_000
 _WANDERING = 1.5  # A policy that takes this many times the steps that its plan needs is lost.
 _PLANNER_CHARGE = 300  # What one call of the planner counts for, in evaluations of the network.
-_FEW_PROBLEMS = 20  # With fewer than this, practice also uses them under other goals.
+_FEW_PROBLEMS = 20  # With fewer than this, DAgger also uses them under other goals.
 _ORDERS = 3
+_STRIDE = 0.38  # Of the problems. Near the golden section, a short round samples all sizes.
+_PLANNER_CREDIT = 2  # The planner is asked for whole plans until it has failed this much more than it has succeeded.
+_FIRST_GOALS, _GOALS_GROWTH, _GOALS_SHRINKAGE = 3.0, 0.4, 0.7
 
 
 def current(sets: Sequence[Labels]) -> list[Labels]:
     """Of a problem's plans from the policy, only the latest, which is the cheapest."""
-    latest = {found.name: found for found in sets if found.origin == "policy"}
-    return [found for found in sets if found.origin != "policy" or latest[found.name] is found]
+    latest = {one.name: one for one in sets if one.origin == "policy"}
+    return [one for one in sets if one.origin != "policy" or latest[one.name] is one]
 
 
-def practise(
-    model: Model,
-    domain: Domain,
-    problems: Sequence[Problem],
+def collect(
+    actor: Actor,
+    problems: Sequence[Outline],
     known: Sequence[Labels],
     rng: np.random.Generator,
     *,
     evaluations: float,
-    seconds: float,
+    deadline: float,
     planner: bool,
 ) -> list[Labels]:
-    """New labels, found within a number of evaluations and a time. `problems` go from small to large."""
-    expanded = {found.name for found in known if found.origin == "space"}
+    """One round's new labels, within a number of evaluations and a time. `problems` go from small to large."""
+    expanded = {one.name for one in known if one.origin == "space"}
     large = [problem for problem in problems if problem.source not in expanded]
-    if not large:
+    state, new = _Round(known, rng, Budget(deadline, evaluations), planner), list[Labels]()
+    if not large or state.over():
         return []
-    session = _Practice(model, known, rng, Budget(time.monotonic() + seconds, evaluations), planner)
-    tasks = {large[-1].source: Task(domain, large[-1])}
-    session.warm_up(tasks[large[-1].source])
-    # The stride makes a short session sample all sizes, and a long one reach every problem.
-    stride = next(n for n in itertools.count(round(0.38 * len(large)) or 1) if math.gcd(n, len(large)) == 1)
+    if actor.compiles:
+        actor.run(_compile_for, large[-1], 0.0)
+    stride = next(n for n in itertools.count(round(_STRIDE * len(large)) or 1) if math.gcd(n, len(large)) == 1)
+    failures = 0
     for turn in itertools.count(int(rng.integers(len(large))), stride):
-        problem = large[turn % len(large)]
-        again = problem.source in session.tried
-        if problem.source not in tasks:
-            tasks[problem.source] = Task(domain, problem)
-        task = tasks[problem.source]
-        if again and len(large) < _FEW_PROBLEMS:
-            task = sources.variant(task, rng)
-        if session.over():
+        if state.over() or failures == len(large):
             break
-        session.attempt(task, own=task is tasks[problem.source], explore=again)
-    return current(session.found)
+        problem, few = large[turn % len(large)], len(large) < _FEW_PROBLEMS
+        if result := actor.run(_take_turn, problem, deadline - time.monotonic(), state=state, vary=few):
+            state, failures = result[0], 0
+            new += result[1]
+        else:
+            failures += 1
+    return current(new)
 
 
-class _Practice:
-    def __init__(self, model: Model, known: Sequence[Labels], rng: np.random.Generator, budget: Budget, planner: bool):
-        self.found: list[Labels] = []
+def _compile_for(predictor: Predictor, largest: Task) -> None:
+    """The shape compiled for the largest problem then serves the others."""
+    Guide(predictor, largest).advice(largest.initial_state, largest.actions(largest.initial_state, prune=True))
+
+
+def _take_turn(predictor: Predictor, task: Task, state: _Round, vary: bool) -> tuple[_Round, list[Labels]]:
+    """With `vary`, a problem that has had its turn gets another goal."""
+    again = task.problem.source in state.tried
+    own = not (again and vary)
+    return state, state.attempt(Guide(predictor, task if own else sources.variant(task, state.rng)), own=own)
+
+
+class _Round:
+    """What a round has learned of the policy and the planner. It goes to the worker and back with each problem."""
+
+    def __init__(self, known: Sequence[Labels], rng: np.random.Generator, budget: Budget, planner: bool) -> None:
         self.tried: set[str] = set()
-        self._predictor, self._rng, self._budget, self._planner = Predictor(model, tighten=False), rng, budget, planner
-        self._costs = {found.name: float(found.values[0]) for found in known if found.origin in ("planner", "policy")}
-        self._optimal = {found.name for found in known if found.origin == "planner"}
-        self._planner_credit = 2  # The planner is asked for whole plans until it fails more than it succeeds.
-        self._goals = 3.0  # How many open goals the planner is given; it follows the planner's successes.
+        self.rng, self._budget, self._planner = rng, budget, planner
+        self._costs: dict[str, float] = {}
+        for one in known:
+            if one.origin in ("planner", "policy"):
+                self._costs[one.name] = min(float(one.values[0]), self._costs.get(one.name, math.inf))
+        self._optimal = {one.name for one in known if one.origin == "planner"}
+        self._planner_credit = _PLANNER_CREDIT
+        self._goals = _FIRST_GOALS  # How many open goals the planner is given; it follows the planner's successes.
         self._balance = 0  # Evaluations made, less the planner's charges: each source gets about half of the effort.
 
     def over(self) -> bool:
         return time.monotonic() > self._budget.deadline or self._budget.evaluations >= self._budget.max_evaluations
 
-    def warm_up(self, largest: Task) -> None:
-        """The shape compiled for the largest problem then serves the others."""
-        Guide(self._predictor, largest).advice(
-            largest.initial_state, largest.actions(largest.initial_state, prune=True)
-        )
-
-    def attempt(self, task: Task, *, own: bool, explore: bool) -> None:
-        """Plans with the policy, at random with `explore`. `own` says that the task is a training problem as given."""
-        name, guide = task.problem.source, Guide(self._predictor, task)
+    def attempt(self, guide: Guide, *, own: bool) -> list[Labels]:
+        """Plans with the policy, at random after the first time. `own` says that the task has its problem's goal."""
+        task, name, new = guide.task, guide.task.problem.source, []
         first = name not in self.tried
         self.tried.add(name)
-        advise = policy_search.sampling(guide.advice, self._rng) if explore else guide.advice
+        advise = guide.advice if first else policy_search.sampling(guide.advice, self.rng)
         visited: list[tuple[int, int | None]] = []
 
         def policy(state: int, actions: np.ndarray, previous: int | None) -> Advice:
@@ -119,11 +129,12 @@ class _Practice:
         for plan in candidates if own else ():
             if (cost := sum(map(task.cost, plan))) < self._costs.get(name, math.inf):
                 self._costs[name] = cost
-                self.found.append(labels.from_plan(task, plan, "policy", self._rng, orders=_ORDERS))
+                new.append(labels.from_plan(task, plan, "policy", self.rng, orders=_ORDERS))
         while self._planner and visited and (self._balance > 0 or not own) and not self.over():
-            self._correct(task, *visited[self._rng.integers(len(visited)) if own else 0])
+            new += self._correct(task, *visited[self.rng.integers(len(visited)) if own else 0])
             if not own:
                 break
+        return new
 
     def _charge_planner(self) -> float:
         """Counts a call of the planner, and returns its time limit."""
@@ -139,20 +150,20 @@ class _Practice:
         self._planner_credit += -1 if rows is None else 1
         return [] if rows is None else [plans.eliminate_actions(task, plans.from_rows(task, rows))]
 
-    def _correct(self, task: Task, state: int, previous: int | None) -> None:
+    def _correct(self, task: Task, state: int, previous: int | None) -> list[Labels]:
         problem = task.starting_from(state)
         true = set(problem.init)
         still_open = [atom for atom in problem.goal if atom not in true]
-        dropped = {still_open[i] for i in self._rng.permutation(len(still_open))[round(self._goals) :]}
+        dropped = {still_open[i] for i in self.rng.permutation(len(still_open))[round(self._goals) :]}
         problem = dataclasses.replace(problem, goal=tuple(atom for atom in problem.goal if atom not in dropped))
-        found = sources.along_optimal_plan(
-            Task(task.domain, problem), _PLANNER_EVALUATIONS, self._charge_planner(), self._rng, _focus(task, previous)
+        correction = sources.along_optimal_plan(
+            Task(task.domain, problem), _PLANNER_EVALUATIONS, self._charge_planner(), self.rng, _focus(task, previous)
         )
-        if found is None:
-            self._goals = max(1.0, 0.7 * min(self._goals, len(still_open)))
-        else:
-            self._goals += 0.4 * bool(dropped)
-            self.found.append(dataclasses.replace(found, origin="correction"))
+        if correction is None:
+            self._goals = max(1.0, _GOALS_SHRINKAGE * min(self._goals, len(still_open)))
+            return []
+        self._goals += _GOALS_GROWTH * bool(dropped)
+        return [dataclasses.replace(correction, origin="correction")]
 
 
 def _focus(task: Task, previous: int | None) -> np.ndarray | None:

@@ -2,29 +2,72 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import jax
 import numpy as np
 
-from gnnattn.data import batch as batch_lib
 from gnnattn.data.batch import Batch, Layout
+from gnnattn.data.encoding import OBJECTS, work
 from gnnattn.data.examples import Examples, Targets
 
 AHEAD = 16  # Batches are built this many at a time, as most of the cost of building one is fixed.
 _TRIALS = 256
 _QUANTILE = 0.9
 _WORK = 4000
+_LEAST_SIZE, _SIZE_WITH_SUCCESSORS, _SIZE = 12, 16, 32
 
 
 def default_size(examples: Examples, rounds: int) -> int:
     """32 examples, or 16 with successors, and down to 12 large ones: in a short run, more steps beat larger ones."""
-    work = examples.weights @ examples.sizes @ batch_lib.work(examples.encoding, rounds)
-    return int(np.clip(_WORK / work, 12, 16 if examples.has_successors else 32))
+    each = examples.weights @ examples.sizes @ work(examples.encoding, rounds)
+    return int(np.clip(_WORK / each, _LEAST_SIZE, _SIZE_WITH_SUCCESSORS if examples.has_successors else _SIZE))
 
 
-def _strata(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
-    """The examples in order of size, and their cumulative weights."""
-    order = examples.sizes[:, 1].argsort(kind="stable")
-    return order, examples.weights[order].cumsum()
+class _Strata:
+    """The examples in order of size, to draw one from each of `size` equal slices of their distribution."""
+
+    def __init__(self, examples: Examples, size: int) -> None:
+        self._order, self._size = examples.sizes[:, OBJECTS].argsort(kind="stable"), size
+        self._cumulative = examples.weights[self._order].cumsum()
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        points = (np.arange(self._size) + rng.random(self._size)) / self._size * self._cumulative[-1]
+        return rng.permutation(self._order[self._cumulative.searchsorted(points, side="right")])
+
+
+class Shaping(NamedTuple):
+    """When to give the step a new shape, which costs a compilation.
+
+    Attributes:
+      room: a new shape holds this many times what is needed, and if above 1, some of every relation.
+      least_held: the old shape stays while it holds this share of a batch,
+      most_unfit: and at most this share of the samples is too large for it.
+    """
+
+    room: int
+    least_held: float
+    most_unfit: float
+
+
+TIGHT = Shaping(room=1, least_held=0.7, most_unfit=0.05)  # Where padding costs as much as data does.
+ROOMY = Shaping(room=3, least_held=0.98, most_unfit=0.001)
+
+
+def capacity_for(examples: Examples, size: int, before: Sequence[int] = (), shaping: Shaping = TIGHT) -> list[int]:
+    """`Layout.sizes` that are enough for most batches of `size` examples: those from `before`, if they will do."""
+    strata, rng = _Strata(examples, size), np.random.default_rng(0)
+    totals = np.stack([examples.sizes[strata.draw(rng)].sum(axis=0) for _ in range(_TRIALS)])
+    if before:
+        held = np.where(totals > before, before / np.maximum(totals, 1), 1).min(axis=1).mean()
+        unfit = examples.weights @ (examples.sizes > before).any(axis=1)
+        if held >= shaping.least_held and unfit <= shaping.most_unfit:
+            return list(before)
+    needed = np.maximum(np.quantile(totals, _QUANTILE, axis=0, method="higher"), examples.sizes.max(axis=0))
+    if shaping.room > 1:
+        needed = shaping.room * np.maximum(needed, size)
+    return np.maximum(needed, before or 0).tolist()
 
 
 class Sampler:
@@ -36,28 +79,19 @@ class Sampler:
     leave out an example or two.
     """
 
-    def __init__(
-        self, examples: Examples, size: int, shards: int, seed: int, shaped_by: Examples | None = None
-    ) -> None:
-        """The capacities suit `shaped_by`, by default `examples`. An example that is too large for them is left out."""
-        self._size, self._shards, self._seed = size, shards, seed
-        model, rng = shaped_by or examples, np.random.default_rng(0)
-        strata = _strata(model)
-        totals = np.stack([model.sizes[self._draw(*strata, rng)].sum(axis=0) for _ in range(_TRIALS)])
-        self._capacity = np.maximum(np.quantile(totals, _QUANTILE, axis=0, method="higher"), model.sizes.max(axis=0))
-        largest = int(examples.graphs.sizes[:, 1].max()) if examples.encoding.dense else 0
+    def __init__(self, examples: Examples, size: int, shards: int, seed: int, capacity: Sequence[int] = ()) -> None:
+        """By default the capacity suits the examples. One that is too large for it is left out."""
+        self._shards, self._seed = shards, seed
+        self._capacity = np.array(capacity or capacity_for(examples, size))
+        largest = int(examples.graphs.num_objects.max()) if examples.encoding.dense else 0
         self.layout = Layout(examples.encoding, tuple(self._capacity.tolist()), largest)
         self.examples = examples.restricted((examples.sizes <= self._capacity).all(axis=1))
         self._ready: dict[tuple[int, range | None], tuple[Batch, Targets]] = {}
-        self._strata = _strata(self.examples)
-
-    def _draw(self, order: np.ndarray, cumulative: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        points = (np.arange(self._size) + rng.random(self._size)) / self._size * cumulative[-1]
-        return rng.permutation(order[cumulative.searchsorted(points, side="right")])
+        self._strata = _Strata(self.examples, size)
 
     def choose(self, step: int, shard: int) -> np.ndarray:
         """The examples of one shard of one step."""
-        chosen = self._draw(*self._strata, np.random.default_rng([self._seed, step, shard]))
+        chosen = self._strata.draw(np.random.default_rng([self._seed, step, shard]))
         while (over := self.examples.sizes[chosen].sum(axis=0) > self._capacity).any():
             chosen = np.delete(chosen, self.examples.sizes[chosen][:, over].any(axis=1).argmax())
         return chosen
@@ -74,6 +108,6 @@ class Sampler:
 
     def padding(self, rounds: int, steps: int = 100) -> float:
         """The share of the first `steps` steps' work that goes to padding."""
-        weights = batch_lib.work(self.layout.encoding, rounds)
+        weights = work(self.layout.encoding, rounds)
         real = np.mean([self.examples.sizes[self.choose(step, 0)].sum(axis=0) @ weights for step in range(steps)])
         return float(1 - real / (self._capacity @ weights))

@@ -6,8 +6,10 @@ import dataclasses
 
 from gnnattn.runtime import options
 from gnnattn.runtime.options import option
+from gnnattn.runtime.workers import MEMORY_LIMIT
 
 DEFAULT_STEPS = 4000
+BACKENDS = ("auto", "native", "jax")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -26,7 +28,7 @@ class Settings:
     weight_decay: float = option(0.01, "Decoupled weight decay.", least=0)
     validations: int = option(5, "How many times to validate.", least=1)
     practice: bool | None = option(
-        None, "Also learn from states that the policy visits; by default, with an action head.", kind=bool
+        None, "DAgger: also learn from states that the policy visits; by default, with an action head.", kind=bool
     )
     planner: bool | None = option(
         None, "Label larger problems with Fast Downward; by default, with an action head.", kind=bool
@@ -36,6 +38,8 @@ class Settings:
     )
     more_goals: int = option(4, "How many other goals to label each state space for.", least=0)
     time_limit: float | None = option(None, "Seconds for labelling one problem.", least=1e-3, kind=float)
+    memory_limit: float = option(float(MEMORY_LIMIT), "Megabytes for labelling or planning on one problem.", least=1)
+    backend: str = option("auto", "What runs the network; auto is native where that can.", choices=BACKENDS)
     log_every: int = option(25, "Steps for each line of metrics.jsonl.", least=1)
     checkpoint_every: int = option(2000, "Steps between checkpoints.", least=1)
 

@@ -16,23 +16,15 @@ from gnnattn.data.examples import Targets
 from gnnattn.data.signature import Signature
 from gnnattn.models import network
 from gnnattn.models.config import Config
-from gnnattn.models.module import Network
 from gnnattn.models.weights import Params
 from gnnattn.ops import compiling
 from gnnattn.training import objective as objective_lib
+from gnnattn.training import optimizers
 from gnnattn.training.objective import Objective
 
-_WARM_UP_SHARE = 0.02
-_FINAL_RATE = 0.02
-
-
-def schedule(peak: float, progress: float) -> np.float32:
-    """The learning rate: a short linear warm-up, then cosine decay, as `progress` goes from 0 to 1.
-
-    It is an input of the step, so that runs with different rates share one compilation.
-    """
-    decay = _FINAL_RATE + (1 - _FINAL_RATE) * (1 + math.cos(math.pi * progress)) / 2
-    return np.float32(peak * decay * min(1, 0.1 + progress / _WARM_UP_SHARE))
+_WARM_UP_EVERY = 3  # Steps.
+_WARM_UP_LEVELS = 1024
+_ADAM_ARRAYS = ("adam_count", "adam_mean", "adam_square")
 
 
 class TrainState(NamedTuple):
@@ -44,29 +36,43 @@ class TrainState(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Learner:
-    """Everything that is fixed when the step is compiled."""
+    """Everything that is fixed when the step is compiled.
+
+    Attributes:
+      optimizer: the user's own, which sees the parameters by name. By default AdamW works on the one vector.
+      native: whether the network is the compiled kernel.
+    """
 
     config: Config
     signature: Signature
     objective: Objective
     weight_decay: float = 0.01
-
-    @property
-    def _optimiser(self) -> optax.GradientTransformation:
-        return optax.chain(
-            optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99), optax.add_decayed_weights(self.weight_decay)
-        )
+    optimizer: optax.GradientTransformation | None = None
+    native: bool = False
 
     @property
     def metric_names(self) -> tuple[str, ...]:
-        return ("loss", "error", "gradient_norm", *(name for name, _ in self.objective))
+        return ("loss", "error", "gradient_norm", *objective_lib.names(self.objective))
 
     def start(self, params: Params) -> TrainState:
         """The state before the first step, on the host."""
-        names = network.parameter_specs(self.config, self.signature)
-        weights = np.concatenate([np.ravel(params[name]) for name in names])
-        zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(self._optimiser.init, weights))
-        return TrainState(weights, zeros)  # type: ignore[arg-type]
+        weights, optimizer = self.flat(params), self.optimizer
+        if optimizer is None:
+            shapes = jax.eval_shape(optimizers.adamw(self.weight_decay).init, weights)
+            return TrainState(weights, jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes))
+        arrays = jax.jit(lambda flat: optimizers.to_arrays(optimizer.init(self.params(flat))))(weights)
+        return TrainState(weights, jax.device_get(arrays))
+
+    def named_arrays(self, state: TrainState) -> dict[str, Any]:
+        """The leaves of a state in order, under their names in a checkpoint."""
+        own = jax.tree.leaves(state.optimiser)
+        names = _ADAM_ARRAYS if self.optimizer is None else [f"optimizer_{i}" for i in range(len(own))]
+        return {"weights": state.weights, **dict(zip(names, own, strict=True))}
+
+    def flat(self, params: Any) -> Any:
+        """Arrays by name as one vector, in NumPy or in JAX."""
+        parts = [params[name].ravel() for name in network.parameter_specs(self.config, self.signature)]
+        return (np if isinstance(parts[0], np.ndarray) else jnp).concatenate(parts)
 
     def params(self, weights: Any) -> dict[str, Any]:
         """The vector as arrays by name, in NumPy or in JAX."""
@@ -79,14 +85,14 @@ class Learner:
         self, weights: jax.Array, batch: Batch, targets: Targets, seed: jax.Array
     ) -> tuple[jax.Array, dict[str, jax.Array]]:
         """The mean loss over the real examples of all the stacked batches, however unevenly they are padded."""
-        variables = {"params": self.params(weights)}
+        params = self.params(weights)
         warm_up = self._warm_up(seed) if self.config.max_rounds > self.config.rounds else None
 
         def one(batch: Batch, targets: Targets, shard: jax.Array) -> dict[str, jax.Array]:
             noise = None
             if self.config.noise:
                 noise = network.draw_noise(self.config, jax.random.fold_in(jax.random.key(seed), shard), batch)
-            outputs: Any = Network(self.config).apply(variables, batch, noise, warm_up=warm_up)
+            outputs = network.forward(self.config, params, batch, noise, warm_up=warm_up)
             return objective_lib.totals(self.objective, batch, outputs, targets)
 
         inputs = batch, targets, jnp.arange(len(targets.values))
@@ -94,8 +100,8 @@ class Learner:
             sums = one(*jax.tree.map(lambda x: x[0], inputs))
         else:
             sums = jax.tree.map(jnp.sum, jax.vmap(one)(*inputs))
-        means = {name: sums[name] / jnp.maximum(sums["examples"], 1) for name, _ in self.objective}
-        loss = sum((weight * means[name] for name, weight in self.objective), jnp.zeros(()))
+        means = {name: sums[name] / jnp.maximum(sums["examples"], 1) for name in objective_lib.names(self.objective)}
+        loss = sum((weight * mean for (_, weight), mean in zip(self.objective, means.values())), jnp.zeros(()))
         return loss, {**means, "loss": loss, "error": sums["error"] / jnp.maximum(sums["alive"], 1)}
 
     def _warm_up(self, seed: jax.Array) -> jax.Array:
@@ -103,16 +109,33 @@ class Learner:
 
         The network thus learns to keep or improve its answer when it is run for longer.
         """
-        extra = (1 + self.config.max_rounds - self.config.rounds) ** ((seed // 3 % 1024) / 1024)
-        return jnp.where(seed % 3 == 0, extra, 0).astype(jnp.int32)
+        level = seed // _WARM_UP_EVERY % _WARM_UP_LEVELS / _WARM_UP_LEVELS
+        extra = (1 + self.config.max_rounds - self.config.rounds) ** level
+        return jnp.where(seed % _WARM_UP_EVERY == 0, extra, 0).astype(jnp.int32)
 
     @compiling.jit(static_argnums=0, donate_argnums=1)
     def step(
-        self, state: TrainState, batch: Batch, targets: Targets, seed: jax.Array, rate: jax.Array
+        self, state: TrainState, batch: Batch, targets: Targets, seed: jax.Array, rate: jax.Array, progress: Any = 0.0
     ) -> tuple[TrainState, jax.Array]:
-        """One update. `state` is donated. Returns the new state and a vector in the order of `metric_names`."""
+        """One update. `state` is donated. Returns the new state and a vector in the order of `metric_names`.
+
+        The peak `rate` and the run's `progress` are for the default optimiser's schedule.
+        """
         gradient, metrics = jax.grad(self.loss, has_aux=True)(state.weights, batch, targets, seed)
-        direction, optimiser = self._optimiser.update(gradient, state.optimiser, state.weights)
         metrics["gradient_norm"] = jnp.linalg.norm(gradient)
-        weights = state.weights - rate * direction  # type: ignore[operator]
-        return TrainState(weights, optimiser), jnp.stack([metrics[name] for name in self.metric_names])
+        if self.optimizer is None:
+            adamw = optimizers.adamw(self.weight_decay, rate, progress)
+            updates, optimiser = adamw.update(gradient, state.optimiser, state.weights)
+            state = TrainState(state.weights + updates, optimiser)  # type: ignore[operator]
+        else:
+            params = self.params(state.weights)
+            before = optimizers.from_arrays(state.optimiser, like=self.optimizer.init(params))  # type: ignore[arg-type]
+
+            def loss_of(params: Params) -> jax.Array:
+                return self.loss(self.flat(params), batch, targets, seed)[0]
+
+            new, after = optimizers.update(
+                self.optimizer, self.params(gradient), before, params, metrics["loss"], loss_of
+            )
+            state = TrainState(self.flat(new), optimizers.to_arrays(after))
+        return state, jnp.stack([metrics[name] for name in self.metric_names])

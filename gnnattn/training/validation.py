@@ -2,32 +2,48 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 import time
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from gnnattn.data.examples import Examples
+from gnnattn.data.encoding import Graphs
 from gnnattn.inference.predictor import Guide, Predictor
+from gnnattn.labelling.reading import Outline
 from gnnattn.models.model import Model
-from gnnattn.pddl.syntax import Domain, Problem
 from gnnattn.planning.task import Task
 from gnnattn.search import heuristic_search, policy_search
 from gnnattn.search.base import Budget, Stopped, patience
-from gnnattn.training.loop import Verdict
+from gnnattn.training.actor import Actor
+
+if TYPE_CHECKING:  # It would load JAX into the worker.
+    from gnnattn.data.examples import Examples
 
 _ERROR_STATES = 512
+_STEPS, _STEPS_PER_GOAL = 100, 10
+_EVALUATIONS_PER_DESCENT = 10
 
 
-def sampled_values(predictor: Predictor, examples: Examples, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """V and V* of `count` examples, spread evenly by problem and distance."""
+class Verdict(NamedTuple):
+    """A validation's outcome. The highest `rank` is the best model, and the later one on a tie."""
+
+    rank: tuple[float, ...]
+    metrics: dict[str, float]
+
+
+def sample(examples: Examples, count: int) -> tuple[Graphs, np.ndarray]:
+    """The states and V* of `count` examples, spread evenly by problem and distance."""
     weights = examples.weights * np.isfinite(examples.values[examples.members[examples.offsets[:-1]]])
     chosen = weights.cumsum().searchsorted((np.arange(count) + 0.5) / count * weights.sum())
     states, graphs = examples.members[examples.offsets[chosen]], examples.graphs
     taken = graphs._replace(spans=graphs.spans[states], sizes=graphs.sizes[states], read=graphs.read[states])
-    return predictor.run(taken, roomy=taken.sizes.max(axis=0))[0], examples.values[states]
+    return taken, examples.values[states]
+
+
+def values_of(predictor: Predictor, graphs: Graphs) -> np.ndarray:
+    return predictor.run(graphs, roomy=graphs.sizes.max(axis=0))[0]
 
 
 def errors(values: np.ndarray, optimal: np.ndarray) -> tuple[float, float]:
@@ -37,47 +53,52 @@ def errors(values: np.ndarray, optimal: np.ndarray) -> tuple[float, float]:
 
 def step_limit(task: Task) -> int:
     """Steps enough for any sensible plan of a small problem."""
-    return 100 + 10 * len(task.problem.goal) + len(task.instance.objects)
+    return _STEPS + _STEPS_PER_GOAL * len(task.instance.goal) + len(task.instance.objects)
 
 
-@dataclasses.dataclass(frozen=True)
+def _plan_cost(predictor: Predictor, task: Task, seconds: float) -> float:
+    """Infinite if there is no plan. A rollout's cost is scaled up by the steps that it took back."""
+    guide, deadline = Guide(predictor, task), time.monotonic() + seconds
+    try:
+        if predictor.model.config.action_head:
+            plan = policy_search.best_first(task, guide.advice, budget := Budget(deadline, step_limit(task)))
+            return budget.evaluations / max(len(plan), 1) * sum(map(task.cost, plan))
+        budget = Budget(deadline, _EVALUATIONS_PER_DESCENT * step_limit(task))
+        return sum(map(task.cost, heuristic_search.greedy(task, guide.values, budget, patience(task))))
+    except Stopped:
+        return math.inf
+
+
 class Validator:
-    """Plans on `problems` for at most `seconds`, and measures the error on `examples`, if there are any."""
+    """Plans on `problems`, given from small to large, and measures the error on `examples`, if there are any."""
 
-    domain: Domain
-    problems: Sequence[Problem]
-    examples: Examples | None
-    seconds: float = math.inf
+    def __init__(self, actor: Actor, problems: Sequence[Outline], examples: Examples | None) -> None:
+        self._actor, self._problems = actor, problems
+        self._sample = None if examples is None else sample(examples, _ERROR_STATES)
 
     def __call__(self, model: Model) -> Verdict:
-        started = time.monotonic()
-        predictor = Predictor(model, tighten=False)
-        tasks = [Task(self.domain, problem) for problem in reversed(self.problems)]  # The first shape fits the rest.
-        solved, cost = self._plan(predictor, tasks, started + self.seconds)
-        metrics = {"validation_solved": solved, "validation_problems": len(tasks), "validation_cost": cost}
-        error = 0.0
-        if self.examples is not None:
-            error, constant = errors(*sampled_values(Predictor(model, tighten=False), self.examples, _ERROR_STATES))
-            metrics.update(validation_error=error, validation_constant_error=constant)
-        if math.isfinite(self.seconds):
-            metrics["validation_seconds"] = time.monotonic() - started
+        actor, timetable = self._actor, self._actor.timetable
+        actor.use(model)
+        started = timetable.now()
+        costs = self._plan(min(started + timetable.validation_seconds, timetable.end))
+        solved, cost, error = len(costs), float(sum(costs)), 0.0
+        metrics = {"validation_solved": solved, "validation_problems": len(self._problems), "validation_cost": cost}
+        if self._sample:
+            graphs, optimal = self._sample
+            if (values := actor.run(values_of, None, timetable.validation_seconds, graphs=graphs)) is not None:
+                error, constant = errors(values, optimal)
+                metrics.update(validation_error=error, validation_constant_error=constant)
+        if timetable.is_limited:
+            metrics["validation_seconds"] = timetable.now() - started
         return Verdict((solved, -cost, -error), metrics)
 
-    def _plan(self, predictor: Predictor, tasks: Sequence[Task], end: float) -> tuple[int, float]:
-        """The number solved, and their total cost. A rollout's cost is scaled up by the steps that it took back."""
-        costs = []
-        for done, task in enumerate(tasks):
-            guide, now = Guide(predictor, task), time.monotonic()
+    def _plan(self, end: float) -> list[float]:
+        """The costs of the plans that are found by `end`."""
+        actor, now, costs = self._actor, self._actor.timetable.now, []
+        problems = [problem for problem in self._problems if now() < end and actor.admits(problem)]
+        for done, problem in enumerate(reversed(problems)):  # A shape that is compiled for the first fits the rest.
             # No problem may use up the others' time. The first also pays for compiling.
-            deadline = now + (end - now) / (min(2, len(tasks)) if not done else (len(tasks) - done + 1) // 2)
-            try:
-                if predictor.model.config.action_head:
-                    plan = policy_search.best_first(task, guide.advice, budget := Budget(deadline, step_limit(task)))
-                    effort = budget.evaluations / max(len(plan), 1)
-                else:
-                    budget = Budget(deadline, 10 * step_limit(task))
-                    plan, effort = heuristic_search.greedy(task, guide.values, budget, patience(task)), 1
-                costs.append(effort * sum(map(task.cost, plan)))
-            except Stopped:
-                continue
-        return len(costs), float(sum(costs))
+            seconds = (end - now()) / ((len(problems) - done + 1) // 2 if done else min(2, len(problems)))
+            if seconds > 0:
+                costs.append(actor.run(_plan_cost, problem, seconds, seconds=seconds))
+        return [cost for cost in costs if cost is not None and math.isfinite(cost)]

@@ -1,0 +1,113 @@
+"""Reading problems in a worker. A file may be of any size, so the caller gets only an outline of each."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import logging
+import math
+import os
+import time
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from gnnattn import pddl
+from gnnattn.pddl.syntax import Atom, Domain, Problem
+from gnnattn.runtime.files import PathLike
+from gnnattn.runtime.workers import MEMORY_LIMIT, Worker, WorkerFailed
+
+_STARTING_SECONDS = 60.0
+_NAMED = 3  # How many files a note lists.
+_log = logging.getLogger("gnnattn")
+_latest: dict[tuple[object, ...], Problem] = {}
+
+
+class Size(NamedTuple):
+    objects: int
+    atoms: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Outline:
+    """A problem file, and how large its problem is.
+
+    Attributes:
+      goals: the problem with nothing but one goal atom for each predicate, which is all that a signature needs.
+    """
+
+    source: str
+    size: Size
+    goals: Problem
+
+
+def size(problem: Problem) -> Size:
+    return Size(len(problem.objects), len(problem.init) + len(problem.goal))
+
+
+def read(domain: Domain, path: PathLike) -> Problem:
+    """`pddl.read_problem`, for workers. The latest problem is kept, as the next call is mostly for it too."""
+    if not os.path.isfile(path):
+        return pddl.read_problem(path, domain)
+    key = repr(domain), os.fspath(path), os.stat(path)
+    if key not in _latest:
+        _latest.clear()
+        _latest[key] = pddl.read_problem(path, domain)
+    return _latest[key]
+
+
+def _one_of_each(atoms: Iterable[Atom]) -> tuple[Atom, ...]:
+    return tuple({atom.predicate: atom for atom in atoms}.values())
+
+
+def _outline(domain: Domain, path: PathLike) -> Outline:
+    problem = read(domain, path)
+    goals = problem.with_goal(_one_of_each(problem.shown_goal), _one_of_each(problem.shown_negative_goal))
+    return Outline(problem.source, size(problem), dataclasses.replace(goals, objects={}, init=(), values={}))
+
+
+def _ready() -> None:
+    """Calling this starts a worker and imports the reader there."""
+
+
+def start(worker: Worker) -> None:
+    """Starts the worker off any problem's clock."""
+    if not worker.is_running:
+        with contextlib.suppress(WorkerFailed):  # The call that follows reports it.
+            worker.call(_ready, seconds=_STARTING_SECONDS)
+
+
+def outline(worker: Worker, domain: Domain, path: PathLike, seconds: float, megabytes: float) -> Outline:
+    """Raises an InputError if the file is not a problem of the domain, and `WorkerFailed` past a limit."""
+    start(worker)
+    return worker.call(functools.partial(_outline, domain, path), seconds=seconds, megabytes=megabytes)
+
+
+def outlines(
+    worker: Worker,
+    domain: Domain,
+    paths: Sequence[PathLike],
+    *,
+    seconds: float = math.inf,
+    megabytes: float = MEMORY_LIMIT,
+) -> list[Outline]:
+    """The problems from small to large. Files that cannot be read in `seconds`, all told, cost a note each."""
+    start(worker)
+    deadline, done, late = time.monotonic() + seconds, {}, []
+    for path in sorted(paths, key=os.path.getsize):
+        if (left := deadline - time.monotonic()) <= 0:
+            late.append(os.fspath(path))
+            continue
+        try:
+            done[path] = outline(worker, domain, path, left, megabytes)
+        except WorkerFailed as failure:
+            _log.warning(f"{path}: passed over: reading it stopped: {failure}")
+    note_passed_over(late, "the time for reading ran out")
+    return sorted((done[path] for path in paths if path in done), key=lambda problem: problem.size)
+
+
+def note_passed_over(paths: Sequence[str], reason: str) -> None:
+    if paths:
+        _log.warning(
+            f"{len(paths)} passed over ({', '.join(paths[:_NAMED])}{', ...' * (len(paths) > _NAMED)}): {reason}"
+        )

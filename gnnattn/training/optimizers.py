@@ -1,0 +1,74 @@
+"""The default optimiser and its schedule, and what a user's own needs in order to be stepped and saved."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import optax
+
+from gnnattn.runtime.errors import InputError
+from gnnattn.training.settings import Settings
+
+_MOST_GRADIENT_NORM = 1.0
+_ADAM_B2 = 0.99
+# Over progress from 0 to 1, and as shares of the peak rate.
+_WARM_UP = optax.linear_schedule(init_value=0.1, end_value=1.0, transition_steps=0.018)  # type: ignore[arg-type]
+_DECAY = optax.cosine_decay_schedule(init_value=1.0, decay_steps=1, alpha=0.02)
+
+
+def adamw(weight_decay: float, peak: Any = 0.0, progress: Any = 0.0) -> optax.GradientTransformation:
+    """AdamW with clipping, a short linear warm-up and cosine decay.
+
+    `peak` and `progress` are inputs of the step: runs with different rates share a compilation, and a run with a time
+    limit follows the clock.
+    """
+    return optax.chain(
+        optax.clip_by_global_norm(_MOST_GRADIENT_NORM),
+        optax.scale_by_adam(b2=_ADAM_B2),
+        optax.add_decayed_weights(weight_decay),
+        optax.scale(-peak * _WARM_UP(progress) * _DECAY(progress)),
+    )
+
+
+def check(optimizer: object, settings: Settings) -> None:
+    """Refuses what is no optimiser, and settings of the default one that would be ignored."""
+    if not isinstance(optimizer, optax.GradientTransformation):
+        raise InputError(f"optimizer={optimizer!r}: expected an optax transformation, such as optax.adam(1e-3)")
+    for name in ("learning_rate", "weight_decay"):
+        if getattr(settings, name) != getattr(Settings, name):
+            raise InputError(f"{name} is a setting of the default optimiser; with optimizer=..., set it there")
+
+
+def update(
+    optimizer: optax.GradientTransformation,
+    gradient: optax.Params,
+    state: optax.OptState,
+    params: optax.Params,
+    loss: Any,
+    loss_of: Callable[[Any], jax.Array],
+) -> tuple[optax.Params, optax.OptState]:
+    """The new parameters and state. The extra arguments serve line searches and schedules that watch the loss."""
+    extra = {"value": loss, "grad": gradient, "value_fn": loss_of}
+    updates, state = optax.with_extra_args_support(optimizer).update(gradient, state, params, **extra)
+    return optax.apply_updates(params, updates), state
+
+
+def _is_key(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def to_arrays(state: optax.OptState) -> tuple[jax.Array, ...]:
+    """A state as plain arrays, which NumPy can hold. Random keys become their data."""
+    leaves = map(jax.numpy.asarray, jax.tree.leaves(state))
+    return tuple(jax.random.key_data(leaf) if _is_key(leaf) else leaf for leaf in leaves)
+
+
+def from_arrays(arrays: tuple[jax.Array, ...], like: optax.OptState) -> optax.OptState:
+    """The inverse of `to_arrays`, given any state of the same optimiser."""
+    leaves, structure = jax.tree.flatten(like)
+    return structure.unflatten(
+        jax.random.wrap_key_data(array, impl=jax.random.key_impl(leaf)) if _is_key(jax.numpy.asarray(leaf)) else array
+        for array, leaf in zip(arrays, leaves, strict=True)
+    )
