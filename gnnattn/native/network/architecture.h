@@ -1,0 +1,76 @@
+// The settings and the signature that fix a network's shapes. models/packing.py writes them as integers.
+#pragma once
+
+#include <cstring>
+#include <stdexcept>
+#include <vector>
+
+#include "kernels.h"
+
+namespace gnnattn {
+
+inline void require(bool holds, const char* complaint) {
+  if (!holds) throw std::invalid_argument(complaint);
+}
+
+// An array that belongs to the caller.
+template <class T>
+struct Span {
+  T* data = nullptr;
+  Size size = 0;
+  T& operator[](Size i) const { return data[i]; }
+};
+
+enum class Aggregation { kSum, kMean, kMax, kSmoothMax, kAttention };
+enum class Norm { kNone, kUpdate, kOutput };
+enum class Readout { kTwoMlps, kSum, kAdditive };
+
+struct Schema {
+  int arity, link_features;
+};
+
+struct Architecture {
+  int width, heads, key_width, value_width, features;
+  bool noise, mlp_messages, message_residual, log_degree, residual, recall, summary, dead_end_head, action_head;
+  Aggregation aggregation, summary_pooling;
+  Norm norm;
+  Activation activation;
+  Readout readout;
+  float alpha;
+  std::vector<int> arities;  // Of the relations that send messages.
+  std::vector<Schema> schemas;
+
+  explicit Architecture(Span<const Index> numbers) {
+    constexpr int kMostWidth = 1 << 14, kMostArity = 1 << 10, kMostSymbols = 1 << 24;
+    Size place = 0;
+    const auto next = [&](int least, int most) {
+      require(place < numbers.size, "the architecture is cut short");
+      require(least <= numbers[place] && numbers[place] <= most, "a setting of the architecture is out of range");
+      return numbers[place++];
+    };
+    for (int* size : {&width, &heads, &key_width, &value_width}) *size = next(1, kMostWidth);
+    for (bool* flag : {&noise, &mlp_messages, &message_residual, &log_degree, &residual, &recall, &summary,
+                       &dead_end_head, &action_head})
+      *flag = next(0, 1);
+    aggregation = Aggregation(next(0, int(Aggregation::kAttention)));
+    summary_pooling = Aggregation(next(0, int(Aggregation::kMax)));
+    norm = Norm(next(0, int(Norm::kOutput)));
+    activation = Activation(next(0, int(Activation::kSigmoid)));
+    readout = Readout(next(0, int(Readout::kAdditive)));
+    const Index alpha_bits = next(0, INT32_MAX);
+    std::memcpy(&alpha, &alpha_bits, sizeof alpha);
+    features = next(0, kMostSymbols);
+    for (int count = next(0, kMostSymbols); count; --count) arities.push_back(next(1, kMostArity));
+    for (int count = next(0, kMostSymbols); count; --count)
+      schemas.push_back({next(0, kMostArity), next(0, kMostSymbols)});
+    require(place == numbers.size, "the architecture is too long");
+    require(action_head || schemas.empty(), "schemas need an action head");
+  }
+
+  int columns() const { return padded(width); }
+  int hidden_columns() const { return padded(2 * width); }
+  int noise_width() const { return noise ? width / 2 : 0; }
+  int relations() const { return features + int(arities.size()); }
+};
+
+}  // namespace gnnattn

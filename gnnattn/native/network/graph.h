@@ -1,0 +1,93 @@
+// Some states as one disjoint graph, indexed for the kernels. Every index is checked as it is added.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "architecture.h"
+
+namespace gnnattn {
+
+using Indices = std::vector<Index>;
+
+// What a `Groups` points at.
+struct Grouping {
+  int fan = 1;
+  Indices receivers, own, starts{0}, senders;
+
+  Groups view() const {
+    return {Size(receivers.size()), fan, receivers.data(), own.empty() ? nullptr : own.data(), starts.data(),
+            senders.data()};
+  }
+  Size messages() const { return starts.back(); }
+};
+
+// The atoms of one relation, or the actions of one schema.
+struct Table {
+  int symbol, arity;
+  Size count;
+  Indices arguments;    // [count, arity]
+  Indices distinct;     // Each slot's distinct objects, slot after slot. Each is projected once.
+  Indices slot_starts;  // Where each slot's are.
+  Indices places;       // [arity, count] where each argument is in `distinct`.
+  Grouping messages;    // For atoms.
+
+  Table(int symbol, int arity, Size count, Indices arguments, Size objects);
+  // A linear message is a sum of rows of the projections; that of an MLP is a row of its output.
+  void group_messages(bool linear);
+};
+
+// (to[i], from[i]) says that a row has a binary feature.
+struct Marks {
+  Indices to, from;
+  void add(Index row, Index feature) { to.push_back(row), from.push_back(feature); }
+};
+
+struct Actions {
+  Indices arguments, states, places;  // `places` are in the caller's array of scores.
+  Marks links;
+  std::shared_ptr<const Table> table;
+};
+
+// The objects that each state pools.
+struct Members {
+  Grouping grouping;
+  std::vector<float> counts;
+};
+
+class Graph {
+ public:
+  explicit Graph(const Architecture& architecture);
+
+  // `place` is the state's number in the caller's outputs.
+  void add_state(Index place);
+  // To the last state.
+  void add_object(Index noise_row, bool read);
+  // `relation` counts the features first. The arguments are objects of the graph less `first`, and below `limit`.
+  void add_atom(int relation, const Index* arguments, Index first, Index limit);
+  void add_action(int schema, const Index* arguments, Index first, Index limit, Index state, Index place,
+                  const std::uint8_t* links);
+  // Indexes what was added. Copies of the graph share that work, and can take more atoms and actions.
+  void index();
+
+  int arity(int relation) const;
+  int schema_arity(int schema) const;
+  Size objects() const { return Size(state_of.size()); }
+  Size states() const { return Size(state_places.size()); }
+
+  Indices state_places, state_of, noise_rows;
+  Members everyone, readers;
+  Marks features;
+  std::vector<std::shared_ptr<const Table>> tables;
+  std::vector<float> degrees;
+  std::vector<Actions> actions;  // By schema.
+
+ private:
+  void append(Indices& to, const Index* arguments, int arity, Index first, Index limit) const;
+
+  const Architecture* architecture_;
+  std::vector<Indices> unindexed_;  // By relation.
+  std::vector<bool> has_feature_;
+};
+
+}  // namespace gnnattn

@@ -1,0 +1,325 @@
+#include "network.h"
+
+#include <algorithm>
+#include <cmath>
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+namespace gnnattn {
+namespace {
+
+constexpr Size kActionsAtOnce = 96;
+
+// Subnormal numbers count as zero while this lives, as they do in XLA. On x86 each would cost a hundred cycles.
+struct FlushSubnormals {
+#if defined(__x86_64__)
+  static constexpr unsigned kFlush = 0x8040;
+  const unsigned before = _mm_getcsr();
+  FlushSubnormals() { _mm_setcsr(before | kFlush); }
+  ~FlushSubnormals() { _mm_setcsr(before); }
+#endif
+};
+
+// Pools the messages of several sources into one matrix.
+class Pool {
+ public:
+  Pool(Tape& tape, Aggregation kind, float alpha, const std::vector<float>& counts, int columns)
+      : tape_(tape), kind_(kind), alpha_(alpha), counts_(counts), out_(tape.make(Size(counts.size()), columns)) {
+    tape.kernels.fill(out_.value, counts.data(), adds() ? 0 : -INFINITY, out_.rows, columns);
+  }
+
+  // Unless `keeps_messages`, they may be freed after this.
+  void add(Groups groups, Matrix messages) {
+    tape_.kernels.pool(adds() ? Pooling::kSum : Pooling::kMax, groups, messages, out_.value, nullptr, 0);
+    if (keeps_messages() || tape_.recording) sources_.emplace_back(groups, messages);
+  }
+  bool keeps_messages() const { return kind_ == Aggregation::kSmoothMax; }
+
+  Matrix finish() {
+    const Kernels& kernels = tape_.kernels;
+    const Pooling rule = adds() ? Pooling::kSum : keeps_messages() ? Pooling::kSmoothMax : Pooling::kMax;
+    if (rule == Pooling::kSmoothMax) {
+      float* totals = tape_.zeros(out_.rows * out_.columns);
+      for (const auto& [groups, messages] : sources_) kernels.pool(rule, groups, messages, totals, out_.value, alpha_);
+      kernels.finish_smooth_max(out_.value, totals, alpha_, out_.rows * out_.columns);
+    }
+    tape_.record([&kernels, rule, sources = std::move(sources_), out = out_, alpha = alpha_] {
+      for (const auto& [groups, messages] : sources) kernels.pool_backward(rule, groups, messages, out, alpha);
+    });
+    if (kind_ == Aggregation::kMean) {
+      float* factors = tape_.scratch(out_.rows);
+      for (Size i = 0; i < out_.rows; ++i) factors[i] = 1 / std::max(counts_[i], 1.0f);
+      tape_.scale_rows(out_, factors);
+    }
+    return out_;
+  }
+
+ private:
+  bool adds() const { return kind_ == Aggregation::kSum || kind_ == Aggregation::kMean; }
+
+  Tape& tape_;
+  Aggregation kind_;
+  float alpha_;
+  const std::vector<float>& counts_;
+  Matrix out_;
+  std::vector<std::pair<Groups, Matrix>> sources_;
+};
+
+// out = start + the projections of each slot's argument, for the table's rows from `first` on.
+void sum_slots(Tape& tape, Matrix out, View start, Matrix projected, const Table& table, Size first) {
+  const auto of_slot = [&](int slot) {
+    return slot < table.arity ? View(projected, table.places.data() + slot * table.count + first) : View();
+  };
+  int slot = 0;
+  if (!start.matrix.value) start = of_slot(slot++);
+  tape.add(out, start, of_slot(slot++), out.rows);
+  while (slot < table.arity) tape.add(out, out, of_slot(slot++), out.rows);
+}
+
+}  // namespace
+
+void Pass::forward(const Run& run, Ends outputs) {
+  [[maybe_unused]] FlushSubnormals flush;
+  Tape tape(kernels_, arena_, false);
+  Matrix f = first_embeddings(tape, run.noise), after = tape.make(f.rows, f.columns);
+  const View recalled = prepare_rounds(tape, f);
+  const Size count = f.rows * f.columns;
+  if (run.start) std::copy_n(run.start, count, f.value);
+  for (Size i = -run.warm_up;; ++i) {
+    if (run.history && i >= 0) std::copy_n(f.value, count, run.history + i * count);
+    if (i >= run.rounds) break;
+    run.poll();
+    Tape::Scope scope(tape);
+    round(tape, f, recalled, after);
+    std::swap(f, after);
+  }
+  if (run.last) std::copy_n(f.value, count, run.last);
+  read_out(tape, f, outputs);
+}
+
+void Pass::backward(const Run& run, Ends gradients) {
+  [[maybe_unused]] FlushSubnormals flush;
+  Tape whole(kernels_, arena_, true);
+  const Matrix first = first_embeddings(whole, run.noise);
+  const View recalled = prepare_rounds(whole, first);
+  const Size count = first.rows * first.columns;
+  Matrix f = whole.make(first.rows, first.columns), after = whole.make(first.rows, first.columns);
+  for (Size i = run.rounds; i >= 0; --i) {
+    Tape tape(kernels_, arena_, true);
+    std::copy_n(run.history + i * count, count, f.value);
+    std::fill_n(f.gradient, count, 0.0f);
+    if (i == run.rounds)
+      read_out(tape, f, gradients);
+    else
+      round(tape, f, recalled, after);
+    tape.backward();
+    std::swap(f, after);
+  }
+  if (!run.warm_up) std::copy_n(after.gradient, count, first.gradient);
+  whole.backward();
+}
+
+Matrix Pass::first_embeddings(Tape& tape, Span<const float> noise) const {
+  const int k = architecture_.columns(), half = architecture_.noise_width();
+  const Matrix f = tape.adopt(tape.zeros(graph_.objects() * k), graph_.objects(), k);
+  for (Size i = 0; half && i < f.rows; ++i) {
+    const Size row = graph_.noise_rows[i];
+    require(0 <= row && (row + 1) * half <= noise.size, "there is too little noise");
+    std::copy_n(noise.data + row * half, half, f.value + i * k + architecture_.width - half);
+  }
+  const View marked(f, graph_.features.to.data());
+  tape.add(marked, marked, {weights_.features, graph_.features.from.data()}, Size(graph_.features.to.size()));
+  return f;
+}
+
+// Does the work that all rounds share. Returns the part of the update's hidden layer that never changes.
+View Pass::prepare_rounds(Tape& tape, Matrix first) {
+  if (architecture_.aggregation == Aggregation::kAttention) {
+    query_factors_ = tape.scratch(first.rows), has_messages_ = tape.scratch(first.rows);
+    const float scale = 1 / std::sqrt(float(architecture_.key_width));
+    for (Size i = 0; i < first.rows; ++i) {
+      query_factors_[i] = architecture_.log_degree ? scale * std::log1p(graph_.degrees[i]) : scale;
+      has_messages_[i] = graph_.degrees[i] > 0;
+    }
+  }
+  if (!architecture_.recall) return each_row(weights_.update_bias);
+  return tape.dense(first, {weights_.recall, weights_.update_bias});
+}
+
+void Pass::round(Tape& tape, Matrix f, View recalled, Matrix after) const {
+  const Matrix incoming = architecture_.aggregation == Aggregation::kAttention ? attend(tape, f) : aggregate(tape, f);
+  Matrix summary;
+  if (architecture_.summary)
+    summary = tape.dense(pool_states(tape, f, graph_.everyone, architecture_.summary_pooling), {weights_.summary, {}});
+  constexpr Size kRowsAtOnce = 48;  // Their hidden layer stays in the first-level cache.
+  const Size step = tape.recording ? f.rows : kRowsAtOnce;
+  for (Size first = 0; first < f.rows; first += step) {
+    Tape::Scope scope(tape);
+    const Size rows = std::min(step, f.rows - first);
+    const Matrix before = slice(f, first, rows), out = slice(after, first, rows);
+    const Matrix hidden = tape.make(rows, architecture_.hidden_columns());
+    tape.multiply(hidden, recalled.repeated ? recalled : slice(recalled.matrix, first, rows), before, weights_.update_own);
+    tape.multiply(hidden, hidden, slice(incoming, first, rows), weights_.update_incoming);
+    if (summary.value) tape.add(hidden, hidden, {summary, graph_.state_of.data() + first}, rows);
+    tape.activate(hidden, architecture_.activation);
+    tape.multiply(out, each_row(weights_.update_outer.bias), hidden, weights_.update_outer.weight);
+    const Norm norm = architecture_.norm;
+    if (architecture_.residual && norm != Norm::kUpdate) tape.add(out, out, before, rows);
+    if (norm != Norm::kNone) tape.normalise(out, weights_.norm_scale, weights_.norm_bias, architecture_.width);
+    if (architecture_.residual && norm == Norm::kUpdate) tape.add(out, out, before, rows);
+  }
+}
+
+// Each distinct object of each slot times that slot's matrix. The first slot carries the bias.
+Matrix Pass::project(Tape& tape, Matrix f, const Table& table, const BySlot& layer) const {
+  const Matrix out = tape.make(Size(table.distinct.size()), layer.bias.columns);
+  for (int slot = 0; slot < table.arity; ++slot) {
+    const Size first = table.slot_starts[slot], rows = table.slot_starts[slot + 1] - first;
+    const View start = slot ? View() : each_row(layer.bias);
+    tape.multiply(slice(out, first, rows), start, {f, table.distinct.data() + first}, layer.slots[slot]);
+  }
+  return out;
+}
+
+// The rows that the table's messages are sums of.
+Matrix Pass::send(Tape& tape, Matrix f, const Table& table) const {
+  const MessageWeights& weights = weights_.messages[table.symbol];
+  if (!architecture_.mlp_messages) return reshape(project(tape, f, table, weights.inner), f.columns);
+  const Matrix out = tape.make(table.count, table.arity * f.columns);
+  Tape::Scope scope(tape);
+  const Matrix projected = project(tape, f, table, weights.inner);
+  constexpr Size kAtomsAtOnce = 48;
+  for (Size first = 0; first < table.count; first += kAtomsAtOnce) {
+    Tape::Scope chunk(tape);
+    const Size rows = std::min(kAtomsAtOnce, table.count - first);
+    const Matrix hidden = tape.make(rows, out.columns), sent = reshape(slice(out, first, rows), f.columns);
+    sum_slots(tape, hidden, {}, projected, table, first);
+    tape.activate(hidden, architecture_.activation);
+    tape.multiply(slice(out, first, rows), each_row(weights.outer.bias), hidden, weights.outer.weight);
+    if (architecture_.message_residual) tape.add(sent, sent, {f, table.arguments.data() + first * table.arity}, sent.rows);
+  }
+  return reshape(out, f.columns);
+}
+
+Matrix Pass::aggregate(Tape& tape, Matrix f) const {
+  Pool pool(tape, architecture_.aggregation, architecture_.alpha, graph_.degrees, f.columns);
+  for (const auto& table : graph_.tables) {
+    if (pool.keeps_messages()) {
+      pool.add(table->messages.view(), send(tape, f, *table));
+    } else {
+      Tape::Scope scope(tape);
+      pool.add(table->messages.view(), send(tape, f, *table));
+    }
+  }
+  return pool.finish();
+}
+
+Matrix Pass::attend(Tape& tape, Matrix f) const {
+  std::vector<Matrix> messages;
+  for (size_t i = 0; architecture_.mlp_messages && i < graph_.tables.size(); ++i)
+    messages.push_back(send(tape, f, *graph_.tables[i]));
+  const Matrix out = tape.make(f.rows, f.columns);
+  for (const HeadWeights& heads : weights_.heads) {
+    Tape::Scope scope(tape);
+    const View start = &heads == &weights_.heads[0] ? each_row(heads.output.bias) : out;
+    tape.multiply(out, start, attend_with(tape, f, heads, messages), heads.output.weight);
+  }
+  tape.scale_rows(out, has_messages_);
+  return out;
+}
+
+// All scores come first, so that each receiver's largest is known before any exponential is taken.
+Matrix Pass::attend_with(Tape& tape, Matrix f, const HeadWeights& heads, const std::vector<Matrix>& messages) const {
+  const auto mapped = [&](size_t i, const Dense& layer, const std::vector<BySlot>& by_relation) {
+    if (architecture_.mlp_messages) return tape.dense(messages[i], layer);
+    const Table& table = *graph_.tables[i];
+    return reshape(project(tape, f, table, by_relation[table.symbol]), layer.bias.columns);
+  };
+  const int columns = heads.value.bias.columns;
+  Attention common{};
+  common.queries = tape.dense(f, heads.query);
+  tape.scale_rows(common.queries, query_factors_);
+  common.output = tape.adopt(tape.zeros(f.rows * columns), f.rows, columns);
+  common.totals = tape.zeros(f.rows * kQuad), common.peaks = tape.scratch(f.rows * kQuad);
+  std::fill_n(common.peaks, f.rows * kQuad, -INFINITY);
+  std::vector<Attention> parts(graph_.tables.size(), common);
+  const auto shares = [&](size_t i) { return (graph_.tables[i]->messages.messages() * kQuad / kBlock + 1) * kBlock; };
+  for (size_t i = 0; i < parts.size(); ++i) {
+    parts[i].shares = tape.scratch(shares(i));
+    std::fill_n(parts[i].shares + shares(i) - kBlock, kBlock, 0.0f);
+    Tape::Scope scope(tape);
+    parts[i].keys = mapped(i, heads.key, heads.relation_keys);
+    kernels_.score(graph_.tables[i]->messages.view(), parts[i]);
+  }
+  for (size_t i = 0; i < parts.size(); ++i) {
+    Tape::Scope scope(tape);
+    const Groups groups = graph_.tables[i]->messages.view();
+    kernels_.subtract_peaks(groups, parts[i]);
+    kernels_.exp(parts[i].shares, shares(i));
+    parts[i].values = mapped(i, heads.value, heads.relation_values);
+    kernels_.weigh(groups, parts[i]);
+  }
+  kernels_.finish_attention(common);
+  tape.record([this, parts = std::move(parts)] {
+    for (size_t i = 0; i < parts.size(); ++i) kernels_.attend_backward(graph_.tables[i]->messages.view(), parts[i]);
+  });
+  return common.output;
+}
+
+Matrix Pass::pool_states(Tape& tape, Matrix f, const Members& members, Aggregation kind) const {
+  Pool pool(tape, kind, 0, members.counts, f.columns);
+  pool.add(members.grouping.view(), f);
+  return pool.finish();
+}
+
+Matrix Pass::mlp(Tape& tape, Matrix x, const Mlp& layers) const {
+  const Matrix hidden = tape.dense(x, layers.inner);
+  tape.activate(hidden, architecture_.activation);
+  return tape.dense(hidden, layers.outer);
+}
+
+void Pass::read_out(Tape& tape, Matrix f, Ends ends) const {
+  const Index* places = graph_.state_places.data();
+  const Readout readout = architecture_.readout;
+  {
+    Tape::Scope scope(tape);
+    const Matrix each = readout == Readout::kSum ? f : mlp(tape, f, weights_.object_value);
+    const Matrix sum = pool_states(tape, each, graph_.readers, Aggregation::kSum);
+    tape.emit(readout == Readout::kAdditive ? sum : mlp(tape, sum, weights_.state_value), places, ends.values);
+  }
+  if (architecture_.dead_end_head) {
+    Tape::Scope scope(tape);
+    const Matrix evidence = mlp(tape, f, weights_.dead_end);
+    tape.emit(pool_states(tape, evidence, graph_.readers, Aggregation::kMax), places, ends.dead_ends);
+  }
+  if (architecture_.action_head) score_actions(tape, f, ends.scores);
+}
+
+void Pass::score_actions(Tape& tape, Matrix f, float* scores) const {
+  const Matrix context = tape.dense(pool_states(tape, f, graph_.readers, Aggregation::kMax), {weights_.action_summary, {}});
+  for (const Actions& actions : graph_.actions) {
+    if (!actions.table) continue;
+    Tape::Scope scope(tape);
+    const Table& table = *actions.table;
+    const SchemaWeights& weights = weights_.schemas[table.symbol];
+    const Matrix projected = project(tape, f, table, weights.inner);
+    const Indices& marked = actions.links.to;
+    for (Size first = 0, link = 0; first < table.count; first += kActionsAtOnce) {
+      Tape::Scope chunk(tape);
+      const Matrix hidden = tape.make(std::min(kActionsAtOnce, table.count - first), context.columns);
+      sum_slots(tape, hidden, {context, actions.states.data() + first}, projected, table, first);
+      if (!table.arity) tape.add(hidden, hidden, each_row(weights.inner.bias), hidden.rows);
+      const Size count = std::lower_bound(marked.begin() + link, marked.end(), first + hidden.rows) - marked.begin() - link;
+      Index* rows = reinterpret_cast<Index*>(tape.scratch(count));
+      for (Size i = 0; i < count; ++i) rows[i] = Index(marked[link + i] - first);
+      tape.add({hidden, rows}, {hidden, rows}, {weights.links, actions.links.from.data() + link}, count);
+      link += count;
+      tape.activate(hidden, architecture_.activation);
+      tape.emit(tape.dense(hidden, weights.outer), actions.places.data() + first, scores);
+    }
+  }
+}
+
+}  // namespace gnnattn

@@ -1,0 +1,61 @@
+// The frame of models/network.py on one graph: first embeddings, rounds and heads.
+#pragma once
+
+#include <functional>
+
+#include "graph.h"
+#include "weights.h"
+
+namespace gnnattn {
+
+// States are run together up to about this many objects, so that a round's matrices stay in the second-level cache.
+constexpr Size kObjectsAtOnce = 160;
+
+// The caller's arrays: outputs going forward, and their gradients going backward.
+struct Ends {
+  float *values, *dead_ends, *scores;
+};
+
+struct Run {
+  Size rounds;
+  Span<const float> noise;       // Rows of noise_width() floats.
+  const float* start = nullptr;  // Embeddings to start from, in place of the first.
+  Size warm_up = 0;              // Rounds to run first, which the gradient does not pass through.
+  float* history = nullptr;      // [rounds + 1, objects, columns], for the backward pass.
+  float* last = nullptr;         // Where to leave the last embeddings.
+  std::function<void()> poll = [] {};  // Called every round. It may throw.
+};
+
+class Pass {
+ public:
+  Pass(const Architecture& architecture, const Weights& weights, const Kernels& kernels, Arena& arena,
+       const Graph& graph)
+      : architecture_(architecture), weights_(weights), kernels_(kernels), arena_(arena), graph_(graph) {}
+
+  void forward(const Run& run, Ends outputs);
+  // Adds to the weights' gradients. Each round is run again from `history`: that is faster than storing it.
+  void backward(const Run& run, Ends gradients);
+
+ private:
+  Matrix first_embeddings(Tape& tape, Span<const float> noise) const;
+  View prepare_rounds(Tape& tape, Matrix first);
+  void round(Tape& tape, Matrix f, View recalled, Matrix after) const;
+  Matrix project(Tape& tape, Matrix f, const Table& table, const BySlot& layer) const;
+  Matrix send(Tape& tape, Matrix f, const Table& table) const;
+  Matrix aggregate(Tape& tape, Matrix f) const;
+  Matrix attend(Tape& tape, Matrix f) const;
+  Matrix attend_with(Tape& tape, Matrix f, const HeadWeights& heads, const std::vector<Matrix>& messages) const;
+  Matrix pool_states(Tape& tape, Matrix f, const Members& members, Aggregation kind) const;
+  Matrix mlp(Tape& tape, Matrix x, const Mlp& layers) const;
+  void read_out(Tape& tape, Matrix f, Ends ends) const;
+  void score_actions(Tape& tape, Matrix f, float* scores) const;
+
+  const Architecture& architecture_;
+  const Weights& weights_;
+  const Kernels& kernels_;
+  Arena& arena_;
+  const Graph& graph_;
+  float *query_factors_ = nullptr, *has_messages_ = nullptr;  // By object.
+};
+
+}  // namespace gnnattn
