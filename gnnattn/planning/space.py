@@ -10,6 +10,7 @@ import numpy as np
 from gnnattn import native
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.limits import Limits, OverLimit
+from gnnattn.planning.successors import Expansion
 from gnnattn.planning.task import Task
 
 __all__ = ["OverLimit", "StateSpace", "expand"]
@@ -89,6 +90,6 @@ def expand(task: Task, *, max_states: int, max_transitions: float = math.inf, de
     Raises:
       OverLimit: past `max_states` (inclusive), `max_transitions` or `deadline` (on `time.monotonic`'s clock).
     """
-    whole = task.engine.expand(task.initial_state, Limits(deadline, max_states, max_transitions))
+    whole = Expansion(*task.engine.expand(task.initial_state, Limits(deadline, max_states, max_transitions)))
     truth, parents = Lists(whole.held_offsets, whole.held), Lists(whole.parent_offsets, whole.parents)
     return StateSpace(task, whole.states, rows_lib.inverse(whole.states), whole.atoms, truth, parents, whole.costs)

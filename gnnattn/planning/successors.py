@@ -63,7 +63,8 @@ class Successors(Protocol):
     def refine(self, classes: np.ndarray, atoms: np.ndarray) -> np.ndarray:
         """`symmetry.refine`."""
 
-    def expand(self, start: int, limits: Limits) -> Expansion: ...
+    def expand(self, start: int, limits: Limits) -> tuple[np.ndarray, ...]:
+        """The fields of an `Expansion`."""
 
 
 def atom_width(domain: Domain) -> int:

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gnnattn import pddl
+from gnnattn import native, pddl
 from gnnattn.pddl.syntax import Atom, Domain, Or, Problem
+from gnnattn.planning import lifted, strips, successors, symmetry
 from gnnattn.planning import rows as rows_lib
-from gnnattn.planning import strips, successors, symmetry
 from gnnattn.planning.limits import Limits
 from gnnattn.planning.rows import Numbers
 from gnnattn.runtime.files import PathLike
@@ -75,6 +75,9 @@ class Task:
         self.initial_state = self.engine.initial_state
 
     def _engine(self, init: np.ndarray) -> successors.Successors:
+        if self.is_strips and (compiled := native.load("_strips")):
+            fluent = init[self._changes[init[:, 0]]]
+            return compiled.Lifted(**lifted.describe(self.domain, self._parsed, self.instance.static, fluent))
         from gnnattn.planning.grounded import Grounded  # It imports pymimir, which STRIPS tasks do without.
 
         return Grounded(self.domain, self._parsed)
