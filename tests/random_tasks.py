@@ -46,7 +46,8 @@ class Author:
             return self.atom(terms, recursive if recursive and positive and rng.random() < 0.4 else predicates)
         if word in ("exists", "forall"):
             new = rng.sample(["?x", "?z", "?w"], rng.choice([1, 1, 1, 2]))
-            return f"({word} ({self.typed(*new)}) {self.condition(terms + new, depth - 1, predicates, recursive, positive)})"
+            variables = self.typed(*new)
+            return f"({word} ({variables}) {self.condition(terms + new, depth - 1, predicates, recursive, positive)})"
         signs = {"not": [not positive], "imply": [not positive, positive]}.get(word)
         signs = signs or [positive] * rng.choice([0, 2, 2, 2, 2, 3])
         return f"({word} {' '.join(self.condition(terms, depth - 1, predicates, recursive, s) for s in signs)})"

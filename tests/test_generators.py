@@ -4,10 +4,10 @@ import collections
 import math
 
 import pytest
-from test_pddl_writer import expand
 from unified_planning.io import PDDLReader
 
 from gnnattn import generators, pddl
+from gnnattn.labelling import sources
 from gnnattn.runtime.errors import InputError
 
 
@@ -19,8 +19,8 @@ def task(family, size, seed):
 @pytest.mark.parametrize("family", generators.FAMILIES)
 def test_small_problems_need_a_plan_and_have_one(family):
     for size, seed in [(6, 0), (5, 0), *((size, seed) for size in (2, 3, 4) for seed in range(4))]:
-        states, cost = expand(*task(family, size, seed))
-        assert 0 < cost < math.inf and states < 20_000
+        labelled = sources.label_problem(*task(family, size, seed), sources.LabelOptions())
+        assert 0 < labelled.initial_cost < math.inf and labelled.status == "expanded" and labelled.states < 20_000
 
 
 @pytest.mark.parametrize("family", generators.FAMILIES)

@@ -74,11 +74,14 @@ def test_encodings_and_line_ends_keep_meaning_and_lines(tmp_path, encoding, mark
         pddl.read_domain(path)
 
 
-def test_legacy_bytes_mix_with_utf8(tmp_path):
+def test_legacy_bytes_pass_in_comments_and_are_never_guessed_at_in_names(tmp_path):
     path = tmp_path / "p.pddl"
-    body = PROBLEM.replace("rose", "rosé").encode().replace("é".encode(), b"\xe9", 1)
-    path.write_bytes(codecs.BOM_UTF8 + b"; wait\x85 (for it\n" + body + b"\x1a")
+    body = PROBLEM.replace("rose", "rosé").replace("é", "e\u0301", 1).encode()
+    path.write_bytes(codecs.BOM_UTF8 + b"; wait\x85 (for it\xe9\n" + body + b"\x1a")
     assert pddl.read_problem(path, load()[0]).goal == (Atom("wet", ("rosé",)),)
+    path.write_bytes(PROBLEM.replace("rose", "rosé").encode("latin-1"))
+    with pytest.raises(InputError, match="p.pddl:3: .*save it as UTF-8"):
+        pddl.read_problem(path, load()[0])
 
 
 @pytest.mark.parametrize(
@@ -92,6 +95,11 @@ def test_legacy_bytes_mix_with_utf8(tmp_path):
         ("(and (at ?a) (path ?a ?b))", "(and (and (at?a))\u00a0(path\t?a?b) ())"),
         ("(?p - plant ?b - bed)", "(?p -plant) :vars (?b - bed)"),
         ("fill :parameters ()", "fill"),
+        ("fern - plant", "fern \u2013 plant"),
+        ("holly - fern", "holly \u2014fern"),
+        ("(?a ?b - bed)", "(?a, ?b \u2212 bed)"),
+        ("(at ?a) (path ?a ?b)", "\uff08at \uff1fa\uff09 (path ?a,?b)"),
+        (":strips", ":strips, :typing"),
         ("(wet ?p - plant)", "(wet ?p - plant) (wet ?q - plant)"),
         ("(total-cost) (metres ?a ?b - bed) - number", "(metres ?a ?b - bed)"),
         ("north - bed", "well north - bed - fern"),
@@ -133,6 +141,22 @@ def test_a_variable_that_hides_another_is_not_confused_with_it():
     assert effect.condition == And((Atom("wet", ("?p",)),))
 
 
+def test_names_may_start_or_end_with_a_dash():
+    _, problem = load("north - bed", "-2 north -1.5 -1a cl- - bed")
+    assert [name for name, kind in problem.objects.items() if kind == "bed"][1:] == [
+        "-2",
+        "north",
+        "-1.5",
+        "-1a",
+        "cl-",
+    ]
+
+
+def test_the_rules_of_an_undeclared_predicate_may_differ_in_type():
+    domain, _ = load("(:action fill", "(:derived (ok ?x - bed) ()) (:derived (ok ?y - fern) ()) (:action fill")
+    assert domain.predicates["ok"] == (Parameter("?x", ("bed", "fern")),)
+
+
 def test_total_time_is_the_number_of_steps():
     assert not load("minimize (total-cost)", "minimize (total-time)")[1].metric
 
@@ -153,6 +177,31 @@ def test_total_time_is_the_number_of_steps():
 def test_goals_are_grounded(goal, true, false):
     _, problem = load("(and (wet rose))", goal)
     assert ["".join(map(str, atoms)) for atoms in (problem.goal, problem.negative_goal)] == [true, false]
+    assert problem.goal_choice is None
+
+
+@pytest.mark.parametrize(
+    "goal, required, shown, shown_negative, named",
+    [
+        ("(and (full) (or (wet rose) (not (at well))))", "(full)", "(full)(wet rose)", "(at well)", {"rose", "well"}),
+        ("(exists (?p - plant) (wet ?p))", "", "(wet rose)(wet holly)", "", set()),
+        (
+            "(or (full) (and (path well well) (wet rose)) (at north))",
+            "",
+            "(full)(at north)",
+            "",
+            {"well", "rose", "north"},
+        ),
+        (f"(exists (?p - fern {' '.join(f'?x{i}' for i in range(30))}) (wet ?p))", "", "(wet holly)", "", set()),
+        ("(= rose holly)", "", "", "", set()),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_goal_with_a_choice_shows_the_atoms_of_every_way(goal, required, shown, shown_negative, named):
+    _, problem = load("(and (wet rose))", goal)
+    groups = problem.goal, problem.shown_goal, problem.shown_negative_goal
+    assert ["".join(map(str, atoms)) for atoms in groups] == [required, shown, shown_negative]
+    assert problem.goal_choice.named == named
 
 
 @pytest.mark.parametrize(
@@ -185,7 +234,11 @@ def test_goals_are_grounded(goal, true, false):
         ("(total-cost) 2", "(total-cost) nan", "d.pddl:14: expected a cost"),
         ("(:action fill", "(:durative-action fill", "d.pddl:11: durative actions"),
         ("(:action fill", "(:derived (dry) (not (dry))) (:action fill", "d.pddl:11: unstratified axioms"),
-        ("(:action fill", "(:derived (ok ?x) (forall (?y) (imply (ok ?y) (full)))) (:action fill", "d.pddl:11: unstratified axioms"),
+        (
+            "(:action fill",
+            "(:derived (ok ?x) (forall (?y) (imply (ok ?y) (full)))) (:action fill",
+            "d.pddl:11: unstratified axioms",
+        ),
         ("(:action fill", "(:derived (full) (at well)) (:action fill", "d.pddl:11: derived predicate full cannot"),
         ("(:action fill", "(:derived (path ?a ?b) (full)) (:action fill", "p.pddl:4: derived predicate path cannot"),
         ("(:domain garden)", "(:domain park)", "p.pddl:1: domain names differ"),
@@ -208,9 +261,28 @@ def test_goals_are_grounded(goal, true, false):
         ("north) 3", "north) -3", "p.pddl:6: negative costs"),
         ("(wet rose)", "(wet tulip)", "p.pddl:7: undefined object tulip"),
         ("(wet rose)", "(wet north)", "p.pddl:7: wrong argument types of wet"),
-        ("(wet rose)", "(or (wet rose) (full))", "p.pddl:7: disjunctive goals"),
-        ("(wet rose)", "(exists (?p - plant) (wet ?p))", "p.pddl:7: existential goals"),
-        ("(wet rose)", "(= rose holly)", "p.pddl:7: the goal can never hold"),
+        ("(grows rose north)", "(grows rose, north)", "p.pddl:5: rose, has a comma"),
+        ("(grows rose north)", "(grows rose north) full", "p.pddl:5: expected an atom in parentheses, found full"),
+        ("(grows rose north)", "(grows rose north) ()", "p.pddl:5: expected a predicate"),
+        ("(grows rose north)", "(grows rose north) // bed", "p.pddl:5: expected an atom in parentheses, found //; a c"),
+        ("(grows rose north)", "(= (total_cost) 0)", "p.pddl:5: undefined function total_cost; did you mean total-c"),
+        ("(total-cost) 2", "(total-cost) (+ 1,5 2)", "d.pddl:14: 1,5 has a comma"),
+        ("(total-cost) 2", "(effort) 2", "d.pddl:14: numeric fluents are not supported: (effort) is increased, and on"),
+        ("(?p - plant ?b", "(?p-plant ?b", "d.pddl:13: undefined variable ?p; ?p-plant is one name"),
+        ("(?p - plant ?b", "(?p: plant ?b", "d.pddl:12: ?p: plant: a type needs a dash"),
+        ("holly - fern", "holly-fern", "p.pddl:5: undefined object holly; holly-fern is one name"),
+        ("holly - fern", "holly- fern", "p.pddl:3: holly- fern: a type needs a dash"),
+        ("holly - fern", "holly -fren", "p.pddl:3: undefined type fren"),
+        ("holly - fern", "holly - fern # shade", "p.pddl:3: expected a name, or one dash before a type, found #; a c"),
+        ("holly - fern", "f1 ... f9 holly - fern", "p.pddl:3: expected a name, or one dash before a type, found ..."),
+        ("fern - plant", "fern- plant", "d.pddl:4: fern- plant: a type needs a dash"),
+        ("fern - plant", "fern -> plant", "d.pddl:4: -> plant: a type needs a dash"),
+        ("fern - plant", "fern -- plant", "d.pddl:4: expected a name, or one dash before a type, found --"),
+        (
+            "(wet rose)",
+            "(wet\u2013ish rose)",
+            "p.pddl:7: undefined predicate wet\u2013ish (it has the character en dash)",
+        ),
         ("(wet rose)", f"(forall ({' '.join(f'?x{i}' for i in range(30))}) (full))", "p.pddl:7: the goal grounds to"),
         ("(wet rose)", "(" * 100_000, "p.pddl:7: parentheses are nested deeper"),
         ("minimize", "maximize", "p.pddl:8: metrics other than"),

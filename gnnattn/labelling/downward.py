@@ -132,9 +132,9 @@ def _whole_numbers(every_cost: set[Decimal]) -> Callable[[Decimal], int]:
     """Scales costs to the least whole numbers in the same ratios. If those are large, fractions are rounded."""
     exact = [Fraction(cost) for cost in every_cost if cost] or [Fraction(1)]
     factor = Fraction(math.lcm(*(c.denominator for c in exact)), math.gcd(*(c.numerator for c in exact)))
-    if factor > 1 and factor > (coarse := _MAX_SCALED_COST / max(exact)):
-        if all(abs(round(cost * coarse) / coarse - cost) <= _ROUNDING * cost for cost in exact):
-            factor = coarse
+    coarse = _MAX_SCALED_COST / max(exact)
+    if factor > max(1, coarse) and all(abs(round(c * coarse) / coarse - c) <= _ROUNDING * c for c in exact):
+        factor = coarse
     return lambda cost: round(Fraction(cost) * factor)
 
 

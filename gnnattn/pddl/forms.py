@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import re
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 
 from gnnattn.pddl.syntax import Parameter
 from gnnattn.pddl.text import Document, Fault, Node, show
 
 _NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?")
+_FOREIGN_COMMENT = re.compile(r"//.*|/\*.*|#+|%+")
+_NOT_A_NAME = re.compile(r"--+|:.*|\.\.\.+|\u2026")
+_NOT_A_DASH = re.compile(r".+[-:]|-+>|=>?|[<_\u2192]")
+_MAX_SUGGESTED = 2000  # Names to search for one like a misspelt one.
 _UNSUPPORTED_SECTIONS = {
     ":durative-action": "durative actions",
     ":process": "processes",
@@ -32,6 +38,20 @@ def unsupported(feature: str, node: Node, index: int | None = None) -> Fault:
     return Fault(f"{feature} are not supported: {show(node if index is None else node[index])}", node, index)
 
 
+def undefined(what: str, word: str, known: Collection[str], node: Node, index: int | None = None) -> Fault:
+    """An unknown name, with the likely cause if a declared one shows it."""
+    import difflib  # Only a faulty file needs it.
+
+    hint = ""
+    if glued := [other for other in known if re.match(rf"{re.escape(word)}[-:\u2010-\u2015\u2212]", other)]:
+        hint = f"; {show(glued[0])} is one name, and a type needs a dash with a space on each side"
+    elif similar := difflib.get_close_matches(word[:80], list(itertools.islice(known, _MAX_SUGGESTED)), 1, 0.8):
+        hint = f"; did you mean {show(similar[0])}?"
+    if odd := [character for character in word if not character.isascii() and not character.isalnum()]:
+        hint = f" (it has the character {unicodedata.name(odd[0], ascii(odd[0])).lower()}){hint}"
+    return Fault(f"undefined {what} {show(word)}{hint}", node, index)
+
+
 def head(item: str | Node) -> str:
     """The first word of a list, or "" if there is none."""
     return item[0] if isinstance(item, list) and item and isinstance(item[0], str) else ""
@@ -50,8 +70,6 @@ def name(node: Node, index: int, what: str) -> str:
     item = node[index] if index < len(node) else None
     if not isinstance(item, str) or item[0] in "?:" or item == "-":
         raise _expected(what, node, index)
-    if "," in item:
-        raise Fault(f"{show(item)} has a comma; separate names with spaces only", node, index)
     return item
 
 
@@ -68,7 +86,9 @@ def expect_operands(node: Node, count: int) -> None:
 
 
 def _expected(what: str, node: Node, index: int) -> Fault:
-    return Fault(f"expected {what}, found {show(node[index]) if index < len(node) else 'nothing'}", node, index)
+    word = show(node[index]) if index < len(node) else "nothing"
+    hint = "; a comment starts with ;" if _FOREIGN_COMMENT.fullmatch(word) else ""
+    return Fault(f"expected {what}, found {word}{hint}", node, index)
 
 
 def definition(document: Document, kind: str, known: Collection[str]) -> tuple[str, Node, dict[str, list[Node]]]:
@@ -111,7 +131,7 @@ def _check_end(document: Document, start: int, kind: str) -> None:
     if start + 1 < len(root):
         raise Fault(f"text after the end of the {kind}: {show(root[start + 1])}", root, start + 1)
     if document.stray is not None:
-        raise document.error(document.stray, "unbalanced parenthesis: this ) closes nothing")
+        raise document.stray
 
 
 def typed_list(
@@ -122,18 +142,36 @@ def typed_list(
     index = start
     while index < len(node):
         item = node[index]
-        if isinstance(item, str) and item.startswith("-"):
+        if isinstance(item, str) and not (item[0].isalpha() and item[-1].isalnum()):
+            _check_separator(node, index, types)
+        if isinstance(item, str) and item[0] == "-" and _starts_type(item, types):
             index += item == "-"
             found = _types(node, index) if item == "-" else (item[1:],)
             for type_name in found:
                 if types is not None and type_name not in types:
-                    raise Fault(f"undefined type {show(type_name)}", node, index)
+                    raise undefined("type", type_name, types, node, index)
             yield from ((entry, found) for entry in pending)  # Generators write `- type` after no names at all.
             pending = []
         else:
             pending.append(index)
         index += 1
     yield from ((entry, (default,)) for entry in pending)
+
+
+def _starts_type(word: str, types: Collection[str] | None) -> bool:
+    """Whether a word that starts with a dash is `-` or `-type`, and not a name such as `-1`."""
+    return word == "-" or word[1].isalpha() or (number(word) is None if types is None else word[1:] in types)
+
+
+def _check_separator(node: Node, index: int, types: Collection[str] | None) -> None:
+    """Refuses what people write for the dash of a typed list, or in it, and what would otherwise pass for names."""
+    word, following = str(node[index]), node[index + 1] if index + 1 < len(node) else "-"
+    if _FOREIGN_COMMENT.fullmatch(word) or _NOT_A_NAME.fullmatch(word):
+        raise _expected("a name, or one dash before a type", node, index)
+    is_type = head(following) == "either" or (following != "-" if types is None else str(following) in types)
+    if is_type and _NOT_A_DASH.fullmatch(word):
+        cause = f"{show(word)} {show(following)}: a type needs a dash with a space on each side"
+        raise Fault(cause, node, index)
 
 
 def _types(node: Node, index: int) -> tuple[str, ...]:

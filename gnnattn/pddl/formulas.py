@@ -73,12 +73,12 @@ class FormulaReader:
             raise forms.unsupported(_UNSUPPORTED[word], node)
         if word in CONNECTIVES:
             raise Fault(f"({word} ...) is not allowed here", node)
-        raise Fault(f"undefined predicate {show(word)}", node)
+        raise forms.undefined("predicate", word, self.predicates, node)
 
     def function_term(self, node: Node, scope: Scope) -> Atom:
         word = forms.name(node, 0, "a function")
         if word not in self.functions:
-            raise Fault(f"undefined function {show(word)}", node)
+            raise forms.undefined("function", word, [*self.functions, TOTAL_COST], node)
         return self._apply(node, len(self.functions[word]), scope)
 
     def effects(
@@ -105,6 +105,9 @@ class FormulaReader:
                     raise forms.unsupported("costs inside when or forall", node)
                 forms.expect_operands(node, 2)
                 cost.extend(self._cost(node, 2, scope))
+            elif word == "increase" and word not in self.predicates:
+                cause = f"numeric fluents are not supported: {show(node[1] if node[1:] else node)} is increased"
+                raise Fault(f"{cause}, and only ({TOTAL_COST}) may be; if it is the cost, name it so", node)
             else:
                 if word == "not":
                     forms.expect_operands(node, 1)
@@ -153,7 +156,7 @@ class FormulaReader:
             if item[0] != "?":
                 self.check_object(node, index)
             elif item not in scope:
-                raise Fault(f"undefined variable {show(item)}", node, index)
+                raise forms.undefined("variable", item, scope, node, index)
             args.append(scope.get(item, item))
         if len(args) != arity:
             raise Fault(f"wrong number of arguments for {show(word)}: expected {arity}, found {len(args)}", node)

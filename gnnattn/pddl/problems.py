@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import itertools
+import operator
+from collections.abc import Iterator
+from typing import Any
 
 from gnnattn.pddl import analysis, forms
 from gnnattn.pddl.domains import OpenDomain
 from gnnattn.pddl.formulas import CONNECTIVES, TOTAL_COST, FormulaReader
 from gnnattn.pddl.goals import Goal, GoalGrounder
 from gnnattn.pddl.syntax import Atom, Domain, Parameter, Problem
-from gnnattn.pddl.text import Document, Fault, Node, read_text, show
+from gnnattn.pddl.text import Document, Fault, Node, read_text, show, without_collection
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 
 _SECTIONS = (":domain", ":requirements", ":objects", ":init", ":goal", ":metric", ":length")
+_FIRST_WORD = operator.itemgetter(slice(1))  # As a list, which is empty for `()`.
 
 
 def read_problem(path: PathLike, domain: Domain) -> Problem:
@@ -21,6 +25,7 @@ def read_problem(path: PathLike, domain: Domain) -> Problem:
     return parse_problem(read_text(path), domain, str(path))
 
 
+@without_collection()
 def parse_problem(text: str, domain: Domain, source: str = "<problem>") -> Problem:
     """Reads a problem from text. `source` stands for the file in messages."""
     document = Document(text, source)
@@ -97,31 +102,41 @@ class _Facts:
         self._members: dict[tuple[str, ...], dict[str, str]] = {}
         self._derived = {axiom.predicate for axiom in domain.axioms}
         self._costs = {term.predicate for schema in domain.schemas for term in schema.cost if isinstance(term, Atom)}
-
-    def read_init(self, sections: list[Node]) -> None:
-        slots = {
-            name: [self._of_type(p) for p in parameters]
-            for name, parameters in self.domain.predicates.items()
+        self._slots = {
+            name: (name, [self._of_type(parameter) for parameter in parameters])
+            for name, parameters in domain.predicates.items()
             if name not in self._derived
         }
+
+    def read_init(self, sections: list[Node]) -> None:
         denied: dict[Atom, Node] = {}
-        look_up: Callable[..., str] = dict.__getitem__
         for section in sections:
-            for index, item in enumerate(section[1:], 1):
-                # Nearly all of a large file is well-typed flat atoms. One look-up for each argument checks it, and
-                # swaps it for the declared string, so that each name is held once. The rest goes the slow way.
-                try:
-                    word = forms.head(item)
-                    args = tuple(map(look_up, slots[word], item[1:]))
-                    if len(args) == len(item) - 1 == len(slots[word]):
-                        self.init[Atom(word, args)] = None
-                        continue
-                except (KeyError, TypeError):
-                    pass
-                self._read_fact(forms.child(section, index, "an atom"), denied)
+            start = 1
+            for word, group in itertools.groupby(section[1:], _FIRST_WORD):
+                run = list(group)
+                if not self._read_run(word, run):
+                    for index in range(start, start + len(run)):
+                        self._read_fact(forms.child(section, index, "an atom"), denied)
+                start += len(run)
         for atom, node in denied.items():
             if atom in self.init:
                 raise Fault(f"{show(str(atom))} is both true and false in :init", node)
+
+    def _read_run(self, word: Any, run: list[Any]) -> bool:
+        """Reads atoms of one predicate a column at a time, unless one of them is not plain and well typed.
+
+        Nearly all of a large file is such runs. One look-up for each argument checks it, and swaps it for the declared
+        string, so that each name is held once.
+        """
+        try:
+            predicate, slots = self._slots[word[0]]
+            _, *columns = zip(*run, strict=True)
+            checked = [map(slot.__getitem__, column) for slot, column in zip(slots, columns, strict=True)]
+            fields = zip(itertools.repeat(predicate), zip(*checked) if checked else [()])
+            self.init.update(zip(map(tuple.__new__, itertools.repeat(Atom), fields), itertools.repeat(None)))
+        except (LookupError, TypeError, ValueError):
+            return False
+        return isinstance(word, list)
 
     def read_goal(self, section: Node) -> Goal:
         forms.expect_operands(section, 1)
@@ -183,7 +198,7 @@ class _Facts:
 
     def _check_object(self, node: Node, index: int) -> None:
         if node[index] not in self.objects:
-            raise Fault(f"undefined object {show(node[index])}", node, index)
+            raise forms.undefined("object", str(node[index]), self.objects, node, index)
 
     def _check_types(self, atom: Atom, parameters: tuple[Parameter, ...], node: Node) -> None:
         for arg, parameter in zip(atom.args, parameters):

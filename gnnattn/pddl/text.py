@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import functools
+import gc
+import json
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import TypeAlias
 
@@ -19,19 +21,15 @@ MAX_NESTING = 100
 Node: TypeAlias = list["str | Node"]
 
 _TOKEN = re.compile(r"[()]|\??[^\s()?]+|\?")
-_BOUNDARY = re.compile(r"[\s()]")
+# Most of a large file is runs of flat lists without variables. Such a run is one piece, and is split in bulk.
+_PIECE = re.compile(rf"((?:\([^()?]*+\)\s*+)++)|{_TOKEN.pattern}")
 _COMMENT = re.compile(r";[^\n]*")
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b\x7f]")
-_INVISIBLE = re.compile("[\ufeff\u200b-\u200f\u2060\u00ad]")
-_STRAY_BYTE = re.compile("[\udc80-\udcff]")
-_MARKS = (  # UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-_ZERO_BYTES = {"x000": "utf-32-le", "000x": "utf-32-be", "x0": "utf-16-le", "0x": "utf-16-be"}
-_ARCHIVES = (b"\x1f\x8b", b"PK\x03\x04", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+_NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1b\x7f\ufffd]")
+_INVISIBLE = re.compile("[\ufeff\u200b-\u200f\u202a-\u202e\u2060\u00ad]")
+_FULL_WIDTH = {ord(mark) + 0xFEE0: mark for mark in "();:?,-"}  # As East Asian keyboards type them.
+_TYPESET_DASH = re.compile(r"(?<![^\s()])[\u2010-\u2015\u2212]|[\u2010-\u2015\u2212](?![^\s()])")
+_HARMLESS_COMMA = re.compile(r"[?:][^\s(),?:]++\s*+,")  # After a variable or a requirement.
+_WORD_WITH_COMMA = re.compile(r"[^\s(),]{0,80},[^\s()]*")
 
 
 class Fault(Exception):
@@ -43,7 +41,7 @@ class Fault(Exception):
 
 
 def read_text(path: PathLike) -> str:
-    """The text of a file, whatever its encoding."""
+    """The text of a file of at most `MAX_BYTES`."""
     try:
         with open(path, "rb") as file:
             too_large = os.fstat(file.fileno()).st_size > MAX_BYTES
@@ -52,28 +50,35 @@ def read_text(path: PathLike) -> str:
         raise InputError(f"{path}: cannot read: {getattr(error, 'strerror', None) or error}") from None
     if too_large or len(data) > MAX_BYTES:
         raise _too_large(str(path))
-    if data.startswith(_ARCHIVES):
-        raise InputError(f"{path}:1: this is a compressed file; unpack it first")
     return decode(data)
 
 
 def decode(data: bytes) -> str:
-    """Decodes UTF-8, -16 or -32. Bytes that are not UTF-8 are taken one by one as Latin-1, since files mix the two."""
-    zeros = "".join("x" if byte else "0" for byte in data[:4])  # PDDL starts with an ASCII character.
-    wide = [encoding for mark, encoding in _MARKS if data.startswith(mark)]
-    wide += [encoding for pattern, encoding in _ZERO_BYTES.items() if zeros.startswith(pattern)]
-    if wide:
-        return data.decode(wide[0], errors="replace")
-    text = data.decode(errors="surrogateescape")
-    return text if text.isascii() else _STRAY_BYTE.sub(lambda match: chr(ord(match[0]) - 0xDC00), text)
+    """UTF-8, -16 or -32: like JSON, PDDL starts in ASCII. Other bytes become U+FFFD, which only comments may hold."""
+    return data.decode(json.detect_encoding(data), errors="replace")
 
 
 def clean(text: str) -> str:
-    """Drops comments, case and invisible marks, and keeps every word on its line."""
+    """Drops comments, case and what word processors add, and keeps every word on its line."""
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    text = _COMMENT.sub("", text).lower().rstrip("\x1a\n")  # DOS editors end a file with Ctrl-Z.
-    return text if text.isascii() else _INVISIBLE.sub("", text)
+    text = _COMMENT.sub("", text)
+    if not text.isascii():
+        text = _COMMENT.sub("", _INVISIBLE.sub("", text).translate(_FULL_WIDTH))
+        text = unicodedata.normalize("NFC", _TYPESET_DASH.sub("-", text))
+    return text.lower().rstrip("\x1a\n")  # DOS editors end a file with Ctrl-Z.
+
+
+@contextlib.contextmanager
+def without_collection() -> Iterator[None]:
+    """Pauses the cycle collector. Reading makes no cycles, and it would go through the growing lists many times."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def show(item: str | Node) -> str:
@@ -96,46 +101,52 @@ class Document:
             raise _too_large(source)
         self.source = source
         self._text = clean(text)
-        if control := _CONTROL.search(self._text):
-            line = self._text.count("\n", 0, control.start()) + 1
-            raise InputError(f"{source}:{line}: not a text file: it has the control character {control[0]!r}")
+        self._check_characters()
         self.root: Node = []
-        self.stray: int | None = None  # The token number of the first `)` that closes nothing.
+        self.stray: InputError | None = None  # For the first `)` that closes nothing.
         self._build()
 
-    def _chunks(self) -> Iterator[list[str]]:
-        """Tokens, a megabyte at a time, so that a file nested too deeply is refused before all of it is split."""
-        start = 0
-        while start < len(self._text):
-            boundary = _BOUNDARY.search(self._text, start + 2**20)
-            end = boundary.start() if boundary else len(self._text)
-            yield _TOKEN.findall(self._text, start, end)
-            start = end
+    def _check_characters(self) -> None:
+        if match := _NOT_TEXT.search(self._text):
+            what = "a byte that is not UTF-8" if match[0] == "\ufffd" else f"the control character {match[0]!r}"
+            cause = f"not a text file in UTF-8: it has {what}; save it as UTF-8, or unpack it if it is compressed"
+            raise self._error_at(match.start(), cause)
+        if "," in self._text:
+            self._text = _HARMLESS_COMMA.sub(lambda match: match[0][:-1] + " ", self._text)
+            comma = self._text.find(",")
+            if comma >= 0 and (match := _WORD_WITH_COMMA.search(self._text, max(0, comma - 80))):
+                advice = "separate items with spaces only, and write decimals with a point"
+                raise self._error_at(comma, f"{show(match[0])} has a comma; {advice}")
+
+    def _error_at(self, offset: int, cause: str) -> InputError:
+        line = self._text.count("\n", 0, offset) + 1
+        return InputError(f"{self.source}:{line}: {cause}")
 
     def _build(self) -> None:
-        current, count = self.root, 0
+        current = self.root
         outer: list[Node] = []
-        for chunk in self._chunks():
-            for number, token in enumerate(chunk, count):
-                if token == "(":
-                    if len(outer) == MAX_NESTING:
-                        raise self.error(number, f"parentheses are nested deeper than the limit of {MAX_NESTING}")
-                    child: Node = []
-                    current.append(child)
-                    outer.append(current)
-                    current = child
-                elif token != ")":
-                    current.append(token)
-                elif outer:
-                    current = outer.pop()
-                else:
-                    self.stray = number  # Reported by the caller, who may know of an earlier cause.
-                    return
-            count += len(chunk)
+        for match in _PIECE.finditer(self._text):
+            piece = match[0]
+            if piece[0] == "(" and len(outer) == MAX_NESTING:
+                raise self._error_at(match.start(), f"parentheses are nested deeper than the limit of {MAX_NESTING}")
+            if match[1]:
+                current += map(str.split, piece.replace("(", "").split(")")[:-1])  # type: ignore[arg-type]
+            elif piece == "(":
+                child: Node = []
+                current.append(child)
+                outer.append(current)
+                current = child
+            elif piece != ")":
+                current.append(piece)
+            elif outer:
+                current = outer.pop()
+            else:  # Reported by the caller, who may know of an earlier cause.
+                self.stray = self._error_at(match.start(), "unbalanced parenthesis: this ) closes nothing")
+                return
         if outer:
             culprit = _swallower(outer[1] if len(outer) > 1 else current) or current
             words = " ".join(show(word) for word in culprit[:2] if isinstance(word, str))
-            raise self.error(self._number(culprit), f"unbalanced parenthesis: ({words} ... is never closed")
+            raise InputError(f"{self.place(culprit)}: unbalanced parenthesis: ({words} ... is never closed")
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:
@@ -148,9 +159,6 @@ class Document:
     def place(self, node: Node, index: int | None = None) -> str:
         """`FILE:LINE` of a list, or of one of its items."""
         return f"{self.source}:{self._line(self._number(node, index))}"
-
-    def error(self, token_number: int, cause: str) -> InputError:
-        return InputError(f"{self.source}:{self._line(token_number)}: {cause}")
 
     def _number(self, node: Node, index: int | None = None) -> int:
         start = self._spans[id(node)][0]
