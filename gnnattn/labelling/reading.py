@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import hashlib
 import logging
 import math
 import os
@@ -34,11 +35,13 @@ class Outline:
 
     Attributes:
       goals: the problem with nothing but one goal atom for each predicate, which is all that a signature needs.
+      content: a hash that problems share if they differ only in their names and the order of their atoms.
     """
 
     source: str
     size: Size
     goals: Problem
+    content: bytes
 
 
 def size(problem: Problem) -> Size:
@@ -63,7 +66,10 @@ def _one_of_each(atoms: Iterable[Atom]) -> tuple[Atom, ...]:
 def _outline(domain: Domain, path: PathLike) -> Outline:
     problem = read(domain, path)
     goals = problem.with_goal(_one_of_each(problem.shown_goal), _one_of_each(problem.shown_negative_goal))
-    return Outline(problem.source, size(problem), dataclasses.replace(goals, objects={}, init=(), values={}))
+    atoms = (problem.init, problem.goal, problem.negative_goal)
+    text = repr([len(problem.objects), problem.goal_choice, *(sorted(map(repr, own)) for own in atoms)])
+    bare = dataclasses.replace(goals, objects={}, init=(), values={})
+    return Outline(problem.source, size(problem), bare, hashlib.sha256(text.encode()).digest())
 
 
 def _ready() -> None:

@@ -12,9 +12,9 @@ from typing import Any
 from gnnattn.runtime import archive, files
 from gnnattn.runtime.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FREE_TO_CHANGE = ("checkpoint_every", "backend", "memory_limit")
-_NONE_IF_UNRECORDED = {"optimizer": None, "init": None, "plans": None}
+_IN_VERSION_1 = {"optimizer": None, "init": None, "plans": None}  # No run could have these.
 
 
 class WorkFolder:
@@ -51,6 +51,7 @@ class WorkFolder:
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(f"{self.record}: damaged, or not the record of a gnnattn run") from None
         archive.check_version(self.record, "work folder", version, FORMAT_VERSION)
+        settings = _IN_VERSION_1 | settings if version == 1 else settings
         return settings if files.visible(self.path) - {self.record.name, self.flags.name} else None
 
     @contextlib.contextmanager
@@ -68,7 +69,7 @@ class WorkFolder:
             if (before := self.recorded()) is None:
                 run = {"format_version": FORMAT_VERSION, "settings": settings}
                 files.write_atomically(self.record, json.dumps(run, indent=1) + "\n")
-            elif changes := _changes({**_NONE_IF_UNRECORDED, **before}, settings):
+            elif changes := _changes(before, settings):
                 raise InputError(f"--workdir={self} holds a run with other settings: {'; '.join(changes)}")
             if before is None or not self.flags.exists():
                 files.write_atomically(self.flags, flags)

@@ -191,6 +191,8 @@ def _variant(name: str, base: dict[str, Any], own: dict[str, Any]) -> Variant:
     _check_names(groups)
     preset = _one("preset", entry.pop("preset", "default"), str)
     objects = {"optimizer": entry.pop("optimizer")} if "optimizer" in entry else {}
+    if objects and len(rates) > 1:
+        raise InputError("learning_rate is a setting of the default optimiser; with optimizer, make a variant for each")
     if not isinstance(entry.get("loss", ""), str):
         from gnnattn.training import objective  # It loads JAX, as the user's function has done.
 

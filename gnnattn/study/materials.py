@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 import logging
+import math
 import pathlib
 
 from gnnattn import generators, pddl
 from gnnattn.labelling import curriculum, downward, reading
 from gnnattn.labelling import dataset as dataset_lib
+from gnnattn.labelling.reading import Outline
 from gnnattn.labelling.sources import Labelled, LabelOptions
-from gnnattn.pddl.syntax import Domain, Problem
+from gnnattn.pddl.syntax import Domain
 from gnnattn.runtime import files
 from gnnattn.runtime.errors import InputError
-from gnnattn.runtime.workers import Worker
+from gnnattn.runtime.workers import Worker, WorkerFailed
 from gnnattn.study.design import PARTS, Drawn, Source
 
 _FAILURES = 3  # After this many in a row, larger problems are not labelled in that way.
@@ -26,9 +28,10 @@ class Materials:
 
     name: str
     domain: Domain
-    problems: dict[str, list[Problem]]
+    problems: dict[str, list[Outline]]
     folder: pathlib.Path
     limits: LabelOptions
+    megabytes: float
 
     def fingerprint(self) -> dict[str, object]:
         """All that a run's data depends on."""
@@ -64,7 +67,7 @@ class Materials:
     def _label_part(self, worker: Worker, part: str) -> None:
         dataset = dataset_lib.Dataset(self.folder, self.domain)
         paths = [problem.source for problem in self.problems[part] if problem.source not in self._shared(part)]
-        effort = curriculum.Effort(failed_expansions=_FAILURES, failed_plans=_FAILURES)
+        effort = curriculum.Effort(megabytes=self.megabytes, failed_expansions=_FAILURES, failed_plans=_FAILURES)
         before, labelled = files.visible(self.folder), 0
         for result in curriculum.label_each(worker, self.domain, paths, self._limits(part), dataset, effort):
             if result.status == "bad_input":
@@ -74,8 +77,8 @@ class Materials:
             _log.info(f"{self.name}: {labelled} of {len(paths)} {part} problems have labels")
 
 
-def gather(source: Source, limits: LabelOptions, workdir: pathlib.Path) -> Materials:
-    """Generates or finds a domain's problems, and reads them. Nothing is labelled yet."""
+def gather(worker: Worker, source: Source, limits: LabelOptions, workdir: pathlib.Path, megabytes: float) -> Materials:
+    """Generates or finds a domain's problems, and reads them in the worker. Nothing is labelled yet."""
     if limits.planner and not downward.driver():
         raise InputError("labels: planner = true needs Fast Downward: pip install up-fast-downward")
     folder, paths = workdir / "data" / source.name, {}
@@ -86,19 +89,19 @@ def gather(source: Source, limits: LabelOptions, workdir: pathlib.Path) -> Mater
         else:
             paths[part] = pddl.find_problems(given)
     domain = pddl.read_domain(source.file or folder / "train" / "domain.pddl")
-    problems = {
-        part: sorted((pddl.read_problem(path, domain) for path in found), key=reading.size)
-        for part, found in paths.items()
-    }
+
+    def read(path: pathlib.Path) -> Outline:
+        try:
+            return reading.outline(worker, domain, path, math.inf, megabytes)
+        except WorkerFailed as failure:  # To pass it over would change what the sweep measures.
+            raise InputError(f"{path}: reading it stopped: {failure}") from None
+
+    problems = {part: sorted(map(read, own), key=lambda problem: problem.size) for part, own in paths.items()}
     if "validation" not in problems:
         if len(problems["train"]) < 2:
             raise InputError(f"domains.{source.name}: give validation problems, or more than one to train on")
         problems["train"], problems["validation"] = curriculum.hold_out(problems["train"])
-    seen = {_content(problem) for part in ("train", "validation") for problem in problems[part]}
-    if leaked := [problem.source for problem in problems["test"] if _content(problem) in seen]:
+    seen = {problem.content for part in ("train", "validation") for problem in problems[part]}
+    if leaked := [problem.source for problem in problems["test"] if problem.content in seen]:
         raise InputError(f"{leaked[0]}: this test problem is also among those to train or validate on")
-    return Materials(source.name, domain, problems, folder / "labels", limits)
-
-
-def _content(problem: Problem) -> tuple[object, ...]:
-    return len(problem.objects), frozenset(problem.init), frozenset(problem.goal), frozenset(problem.negative_goal)
+    return Materials(source.name, domain, problems, folder / "labels", limits, megabytes)

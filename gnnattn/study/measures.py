@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from gnnattn import pddl
 from gnnattn.data.examples import make_examples
 from gnnattn.inference.predictor import Guide, Predictor
 from gnnattn.labelling.labels import Labels
 from gnnattn.models.model import Model
-from gnnattn.pddl.syntax import Domain, Problem
+from gnnattn.pddl.syntax import Domain
 from gnnattn.planning import plans
 from gnnattn.planning.task import Task
 from gnnattn.search import heuristic_search, policy_search
@@ -41,14 +42,14 @@ def errors(model: Model, part: str, sets: Sequence[Labels], *, sample: bool) -> 
     return row
 
 
-def planning(model: Model, domain: Domain, problems: Sequence[Problem], seconds: float) -> dict[str, Any]:
+def planning(model: Model, domain: Domain, problems: Sequence[str], seconds: float) -> dict[str, Any]:
     """Follows the model with no backtracking: its action head if it has one, or else descent on V.
 
     A descent gives up once V has stalled, so `seconds` seldom decides anything.
     """
     predictor, costs, objects, late = Predictor(model, tighten=False), [], [], 0
     for problem in problems:
-        task, budget = Task(domain, problem), Budget(time.monotonic() + seconds)
+        task, budget = Task(domain, pddl.read_problem(problem, domain)), Budget(time.monotonic() + seconds)
         costs.append(_cost(Guide(predictor, task), model, budget))
         late += costs[-1] == math.inf and time.monotonic() > budget.deadline
         objects.append(len(task.instance.objects))

@@ -49,7 +49,8 @@ def sweep(
     """Trains and measures variants by domains by seeds. The same call resumes, and a larger design adds runs.
 
     Args:
-      design: a TOML file, or a mapping of the same form, in which a message or aggregation may be a function.
+      design: a TOML file, or a mapping of the same form, in which a rule or a loss may be a function, and a variant may
+        have an `optimizer`.
       workdir: gets results.csv, the problems and their labels, and a folder for each run.
       processes: how many cores to use; by default all.
       index, count: do only part `index` of `count`, counting from 0. The parts share `workdir`.
@@ -143,7 +144,8 @@ class _Sweep:
                 f"--workdir={workdir}: this folder exists and holds other files; choose a new or empty one"
             )
         files.make_folder(workdir / "runs")
-        domains = [materials_lib.gather(source, design.labels, workdir) for source in design.domains]
+        with Worker() as worker:
+            domains = [materials_lib.gather(worker, one, design.labels, workdir, memory_limit) for one in design.domains]
         prints = [materials.fingerprint() for materials in domains]
         self._cells = [
             _Cell(variant, materials, workdir / "runs" / variant.name / materials.name, self._describe(variant) | data)
@@ -156,6 +158,7 @@ class _Sweep:
         fields = {**dataclasses.asdict(variant.settings), **describe(variant.config)}
         fields = {name: value for name, value in fields.items() if name not in ("seed", *FREE_TO_CHANGE)}
         fields["learning_rate"] = list(variant.learning_rates)
+        fields["optimizer"] = "the user's own" if "optimizer" in variant.objects else None
         return fields | {"tuning_steps": variant.tuning_steps, "test_seconds": self._design.test_seconds}
 
     def run(self, processes: int | None, index: int, count: int, progress_bar: bool) -> list[Row]:
@@ -202,7 +205,8 @@ class _Sweep:
 
     def _attempt(self, worker: Worker, cell: _Cell, run: str, changes: dict[str, Any], seconds: float | None) -> Row:
         cell.make_way(run)
-        settings = dataclasses.replace(cell.variant.settings, **changes)
+        megabytes = min(cell.variant.settings.memory_limit, self._memory_limit)
+        settings = dataclasses.replace(cell.variant.settings, memory_limit=megabytes, **changes)
         work = functools.partial(_trial, cell.materials, cell.variant, settings, cell.folder / run, seconds)
         try:
             return worker.call(work, megabytes=self._memory_limit)

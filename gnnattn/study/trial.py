@@ -55,8 +55,9 @@ def run(
             sets = [found for result in results for found in result.labels]
             row.update(measures.errors(model, part, sets, sample=part == "test"))
     if test_seconds:
+        tests = [problem.source for problem in materials.problems["test"]]
         with Stopwatch() as testing:
-            row.update(measures.planning(model, materials.domain, materials.problems["test"], test_seconds))
+            row.update(measures.planning(model, materials.domain, tests, test_seconds))
         optimal = [math.nan if result.initial_cost is None else result.initial_cost for result in labelled["test"]]
         row.update(test_optimal=optimal, test_seconds=testing.seconds - testing.compiling)
     return row

@@ -7,7 +7,7 @@ import json
 import logging
 import signal
 import time
-from typing import NoReturn, Protocol
+from typing import Any, NoReturn, Protocol
 
 import jax
 import numpy as np
@@ -23,6 +23,7 @@ from gnnattn.training.sampling import AHEAD, Sampler
 from gnnattn.training.settings import Settings
 from gnnattn.training.signals import StopRequests
 from gnnattn.training.step import Learner, TrainState
+from gnnattn.training.stopwatch import Stopwatch
 from gnnattn.training.timetable import Timetable
 from gnnattn.training.validation import Verdict
 
@@ -57,6 +58,7 @@ class _Record:
     capacity: list[int] = dataclasses.field(default_factory=list)  # The batches' `Layout.sizes`.
     # The rest stays zero unless the run has a time limit, so that equal runs have equal checkpoints.
     seconds: float = 0.0
+    compile_seconds: float = 0.0
     review_seconds: float = 0.0
     clock_progress: float = 0.0
 
@@ -65,7 +67,13 @@ class Run:
     """One run in a work folder, resumed from its newest checkpoint if it has one."""
 
     def __init__(
-        self, model: Model, learner: Learner, settings: Settings, folder: WorkFolder, timetable: Timetable
+        self,
+        model: Model,
+        learner: Learner,
+        settings: Settings,
+        folder: WorkFolder,
+        timetable: Timetable,
+        watch: Stopwatch,
     ) -> None:
         """`settings` has its defaults resolved."""
         self._model, self._learner, self._settings, self._folder = model, learner, settings, folder
@@ -76,6 +84,7 @@ class Run:
         state = self._resume(state)
         self._state = self._placement.replicate(state)
         timetable.carry_over(self._record.seconds)
+        self._watch, self._compiled_before = watch, self._record.compile_seconds
         self._in_flight: list[jax.Array] = []
         self._flushed, self._queue_length = 0.0, 1
 
@@ -237,7 +246,7 @@ class Run:
         model = dataclasses.replace(self._model, params=self._learner.params(weights))
         with devices.on_writer() as writing:
             if writing and (verdict := requests.attempt(lambda: phases.review(model, phase))):
-                record.metrics[-1].update(verdict.metrics)
+                record.metrics[-1].update(verdict.metrics, **self._times())
                 if record.best_rank is None or list(verdict.rank) >= record.best_rank:
                     self._best, record.best_rank = weights, list(verdict.rank)
                     model.save(self._folder.model)
@@ -247,6 +256,11 @@ class Run:
             if self._settings.max_minutes:
                 record.review_seconds = record.metrics[-1].get("validation_seconds", time.monotonic() - before)
 
+    def _times(self) -> dict[str, Any]:
+        """The run's time so far, and how much of it went to compiling. Only a run with a time limit records them."""
+        times = {"seconds": self._timetable.elapsed(), "compile_seconds": self._compiled_before + self._watch.compiling}
+        return times if self._timetable.is_limited else {}
+
     def _write_metrics(self) -> None:
         self._flushed = time.monotonic()
         if devices.is_writer():
@@ -255,9 +269,7 @@ class Run:
 
     def _checkpoint(self) -> None:
         self._collect()
-        record, arrays = self._record, self._arrays(self._host_state())
-        if self._settings.max_minutes:
-            record.seconds = self._timetable.elapsed()
+        record, arrays = dataclasses.replace(self._record, **self._times()), self._arrays(self._host_state())
         with devices.on_writer() as writing:
             if writing:
                 self._write_metrics()

@@ -91,7 +91,7 @@ def train(
                 fingerprint = {**inputs.fingerprint, **fields, **recipe.fingerprint(first, optimizer, model)}
                 stack.enter_context(folder.claim(fingerprint, recipe.flagfile({**given, **fields}, config)))
                 course.label(Dataset(dataset, inputs.domain) if dataset else None)
-        run = Run(model, learner, settings, folder, timetable)
+        run = Run(model, learner, settings, folder, timetable, watch)
         if run.finished:
             _log.info(f"{folder} already holds this run, finished; nothing was trained or overwritten")
             if devices.is_writer() and not folder.model.exists():

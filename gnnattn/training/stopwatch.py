@@ -8,7 +8,7 @@ import jax
 
 
 class Stopwatch:
-    """After a `with` block: its `seconds`, its `cpu_seconds`, and the part of `seconds` that went to `compiling`."""
+    """After a `with` block: its `seconds` and its `cpu_seconds`."""
 
     def __enter__(self) -> Stopwatch:
         self._spans: list[tuple[float, float]] = []
@@ -23,7 +23,12 @@ class Stopwatch:
     def __exit__(self, *_: object) -> None:
         jax.monitoring.unregister_event_time_span_listener(self._note)
         self.seconds, self.cpu_seconds = time.monotonic() - self._wall, time.process_time() - self._cpu
-        self.compiling = covered_until = 0.0
+
+    @property
+    def compiling(self) -> float:
+        """The seconds so far in which this process traced, lowered or compiled."""
+        total = covered_until = 0.0
         for start, stop in sorted(self._spans):  # They nest.
-            self.compiling += max(0.0, stop - max(start, covered_until))
+            total += max(0.0, stop - max(start, covered_until))
             covered_until = max(covered_until, stop)
+        return total

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
 
 from gnnattn.training.settings import Settings
 
@@ -24,8 +23,8 @@ class Timetable:
       dagger_seconds: for each round of DAgger, which follows every validation but the last.
     """
 
-    def __init__(self, settings: Settings, started: float, clock: Callable[[], float] = time.monotonic) -> None:
-        self.now, self._started, self._phases = clock, started, settings.validations
+    def __init__(self, settings: Settings, started: float) -> None:
+        self._started, self._phases = started, settings.validations
         self._limit = limit = 60 * settings.max_minutes if settings.max_minutes else math.inf
         self.is_limited = math.isfinite(limit)
         self.reading_seconds = max(_LEAST_READING, _READING * limit)
@@ -34,6 +33,9 @@ class Timetable:
         self.dagger_seconds = _DAGGER * limit / max(1, self._phases - 1) if settings.practice else 0.0
         self._saving_seconds = min(_SAVING, _SHORT * limit)
         self._last_reading: float | None = None
+
+    def now(self) -> float:
+        return time.monotonic()
 
     @property
     def end(self) -> float:
