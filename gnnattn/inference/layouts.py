@@ -6,12 +6,11 @@ import collections
 
 import numpy as np
 
-from gnnattn.data import batch as batch_lib
 from gnnattn.data.batch import Layout
-from gnnattn.data.encoding import Encoding
+from gnnattn.data.encoding import OBJECTS, ROWS, STATES, Encoding, work
 from gnnattn.models.config import Config
 
-# Work is counted in atom slots per round, as in `batch.work`.
+# Work is counted in atom slots per round, as in `encoding.work`.
 _CHUNK_WORK = 8192  # The most in one pass, unless a single state is larger. This bounds memory.
 _CALL_WORK = 100  # What a pass costs before it does anything.
 _COMPILE_WORK = 6e6  # What a compilation costs, times the number of rounds.
@@ -22,14 +21,14 @@ _RECENT = 64
 class LayoutPool:
     """The shapes compiled so far.
 
-    A first shape is roomy, so that a search seldom outgrows it. Once its padding has cost as much as a compilation,
-    a tight one is added for the recent requests of about that size. No choice depends on the clock.
+    A first shape has room to spare, so that a search seldom outgrows it. Once its padding has cost as much as a
+    compilation, a tight one is added for the recent requests of about that size. No choice depends on the clock.
     """
 
     def __init__(self, config: Config, encoding: Encoding, *, tighten: bool = True) -> None:
         self.layouts: list[Layout] = []
         self._encoding, self._dense = encoding, encoding.dense
-        self._weights = batch_lib.work(encoding, config.rounds)
+        self._weights = work(encoding, config.rounds)
         self._capacities = np.zeros((0, len(self._weights) + 1), np.int64)
         self._costs = np.zeros(0)
         self._threshold = _COMPILE_WORK / config.rounds
@@ -42,10 +41,10 @@ class LayoutPool:
 
     def _cost(self, sizes: np.ndarray) -> np.ndarray:
         """`sizes` is a row of `Graphs.sizes` followed by the most objects in one state, or several such rows."""
-        return sizes[..., :-1] @ self._weights + sizes[..., 0] * sizes[..., -1] ** 2 / 16
+        return sizes[..., :-1] @ self._weights + sizes[..., STATES] * sizes[..., -1] ** 2 / 16
 
     def _with_largest(self, sizes: np.ndarray) -> np.ndarray:
-        return np.concatenate([sizes, sizes[..., 1:2] * self._dense], axis=-1)
+        return np.concatenate([sizes, sizes[..., [OBJECTS]] * self._dense], axis=-1)
 
     def chunk(self, sizes: np.ndarray) -> int:
         """How many states of these sizes one pass may hold."""
@@ -56,12 +55,12 @@ class LayoutPool:
         self._capacities = np.vstack([self._capacities, sizes])
         self._costs = self._cost(self._capacities) + _CALL_WORK
 
-    def choose(self, sizes: np.ndarray, roomy: np.ndarray | None = None) -> tuple[Layout, int]:
+    def choose(self, sizes: np.ndarray, capacity: np.ndarray | None = None) -> tuple[Layout, int]:
         """A layout for some states, and how many of them, from the first, it holds.
 
         Args:
           sizes: their rows of `Graphs.sizes`.
-          roomy: sizes that the problem's other states are unlikely to pass, if there will be others.
+          capacity: sizes that the problem's other states are unlikely to pass, if there will be others.
         """
         each = self._with_largest(sizes)
         totals = each.cumsum(axis=0)
@@ -69,8 +68,8 @@ class LayoutPool:
         totals = totals[: max(1, int((self._cost(totals) <= _CHUNK_WORK).sum()))]
         held = (totals <= self._capacities[:, None]).all(axis=-1).sum(axis=-1)
         if not held.any():
-            self._add(self._first_or_larger(totals, sizes[: len(totals)], roomy))
-            return self.choose(sizes, roomy)
+            self._add(self._first_or_larger(totals, sizes[: len(totals)], capacity))
+            return self.choose(sizes, capacity)
         passes = np.where(held > 0, -(-len(totals) // np.maximum(held, 1)), np.inf)
         best = int((self._costs * passes).argmin())
         if self._tightenings_left:
@@ -92,18 +91,18 @@ class LayoutPool:
             self._tightenings_left -= 1
             self._add(candidates[costs.argmin()])
 
-    def _first_or_larger(self, totals: np.ndarray, sizes: np.ndarray, roomy: np.ndarray | None) -> np.ndarray:
-        if roomy is None:
+    def _first_or_larger(self, totals: np.ndarray, sizes: np.ndarray, capacity: np.ndarray | None) -> np.ndarray:
+        if capacity is None:
             return _round_up(totals[-1], 1.125)
-        each = np.maximum(roomy, sizes.max(axis=0))
+        each = np.maximum(capacity, sizes.max(axis=0))
         if self.layouts:
             # Each time that a shape is outgrown, the next has more to spare, and keeps the room of the others.
             self._overflows += 1
-            known = (self._capacities[:, :-1] // self._capacities[:, :1]).max(axis=0)
+            known = (self._capacities[:, :-1] // self._capacities[:, [STATES]]).max(axis=0)
             grown = np.where(each > known, _round_up(each * 2 ** (self._overflows - 1), 2), known)
-            each = np.concatenate([[1, max(each[1], known[1])], grown[2:]])
+            each = np.concatenate([[1, max(each[OBJECTS], known[OBJECTS])], grown[ROWS]])
         count = min(self.chunk(each), 1 if len(totals) == 1 else 1 << (len(totals) - 1).bit_length())
-        return np.append(each * count, each[1] * self._dense)
+        return np.append(each * count, each[OBJECTS] * self._dense)
 
 
 def _round_up(sizes: np.ndarray, ratio: float) -> np.ndarray:

@@ -19,7 +19,7 @@ from gnnattn.models.config import Config, describe
 from gnnattn.runtime import archive
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
-from gnnattn.search.heuristic_search import SEARCHES
+from gnnattn.search.table import SEARCHES
 
 FORMAT_VERSION = 2
 FILE_NAME = "model.safetensors"

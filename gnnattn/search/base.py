@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gnnattn.planning.limits import OverLimit
 from gnnattn.planning.task import Task
+from gnnattn.runtime.errors import InputError
 
 
 class Advice(NamedTuple):
@@ -21,8 +23,10 @@ class Advice(NamedTuple):
     scores: np.ndarray  # One for each action; higher is better.
 
 
-Heuristic = Callable[[Sequence[int]], np.ndarray]
-Policy = Callable[[int, np.ndarray, int | None], Advice]  # From a state, its actions and the action that led to it.
+Arrival = tuple[int, int]  # A state's parent, and the action from it.
+Heuristic = Callable[[Sequence[int], int | None], np.ndarray]  # From states, and their parent if they have one.
+Policy = Callable[[int, np.ndarray, Arrival | None], Advice]  # From a state, its actions and how it was reached.
+_STATES_AT_ONCE = 128  # Between two looks at the clock.
 
 
 class Stopped(Exception):
@@ -49,11 +53,36 @@ class Budget:
         self.evaluations += evaluations
 
 
-class Tree(dict[int, tuple[int, int] | None]):
-    """Each reached state's parent and the action from it."""
+@dataclasses.dataclass(frozen=True)
+class Guide:
+    """A model as the heuristic and the policy of one task. Asking it spends the budget, and so may raise `Stopped`."""
 
-    def arrival(self, state: int) -> int | None:
-        return link[1] if (link := self[state]) else None
+    heuristic: Heuristic
+    policy: Policy | None = None
+    budget: Budget = dataclasses.field(default_factory=Budget)
+
+    def values(self, states: Sequence[int], parent: int | None = None) -> np.ndarray:
+        """V of each state, raised where a dead end is expected. Naming their `parent` lets them start warm."""
+        self.budget.spend(len(states))
+        parts = [np.zeros(0)]
+        for start in range(0, len(states), _STATES_AT_ONCE):
+            self.budget.spend(0)
+            parts.append(self.heuristic(states[start : start + _STATES_AT_ONCE], parent))
+        return np.concatenate(parts)
+
+    def advice(self, state: int, actions: np.ndarray, arrival: Arrival | None = None) -> Advice:
+        """V of a state, and a score for each of its actions. `arrival` is its parent and the action from it."""
+        if not self.policy:
+            raise InputError("this search needs an action head, and the model has none; train with --action_head")
+        self.budget.spend(1)
+        return self.policy(state, actions, arrival)
+
+
+Search = Callable[[Task, Guide], Sequence[int] | None]  # Gives a plan's actions; without one, None or `Stopped`.
+
+
+class Tree(dict[int, Arrival | None]):
+    """How each state was reached."""
 
     def path(self, state: int) -> list[int]:
         actions = []
@@ -61,6 +90,14 @@ class Tree(dict[int, tuple[int, int] | None]):
             state, action = link
             actions.append(action)
         return actions[::-1]
+
+
+def applicable(task: Task, state: int, budget: Budget) -> np.ndarray:
+    """One of each set of symmetric applicable actions."""
+    try:
+        return task.actions(state, prune=True, deadline=budget.deadline)
+    except OverLimit as over:
+        raise Stopped("time_limit" if over.status == "time_limit" else "memory_limit") from None
 
 
 def patience(task: Task) -> int:

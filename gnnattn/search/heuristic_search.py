@@ -1,4 +1,4 @@
-"""Searches on V. Each sees a model only as a function from states to numbers."""
+"""Searches on V."""
 
 from __future__ import annotations
 
@@ -9,30 +9,31 @@ import math
 import numpy as np
 
 from gnnattn.planning.task import Task
-from gnnattn.search.base import Budget, Heuristic, Stopped, Tree
+from gnnattn.search.base import Guide, Stopped, Tree, applicable
 
-SEARCHES = ("auto", "greedy", "gbfs", "rollout", "wastar")
+WEIGHT = 2.0
 
 
-def _successors(task: Task, state: int) -> dict[int, int]:
+def _successors(task: Task, guide: Guide, state: int) -> dict[int, int]:
     """Each successor, with the cheapest action that leads to it."""
-    found: dict[int, int] = {}
-    for action in sorted(task.actions(state, prune=True).tolist(), key=task.cost):
-        found.setdefault(task.successor(state, action), action)
-    return found
+    actions = applicable(task, state, guide.budget)
+    cheapest: dict[int, int] = {}
+    for action in actions[np.argsort(task.costs(actions), kind="stable")].tolist():
+        guide.budget.spend(0)
+        cheapest.setdefault(task.successor(state, action), action)
+    return cheapest
 
 
-def greedy(task: Task, heuristic: Heuristic, budget: Budget, patience: float = math.inf) -> list[int]:
+def greedy(task: Task, guide: Guide, patience: float = math.inf) -> list[int]:
     """Moves to the unvisited successor with the least cost + V, and never backs up."""
     state, least, stalled = task.initial_state, math.inf, 0
     tree = Tree({state: None})
     while not task.is_goal(state):
-        options = {s: action for s, action in _successors(task, state).items() if s not in tree}
+        options = {s: action for s, action in _successors(task, guide, state).items() if s not in tree}
         if not options or stalled > patience:
             raise Stopped("stuck")
         states = list(options)
-        budget.spend(len(states))
-        values = heuristic(states)
+        values = guide.values(states, state)
         values = np.where([task.is_goal(s) for s in states], min(0.0, values.min() - 1e-3), values)
         index = int(np.argmin(values + [task.cost(options[s]) for s in states]))
         best = states[index]
@@ -42,7 +43,7 @@ def greedy(task: Task, heuristic: Heuristic, budget: Budget, patience: float = m
     return tree.path(state)
 
 
-def gbfs(task: Task, heuristic: Heuristic, budget: Budget) -> list[int]:
+def gbfs(task: Task, guide: Guide) -> list[int]:
     """Greedy best-first search: expands the open state with the least V."""
     tree = Tree({task.initial_state: None})
     order = itertools.count()
@@ -51,18 +52,17 @@ def gbfs(task: Task, heuristic: Heuristic, budget: Budget) -> list[int]:
         return []
     while frontier:
         state = heapq.heappop(frontier)[2]
-        new = {s: (state, action) for s, action in _successors(task, state).items() if s not in tree}
+        new = {s: (state, action) for s, action in _successors(task, guide, state).items() if s not in tree}
         tree.update(new)
         for successor in new:
             if task.is_goal(successor):
                 return tree.path(successor)
-        budget.spend(len(new))
-        for value, successor in zip(heuristic(list(new)).tolist(), new):
+        for value, successor in zip(guide.values(list(new), state).tolist(), new):
             heapq.heappush(frontier, (value, next(order), successor))
     raise Stopped("unsolvable")
 
 
-def weighted_astar(task: Task, heuristic: Heuristic, budget: Budget, weight: float) -> list[int]:
+def weighted_astar(task: Task, guide: Guide, weight: float = WEIGHT) -> list[int]:
     """Expands the open state with the least g + weight · V, and reopens a state when a cheaper path reaches it."""
     tree = Tree({task.initial_state: None})
     costs, values = {task.initial_state: 0.0}, {task.initial_state: 0.0}
@@ -74,10 +74,10 @@ def weighted_astar(task: Task, heuristic: Heuristic, budget: Budget, weight: flo
             continue
         if task.is_goal(state):
             return tree.path(state)
-        successors = _successors(task, state)
+        successors = _successors(task, guide, state)
         new = [s for s in successors if s not in values]
-        budget.spend(len(new))
-        values.update((s, 0.0 if task.is_goal(s) else max(v, 0.0)) for s, v in zip(new, heuristic(new).tolist()))
+        for successor, value in zip(new, guide.values(new, state).tolist()):
+            values[successor] = 0.0 if task.is_goal(successor) else max(value, 0.0)
         for successor, action in successors.items():
             cost = costs[state] + task.cost(action)
             if cost < costs.get(successor, math.inf):

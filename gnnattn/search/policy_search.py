@@ -9,23 +9,23 @@ import itertools
 import numpy as np
 
 from gnnattn.planning.task import Task
-from gnnattn.search.base import Advice, Budget, Policy, Stopped, Tree, patience
+from gnnattn.search.base import Advice, Arrival, Guide, Stopped, Tree, applicable, patience
 
 # A dive after the first ends after this many steps without a new least value.
 _PATIENCE = 30
-# How many units of V one nat of the policy's doubt is worth.
-_DOUBT_WEIGHT = 1.0
+# How many units of V a logit gap of 1 is worth.
+_GAP_WEIGHT = 1.0
+_RISK_WEIGHT = 10.0  # And one of the log-odds of a dead end.
 _DEAD_END_LOG_ODDS = 2.0
 
 
-def rollout(task: Task, policy: Policy, budget: Budget) -> list[int]:
+def rollout(task: Task, guide: Guide) -> list[int]:
     """Takes the best-scored action that leads to an unvisited state."""
     state = task.initial_state
     tree = Tree({state: None})
     while not task.is_goal(state):
-        actions = task.actions(state, prune=True)
-        budget.spend(1)
-        for action in actions[np.argsort(-policy(state, actions, tree.arrival(state)).scores, kind="stable")].tolist():
+        actions = applicable(task, state, guide.budget)
+        for action in actions[np.argsort(-guide.advice(state, actions, tree[state]).scores, kind="stable")].tolist():
             if (successor := task.successor(state, action)) not in tree:
                 tree[successor] = (state, action)
                 state = successor
@@ -35,14 +35,15 @@ def rollout(task: Task, policy: Policy, budget: Budget) -> list[int]:
     return tree.path(state)
 
 
-def sampling(policy: Policy, rng: np.random.Generator) -> Policy:
-    """The policy with Gumbel noise on its scores, so that the best-scored action is a draw from their softmax."""
+def sampling(guide: Guide, rng: np.random.Generator) -> Guide:
+    """The guide with Gumbel noise on its scores, so that the best-scored action is a draw from their softmax."""
 
-    def noisy(state: int, actions: np.ndarray, previous: int | None) -> Advice:
-        advice = policy(state, actions, previous)
+    def noisy(state: int, actions: np.ndarray, arrival: Arrival | None) -> Advice:
+        assert guide.policy
+        advice = guide.policy(state, actions, arrival)
         return advice._replace(scores=advice.scores + rng.gumbel(size=len(actions)))
 
-    return noisy
+    return dataclasses.replace(guide, policy=noisy)
 
 
 @dataclasses.dataclass(slots=True)
@@ -51,18 +52,18 @@ class _Node:
 
     state: int
     actions: np.ndarray
-    doubts: np.ndarray  # How far each action's score is below the best.
+    gaps: np.ndarray  # How far each action's score is below the best.
     value: float
     dead_end: float
-    path_doubt: float
+    path_gap: float
     tried: int = 0
 
 
-def best_first(task: Task, policy: Policy, budget: Budget) -> list[int]:
+def best_first(task: Task, guide: Guide) -> list[int]:
     """A rollout that, when it stalls, resumes from the most promising action not yet tried. It is complete.
 
-    Two queues take turns to say where: one orders by V plus the action's doubt, which stays near the furthest
-    progress; the other by the doubt summed along the path, which goes back to early close calls.
+    Two queues take turns to say where: one orders by V plus the action's logit gap, which stays near the furthest
+    progress; the other by the gaps summed along the path, which goes back to early close calls.
     """
     tree = Tree({task.initial_state: None})
     queues: tuple[list[tuple[float, int, int, _Node]], ...] = ([], [])
@@ -70,40 +71,39 @@ def best_first(task: Task, policy: Policy, budget: Budget) -> list[int]:
 
     def enqueue(node: _Node) -> None:
         if node.tried < len(node.actions):
-            doubt = float(node.doubts[node.tried])
+            gap = float(node.gaps[node.tried])
             risk = max(node.dead_end, 0.0)
-            priorities = node.value + _DOUBT_WEIGHT * doubt + 10 * risk, node.path_doubt + doubt + risk
+            priorities = node.value + _GAP_WEIGHT * gap + _RISK_WEIGHT * risk, node.path_gap + gap + risk
             for queue, priority in zip(queues, priorities):
                 heapq.heappush(queue, (priority, -next(order), node.tried, node))
 
     def advance(node: _Node, persist: bool) -> tuple[int, float] | None:
         """Tries the node's next action, or with `persist` the next that leads somewhere new."""
-        found = None
-        while found is None and node.tried < len(node.actions):
-            action, doubt = int(node.actions[node.tried]), float(node.doubts[node.tried])
+        reached = None
+        while reached is None and node.tried < len(node.actions):
+            action, gap = int(node.actions[node.tried]), float(node.gaps[node.tried])
             node.tried += 1
             if (successor := task.successor(node.state, action)) not in tree:
                 tree[successor] = (node.state, action)
-                found = successor, node.path_doubt + doubt
+                reached = successor, node.path_gap + gap
             elif not persist:
                 break
         enqueue(node)
-        return found
+        return reached
 
     current: tuple[int, float] | None = task.initial_state, 0.0
     for dive in itertools.count():
         least, stalled = np.inf, 0
         while current:
-            state, path_doubt = current
+            state, path_gap = current
             if task.is_goal(state):
                 return tree.path(state)
-            actions = task.actions(state, prune=True)
+            actions = applicable(task, state, guide.budget)
             if not len(actions):
                 break
-            budget.spend(1)
-            value, dead_end, scores = policy(state, actions, tree.arrival(state))
+            value, dead_end, scores = guide.advice(state, actions, tree[state])
             ranking = np.argsort(-scores, kind="stable")
-            node = _Node(state, actions[ranking], scores.max() - scores[ranking], value, dead_end, path_doubt)
+            node = _Node(state, actions[ranking], scores.max() - scores[ranking], value, dead_end, path_gap)
             least, stalled = (value, 0) if value < least else (least, stalled + 1)
             if stalled > (patience(task) if dive == 0 else _PATIENCE) or (dive and dead_end > _DEAD_END_LOG_ODDS):
                 enqueue(node)
@@ -113,7 +113,7 @@ def best_first(task: Task, policy: Policy, budget: Budget) -> list[int]:
         while current is None:
             if not queue:
                 raise Stopped("unsolvable")
-            budget.spend(0)
+            guide.budget.spend(0)
             _, _, tried, node = heapq.heappop(queue)
             if tried == node.tried:
                 current = advance(node, persist=False)

@@ -1,0 +1,57 @@
+"""What inference asks of a back end. `compiled` and `jitted` are the two."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from gnnattn.data.encoding import Encoder, Graphs, join
+from gnnattn.planning.task import Task
+
+
+class Heads(NamedTuple):
+    """The outputs for S states."""
+
+    values: np.ndarray
+    dead_ends: np.ndarray  # Log-odds; −∞ without that head.
+    scores: np.ndarray  # Of each state's actions in turn.
+    embeddings: Sequence[np.ndarray] = ()  # Each state's last, if the model starts warm.
+
+
+class Query(NamedTuple):
+    """States of one task to evaluate."""
+
+    states: Sequence[int]
+    actions: Sequence[np.ndarray]  # Each state's.
+    rounds: int
+    previous: int | None = None  # The action that led to the first state.
+    start: np.ndarray | None = None  # Embeddings from which they all start.
+
+
+class TaskNetwork(Protocol):
+    def __call__(self, query: Query, /) -> Heads: ...
+
+
+class Network(Protocol):
+    def run(self, graphs: Graphs, capacity: np.ndarray | None = None) -> Heads:
+        """`capacity` is a row of `Graphs.sizes` that the states of later calls are unlikely to pass."""
+
+    def run_any(self, graphs: Graphs) -> Heads:
+        """`run`, for a caller that knows nothing of its later calls."""
+
+    def for_task(self, task: Task, encoder: Encoder) -> TaskNetwork: ...
+
+
+def encode(task: Task, encoder: Encoder, query: Query, *, with_shared: bool = True) -> Graphs:
+    actions, counts = join(query.actions)
+    previous = None if query.previous is None else task.action_rows([query.previous])
+    return encoder(*task.atoms_of(query.states), task.action_rows(actions), counts, previous, with_shared=with_shared)
+
+
+def initial_sizes(task: Task, encoder: Encoder) -> np.ndarray:
+    """The initial state's row of `Graphs.sizes`."""
+    state = task.initial_state
+    actions = task.actions(state, prune=True) if encoder.encoding.needs_actions else np.zeros(0, np.int64)
+    return encode(task, encoder, Query([state], [actions], 0), with_shared=False).sizes[0]

@@ -1,0 +1,77 @@
+"""The network on the compiled back end: no JAX, no padding and no compilation."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gnnattn import native
+from gnnattn.data.encoding import FOCUS, Encoder, Graphs
+from gnnattn.inference import backend, noise
+from gnnattn.inference.backend import Heads, Query, TaskNetwork
+from gnnattn.models import packing
+from gnnattn.models.model import Model
+from gnnattn.planning.task import Task
+
+
+class CompiledNetwork:
+    """`instruction_set` is a place in `INSTRUCTION_SETS` of the compiled module. The first is the fastest."""
+
+    def __init__(self, model: Model, seed: int, instruction_set: int = 0) -> None:
+        self._model, self._seed = model, seed
+        packed = packing.packing(model.config, model.signature)
+        weights = packing.flatten(packed, model.params)
+        self._network = native.load("_network").Network(packed.architecture, packed.index, weights, instruction_set)
+
+    def _noise(self, objects: int) -> np.ndarray:
+        config = self._model.config
+        return noise.draw(self._seed, 1 << objects.bit_length(), config.width // 2) if config.noise else np.zeros(0)
+
+    def _run(self, graphs: Graphs, rounds: int) -> Heads:
+        tables = graphs.rows, graphs.spans, graphs.actions, graphs.links, graphs.num_objects, graphs.read
+        return Heads(*self._network.run(*tables, self._noise(int(graphs.num_objects.max())), rounds))
+
+    def run(self, graphs: Graphs, capacity: np.ndarray | None = None) -> Heads:
+        return self._run(graphs, self._model.config.rounds)
+
+    run_any = run
+
+    def for_task(self, task: Task, encoder: Encoder) -> TaskNetwork:
+        encoding, instance = encoder.encoding, task.instance
+        if encoding.pairs:  # Its states share no rows.
+            return lambda query: self._run(backend.encode(task, encoder, query), query.rounds)
+        index, actions, objects = encoding.index, encoding.signature.actions, max(len(instance.objects), 1)
+        scored = actions if encoding.score_actions else ()
+        network = self._network.for_task(
+            *(objects, encoder.shared, instance.static, instance.goal, instance.negative_goal),
+            _split_goals(task, encoder),
+            [index[f"state:{name}"] for name in task.predicates],
+            [index[f"action:{action.name}"] for action in actions if encoding.action_atoms],
+            index.get(FOCUS, -1),
+            [[(task.predicates.index(name), places) for name, places in action.links] for action in scored],
+            self._noise(objects),
+        )
+        none = task.action_rows([])
+
+        def evaluate(query: Query) -> Heads:
+            previous, outputs = none if query.previous is None else task.action_rows([query.previous]), []
+            for state, own in zip(query.states, query.actions):
+                rows = task.action_rows(own) if len(own) else none
+                outputs.append(network.run(task.atoms(state), rows, previous, query.rounds, query.start))
+                previous = none
+            values, dead_ends, scores, embeddings = zip(*outputs)
+            return Heads(np.float32(values), np.float32(dead_ends), np.concatenate(scores), embeddings)  # type: ignore[arg-type]
+
+        return evaluate
+
+
+def _split_goals(task: Task, encoder: Encoder) -> np.ndarray:
+    """For each goal atom that the network sees, the relations for when it is true and false, and then its row."""
+    encoding, tables = encoder.encoding, []
+    for negative, goal in ((False, task.instance.goal), (True, task.instance.negative_goal)):
+        relations = np.full((len(task.predicates), 2), -1, np.int32)
+        for row, predicate in zip(relations, task.predicates if encoding.split_goals else ()):
+            names = encoding.goal_relations(predicate, negative=negative)
+            row[:] = [encoding.index.get(name, -1) for name in (names[::-1] if negative else names)]
+        tables.append(np.column_stack([relations[goal[:, 0]], goal]))
+    table = np.concatenate(tables)
+    return table[table[:, 0] >= 0]
