@@ -104,7 +104,8 @@ def define_search(values: flags.FlagValues) -> None:
 
 
 def search_options(values: flags.FlagValues) -> dict[str, Any]:
-    return {name: values[name].value for name in ("time_limit", "memory_limit", "search", "weight", "rounds", "seed")}
+    names = "time_limit", "memory_limit", "search", "weight", "rounds", "seed", "backend"
+    return {name: values[name].value for name in names}
 
 
 def start_time() -> float:

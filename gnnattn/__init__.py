@@ -19,7 +19,7 @@ _HOMES = {
     "inference.coverage": ("evaluate",),
     "analysis.explain": ("explain",),
     "analysis.floor": ("wl_floor",),
-    "inference.predictor": ("predict",),
+    "inference.predictor": ("Predictor", "predict"),
     "inference.solving": ("solve",),
     "models.config": ("Config",),
     "models.model": ("Model", "load_model"),
@@ -32,19 +32,26 @@ _HOMES = {
     "generators": ("generate",),
     "planning.solution": ("Solution",),
     "planning.task": ("load_task",),
+    "search.base": ("Budget", "Guide", "Stopped"),
+    "search.table": ("SEARCHES",),
     "study.reporting": ("report",),
     "study.sweeping": ("sweep",),
 }
 
 __all__ = [
     "PRESETS",
+    "SEARCHES",
+    "Budget",
     "Config",
+    "Guide",
     "InputError",
     "Model",
     "Network",
+    "Predictor",
     "Signature",
     "Solution",
     "State",
+    "Stopped",
     "TrainingStopped",
     "equivalences",
     "evaluate",
@@ -78,7 +85,7 @@ if TYPE_CHECKING:
     from gnnattn.data.state import State
     from gnnattn.generators import generate
     from gnnattn.inference.coverage import evaluate
-    from gnnattn.inference.predictor import predict
+    from gnnattn.inference.predictor import Predictor, predict
     from gnnattn.inference.solving import solve
     from gnnattn.labelling.curriculum import label
     from gnnattn.models import equivalences
@@ -91,6 +98,8 @@ if TYPE_CHECKING:
     from gnnattn.planning.solution import Solution
     from gnnattn.planning.task import load_task
     from gnnattn.runtime.errors import InputError, TrainingStopped
+    from gnnattn.search.base import Budget, Guide, Stopped
+    from gnnattn.search.table import SEARCHES
     from gnnattn.study.reporting import report
     from gnnattn.study.sweeping import sweep
     from gnnattn.training.pipeline import train

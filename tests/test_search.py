@@ -8,11 +8,13 @@ from planning_cases import bundled, lamps, task_of, tolls, walk
 
 import gnnattn
 from gnnattn import generators
-from gnnattn.inference import layouts
-from gnnattn.inference.predictor import Guide, Predictor
+from gnnattn.data.encoding import Encoder
+from gnnattn.inference import backend, depth, jitted, layouts
+from gnnattn.inference.guidance import Guidance
+from gnnattn.inference.predictor import Predictor
 from gnnattn.planning import plans, space
 from gnnattn.search import heuristic_search, policy_search
-from gnnattn.search.base import Advice, Budget, Stopped
+from gnnattn.search.base import Advice, Budget, Guide, Stopped
 
 
 def exact(task):
@@ -22,16 +24,16 @@ def exact(task):
 
 
 def run(name, task, heuristic, budget=None):
-    def policy(state, actions, previous):
+    def policy(state, actions, arrival):
         scores = -heuristic([task.successor(state, a) for a in actions]) - [task.cost(a) for a in actions]
         return Advice(float(heuristic([state])[0]), -np.inf, scores)
 
-    budget = budget or Budget()
+    guide = Guide(lambda states, parent: heuristic(states), policy, budget or Budget())
     if name == "wastar":
-        return heuristic_search.weighted_astar(task, heuristic, budget, 1.0)
+        return heuristic_search.weighted_astar(task, guide, 1.0)
     if name in ("greedy", "gbfs"):
-        return getattr(heuristic_search, name)(task, heuristic, budget)
-    return getattr(policy_search, name)(task, policy, budget)
+        return getattr(heuristic_search, name)(task, guide)
+    return getattr(policy_search, name)(task, guide)
 
 
 COMPLETE = ("gbfs", "wastar", "best_first")
@@ -86,11 +88,11 @@ def test_chunks_shared_atoms_and_new_shapes_do_not_change_a_value(preset, monkey
     task = bundled("roads", 3)
     model, states = untrained(task, preset), walk(task, np.random.default_rng(0), 40)[0]
     expected = gnnattn.predict(model, [gnnattn.State.from_task(task, state) for state in states]).values
-    guide = Guide(predictor := Predictor(model), task)
+    guide = (predictor := Predictor(model, backend="jax")).guide(task)
     np.testing.assert_allclose(guide.values(states), expected, rtol=1e-4, atol=1e-4)
     np.testing.assert_allclose(guide.values(states[:1]), expected[:1], rtol=1e-4, atol=1e-4)
-    assert len(predictor.pool.layouts) > 1
-    assert max(layout.states for layout in predictor.pool.layouts) < len(states)
+    assert len(predictor.network.pool.layouts) > 1
+    assert max(layout.states for layout in predictor.network.pool.layouts) < len(states)
 
 
 @pytest.mark.usefixtures("quick_compilation")
@@ -105,9 +107,9 @@ def test_the_focus_is_a_feature_of_the_last_actions_arguments():
     types = tuple(kinds + ("marked",) * (o in marked) for o, kinds in zip(task.instance.objects, task.instance.types))
     state = dataclasses.replace(state, instance=dataclasses.replace(state.instance, types=types))
     expected = gnnattn.predict(gnnattn.Model(model.config.replace(focus=False), signature, params), [state])
-    guide = Guide(Predictor(model), task)
+    guide = Predictor(model).guide(task)
     np.testing.assert_allclose(
-        guide.advice(states[1], options, actions[0]).scores, expected.action_scores[0], atol=1e-4
+        guide.advice(states[1], options, (states[0], actions[0])).scores, expected.action_scores[0], atol=1e-4
     )
     assert not np.allclose(guide.advice(states[1], options).scores, expected.action_scores[0], atol=1e-3)
 
@@ -115,19 +117,23 @@ def test_the_focus_is_a_feature_of_the_last_actions_arguments():
 @pytest.mark.parametrize("family", ["blocks", "gripper"])
 def test_a_long_search_on_400_objects_needs_at_most_six_shapes(family):
     task = bundled(family, 400)
-    guide = Guide(predictor := Predictor(untrained(task, width=32, rounds=30)), task)
+    model = untrained(task, width=32, rounds=30)
+    predictor, encoder = Predictor(model, backend="jax"), Encoder(model.encoding, task.instance)
     states = walk(task, np.random.default_rng(0), 300)[0]
-    sizes = [guide._encode([state]).sizes for state in states]
+    queries = (backend.Query([state], [task.actions(state, prune=True)], 1) for state in states)
+    sizes = [backend.encode(task, encoder, query).sizes for query in queries]
+    capacity = jitted.task_capacity(task, encoder)
     for _ in range(10):
         for row in sizes:
-            predictor.pool.choose(row, guide.roomy)
-    assert 1 <= len(predictor.pool.layouts) <= 6
+            predictor.network.pool.choose(row, capacity)
+    assert 1 <= len(predictor.network.pool.layouts) <= 6
 
 
 def test_long_chains_get_more_rounds():
     small, large = bundled("visitall", 4), bundled("visitall", 100)
     predictor = Predictor(untrained(small, rounds=4, max_rounds=16))
-    assert (Guide(predictor, small).rounds, Guide(predictor, large).rounds) == (4, 16)
+    assert [Guidance(predictor.model, predictor.network, task).rounds for task in (small, large)] == [4, 16]
+    assert depth.longest_chain(large) == 2 * (10 - 1)
 
 
 @pytest.mark.usefixtures("quick_compilation")

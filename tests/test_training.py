@@ -11,7 +11,7 @@ from planning_cases import bundled
 
 import gnnattn
 from gnnattn.data.examples import make_examples
-from gnnattn.inference.predictor import infer
+from gnnattn.inference.jitted import infer
 from gnnattn.labelling import downward, sources
 from gnnattn.models.network import Outputs
 from gnnattn.training import dagger, objective

@@ -22,14 +22,14 @@ from gnnattn.benchmarks.speed import milliseconds
 from gnnattn.data.examples import make_examples
 from gnnattn.data.signature import Signature
 from gnnattn.data.state import State
-from gnnattn.inference import solving
-from gnnattn.inference.predictor import Guide, Predictor, predict
+from gnnattn.inference.predictor import Predictor, predict
 from gnnattn.labelling import dataset
 from gnnattn.models import presets
 from gnnattn.models.model import Model
 from gnnattn.planning.task import load_task
 from gnnattn.runtime.workers import Worker
 from gnnattn.search.base import Budget, Stopped
+from gnnattn.search.table import SEARCHES
 from gnnattn.training import devices, objective
 from gnnattn.training.pipeline import train
 from gnnattn.training.sampling import AHEAD, Sampler, default_size
@@ -94,11 +94,10 @@ def _cold_plan(model: pathlib.Path, domain: pathlib.Path, problem: pathlib.Path)
 
 def _compilations(model: Model, domain: pathlib.Path, problem: pathlib.Path) -> int:
     """The shapes that the model's default search needs, until it ends or its time is up."""
-    predictor = Predictor(model)
+    predictor, task = Predictor(model, backend="jax"), load_task(domain, problem)
     with contextlib.suppress(Stopped):
-        guide = Guide(predictor, load_task(domain, problem))
-        solving.find_plan(guide, model, "auto", Budget(time.monotonic() + _SEARCH_SECONDS))
-    return len(predictor.pool.layouts)
+        SEARCHES["auto"](task, predictor.guide(task, Budget(time.monotonic() + _SEARCH_SECONDS)))
+    return len(predictor.network.pool.layouts)  # type: ignore[attr-defined]
 
 
 def _one_large_state(preset: str, atoms: int) -> tuple[float, float]:

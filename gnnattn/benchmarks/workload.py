@@ -12,7 +12,7 @@ from scipy import sparse
 from gnnattn import generators, pddl
 from gnnattn.data.examples import make_examples
 from gnnattn.data.signature import Signature
-from gnnattn.inference.predictor import Guide, Predictor
+from gnnattn.inference.predictor import Predictor
 from gnnattn.labelling import labels
 from gnnattn.models import presets
 from gnnattn.models.model import Model
@@ -87,7 +87,7 @@ class Workload:
 
     def inference(self, model: Model, size: int) -> Callable[[], np.ndarray]:
         """A function that evaluates the next `size` states, from the planner's own form to numbers on the host."""
-        guide = Guide(Predictor(model), self.task)
+        guide = Predictor(model).guide(self.task)
         batches = itertools.cycle([[self.states[i] for i in self.drawn(call, size)] for call in range(64)])
         return lambda: guide.values(next(batches))
 

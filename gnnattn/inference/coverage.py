@@ -25,6 +25,7 @@ from gnnattn.runtime.workers import MEMORY_LIMIT, Worker, WorkerFailed
 
 if TYPE_CHECKING:
     from gnnattn.models.model import Model
+    from gnnattn.planning.task import Task
 
 COLUMNS = ("problem", "objects", "status", "plan_length", "plan_cost", "evaluations", "seconds", "detail")
 _RESERVE = 0.01  # The share of the time limit that a search leaves for handing its result back.
@@ -43,18 +44,26 @@ class Outcome:
 
     def row(self) -> dict[str, object]:
         """The values of `COLUMNS`."""
-        found = self.solution
-        length = None if found.plan is None else len(found.plan)
-        values = self.problem, self.objects, found.status, length, found.cost, found.evaluations
-        return dict(zip(COLUMNS, (*values, round(found.seconds, 2), found.detail)))
+        solution = self.solution
+        length = None if solution.plan is None else len(solution.plan)
+        values = self.problem, self.objects, solution.status, length, solution.cost, solution.evaluations
+        return dict(zip(COLUMNS, (*values, round(solution.seconds, 2), solution.detail)))
+
+
+_read: tuple[Model, Task] | None = None  # In the worker, between the two calls that a problem takes.
 
 
 def _load(model: Model | PathLike, domain: Domain, options: dict) -> Model:
-    from gnnattn.inference import solving
+    from gnnattn.inference import predictor, solving
     from gnnattn.models import model as model_lib
+    from gnnattn.models import packing
 
-    loaded = model if isinstance(model, model_lib.Model) else model_lib.load_model(model)
+    loaded = model if isinstance(model, model_lib.Model) else model_lib.read_model(model)
     try:
+        if predictor.is_native(loaded.config, options.get("backend", "auto")):
+            packing.check_parameters(loaded.config, loaded.signature, loaded.params)
+        else:
+            model_lib.check_parameters(loaded)
         solving.check(loaded, domain, options.get("search"))
     except InputError as error:
         raise error if loaded is model else InputError(f"{model}: {error}") from None
@@ -65,17 +74,26 @@ def _check(model: Model | PathLike, domain: Domain, options: dict) -> None:
     _load(model, domain, options)
 
 
-def _solve_file(model: Model | PathLike, domain: Domain, path: PathLike, deadline: float, options: dict) -> Outcome:
-    from gnnattn.inference import solving
+def _read_task(model: Model | PathLike, domain: Domain, path: PathLike, options: dict) -> int | Solution:
+    """The number of objects, which the caller then knows even if the search has to be stopped."""
     from gnnattn.planning.task import Task
 
+    global _read
     loaded = _load(model, domain, options)
     try:
-        task = Task(domain, pddl.read_problem(path, domain))
+        _read = loaded, Task(domain, pddl.read_problem(path, domain))
     except InputError as error:
-        return Outcome(str(path), None, Solution("bad_input", detail=str(error)))
-    solution = solving.solve(loaded, task, time_limit=deadline - time.monotonic(), **options)
-    return Outcome(str(path), len(task.instance.objects), solution)
+        return Solution("bad_input", detail=str(error))
+    return len(_read[1].instance.objects)
+
+
+def _solve_task(deadline: float, options: dict) -> Solution:
+    from gnnattn.inference import solving
+
+    global _read
+    assert _read
+    (model, task), _read = _read, None
+    return solving.solve(model, task, time_limit=deadline - time.monotonic(), **options)
 
 
 def plan_names(paths: Sequence[pathlib.Path]) -> list[str]:
@@ -90,7 +108,7 @@ def plan_names(paths: Sequence[pathlib.Path]) -> list[str]:
         while len(os.fsencode(name)) > _LONGEST_NAME:
             name = name[1:]
         tries = (f"{name}_{number}" if number > 1 else name for number in itertools.count(1))
-        names[i] = next(found for found in tries if found.casefold() not in taken)
+        names[i] = next(free for free in tries if free.casefold() not in taken)
         taken.add(names[i].casefold())
     return [f"{names[i]}.plan" for i in range(len(paths))]
 
@@ -119,25 +137,20 @@ def outcomes(
             if not (fresh or worker.is_running):  # Off the clock, so that one failure does not cost the next its time.
                 with contextlib.suppress(WorkerFailed):
                     worker.call(functools.partial(_check, model, parsed, options), seconds=_LOADING_SECONDS)
-            started = time.monotonic()
-            work = functools.partial(_solve_file, model, parsed, path, started + time_limit * (1 - _RESERVE), options)
+            started, objects = time.monotonic(), None
             try:
-                outcome = worker.call(work, seconds=time_limit, megabytes=memory_limit)
+                work = functools.partial(_read_task, model, parsed, path, options)
+                solution = worker.call(work, seconds=time_limit, megabytes=memory_limit)
+                if not isinstance(solution, Solution):
+                    objects, left = solution, started + time_limit - time.monotonic()
+                    search = functools.partial(_solve_task, started + time_limit * (1 - _RESERVE), options)
+                    solution = worker.call(search, seconds=left, megabytes=memory_limit)
             except WorkerFailed as failure:
-                outcome = Outcome(
-                    str(path), _count_objects(parsed, path), Solution(failure.status, detail=str(failure))
-                )
-            solution = dataclasses.replace(outcome.solution, seconds=time.monotonic() - started)
+                solution = Solution(failure.status, detail=str(failure))
+            solution = dataclasses.replace(solution, seconds=time.monotonic() - started)
             if fresh or not solution.solved:  # A long search leaves memory behind that would count against the next.
                 worker.close()
-            yield dataclasses.replace(outcome, solution=solution)
-
-
-def _count_objects(domain: Domain, path: PathLike) -> int | None:
-    try:
-        return len(pddl.read_problem(path, domain).objects)
-    except InputError:
-        return None
+            yield Outcome(str(path), objects, solution)
 
 
 def evaluate(
@@ -157,7 +170,7 @@ def evaluate(
     Args:
       model: a model, or anything that `load_model` takes.
       problems: files, folders or globs.
-      output: a CSV file, rewritten after each problem.
+      output: a CSV file, which gets its row after each problem.
       plan_dir: a folder for the plans, each named after its problem.
       time_limit: seconds for each problem, reading and compiling included.
       memory_limit: megabytes for each problem.
@@ -169,12 +182,12 @@ def evaluate(
         files.check_output(output, domain, *paths, *([model] if isinstance(model, str | os.PathLike) else []))
     if plan_dir is not None:
         files.make_folder(plan_dir)
-    found = outcomes(model, domain, paths, time_limit=time_limit, memory_limit=memory_limit, fresh=fresh, **options)
-    for outcome, name in zip(found, plan_names(paths)):
-        results.append(outcome)
-        _log.info(f"{outcome.problem}: {outcome.solution.summary()}")
-        if plan_dir is not None and outcome.solution.solved:
-            files.write_atomically(pathlib.Path(plan_dir) / name, outcome.solution.plan_text())
-        if output is not None:
-            files.write_csv(output, COLUMNS, (result.row() for result in results))
+    each = outcomes(model, domain, paths, time_limit=time_limit, memory_limit=memory_limit, fresh=fresh, **options)
+    with contextlib.nullcontext(lambda row: None) if output is None else files.growing_csv(output, COLUMNS) as add:
+        for outcome, name in zip(each, plan_names(paths)):
+            results.append(outcome)
+            _log.info(f"{outcome.problem}: {outcome.solution.summary()}")
+            if plan_dir is not None and outcome.solution.solved:
+                files.write_atomically(pathlib.Path(plan_dir) / name, outcome.solution.plan_text())
+            add(outcome.row())
     return results

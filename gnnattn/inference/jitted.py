@@ -126,7 +126,9 @@ def task_capacity(task: Task, encoder: Encoder) -> np.ndarray:
     for i, (name, _) in enumerate(encoding.senders, ROWS.start):
         kind, symbol = name.split(":", 1)
         if kind.endswith(("achieved", "pending")):
-            capacity[i] = sum(counts[part] for part in encoding.goal_relations(symbol, negative=kind.startswith("not-")))
+            capacity[i] = sum(
+                counts[part] for part in encoding.goal_relations(symbol, negative=kind.startswith("not-"))
+            )
         elif kind != "action" and not (kind == "state" and symbol in task.changing):
             capacity[i] = sizes[i]
     return capacity

@@ -26,7 +26,9 @@ def _threefry(key: tuple[np.ndarray, np.ndarray], counter: np.ndarray) -> tuple[
 @functools.lru_cache(maxsize=8)
 def draw(seed: int, objects: int, width: int) -> np.ndarray:
     """[objects, width] what `jax.random.normal` gives for `fold_in(key(seed), object)`."""
-    keys = _threefry((np.zeros(1, np.uint32), np.full(1, seed, np.uint32)), np.arange(objects, dtype=np.uint32)[:, None])
+    keys = _threefry(
+        (np.zeros(1, np.uint32), np.full(1, seed, np.uint32)), np.arange(objects, dtype=np.uint32)[:, None]
+    )
     high, low = _threefry(keys, np.arange(width, dtype=np.uint32))
     uniform = ((high ^ low) >> 9) / 2**23 + 2**-25  # JAX starts its interval one float above −1.
     return np.vectorize(statistics.NormalDist().inv_cdf, [np.float32])(uniform)

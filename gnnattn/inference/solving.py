@@ -35,7 +35,12 @@ def _run(search: Search, task: Task, guide: Guide) -> Solution:
         plan = search(task, guide)
     except Stopped as stopped:
         return Solution(stopped.status)
-    return Solution("stuck") if plan is None else plans.checked(task, plan)
+    if plan is None:
+        return Solution("stuck")
+    solution = plans.checked(task, plan)
+    if solution.solved or getattr(search, "func", None) in table.SEARCHES.values():
+        return solution
+    return dataclasses.replace(solution, detail=str(plans.replay(task, plan).flaw))  # The fault is not ours to report.
 
 
 def solve(

@@ -11,14 +11,14 @@ import numpy as np
 
 from gnnattn import pddl
 from gnnattn.data.examples import make_examples
-from gnnattn.inference.predictor import Guide, Predictor
+from gnnattn.inference.predictor import Predictor
 from gnnattn.labelling.labels import Labels
 from gnnattn.models.model import Model
 from gnnattn.pddl.syntax import Domain
 from gnnattn.planning import plans
 from gnnattn.planning.task import Task
 from gnnattn.search import heuristic_search, policy_search
-from gnnattn.search.base import Budget, Stopped, patience
+from gnnattn.search.base import Budget, Guide, Stopped, patience
 from gnnattn.training import validation
 
 _STATES = 512
@@ -50,7 +50,7 @@ def planning(model: Model, domain: Domain, problems: Sequence[str], seconds: flo
     predictor, costs, objects, late = Predictor(model, tighten=False), [], [], 0
     for problem in problems:
         task, budget = Task(domain, pddl.read_problem(problem, domain)), Budget(time.monotonic() + seconds)
-        costs.append(_cost(Guide(predictor, task), model, budget))
+        costs.append(_cost(task, predictor.guide(task, budget)))
         late += costs[-1] == math.inf and time.monotonic() > budget.deadline
         objects.append(len(task.instance.objects))
     solved = int(np.isfinite(costs).sum())
@@ -64,14 +64,13 @@ def planning(model: Model, domain: Domain, problems: Sequence[str], seconds: flo
     }
 
 
-def _cost(guide: Guide, model: Model, budget: Budget) -> float:
-    task = guide.task
+def _cost(task: Task, guide: Guide) -> float:
     try:
-        if model.config.action_head:
-            budget.max_evaluations = validation.step_limit(task)
-            plan = policy_search.rollout(task, guide.advice, budget)
+        if guide.policy:
+            guide.budget.max_evaluations = validation.step_limit(task)
+            plan = policy_search.rollout(task, guide)
         else:
-            plan = heuristic_search.greedy(task, guide.values, budget, patience(task))
+            plan = heuristic_search.greedy(task, guide, patience(task))
     except Stopped:
         return math.inf
     return float(sum(map(task.cost, plan))) if plans.is_valid(task, plan) else math.inf

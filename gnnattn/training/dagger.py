@@ -16,14 +16,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gnnattn.inference.predictor import Guide, Predictor
+from gnnattn.inference.predictor import Predictor
 from gnnattn.labelling import downward, labels, sources
 from gnnattn.labelling.labels import Labels
 from gnnattn.labelling.reading import Outline
 from gnnattn.planning import plans
 from gnnattn.planning.task import Task
 from gnnattn.search import policy_search
-from gnnattn.search.base import Advice, Budget, Stopped
+from gnnattn.search.base import Advice, Arrival, Budget, Guide, Stopped
 from gnnattn.training.actor import Actor
 from gnnattn.training.validation import step_limit
 
@@ -78,14 +78,15 @@ def collect(
 
 def _compile_for(predictor: Predictor, largest: Task) -> None:
     """The shape compiled for the largest problem then serves the others."""
-    Guide(predictor, largest).advice(largest.initial_state, largest.actions(largest.initial_state, prune=True))
+    predictor.guide(largest).advice(largest.initial_state, largest.actions(largest.initial_state, prune=True))
 
 
 def _take_turn(predictor: Predictor, task: Task, state: _Round, vary: bool) -> tuple[_Round, list[Labels]]:
     """With `vary`, a problem that has had its turn gets another goal."""
     again = task.problem.source in state.tried
     own = not (again and vary)
-    return state, state.attempt(Guide(predictor, task if own else sources.variant(task, state.rng)), own=own)
+    task = task if own else sources.variant(task, state.rng)
+    return state, state.attempt(task, predictor.guide(task), own=own)
 
 
 class _Round:
@@ -106,21 +107,22 @@ class _Round:
     def over(self) -> bool:
         return time.monotonic() > self._budget.deadline or self._budget.evaluations >= self._budget.max_evaluations
 
-    def attempt(self, guide: Guide, *, own: bool) -> list[Labels]:
+    def attempt(self, task: Task, guide: Guide, *, own: bool) -> list[Labels]:
         """Plans with the policy, at random after the first time. `own` says that the task has its problem's goal."""
-        task, name, new = guide.task, guide.task.problem.source, []
+        name, new = task.problem.source, []
         first = name not in self.tried
         self.tried.add(name)
-        advise = guide.advice if first else policy_search.sampling(guide.advice, self.rng)
+        guide = guide if first else policy_search.sampling(guide, self.rng)
         visited: list[tuple[int, int | None]] = []
 
-        def policy(state: int, actions: np.ndarray, previous: int | None) -> Advice:
-            visited.append((state, previous))
-            return advise(state, actions, previous)
+        def policy(state: int, actions: np.ndarray, arrival: Arrival | None) -> Advice:
+            visited.append((state, arrival[1] if arrival else None))
+            return guide.advice(state, actions, arrival)
 
         budget, candidates = Budget(self._budget.deadline, step_limit(task)), []
         with contextlib.suppress(Stopped):
-            candidates.append(plans.eliminate_actions(task, policy_search.best_first(task, policy, budget)))
+            plan = policy_search.best_first(task, Guide(guide.heuristic, policy, budget))
+            candidates.append(plans.eliminate_actions(task, plan))
         self._budget.evaluations += 1 + budget.evaluations
         self._balance += budget.evaluations
         lost = not candidates or budget.evaluations > _WANDERING * len(candidates[0])

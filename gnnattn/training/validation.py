@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from gnnattn.data.encoding import Graphs
-from gnnattn.inference.predictor import Guide, Predictor
+from gnnattn.inference.predictor import Predictor
 from gnnattn.labelling.reading import Outline
 from gnnattn.models.model import Model
 from gnnattn.planning.task import Task
@@ -43,7 +43,7 @@ def sample(examples: Examples, count: int) -> tuple[Graphs, np.ndarray]:
 
 
 def values_of(predictor: Predictor, graphs: Graphs) -> np.ndarray:
-    return predictor.run(graphs, roomy=graphs.sizes.max(axis=0))[0]
+    return predictor.network.run(graphs, graphs.sizes.max(axis=0)).values
 
 
 def errors(values: np.ndarray, optimal: np.ndarray) -> tuple[float, float]:
@@ -58,13 +58,13 @@ def step_limit(task: Task) -> int:
 
 def _plan_cost(predictor: Predictor, task: Task, seconds: float) -> float:
     """Infinite if there is no plan. A rollout's cost is scaled up by the steps that it took back."""
-    guide, deadline = Guide(predictor, task), time.monotonic() + seconds
+    deadline = time.monotonic() + seconds
     try:
         if predictor.model.config.action_head:
-            plan = policy_search.best_first(task, guide.advice, budget := Budget(deadline, step_limit(task)))
+            plan = policy_search.best_first(task, predictor.guide(task, budget := Budget(deadline, step_limit(task))))
             return budget.evaluations / max(len(plan), 1) * sum(map(task.cost, plan))
         budget = Budget(deadline, _EVALUATIONS_PER_DESCENT * step_limit(task))
-        return sum(map(task.cost, heuristic_search.greedy(task, guide.values, budget, patience(task))))
+        return sum(map(task.cost, heuristic_search.greedy(task, predictor.guide(task, budget), patience(task))))
     except Stopped:
         return math.inf
 

@@ -1,0 +1,151 @@
+"""The compiled network against JAX: values and gradients, on every instruction set that this processor has."""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from planning_cases import bundled, lamps, walk
+from reference_cases import assert_close, random_model, tiny
+from reference_worlds import random_signature, random_world, random_worlds
+
+import gnnattn
+from gnnattn import native
+from gnnattn.data import batch as batch_lib
+from gnnattn.data.encoding import encode
+from gnnattn.inference import noise
+from gnnattn.inference.compiled import CompiledNetwork
+from gnnattn.models import kernel, network, packing
+
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+INSTRUCTION_SETS = list(enumerate(native.load("_network").INSTRUCTION_SETS))
+HEADS = {"dead_end_head": True, "action_head": True}
+
+
+def small(preset, **changes):
+    return gnnattn.preset(preset, **{"rounds": 2, "width": 19, **changes})
+
+
+# Each message under each aggregation, and each other covered setting at least once.
+CASES = {
+    "default": small("default", width=32),
+    "attention": small("attention", width=32),
+    "rgnn": small("rgnn"),
+    "rgnn_max": small("rgnn_max", width=16),
+    "rgnn_residual": small("rgnn_residual", width=33),
+    "linear_sum": tiny(message="linear", biases=False, global_summary="sum", action_atoms=True, **HEADS),
+    "linear_mean": tiny(message="linear", aggregation="mean", message_residual=True, global_summary="mean", width=49),
+    "linear_smooth_max": tiny(message="linear", aggregation="smooth_max", smooth_max_alpha=3.0, activation="sigmoid"),
+    "linear_attention": tiny(
+        message="linear", aggregation="attention", attention_scale="log_degree", heads=5, message_residual=True
+    ),
+    "mlp_mean": tiny(aggregation="mean", pairs=True, unary="features", layer_norm="output", readout="additive"),
+    "mlp_attention": tiny(aggregation="attention", value_width=9, activation="mish", layer_norm="update", **HEADS),
+}
+
+
+def ends(outputs):
+    return [x for x in outputs[:3] if x is not None]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_values_and_gradients_agree_with_jax(name):
+    config, rng = CASES[name], np.random.default_rng(len(name))
+    signature = random_signature(rng, (0, 1, 2) if config.pairs else (0, 1, 2, 3))
+    if config.pairs:
+        signature = dataclasses.replace(signature, predicates=tuple((p, min(m, 2)) for p, m in signature.predicates))
+    model, worlds = random_model(config, signature), random_worlds(rng, signature)
+    worlds += [] if config.pairs else [random_world(rng, signature, size=170, count=120), worlds[0]]
+    graphs = encode(model.encoding, [world.state(signature) for world in worlds])
+    layout = batch_lib.tight_layout(model.encoding, graphs)
+    layout = dataclasses.replace(layout, sizes=tuple(size + 2 for size in layout.sizes))
+    batch, places = batch_lib.pack(graphs, np.arange(len(worlds)), layout)
+    drawn = noise.draw(7, 256, config.width // 2)[batch.rank] if config.noise else None
+    packed = packing.packing(config, signature)
+    assert packed.shapes == {name: spec.shape for name, spec in network.parameter_specs(config, signature).items()}
+    real = [np.arange(len(worlds))] * (1 + config.dead_end_head) + [places] * config.action_head
+    due = [rng.standard_normal(len(chosen)) for chosen in real]
+
+    def loss(forward, params, warm_up):
+        outputs = [x[chosen] for x, chosen in zip(ends(forward(config, params, batch, drawn, warm_up=warm_up)), real)]
+        return sum(jnp.vdot(x, weight) for x, weight in zip(outputs, due)), outputs
+
+    def differentiated(forward):
+        return jax.jit(jax.grad(functools.partial(loss, forward), has_aux=True))
+
+    warm_ups = (1, 0) if config.recall else (None,)
+    theirs = differentiated(network.forward)
+    expected = [theirs(model.params, warm_up) for warm_up in warm_ups]
+    for i, label in INSTRUCTION_SETS:
+        ours = differentiated(functools.partial(kernel.forward, instruction_set=i))
+        for warm_up, (gradient, outputs) in zip(warm_ups, expected):
+            flat, own = ours(packing.flatten(packed, model.params), warm_up)
+            assert_close(flat, packing.flatten(packed, gradient), label=label)
+            for actual, wanted in zip(own, outputs, strict=True):
+                assert_close(actual, wanted, label=label)
+        heads = CompiledNetwork(model, 7, i).run(graphs)
+        for actual, wanted in zip([heads.values, *[heads.dead_ends] * config.dead_end_head, heads.scores], outputs):
+            assert_close(actual, wanted, label=label)
+
+
+def test_noise_is_that_of_jax():
+    for seed in (0, 5, 2**32 - 1):
+        keys = jax.vmap(functools.partial(jax.random.fold_in, jax.random.key(np.uint32(seed))))(np.arange(300))
+        expected = jax.vmap(lambda key: jax.random.normal(key, (7,)))(keys)
+        np.testing.assert_allclose(noise.draw(seed, 300, 7), expected, atol=3e-5)
+
+
+@pytest.mark.parametrize(
+    ("make", "changes", "warm_rounds"),
+    [
+        (lambda: bundled("tools", 3), {}, 0),
+        (lambda: bundled("blocks", 5), {}, 1),
+        (lamps, {"action_atoms": True, "goal": "copy", "noise": True, "unary": "messages"}, 2),
+        (lambda: bundled("blocks", 3), {"pairs": True, "max_rounds": 0}, 0),
+    ],
+)
+def test_both_back_ends_guide_a_search_alike(make, changes, warm_rounds):
+    task = make()
+    states, actions = walk(task, np.random.default_rng(0), 6)
+    atoms = task.atoms(states[-1])
+    task = task.with_goal(atoms[1:], atoms[:1])
+    model = random_model(small("default", **changes), gnnattn.Signature.from_domain(task.domain, [task.problem]))
+    model = dataclasses.replace(model, warm_rounds=warm_rounds)
+    guides = [gnnattn.Predictor(model, backend=backend, seed=3).guide(task) for backend in ("native", "jax")]
+    for state, arrival in zip(states, [None, *zip(states, actions)]):
+        options = task.actions(state, prune=True)
+        for ours, theirs in zip(*(guide.advice(state, options, arrival) for guide in guides)):
+            assert_close(ours, theirs)
+    assert_close(*(guide.values(states[1:4], states[0]) for guide in guides))
+
+
+def test_a_warm_start_goes_on_from_the_parent():
+    task = bundled("blocks", 4)
+    config = small("default", max_rounds=0, focus=False)
+    model = random_model(config, gnnattn.Signature.from_domain(task.domain, [task.problem]))
+    guide, states = gnnattn.Predictor(dataclasses.replace(model, warm_rounds=3)).guide(task), [task.initial_state]
+    cold, deeper = (gnnattn.Predictor(model.with_rounds(n)).guide(task).values(states) for n in (2, 5))
+    assert guide.values(states, states[0]) == cold != deeper  # Nothing is known of the parent yet.
+    assert guide.values(states, states[0]) == deeper
+
+
+def test_a_model_that_is_not_covered_runs_on_jax_or_is_refused():
+    model = gnnattn.Model.initial(small("rgcn"), gnnattn.Signature.of({"edge": 2}))
+    assert gnnattn.Predictor(model).backend == "jax"
+    with pytest.raises(gnnattn.InputError, match="does not cover message=sender"):
+        gnnattn.Predictor(model, backend="native")
+    with pytest.raises(gnnattn.InputError, match="choose one of auto, native, jax"):
+        gnnattn.Predictor(model, backend="gpu")
+
+
+def test_a_batch_with_an_index_out_of_range_is_an_error():
+    rng = np.random.default_rng(0)
+    model = random_model(tiny(noise=False), signature := random_signature(rng, (1, 2)))
+    graphs = encode(model.encoding, [random_world(rng, signature).state(signature)])
+    batch = batch_lib.pack(graphs, np.arange(1), batch_lib.tight_layout(model.encoding, graphs))[0]
+    batch.arguments[-1] = 10**6
+    weights = packing.flatten(packing.packing(model.config, signature), model.params)
+    with pytest.raises((ValueError, jax.errors.JaxRuntimeError), match="argument"):
+        kernel.forward(model.config, weights, batch).values.block_until_ready()
