@@ -21,13 +21,13 @@ BLOCKS = Signature.of({"on": 2, "clear": 1, "free": 0}, types=["block"])
 
 def atoms_in(batch, state):
     """One state's atoms in a batch, features included, with its own numbering of objects."""
-    encoding, table, found = batch.layout.encoding, batch.layout.atom_table, []
+    encoding, table, atoms = batch.layout.encoding, batch.layout.atom_table, []
     for (name, arity), start, end in zip(encoding.senders, table.starts, table.starts[1:]):
         rows = batch.arguments[start:end].reshape(-1, arity)
         assert (batch.state[rows] == batch.state[rows[:, :1]]).all()
-        found += [(name, *batch.rank[row].tolist()) for row in rows if batch.state[row[0]] == state]
+        atoms += [(name, *batch.rank[row].tolist()) for row in rows if batch.state[row[0]] == state]
     marks = np.argwhere(batch.features[batch.state == state]).tolist()
-    return collections.Counter(found + [(encoding.relations[r].name, o) for o, r in marks])
+    return collections.Counter(atoms + [(encoding.relations[r].name, o) for o, r in marks])
 
 
 @pytest.mark.parametrize(

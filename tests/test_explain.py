@@ -47,27 +47,27 @@ def test_everything_matches_the_reference_by_name(name):
     rng = np.random.default_rng(4)
     signature = random_signature(rng, arities=(0, 2, 3))
     model, world = random_model(CONFIGS[name], signature), random_world(rng, signature, size=5, count=2)
-    found = explain(model, world.state(signature), seed=7)
+    explanation = explain(model, world.state(signature), seed=7)
     expected = Reference(model, world, drawn_noise(model.config, world, seed=7)).run()
-    assert_close(found.value, expected.value)
-    assert sorted(found.objects) == sorted(map(name_of, expected.embeddings[0]))
-    place = {edge: e for e, edge in enumerate(found.edges)}
-    assert len(place) == len(found.edges) == sum(map(len, expected.inboxes[0].values()))
+    assert_close(explanation.value, expected.value)
+    assert sorted(explanation.objects) == sorted(map(name_of, expected.embeddings[0]))
+    place = {edge: e for e, edge in enumerate(explanation.edges)}
+    assert len(place) == len(explanation.edges) == sum(map(len, expected.inboxes[0].values()))
     for i, inboxes in enumerate(expected.inboxes):
         for o, inbox in inboxes.items():
-            assert_close(found.embeddings[i, found.objects.index(name_of(o))], expected.embeddings[i][o])
+            assert_close(explanation.embeddings[i, explanation.objects.index(name_of(o))], expected.embeddings[i][o])
             if inbox:
                 places = [place[edge_of(signature, o, message)] for message in inbox]
-                assert_close(found.messages[i, places], [message.vector for message in inbox])
-                assert_close(found.attention[i, places], expected.attention[i][o])
+                assert_close(explanation.messages[i, places], [message.vector for message in inbox])
+                assert_close(explanation.attention[i, places], expected.attention[i][o])
 
 
 def test_the_table_of_a_small_state():
     model = random_model(ATTENTION, BLOCKS)
     world = untyped("ab", [("on", "a", "b"), ("ready",)], goal=[("on", "b", "a")])
     state = dataclasses.replace(world, objects={"a": ("ready",), "b": ()}).state(BLOCKS)
-    found = explain(model, state, seed=3)
-    assert found.edges == (
+    explanation = explain(model, state, seed=3)
+    assert explanation.edges == (
         ("a", "state:ready()", None),
         ("a", "type:ready(a)", 0),
         ("a", "goal:on(b, a)", 1),
@@ -76,31 +76,31 @@ def test_the_table_of_a_small_state():
         ("b", "goal:on(b, a)", 0),
         ("b", "state:on(a, b)", 1),
     )
-    rows, totals = list(found.rows()), collections.Counter()
+    rows, totals = list(explanation.rows()), collections.Counter()
     assert len(rows) == 2 * 2 * 7
-    assert rows[7 + 2] == Row(0, 1, "a", "goal:on(b, a)", 1, found.attention[0, 2, 1])
+    assert rows[7 + 2] == Row(0, 1, "a", "goal:on(b, a)", 1, explanation.attention[0, 2, 1])
     for row in rows:
         totals[row.round, row.head, row.receiver] += row.weight
     assert_close(list(totals.values()), np.ones(8))
-    assert_close(found.value, predict(model, [state], seed=3).values[0])
-    assert found.value != explain(model, state, seed=4).value
+    assert_close(explanation.value, predict(model, [state], seed=3).values[0])
+    assert explanation.value != explain(model, state, seed=4).value
     with pytest.raises(ValueError, match="read-only"):
-        found.messages[0] = 0
+        explanation.messages[0] = 0
 
 
 def test_features_and_a_model_without_attention():
     model = random_model(tiny(unary="features"), BLOCKS)
-    found = explain(model, untyped("ab", [("on", "a", "b"), ("ready",), ("clear", "a")]).state(BLOCKS))
-    assert found.features == (("state:clear(a)", "state:ready()"), ("state:ready()",))
-    assert found.attention is None
-    assert list(found.rows())[-1] == Row(1, None, "b", "state:on(a, b)", 1, None)
+    explanation = explain(model, untyped("ab", [("on", "a", "b"), ("ready",), ("clear", "a")]).state(BLOCKS))
+    assert explanation.features == (("state:clear(a)", "state:ready()"), ("state:ready()",))
+    assert explanation.attention is None
+    assert list(explanation.rows())[-1] == Row(1, None, "b", "state:on(a, b)", 1, None)
 
 
 @pytest.mark.parametrize("name", ["local", "neighbours", "dense_mask"])
 def test_a_state_without_objects_or_atoms(name):
-    found = explain(random_model(CONFIGS[name], BLOCKS), untyped("").state(BLOCKS))
-    assert (found.objects, found.edges, list(found.rows())) == (("<none>",), (), [])
-    assert found.messages.shape == (2, 0, 5)
+    explanation = explain(random_model(CONFIGS[name], BLOCKS), untyped("").state(BLOCKS))
+    assert (explanation.objects, explanation.edges, list(explanation.rows())) == (("<none>",), (), [])
+    assert explanation.messages.shape == (2, 0, 5)
 
 
 def test_a_state_of_another_domain_is_refused():

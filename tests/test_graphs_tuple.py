@@ -54,8 +54,8 @@ def test_the_graph_of_a_small_state():
         (2, "between"),
         (3, "goal:free"),
     ]
-    found = zip(graphs.senders, graphs.receivers, (edges[column] for column in graphs.edges.argmax(axis=1)))
-    assert list(found) == [(0, 1, "on"), (2, 1, "between#0"), (2, 0, "between#1"), (2, 1, "between#2")]
+    actual = zip(graphs.senders, graphs.receivers, (edges[column] for column in graphs.edges.argmax(axis=1)))
+    assert list(actual) == [(0, 1, "on"), (2, 1, "between#0"), (2, 0, "between#1"), (2, 1, "between#2")]
 
 
 @pytest.mark.parametrize(

@@ -62,10 +62,10 @@ def encoded(config, worlds):
 @pytest.mark.parametrize("counts", ["all", "proportions", "none"])
 def test_refinement_matches_a_slow_one_in_every_round(counts):
     config, worlds = gnnattn.preset("attention"), random_worlds(600)
-    found = list(refinement.refine(config.encoding(SIGNATURE), encoded(config, worlds)[1], counts))
-    assert 2 < len(set(found[0])) < len(set(found[1])) < len(set(found[-1])) < len(worlds)
-    for rounds in range(len(found) + 3):
-        assert partition(found[min(rounds, len(found) - 1)]) == partition(slow_classes(worlds, rounds, counts))
+    by_round = list(refinement.refine(config.encoding(SIGNATURE), encoded(config, worlds)[1], counts))
+    assert 2 < len(set(by_round[0])) < len(set(by_round[1])) < len(set(by_round[-1])) < len(worlds)
+    for rounds in range(len(by_round) + 3):
+        assert partition(by_round[min(rounds, len(by_round) - 1)]) == partition(slow_classes(worlds, rounds, counts))
 
 
 @pytest.mark.parametrize("aggregation, separated", [("sum", [1, 2]), ("attention", [2]), ("max", [])])
@@ -110,10 +110,10 @@ def test_the_floor_of_a_hexagon_and_two_triangles(rings, tmp_path):
 
 
 def test_a_trained_model_is_above_its_floor(blocks):
-    found = gnnattn.wl_floor(blocks.domain, blocks.run, gnnattn.load_model(blocks.run))
-    assert found.states == 2 * 22
-    assert found.error <= found.own.error < found.model_error < math.inf
-    assert found.levels[0].error > found.error
+    floor = gnnattn.wl_floor(blocks.domain, blocks.run, gnnattn.load_model(blocks.run))
+    assert floor.states == 2 * 22
+    assert floor.error <= floor.own.error < floor.model_error < math.inf
+    assert floor.levels[0].error > floor.error
 
 
 def test_labels_of_another_domain_are_not_used(rings, blocks, tmp_path):
@@ -183,9 +183,9 @@ def test_the_picture_shows_the_weights_under_names_that_stay_text(tmp_path):
 def test_a_maximum_shows_the_share_of_channels_that_each_message_wins():
     state = gnnattn.State.from_atoms(SIGNATURE, "abcd", [("e", "a", "b"), ("e", "a", "c"), ("e", "d", "a")])
     config = gnnattn.preset("attention", aggregation="max", rounds=1, width=8)
-    found = attention_map.attend(gnnattn.Model.initial(config, SIGNATURE), state, ["a"])
-    wins = (found.messages[0, 2] > found.messages[0, 0]).mean()
+    explanation = attention_map.attend(gnnattn.Model.initial(config, SIGNATURE), state, ["a"])
+    wins = (explanation.messages[0, 2] > explanation.messages[0, 0]).mean()
     assert 0 < wins < 1
-    np.testing.assert_allclose(found.attention[0, :, 0], [(1 - wins) / 2, (1 - wins) / 2, wins])  # b and c tie.
+    np.testing.assert_allclose(explanation.attention[0, :, 0], [(1 - wins) / 2, (1 - wins) / 2, wins])  # b and c tie.
     with pytest.raises(gnnattn.InputError, match="aggregation is sum"):
         gnnattn.plot_attention(gnnattn.Model.initial(config.replace(aggregation="sum"), SIGNATURE), state)

@@ -69,11 +69,11 @@ def test_a_larger_layout_changes_no_gradient(config):
     def gradient(params, batch, noise):
         return network.forward(model.config, params, batch, noise).values[:states].sum()
 
-    wanted, found = (
+    wanted, actual = (
         gradient(model.params, tight, noise),
         gradient(model.params, *packed(model, WORLDS, noises, layout)[:2]),
     )
-    assert_close(*(np.concatenate([np.ravel(tree[name]) for name in wanted]) for tree in (found, wanted)), 1e-5)
+    assert_close(*(np.concatenate([np.ravel(tree[name]) for name in wanted]) for tree in (actual, wanted)), 1e-5)
 
 
 @pytest.mark.parametrize("changes", [{"action_head": True}, {"message": "linear", "aggregation": "attention"}])
@@ -81,10 +81,10 @@ def test_a_state_with_far_more_atoms_and_actions_than_objects(changes):
     signature = Signature("crowd", (("edge", 2), ("triple", 3)), (), (), actions=(ActionSignature("go", 2),))
     world = random_world(np.random.default_rng(0), signature, size=5, count=30)
     model = random_model(tiny(noise=False, **changes), signature)
-    found, wanted = run(model, [world]), Reference(model, world).run()
-    assert_close(found.values, [wanted.value])
+    actual, wanted = run(model, [world]), Reference(model, world).run()
+    assert_close(actual.values, [wanted.value])
     if model.config.action_head:
-        assert_close(found.action_scores, wanted.action_scores)
+        assert_close(actual.action_scores, wanted.action_scores)
 
 
 def test_the_flax_module_is_forward():

@@ -33,12 +33,12 @@ def test_a_preset_matches_its_equation(name):
     for config, reference in references.items():
         model = random_model(config, signature)
         expected = [reference(model, world, drawn_noise(config, world, seed=5)).run() for world in worlds]
-        found = predict(model, [world.state(signature) for world in worlds], seed=5)
-        assert np.ptp(found.values) > 1e-3
-        assert_close(found.values, [result.value for result in expected])
+        prediction = predict(model, [world.state(signature) for world in worlds], seed=5)
+        assert np.ptp(prediction.values) > 1e-3
+        assert_close(prediction.values, [result.value for result in expected])
         if config.dead_end_head:
-            assert_close(found.dead_ends, [1 / (1 + np.exp(-result.dead_end)) for result in expected])
-        for scores, result in zip(found.action_scores or (), expected):
+            assert_close(prediction.dead_ends, [1 / (1 + np.exp(-result.dead_end)) for result in expected])
+        for scores, result in zip(prediction.action_scores or (), expected):
             assert_close(scores, result.action_scores)
 
 

@@ -33,9 +33,9 @@ def test_a_reduction_and_its_gradient(name):
 
     run = jax.jit(lambda x: (reduce(x, IDS, 5), jax.grad(lambda x: reduce(x, IDS, 5).sum())(x)))
     for x in (ROWS, 300 * ROWS, ROWS - 100):
-        (found, gradient), x = run(x), x.astype(np.float64)
+        (actual, gradient), x = run(x), x.astype(np.float64)
         steps = 1e-6 * np.eye(18).reshape(18, 6, 3)
-        assert_close(found, expected(x), 1e-6)
+        assert_close(actual, expected(x), 1e-6)
         assert_close(np.ravel(gradient), [(expected(x + h) - expected(x - h)).sum() / 2e-6 for h in steps])
 
 
@@ -126,5 +126,5 @@ def test_the_ranking_loss_counts_every_best_action():
 
 
 def test_the_binary_loss_is_stable():
-    found = jax.jit(losses.binary)(np.array([0.0, 200, 200, np.log(3)]), np.array([True, True, False, True]))
-    assert_close(found, [np.log(2), 0, 200, np.log(4 / 3)], 1e-6)
+    actual = jax.jit(losses.binary)(np.array([0.0, 200, 200, np.log(3)]), np.array([True, True, False, True]))
+    assert_close(actual, [np.log(2), 0, 200, np.log(4 / 3)], 1e-6)

@@ -29,21 +29,25 @@ def attend(model: Model, state: State, objects: Sequence[str] = (), seed: int = 
         raise InputError(
             f"this model's aggregation is {rule.name}: only attention and the maximum weigh their messages"
         )
-    found = explain(model, state, seed=seed)
-    known = {name.lower(): name for name in found.objects}
-    if unknown := [name for name in objects if name not in found.objects and name.lower() not in known]:
+    explanation = explain(model, state, seed=seed)
+    known = {name.lower(): name for name in explanation.objects}
+    if unknown := [name for name in objects if name not in explanation.objects and name.lower() not in known]:
         raise InputError(f"objects: this state has no object {unknown[0]}")
-    wanted = {name if name in found.objects else known[name.lower()] for name in objects} or set(found.objects)
-    kept = [e for e, edge in enumerate(found.edges) if edge.receiver in wanted]
-    edges, messages = tuple(found.edges[e] for e in kept), found.messages[:, kept]
-    if found.attention is not None:
-        return dataclasses.replace(found, edges=edges, messages=messages, attention=found.attention[:, kept])
+    wanted = {name if name in explanation.objects else known[name.lower()] for name in objects} or set(
+        explanation.objects
+    )
+    kept = [e for e, edge in enumerate(explanation.edges) if edge.receiver in wanted]
+    edges, messages = tuple(explanation.edges[e] for e in kept), explanation.messages[:, kept]
+    if explanation.attention is not None:
+        return dataclasses.replace(
+            explanation, edges=edges, messages=messages, attention=explanation.attention[:, kept]
+        )
     weights = np.zeros((*messages.shape[:2], 1), np.float32)
     for own in _by_receiver(edges):
         gaps = messages[:, own] - messages[:, own].max(axis=1, keepdims=True)
         shares = gaps == 0 if sharpness == np.inf else np.exp(sharpness * gaps)
         weights[:, own, 0] = (shares / shares.sum(axis=1, keepdims=True)).mean(axis=2)
-    return dataclasses.replace(found, edges=edges, messages=messages, attention=weights)
+    return dataclasses.replace(explanation, edges=edges, messages=messages, attention=weights)
 
 
 def _by_receiver(edges: Sequence[Edge]) -> list[list[int]]:
@@ -62,27 +66,27 @@ def plot_attention(model: Model, state: State, *, objects: Sequence[str] = (), s
     return draw(attend(model, state, objects, seed), model.config.rules.aggregation.has_heads)
 
 
-def draw(found: Explanation, has_heads: bool) -> Figure:
+def draw(explanation: Explanation, has_heads: bool) -> Figure:
     """Draws what `attend` gave. The title says if rows or heads were left out."""
-    assert found.attention is not None
-    peak, groups = found.attention.max(axis=(0, 2)), list[list[int]]()
-    for own in _by_receiver(found.edges):
+    assert explanation.attention is not None
+    peak, groups = explanation.attention.max(axis=(0, 2)), list[list[int]]()
+    for own in _by_receiver(explanation.edges):
         strongest = sorted(sorted(own, key=lambda e: -peak[e])[:_MOST_ROWS_EACH])
         if sum(map(len, groups)) + len(strongest) > _MOST_ROWS:
             break
         groups.append(strongest)
-    shown, (rounds, total, all_heads) = list(itertools.chain(*groups)), found.attention.shape
+    shown, (rounds, total, all_heads) = list(itertools.chain(*groups)), explanation.attention.shape
     if not shown:
         raise InputError("there is no attention to show: these objects are in no atom that sends messages")
     heads, starts = min(all_heads, _MOST_HEADS), np.cumsum([0, *map(len, groups)])
-    labels = [figures.text(_source(found.edges[e])) for e in shown]
-    receivers = [figures.text(found.edges[group[0]].receiver) for group in groups]
+    labels = [figures.text(_source(explanation.edges[e])) for e in shown]
+    receivers = [figures.text(explanation.edges[group[0]].receiver) for group in groups]
     margin = 2.4 + 0.07 * max(map(len, labels)) + 0.08 * max(map(len, receivers))
     size = margin + heads * min(4, max(1.6, 0.2 * rounds, 3 / heads)), 1.6 + 0.19 * max(len(shown), 10)
     figure = Figure(figsize=size, layout="constrained")
     panels = figure.subplots(1, heads, squeeze=False)[0]
     for head, panel in enumerate(panels):
-        image = panel.imshow(found.attention[:, shown, head].T, vmin=0, vmax=1, cmap="cividis", aspect="auto")
+        image = panel.imshow(explanation.attention[:, shown, head].T, vmin=0, vmax=1, cmap="cividis", aspect="auto")
         panel.hlines(starts[1:-1] - 0.5, -0.5, rounds - 0.5, color="white", linewidth=2)
         panel.set(title=f"Head {head}" if has_heads else "", xlabel="Round", yticks=[])
         panel.set_xticks(range(0, rounds, -(-rounds // 8)))
@@ -96,7 +100,9 @@ def draw(found: Explanation, has_heads: bool) -> Figure:
     cuts = [
         f"{n} of {m} {name}" for n, m, name in ((len(shown), total, "messages"), (heads, all_heads, "heads")) if n < m
     ]
-    figure.suptitle(f"What each object attends to, at V = {found.value:.1f}" + "".join(f"; {cut}" for cut in cuts))
+    figure.suptitle(
+        f"What each object attends to, at V = {explanation.value:.1f}" + "".join(f"; {cut}" for cut in cuts)
+    )
     return figure
 
 

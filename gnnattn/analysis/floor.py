@@ -95,8 +95,8 @@ def wl_floor(domain: PathLike, dataset: PathLike, model: Model | Config | str = 
         config = model if isinstance(model, Config) else presets.preset(model)
         encoding = config.encoding(Signature.from_domain(parsed))
     sets = _read(pathlib.Path(dataset), domain, encoding.signature)
-    graphs = encoding_lib.concatenate([_encode(encoding, found) for found in sets])
-    optimal = np.concatenate([found.values[: len(found.action_counts)] for found in sets]).astype(np.float64)
+    graphs = encoding_lib.concatenate([_encode(encoding, labels) for labels in sets])
+    optimal = np.concatenate([labels.values[: len(labels.action_counts)] for labels in sets]).astype(np.float64)
     levels = []
     for rounds, classes in enumerate(refinement.refine(encoding, graphs)):
         levels.append(_level(rounds, classes, optimal))
@@ -122,22 +122,24 @@ def _read(folder: pathlib.Path, domain: PathLike, signature: Signature) -> list[
     )
     sets = []
     for path in paths:
-        found, header = dataset_lib.read_labels(path)
+        stored, header = dataset_lib.read_labels(path)
         if os.path.isfile(source := header.get("source", "")) and dataset_lib.digest(domain, source) not in path.name:
             _log.warning(f"{path} is not used: it is of another domain than {domain}, or its PDDL has changed")
             continue
-        tables = (table for labels in found for table in (labels.atoms, labels.instance.static, labels.instance.goal))
+        tables = (table for labels in stored for table in (labels.atoms, labels.instance.static, labels.instance.goal))
         if not all(map(signature.describes, tables)):
             raise InputError(f"{path}: these labels are not of the domain {domain}")
-        sets += [labels for labels in found if labels.origin != "policy"]
+        sets += [labels for labels in stored if labels.origin != "policy"]
     if not sets:
         raise InputError(f"{folder}: this folder has no labels of the domain {domain}")
     return sets
 
 
-def _encode(encoding: Encoding, found: Labels) -> Graphs:
-    counts = found.atom_counts[: len(found.action_counts)]
-    return Encoder(encoding, found.instance)(found.atoms[: counts.sum()], counts, found.actions, found.action_counts)
+def _encode(encoding: Encoding, labels: Labels) -> Graphs:
+    counts = labels.atom_counts[: len(labels.action_counts)]
+    return Encoder(encoding, labels.instance)(
+        labels.atoms[: counts.sum()], counts, labels.actions, labels.action_counts
+    )
 
 
 def _mixed(classes: np.ndarray, optimal: np.ndarray) -> np.ndarray:
@@ -160,15 +162,15 @@ def _describe(
     sets: Sequence[Labels], signature: Signature, classes: np.ndarray, mixed: np.ndarray
 ) -> Iterator[Confused]:
     groups, first = np.unique(classes[mixed]), 0
-    for found in sets:
-        instance, starts, count = found.instance, rows_lib.offsets(found.atom_counts), len(found.action_counts)
+    for labels in sets:
+        instance, starts, count = labels.instance, rows_lib.offsets(labels.atom_counts), len(labels.action_counts)
         for i in np.flatnonzero(mixed[first : first + count]):
             atoms, wanted, unwanted = (
                 sorted(_atom(row, signature, instance.objects) for row in rows.tolist())
-                for rows in (found.atoms[starts[i] : starts[i + 1]], instance.goal, instance.negative_goal)
+                for rows in (labels.atoms[starts[i] : starts[i + 1]], instance.goal, instance.negative_goal)
             )
             goal, group = " ".join([*wanted, *(f"(not {atom})" for atom in unwanted)]), classes[first + i]
-            yield Confused(int(groups.searchsorted(group)), float(found.values[i]), found.name, " ".join(atoms), goal)
+            yield Confused(int(groups.searchsorted(group)), float(labels.values[i]), labels.name, " ".join(atoms), goal)
         first += count
 
 

@@ -17,7 +17,7 @@ from gnnattn.labelling.labels import Labels
 from gnnattn.planning import rows as rows_lib
 
 _DEAD_END_SHARE = 0.15  # Of a problem's samples, when dead ends are learned.
-_ENOUGH_PRACTICE = 20  # Sets of labels.
+_FULL_DAGGER_SETS = 20  # So many sets of DAgger's labels get half of the samples.
 _MOST_SUCCESSORS = 8  # Of an example's successors, the best and then others at random.
 
 
@@ -117,24 +117,26 @@ class Examples:
 
 def make_examples(encoding: Encoding, sets: Sequence[Labels], *, successors: bool, dead_ends: bool) -> Examples:
     """Encodes labels. `successors` says whether a loss needs those, and `dead_ends` whether they are examples."""
-    sets = [found for found in sets if dead_ends or np.isfinite(found.values[: len(found.action_counts)]).any()]
-    sets = sorted(sets, key=lambda found: len(found.instance.objects))
+    sets = [labels for labels in sets if dead_ends or np.isfinite(labels.values[: len(labels.action_counts)]).any()]
+    sets = sorted(sets, key=lambda labels: len(labels.instance.objects))
     set_weights = _set_weights(sets)
     graphs, values, regrets, members, costs, member_regrets, counts, weights = ([] for _ in range(8))  # type: ignore[var-annotated]
     first = 0
-    for found, set_weight in zip(sets, set_weights):
-        examples = len(found.action_counts)
-        size = len(found.values) if successors else examples
-        atoms = found.atoms[: found.atom_counts[:size].sum()]
-        action_counts = np.pad(found.action_counts, (0, size - examples))
-        previous = None if successors else found.previous  # Successors have no focus, and V must treat all alike.
+    for labels, set_weight in zip(sets, set_weights):
+        examples = len(labels.action_counts)
+        size = len(labels.values) if successors else examples
+        atoms = labels.atoms[: labels.atom_counts[:size].sum()]
+        action_counts = np.pad(labels.action_counts, (0, size - examples))
+        previous = None if successors else labels.previous  # Successors have no focus, and V must treat all alike.
         graphs.append(
-            Encoder(encoding, found.instance)(atoms, found.atom_counts[:size], found.actions, action_counts, previous)
+            Encoder(encoding, labels.instance)(
+                atoms, labels.atom_counts[:size], labels.actions, action_counts, previous
+            )
         )
-        values.append(found.values[:size])
-        regrets.append(np.where(found.harmless & (found.regrets != 0), -1, found.regrets)[: len(graphs[-1].actions)])
+        values.append(labels.values[:size])
+        regrets.append(np.where(labels.harmless & (labels.regrets != 0), -1, labels.regrets)[: len(graphs[-1].actions)])
 
-        distances, bucket, sizes = np.unique(found.values[:examples], return_inverse=True, return_counts=True)
+        distances, bucket, sizes = np.unique(labels.values[:examples], return_inverse=True, return_counts=True)
         alive = np.isfinite(distances)
         shares = np.where(alive, (1 - _DEAD_END_SHARE) / max(alive.sum(), 1), _DEAD_END_SHARE * dead_ends)
         shares = shares / shares.sum() if alive.any() else shares
@@ -142,11 +144,11 @@ def make_examples(encoding: Encoding, sets: Sequence[Labels], *, successors: boo
         order = order[shares[bucket[order]] > 0]
         weights.append((shares / sizes)[bucket[order]] * set_weight)
 
-        edges, edge_counts = _kept_edges(found, order) if successors else (order[:0], order * 0)
+        edges, edge_counts = _kept_edges(labels, order) if successors else (order[:0], order * 0)
         starts = edge_counts.cumsum() - edge_counts
-        members.append(first + np.insert(found.targets[edges].astype(np.int64), starts, order))
-        costs.append(np.insert(found.costs[edges], starts, 0))
-        member_regrets.append(np.insert(found.regrets[edges], starts, np.nan))
+        members.append(first + np.insert(labels.targets[edges].astype(np.int64), starts, order))
+        costs.append(np.insert(labels.costs[edges], starts, 0))
+        member_regrets.append(np.insert(labels.regrets[edges], starts, np.nan))
         counts.append(edge_counts + 1)
         first += size
     joined, flat = encoding_lib.concatenate(graphs), np.concatenate(members)
@@ -166,25 +168,25 @@ def make_examples(encoding: Encoding, sets: Sequence[Labels], *, successors: boo
 
 
 def _set_weights(sets: Sequence[Labels]) -> np.ndarray:
-    """Even over problems. Labels from practice are a group of their own, which grows to half of the whole."""
-    groups = [(found.origin in ("policy", "correction"), found.name) for found in sets]
+    """Even over problems. Labels from DAgger are a group of their own, which grows to half of the whole."""
+    groups = [(labels.origin in ("policy", "correction"), labels.name) for labels in sets]
     counts = collections.Counter(groups)
     weights = np.array([1 / counts[group] for group in groups])
-    practised = np.array([group[0] for group in groups])
-    weights[~practised] /= weights[~practised].sum()
-    weights[practised] *= min(1, practised.sum() / _ENOUGH_PRACTICE) / (weights[practised].sum() or 1)
+    from_dagger = np.array([group[0] for group in groups])
+    weights[~from_dagger] /= weights[~from_dagger].sum()
+    weights[from_dagger] *= min(1, from_dagger.sum() / _FULL_DAGGER_SETS) / (weights[from_dagger].sum() or 1)
     return weights
 
 
-def _kept_edges(found: Labels, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _kept_edges(labels: Labels, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The transitions kept for each example of `order` in turn, and their counts. Goals and dead ends keep none."""
-    counts = found.action_counts[order]
-    edges = rows_lib.ranges(rows_lib.offsets(found.action_counts)[order], counts)
+    counts = labels.action_counts[order]
+    edges = rows_lib.ranges(rows_lib.offsets(labels.action_counts)[order], counts)
     owner = np.arange(len(order)).repeat(counts)
-    own_values = found.values[order][owner]
-    useful = (found.targets[edges] >= 0) & (found.targets[edges] != order[owner]) & np.isfinite(own_values)
+    own_values = labels.values[order][owner]
+    useful = (labels.targets[edges] >= 0) & (labels.targets[edges] != order[owner]) & np.isfinite(own_values)
     useful &= own_values > 0
     edges, owner = edges[useful], owner[useful]
-    edges = edges[np.lexsort((rows_lib.scramble(edges.astype(np.uint64)), found.regrets[edges] != 0, owner))]
+    edges = edges[np.lexsort((rows_lib.scramble(edges.astype(np.uint64)), labels.regrets[edges] != 0, owner))]
     counts = np.bincount(owner, minlength=len(order))
     return edges[rows_lib.ranges(counts * 0, counts) < _MOST_SUCCESSORS], np.minimum(counts, _MOST_SUCCESSORS)

@@ -137,9 +137,9 @@ def neighbours_as_dense(model: Model) -> Model:
 
 def _require(function: str, model: Model, **allowed: tuple[str, ...]) -> None:
     for field, values in allowed.items():
-        if (found := getattr(model.config, field)) not in values:
-            found = "a function of its own" if callable(found) else found
-            raise InputError(f"{function} needs a model with {field}={' or '.join(values)}; this one has {found}")
+        if (actual := getattr(model.config, field)) not in values:
+            actual = "a function of its own" if callable(actual) else actual
+            raise InputError(f"{function} needs a model with {field}={' or '.join(values)}; this one has {actual}")
 
 
 def _require_free_heads(function: str, model: Model) -> None:

@@ -61,8 +61,10 @@ def read(path: files.PathLike, kind: str, version: int) -> tuple[dict[str, Any],
     return header, arrays
 
 
-def check_version(path: files.PathLike, kind: str, found: object, newest: int) -> None:
-    if not isinstance(found, int) or found < 1:
+def check_version(path: files.PathLike, kind: str, version: object, newest: int) -> None:
+    if not isinstance(version, int) or version < 1:
         raise InputError(f"{path}: this {kind} has no valid format version")
-    if found > newest:
-        raise InputError(f"{path}: {kind} format version {found} is newer than this gnnattn reads ({newest}); upgrade")
+    if version > newest:
+        raise InputError(
+            f"{path}: {kind} format version {version} is newer than this gnnattn reads ({newest}); upgrade"
+        )
