@@ -61,10 +61,10 @@ make_environment() {
   rm "$unfinished"
 }
 
-# Installs the project with those of the named extras that are missing or older than setup.py. `cpu` is no extra.
+# Installs the project with the named extras that are missing, or older than setup.py or the C++. `cpu` is no extra.
 install() {
   local stamp name missing=() extras='' status=0
-  stamp="$root $(cat "$root/setup.py" "$root/pyproject.toml" | cksum)"
+  stamp="$root $(cat "$root/setup.py" "$root/pyproject.toml" "$root"/gnnattn/native/*/*.{cpp,h} | cksum)"
   for name in "$@"; do
     [[ $(cat "$venv/.installed-$name" 2>/dev/null) != "$stamp" ]] || continue
     missing+=("$name")

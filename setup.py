@@ -10,6 +10,7 @@ from pybind11.setup_helpers import Pybind11Extension
 HERE = pathlib.Path(__file__).parent
 PLANNER = ["up-fast-downward>=1.0"]
 TENSORBOARD = ["tensorboardX"]
+FLAGS = os.environ.get("GNNATTN_CXXFLAGS", "").split()
 NOTEBOOK = ["ipykernel", "nbclient"]
 
 
@@ -21,7 +22,8 @@ def extension(folder: pathlib.Path) -> Pybind11Extension:
         [name for name in sources if name.endswith(".cpp")],
         depends=sources,
         cxx_std=17,
-        extra_compile_args=["-O2", "-ffp-contract=fast", *os.environ.get("GNNATTN_CXXFLAGS", "").split()],
+        extra_compile_args=["-O2", "-ffp-contract=fast", *FLAGS],
+        extra_link_args=list(FLAGS),
         optional=True,
     )
 

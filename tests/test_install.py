@@ -12,6 +12,8 @@ import jobs
 import pytest
 from jobs import ROOT, expect, finish, spawn, start
 
+import gnnattn
+
 blocks = jobs.blocks
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 OFFLINE = {"PIP_NO_DEPS": 1, "PIP_NO_INDEX": 1, "PIP_NO_CACHE_DIR": 1, "PIP_NO_BUILD_ISOLATION": 0}  # 0 turns it off.
@@ -37,7 +39,7 @@ esac
 def checkout(tmp_path):
     folder = tmp_path / "checkout"
     for name in ("gnnattn", "experiments"):
-        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", "*.so"))
     for name in ("setup.py", "pyproject.toml", "MANIFEST.in", "README.md", "launch.sh"):
         shutil.copy(ROOT / name, folder)
     return folder
@@ -45,13 +47,14 @@ def checkout(tmp_path):
 
 @pytest.mark.skipif(not all(map(importlib.util.find_spec, ["pip", "setuptools"])), reason="needs the test extra")
 @pytest.mark.parametrize("source", ["wheel", "git", "clone"])
-def test_installed_outside_the_checkout_it_trains_and_plans(blocks, checkout, tmp_path, source):
-    """A git URL and a clone are installed by the notebook's first cell."""
+def test_installed_outside_the_checkout_it_plans(blocks, checkout, tmp_path, source):
+    """A git URL and a clone are installed by the notebook's first cell. The clone's machine has no compiler."""
+    building = {**OFFLINE, **({"CC": "false", "CXX": "false"} if source == "clone" else {"GNNATTN_CXXFLAGS": "-O0"})}
     cells = json.loads((ROOT / "experiments/tour.ipynb").read_text(encoding="utf-8"))["cells"]
     cell = "".join(next(cell for cell in cells if cell["cell_type"] == "code")["source"])
     command, folder = ["-c", cell], checkout / "experiments"
     if source == "wheel":
-        expect(spawn(*PIP, "wheel", f"--wheel-dir={tmp_path}", checkout, **OFFLINE), 0)
+        expect(spawn(*PIP, "wheel", f"--wheel-dir={tmp_path}", checkout, **building), 0)
         command, folder = [*PIP[1:], "install", *tmp_path.glob("*.whl")], tmp_path
     elif source == "git":
         git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
@@ -63,16 +66,24 @@ def test_installed_outside_the_checkout_it_trains_and_plans(blocks, checkout, tm
     (packages,) = venv.glob("lib/*/site-packages")
     # This lends the dependencies but not an editable gnnattn, since .pth files in those folders are not read.
     (packages / "lent.pth").write_text("".join(f"{folder}\n" for folder in site.getsitepackages()))
-    expect(spawn(venv / "bin/python", *command, cwd=folder, **OFFLINE, PIP_IGNORE_INSTALLED=1), 0)
+    expect(spawn(venv / "bin/python", *command, cwd=folder, **building, PIP_IGNORE_INSTALLED=1), 0)
     shutil.rmtree(checkout)
 
     where = "import gnnattn.experiments.cli as cli; print(cli.__file__, cli.gnnattn.__file__)"
     expect(spawn(venv / "bin/python", "-c", where, cwd=tmp_path), 0, packages / "gnnattn/__init__.py")
-    if source == "clone":
-        return  # pip makes a wheel of it, as in the other two cases.
-    expect(spawn(venv / "bin/gnnattn", "train", *blocks.training, "--workdir=run", cwd=tmp_path), 0)
+    command = venv / "bin/gnnattn"
+    if source == "wheel":
+        expect(spawn(command, "train", *blocks.training, "--workdir=run", cwd=tmp_path), 0)
+    else:
+        task = gnnattn.load_task(blocks.domain, blocks.problems[0])
+        signature, config = gnnattn.Signature.from_domain(task.domain, [task.problem]), gnnattn.preset("attention")
+        gnnattn.Model.initial(config.replace(width=8, rounds=2), signature).save(tmp_path / "run")
     flags = ["--model=run", f"--domain={blocks.domain}", f"--problem={blocks.problems[0]}", "--plan_file=plan"]
-    expect(spawn(venv / "bin/gnnattn", "plan", *flags, cwd=tmp_path), 0, "solved")
+    planned = spawn(command, "plan", *flags, cwd=tmp_path, PYTHONPROFILEIMPORTTIME=1)
+    expect(planned, 0, "solved")
+    imported = {line.rpartition("|")[2].strip() for line in planned.stdout.splitlines()}
+    assert imported & {"jax", "pymimir"} == ({"jax", "pymimir"} if source == "clone" else set())
+    assert planned.stdout.count("without a C++ compiler") == (source == "clone")
     assert "; cost = " in (tmp_path / "plan").read_text()
 
 

@@ -149,3 +149,40 @@ def test_a_batch_with_an_index_out_of_range_is_an_error():
     weights = packing.flatten(packing.packing(model.config, signature), model.params)
     with pytest.raises((ValueError, jax.errors.JaxRuntimeError), match="argument"):
         kernel.forward(model.config, weights, batch).values.block_until_ready()
+
+
+def test_damaged_arrays_are_refused_or_harmless():
+    """Under the sanitisers, this finds any read or write out of bounds."""
+    rng, module = np.random.default_rng(0), native.load("_network")
+    signature, refused = random_signature(rng, (0, 1, 2, 3)), 0
+    for config in (CASES["default"], CASES["mlp_attention"]):
+        packed = packing.packing(config, signature)
+        graphs = encode(config.encoding(signature), [world.state(signature) for world in random_worlds(rng, signature)])
+        tables = graphs.rows, graphs.spans, graphs.actions, graphs.links, graphs.num_objects, graphs.read
+        sound = [packed.architecture, packed.index, np.ones(packed.index.max() + 1), *tables, np.ones((8, 2))]
+        for _ in range(150):
+            arrays, place = list(sound), rng.integers(len(sound))
+            arrays[place] = arrays[place][: -1 if rng.random() < 0.2 else None].copy()
+            arrays[place].flat[rng.integers(arrays[place].size)] = rng.choice([-(2**31), -2, -1, 0, 1, 5, 1000])
+            try:
+                module.Network(*arrays[:3], 0).run(*arrays[3:], 1)
+            except ValueError:
+                refused += 1
+    assert 50 < refused < 300
+
+
+@pytest.mark.parametrize("damage", ["missing", "extra", "reshaped", "wider"])
+def test_a_model_file_that_does_not_fit_its_settings_is_refused(damage, tmp_path):
+    (problem,) = gnnattn.generate("blocks", [3], 1, tmp_path)
+    task = gnnattn.load_task(tmp_path / "domain.pddl", problem)
+    model = random_model(small("default"), gnnattn.Signature.from_domain(task.domain, [task.problem]))
+    params, name = dict(model.params), "round/update/outer/w"
+    damaged = {
+        "missing": {"params": {other: value for other, value in params.items() if other != name}},
+        "extra": {"params": {**params, "spare": params[name]}},
+        "reshaped": {"params": {**params, name: params[name].T.copy()}},
+        "wider": {"config": model.config.replace(width=10**9)},
+    }
+    dataclasses.replace(model, **damaged[damage]).save(path := tmp_path / "damaged.safetensors")
+    with pytest.raises(gnnattn.InputError, match="damaged.safetensors.*do not match its configuration"):
+        gnnattn.evaluate(path, tmp_path / "domain.pddl", problem, backend="native")

@@ -7,7 +7,7 @@ import pytest
 from planning_cases import bundled, lamps, task_of, tolls, walk
 
 import gnnattn
-from gnnattn import generators
+from gnnattn import generators, pddl
 from gnnattn.data.encoding import Encoder
 from gnnattn.inference import backend, depth, jitted, layouts
 from gnnattn.inference.guidance import Guidance
@@ -15,6 +15,7 @@ from gnnattn.inference.predictor import Predictor
 from gnnattn.planning import plans, space
 from gnnattn.search import heuristic_search, policy_search
 from gnnattn.search.base import Advice, Budget, Guide, Stopped
+from gnnattn.training import warm_start
 
 
 def exact(task):
@@ -148,3 +149,71 @@ def test_solve_takes_tasks_without_objects_and_warns_of_a_goal_it_cannot_see(cap
     assert "(not (quiet ...))" in caplog.text
     with pytest.raises(gnnattn.InputError, match="another domain"):
         gnnattn.solve(model, bundled(generators.FAMILIES[0], 3))
+
+
+def test_a_search_of_the_users_is_limited_and_its_plan_is_checked():
+    task = bundled("blocks", 4)
+    model = untrained(task)
+
+    def wander(task, guide):
+        while True:
+            guide.values([task.initial_state])
+
+    solution = gnnattn.solve(model, task, search=wander, max_evaluations=5)
+    assert (solution.status, solution.evaluations) == ("evaluation_limit", 5)
+    assert gnnattn.solve(model, task, search=wander, time_limit=0).status == "time_limit"
+    assert gnnattn.solve(model, task, search=lambda task, guide: None).status == "stuck"
+    short = gnnattn.solve(model, task, search=lambda task, guide: gnnattn.SEARCHES["gbfs"](task, guide)[:-1])
+    assert short.status == "invalid_plan" and "goal" in short.detail and "report" not in short.detail
+    by_name, by_function = (gnnattn.solve(model, task, search=search) for search in ("gbfs", gnnattn.SEARCHES["gbfs"]))
+    assert by_name.solved and by_name.plan == by_function.plan
+
+
+@pytest.mark.usefixtures("quick_compilation")
+@pytest.mark.parametrize("family, size", [("blocks", 9), ("gripper", 10), ("tools", 4)])
+def test_twelve_steps_of_a_loop_on_predict_compile_at_most_three_times(family, size, monkeypatch):
+    task, shapes, infer = bundled(family, size), set(), jitted.infer
+    monkeypatch.setattr(jitted, "infer", lambda *inputs: shapes.add(inputs[2].layout) or infer(*inputs))
+    model = untrained(task)
+    for state in walk(task, np.random.default_rng(0), 12)[0]:
+        successors = [gnnattn.State.from_task(task, task.successor(state, action)) for action in task.actions(state)]
+        values = [gnnattn.predict(model, successors, backend=backend).values for backend in ("jax", "native")]
+        np.testing.assert_allclose(*values, rtol=1e-4, atol=1e-4)
+    assert 1 <= len(shapes) <= 3
+
+
+def test_a_task_past_its_limit_keeps_its_count_of_objects_and_is_never_read_by_the_caller(tmp_path, monkeypatch):
+    (problem,) = gnnattn.generate("blocks", [4], 1, tmp_path)
+    model = untrained(gnnattn.load_task(tmp_path / "domain.pddl", problem))
+    monkeypatch.setattr(pddl, "read_problem", None)
+
+    def crash(task, guide):
+        raise MemoryError
+
+    (outcome,) = gnnattn.evaluate(model, tmp_path / "domain.pddl", problem, search=crash)
+    assert (outcome.objects, outcome.solution.status) == (4, "memory_limit")
+
+
+def test_validation_chooses_the_fewest_warm_rounds_that_lose_nothing():
+    model = untrained(bundled("blocks", 3), rounds=8)
+
+    def chosen(costs, model=model):
+        return warm_start.choose(model, lambda candidate: costs[candidate.warm_rounds]).warm_rounds
+
+    assert chosen({0: [50, 50, np.inf], 2: [50, 51, np.inf]}) == 2
+    assert chosen({0: [50, 50], 2: [50, 55], 4: [50, 50]}) == 4
+    assert chosen({0: [50, 50], 2: [9, np.inf], 4: [60, 60]}) == 0
+    assert chosen({0: [np.inf]}) == 0
+    assert chosen({}, dataclasses.replace(model, config=model.config.replace(recall=False))) == 0
+
+
+def test_auto_begins_again_cold_when_warm_starts_run_out_of_time(monkeypatch):
+    task, seen, guide = bundled("blocks", 3), [], Predictor.guide
+
+    def no_time_if_warm(predictor, task, budget):
+        seen.append(predictor.model.warm_rounds)
+        return guide(predictor, task, Budget(deadline=0) if seen[-1] else budget)
+
+    monkeypatch.setattr(Predictor, "guide", no_time_if_warm)
+    assert gnnattn.solve(dataclasses.replace(untrained(task), warm_rounds=1), task).solved
+    assert seen == [1, 0]

@@ -17,6 +17,7 @@ from gnnattn.models import packing
 from gnnattn.models.config import Config
 from gnnattn.models.model import Model
 from gnnattn.planning.task import Task
+from gnnattn.runtime.errors import InputError
 from gnnattn.search.base import Budget, Guide
 
 
@@ -51,6 +52,8 @@ class Predictor:
     """
 
     def __init__(self, model: Model, *, backend: str = "auto", seed: int = 0, tighten: bool = True) -> None:
+        if model.warm_rounds and (model.config.pairs or not model.config.shared_rounds):
+            raise InputError("warm_rounds needs shared_rounds, and a network that runs on objects and not on pairs")
         self.model, self.backend = model, "native" if is_native(model.config, backend) else "jax"
         self.network: Network
         if self.backend == "native":

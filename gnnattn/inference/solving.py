@@ -17,6 +17,8 @@ from gnnattn.runtime.errors import InputError
 from gnnattn.search import heuristic_search, table
 from gnnattn.search.base import Budget, Guide, Search, Stopped
 
+_WARM_SHARE = 0.5  # Of the time limit. `auto` then begins again with cold starts.
+
 
 def check(model: Model, domain: Domain, search: str | Search | None) -> None:
     """Raises an InputError unless the model is for this domain and can run this search."""
@@ -69,9 +71,18 @@ def solve(
     started = time.monotonic()
     check(model, task.domain, search)
     search, model = search or model.search, model.with_rounds(rounds) if rounds else model
+    models = [model]
+    if search == "auto" and model.warm_rounds:  # Warm starts were validated on smaller tasks only.
+        models.append(dataclasses.replace(model, warm_rounds=0))
     if isinstance(search, str):
         options: dict = {"auto": {"seed": seed}, "wastar": {"weight": weight}}
         search = functools.partial(table.SEARCHES[search], **options.get(search, {}))
-    budget = Budget(started + time_limit, math.inf if max_evaluations is None else max_evaluations)
-    solution = _run(search, task, Predictor(model, backend=backend, seed=seed).guide(task, budget))
-    return dataclasses.replace(solution, evaluations=budget.evaluations, seconds=time.monotonic() - started)
+    evaluations, most = 0, math.inf if max_evaluations is None else max_evaluations
+    for one in models:
+        share = 1 if one is models[-1] else _WARM_SHARE
+        budget = Budget(started + share * time_limit, most - evaluations)
+        solution = _run(search, task, Predictor(one, backend=backend, seed=seed).guide(task, budget))
+        evaluations += budget.evaluations
+        if solution.status != "time_limit":
+            break
+    return dataclasses.replace(solution, evaluations=evaluations, seconds=time.monotonic() - started)

@@ -1,5 +1,5 @@
 // The part of XLA's stable C interface (xla/ffi/api/c_api.h) that the handlers use. Declaring it here spares a
-// build from installing jaxlib. tests/test_native_network.py compares it with jaxlib's header.
+// build from installing jaxlib. XLA only ever adds fields at the ends of these structures.
 #pragma once
 
 #include <cstddef>
