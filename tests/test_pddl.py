@@ -152,6 +152,11 @@ def test_names_may_start_or_end_with_a_dash():
     ]
 
 
+def test_a_dash_within_a_name_is_blamed_only_before_a_type():
+    with pytest.raises(InputError, match="undefined object holly$"):
+        load("holly - fern", "holly-bush - fern")
+
+
 def test_the_rules_of_an_undeclared_predicate_may_differ_in_type():
     domain, _ = load("(:action fill", "(:derived (ok ?x - bed) ()) (:derived (ok ?y - fern) ()) (:action fill")
     assert domain.predicates["ok"] == (Parameter("?x", ("bed", "fern")),)
@@ -276,6 +281,9 @@ def test_a_goal_with_a_choice_shows_the_atoms_of_every_way(goal, required, shown
         ("holly - fern", "holly - fern # shade", "p.pddl:3: expected a name, or one dash before a type, found #; a c"),
         ("holly - fern", "f1 ... f9 holly - fern", "p.pddl:3: expected a name, or one dash before a type, found ..."),
         ("fern - plant", "fern- plant", "d.pddl:4: fern- plant: a type needs a dash"),
+        ("holly - fern", "holly\u2014fern", "p.pddl:3: holly\u2014fern is one name"),
+        ("holly - fern", "holly \u2500 fern", "p.pddl:3: \u2500 fern: a type needs a dash"),
+        ("fern - plant", "fern \xe2\u20ac\u201c plant", "d.pddl:4: \xe2\u20ac\u201c plant: a type needs a dash"),
         ("fern - plant", "fern -> plant", "d.pddl:4: -> plant: a type needs a dash"),
         ("fern - plant", "fern -- plant", "d.pddl:4: expected a name, or one dash before a type, found --"),
         (

@@ -63,7 +63,7 @@ def test_expansion_and_the_planner_give_the_optimal_cost(case):
     assert sources.label_problem(task.domain, task.problem, sources.LabelOptions()).initial_cost == pytest.approx(cost)
     labelled = planned(task)
     assert labelled.status == ("planned" if cost < math.inf else "unsolvable"), labelled.detail
-    assert labelled.initial_cost == pytest.approx(cost)
+    assert labelled.initial_cost == pytest.approx(cost, rel=1e-12)
 
 
 def test_the_network_sees_every_way_to_meet_a_goal():

@@ -133,7 +133,7 @@ def _whole_numbers(every_cost: set[Decimal]) -> Callable[[Decimal], int]:
     exact = [Fraction(cost) for cost in every_cost if cost] or [Fraction(1)]
     factor = Fraction(math.lcm(*(c.denominator for c in exact)), math.gcd(*(c.numerator for c in exact)))
     coarse = _MAX_SCALED_COST / max(exact)
-    if factor > max(1, coarse) and all(abs(round(c * coarse) / coarse - c) <= _ROUNDING * c for c in exact):
+    if factor > max(Fraction(1), coarse) and all(abs(round(c * coarse) / coarse - c) <= _ROUNDING * c for c in exact):
         factor = coarse
     return lambda cost: round(Fraction(cost) * factor)
 

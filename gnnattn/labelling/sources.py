@@ -77,8 +77,9 @@ def label_problem(
         return failure
     outcome = downward.find_plan(task.domain, problem, max_evaluations=limits.planner_evaluations, seconds=seconds)
     if outcome.plan is not None:
-        planned = _along(task, outcome.plan, rng)
-        return Labelled(problem.source, "planned", (planned,), None, float(planned.values[0]), failure.detail)
+        plan = plans.from_rows(task, outcome.plan)
+        planned, least = _along(task, plan, rng), math.fsum(map(task.cost, plan))
+        return Labelled(problem.source, "planned", (planned,), None, least, failure.detail)
     status = failure.status if outcome.status in ("over_limit", "missing") else outcome.status
     cost = math.inf if outcome.status == "unsolvable" else None
     return Labelled(problem.source, status, initial_cost=cost, detail=f"{failure.detail}, and {outcome.detail}")
@@ -96,14 +97,14 @@ def along_optimal_plan(
         if outcome.status in ("unsupported", "crashed"):
             _log.warning("%s: %s", task.problem.source, outcome.detail)
         return None
-    planned = _along(task, outcome.plan, rng)
+    planned = _along(task, plans.from_rows(task, outcome.plan), rng)
     if previous is not None:
         planned.previous[0] = previous
     return planned
 
 
-def _along(task: Task, rows: list[tuple[int, ...]], rng: np.random.Generator) -> Labels:
-    return labels.from_plan(task, plans.from_rows(task, rows), "planner", rng, orders=_ORDERS, siblings=_SIBLINGS)
+def _along(task: Task, plan: list[int], rng: np.random.Generator) -> Labels:
+    return labels.from_plan(task, plan, "planner", rng, orders=_ORDERS, siblings=_SIBLINGS)
 
 
 def along_plan_file(task: Task, path: PathLike, rng: np.random.Generator) -> Labels:

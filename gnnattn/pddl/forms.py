@@ -9,12 +9,13 @@ import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 
 from gnnattn.pddl.syntax import Parameter
-from gnnattn.pddl.text import Document, Fault, Node, show
+from gnnattn.pddl.text import DASHES, Document, Fault, Node, show
 
 _NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?")
 _FOREIGN_COMMENT = re.compile(r"//.*|/\*.*|#+|%+")
 _NOT_A_NAME = re.compile(r"--+|:.*|\.\.\.+|\u2026")
-_NOT_A_DASH = re.compile(r".+[-:]|-+>|=>?|[<_\u2192]")
+_NOT_A_DASH = re.compile(r".+[-:]|(?!-$)[\W_\u30fc]+|\xe2\u20ac.")  # The last is a dash whose UTF-8 was misread.
+_DASH_ADVICE = "a type needs a dash with a space on each side"
 _MAX_SUGGESTED = 2000  # Names to search for one like a misspelt one.
 _UNSUPPORTED_SECTIONS = {
     ":durative-action": "durative actions",
@@ -38,13 +39,17 @@ def unsupported(feature: str, node: Node, index: int | None = None) -> Fault:
     return Fault(f"{feature} are not supported: {show(node if index is None else node[index])}", node, index)
 
 
-def undefined(what: str, word: str, known: Collection[str], node: Node, index: int | None = None) -> Fault:
-    """An unknown name, with the likely cause if a declared one shows it."""
+def undefined(
+    what: str, word: str, known: Collection[str], node: Node, index: int | None = None, types: Collection[str] = ()
+) -> Fault:
+    """An unknown name, with the likely cause if a declared one shows it: a slip, or one of `types` glued to it."""
     import difflib  # Only a faulty file needs it.
 
     hint = ""
-    if glued := [other for other in known if re.match(rf"{re.escape(word)}[-:\u2010-\u2015\u2212]", other)]:
-        hint = f"; {show(glued[0])} is one name, and a type needs a dash with a space on each side"
+    name, glue, kinds = re.escape(word), f"[-:{DASHES}]", "|".join(map(re.escape, types))
+    pattern = f"{name}{glue}.+|.+{glue}{name}" if what == "type" else f"{name}{glue}({kinds})"
+    if glued := next(filter(re.compile(pattern).fullmatch, known), None):
+        hint = f"; {show(glued)} is one name, and {_DASH_ADVICE}"
     elif similar := difflib.get_close_matches(word[:80], list(itertools.islice(known, _MAX_SUGGESTED)), 1, 0.8):
         hint = f"; did you mean {show(similar[0])}?"
     if odd := [character for character in word if not character.isascii() and not character.isalnum()]:
@@ -142,13 +147,16 @@ def typed_list(
     index = start
     while index < len(node):
         item = node[index]
-        if isinstance(item, str) and not (item[0].isalpha() and item[-1].isalnum()):
+        if isinstance(item, str) and not (item.isascii() and item[0].isalpha() and item[-1].isalnum()):
             _check_separator(node, index, types)
         if isinstance(item, str) and item[0] == "-" and _starts_type(item, types):
             index += item == "-"
             found = _types(node, index) if item == "-" else (item[1:],)
             for type_name in found:
                 if types is not None and type_name not in types:
+                    if item != "-":
+                        cause = f"undefined type {show(type_name)}; a dash before a letter starts a type, not a name"
+                        raise Fault(cause, node, index)
                     raise undefined("type", type_name, types, node, index)
             yield from ((entry, found) for entry in pending)  # Generators write `- type` after no names at all.
             pending = []
@@ -170,8 +178,9 @@ def _check_separator(node: Node, index: int, types: Collection[str] | None) -> N
         raise _expected("a name, or one dash before a type", node, index)
     is_type = head(following) == "either" or (following != "-" if types is None else str(following) in types)
     if is_type and _NOT_A_DASH.fullmatch(word):
-        cause = f"{show(word)} {show(following)}: a type needs a dash with a space on each side"
-        raise Fault(cause, node, index)
+        raise Fault(f"{show(word)} {show(following)}: {_DASH_ADVICE}", node, index)
+    if types and not word.isascii() and any(word[m.end() :] in types for m in re.finditer(f"[{DASHES}]", word[:200])):
+        raise Fault(f"{show(word)} is one name, and {_DASH_ADVICE}", node, index)
 
 
 def _types(node: Node, index: int) -> tuple[str, ...]:

@@ -156,7 +156,7 @@ class FormulaReader:
             if item[0] != "?":
                 self.check_object(node, index)
             elif item not in scope:
-                raise forms.undefined("variable", item, scope, node, index)
+                raise forms.undefined("variable", item, scope, node, index, self.types)
             args.append(scope.get(item, item))
         if len(args) != arity:
             raise Fault(f"wrong number of arguments for {show(word)}: expected {arity}, found {len(args)}", node)

@@ -198,7 +198,7 @@ class _Facts:
 
     def _check_object(self, node: Node, index: int) -> None:
         if node[index] not in self.objects:
-            raise forms.undefined("object", str(node[index]), self.objects, node, index)
+            raise forms.undefined("object", str(node[index]), self.objects, node, index, self.domain.types)
 
     def _check_types(self, atom: Atom, parameters: tuple[Parameter, ...], node: Node) -> None:
         for arg, parameter in zip(atom.args, parameters):

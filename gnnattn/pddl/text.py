@@ -17,6 +17,7 @@ from gnnattn.runtime.files import PathLike
 
 MAX_BYTES = 128 * 2**20
 MAX_NESTING = 100
+DASHES = "\u2010-\u2015\u2043\u2212\ufe58\ufe63"  # What typesetting makes of `-`, for a pattern's [...].
 
 Node: TypeAlias = list["str | Node"]
 
@@ -27,7 +28,7 @@ _COMMENT = re.compile(r";[^\n]*")
 _NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1b\x7f\ufffd]")
 _INVISIBLE = re.compile("[\ufeff\u200b-\u200f\u202a-\u202e\u2060\u00ad]")
 _FULL_WIDTH = {ord(mark) + 0xFEE0: mark for mark in "();:?,-"}  # As East Asian keyboards type them.
-_TYPESET_DASH = re.compile(r"(?<![^\s()])[\u2010-\u2015\u2212]|[\u2010-\u2015\u2212](?![^\s()])")
+_TYPESET_DASH = re.compile(rf"(?<![^\s()])[{DASHES}]|[{DASHES}](?![^\s()])")
 _HARMLESS_COMMA = re.compile(r"[?:][^\s(),?:]++\s*+,")  # After a variable or a requirement.
 _WORD_WITH_COMMA = re.compile(r"[^\s(),]{0,80},[^\s()]*")
 
