@@ -47,7 +47,7 @@ def start(*command, cwd=None, **environment):
     return subprocess.Popen(
         [str(word) for word in command],
         cwd=cwd,
-        env={**os.environ, "JAX_PLATFORMS": "cpu", "XLA_FLAGS": "", **{k: str(v) for k, v in environment.items()}},
+        env={**os.environ, "JAX_PLATFORMS": "cpu", **{k: str(v) for k, v in environment.items()}},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
