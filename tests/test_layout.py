@@ -9,7 +9,9 @@ from jobs import ROOT, expect, spawn
 # Each package may import only those before it.
 ORDER = ["runtime", "native", "pddl", "generators", "planning", "search", "labelling", "ops", "data", "models"]
 ORDER += ["inference", "training", "analysis", "study", "benchmarks", "experiments"]
-RELEASED_PATHS = {"planning/labels.py", "planning/pddl.py"}  # They only pass names on, and nothing of ours uses them.
+# These only pass names on, and nothing of ours uses them.
+RELEASED_PATHS = {"planning/labels.py", "planning/pddl.py", "planning/generators.py"}
+RELEASED_PATHS |= {"evaluation/__init__.py", "evaluation/explain.py"}
 
 
 def imports(path):
@@ -31,7 +33,7 @@ def users(library):
 
 
 def test_every_package_has_a_place():
-    assert {module.split("/")[0] for module in IMPORTS} == set(ORDER)
+    assert {module.split("/")[0] for module in IMPORTS.keys() - RELEASED_PATHS} == set(ORDER)
 
 
 @pytest.mark.parametrize("package", ORDER[:-1])
