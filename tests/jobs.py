@@ -4,12 +4,16 @@ import contextlib
 import csv
 import functools
 import io
+import json
 import logging
+import multiprocessing
 import os
 import pathlib
+import runpy
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from unittest import mock
 
@@ -20,6 +24,7 @@ import gnnattn
 
 ROOT = pathlib.Path(__file__).parent.parent
 TINY = ["--preset=attention", "--width=8", "--rounds=2", "--shards=1", "--batch_size=8", "--more_goals=0"]
+SMALL = {"preset": "attention", "width": 8, "rounds": 2, "shards": 1, "batch_size": 8, "more_goals": 0}  # As TINY.
 SCHEDULE = ["--steps=40", "--validations=2", "--log_every=5", "--checkpoint_every=12"]
 UNSOLVABLE = """(define (problem knot) (:domain switch) (:objects a) (:init) (:goal (and (on a) (stuck a))))"""
 SWITCH = """(define (domain switch) (:predicates (on ?x) (stuck ?x))
@@ -53,6 +58,76 @@ def start(*command, cwd=None, **environment):
         text=True,
         start_new_session=True,
     )
+
+
+class Forked:
+    """`start` for a script that trains. It is forked from a process that has imported JAX, which saves seconds."""
+
+    def __init__(self, script, *arguments, devices=1, **environment):
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["jobs", "gnnattn.training.pipeline", "orbax.checkpoint"])
+        self.args, self._output = [str(word) for word in (script, *arguments)], tempfile.NamedTemporaryFile("r")  # noqa: SIM115
+        environment = {**os.environ, **{name: str(value) for name, value in environment.items()}}
+        self._process = context.Process(target=_as_script, args=(self.args, self._output.name, devices, environment))
+        self._process.start()
+        self.pid = self._process.pid
+
+    def communicate(self, timeout):
+        self._process.join(timeout)
+        self.returncode = self._process.exitcode
+        assert self.returncode is not None, "it never ended"
+        with self._output:
+            return self._output.read(), None
+
+
+def _as_script(argv, output, devices, environment):
+    import jax
+
+    os.setsid()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for stream in (1, 2):
+        os.dup2(os.open(output, os.O_WRONLY | os.O_APPEND), stream)
+    os.environ.update(environment)
+    sys.argv, tempfile.tempdir = argv, None
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_num_cpu_devices", devices)
+    jax.config.update("jax_compilation_cache_dir", os.path.join(os.environ["XDG_CACHE_HOME"], "gnnattn", "jax"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    try:
+        runpy.run_path(argv[0], run_name="__main__")
+    finally:
+        jax.distributed.shutdown()  # A forked process runs no exit handlers.
+
+
+def training(*flags, signalled=(), **options):
+    """Starts `train`. `signalled` has the first four arguments of jobs_signalled.py."""
+    script = "tests/jobs_signalled.py" if signalled else "experiments/train.py"
+    return Forked(ROOT / script, *signalled, *flags, **options)
+
+
+class InProcess:
+    """Stands in for a `Worker`, without its limits, so that what it compiles serves the test too."""
+
+    is_running = True
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        pass
+
+    def call(self, function, **limits):
+        return function()
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """For tests of training that are not about its worker."""
+    monkeypatch.setattr("gnnattn.training.pipeline.Worker", lambda _: InProcess())
+
+
+def metrics(folder):
+    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
 
 
 def finish(process):

@@ -10,7 +10,6 @@ from gnnattn.experiments import cli
 
 if __name__ == "__main__":
     name, function, text, nth, *flags = sys.argv[1:]
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = os.path.join(os.environ["XDG_CACHE_HOME"], "gnnattn", "jax")
     owner, attribute = function.rsplit(".", 1)
     original, calls = pkgutil.resolve_name(function), itertools.count(1)
 

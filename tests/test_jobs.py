@@ -1,14 +1,12 @@
 """Several devices and several processes."""
 
-import json
 import socket
-import sys
 
 import jobs
 import jobs_gradient
 import numpy as np
 import pytest
-from jobs import ROOT, binary, call, expect, finish, spawn, start
+from jobs import ROOT, Forked, call, expect, finish, training
 
 import gnnattn
 from gnnattn.training import checkpoints
@@ -24,10 +22,10 @@ def free_address():
 
 
 def test_raw_gradients_agree_on_devices_and_processes_with_uneven_padding(blocks, tmp_path):
-    command, address = [sys.executable, ROOT / "tests/jobs_gradient.py", blocks.domain], free_address()
+    command, address = [ROOT / "tests/jobs_gradient.py", blocks.domain], free_address()
     for count in (1, 4):
-        expect(spawn(*command, tmp_path / f"devices{count}", JAX_NUM_CPU_DEVICES=count), 0, f"{count} devices")
-    pair = [start(*command, tmp_path / f"process{i}", address, i) for i in range(2)]
+        expect(finish(Forked(*command, tmp_path / f"devices{count}", devices=count)), 0, f"{count} devices")
+    pair = [Forked(*command, tmp_path / f"process{i}", address, i) for i in range(2)]
     for result in [finish(process) for process in pair]:
         expect(result, 0, "2 devices")
         assert "other addresses" not in result.stdout
@@ -38,22 +36,22 @@ def test_raw_gradients_agree_on_devices_and_processes_with_uneven_padding(blocks
 
 
 def train_in_two(*flags_of_each):
-    shared = [sys.executable, ROOT / "experiments/train.py", f"--coordinator={free_address()}", "--num_processes=2"]
-    pair = [start(*shared, f"--process_id={i}", *flags) for i, flags in enumerate(flags_of_each)]
+    shared = [f"--coordinator={free_address()}", "--num_processes=2"]
+    pair = [training(*shared, f"--process_id={i}", *flags) for i, flags in enumerate(flags_of_each)]
     return [finish(process) for process in pair]
 
 
 def losses(folder):
-    return [json.loads(line)["loss"] for line in (folder / "metrics.jsonl").read_text().splitlines()]
+    return [line["loss"] for line in jobs.metrics(folder)]
 
 
 def test_four_devices_resume_on_one_and_match_two_processes(blocks, tmp_path):
     flags, moved, paired = [*blocks.training, *FOUR_SHARDS], tmp_path / "moved", tmp_path / "paired"
     by_default = [flag for flag in flags if not flag.startswith("--shards")] + [f"--workdir={moved}"]
-    stopped = [sys.executable, ROOT / "tests/jobs_signalled.py", "SIGTERM", "gnnattn.training.loop.Run._step", "", 7]
-    expect(spawn(*stopped, *by_default, JAX_NUM_CPU_DEVICES=4), 143, "stopped at step 7")
+    stopped = "SIGTERM", "gnnattn.training.loop.Run._step", "", 7
+    expect(finish(training(*by_default, signalled=stopped, devices=4)), 143, "stopped at step 7")
     assert "--shards=4\n" in (moved / "flags.txt").read_text()
-    expect(binary("train", *by_default), 0, "resuming from step 7")
+    expect(finish(training(*by_default)), 0, "resuming from step 7")
 
     first, second = train_in_two(*[[*flags, f"--workdir={paired}"]] * 2)
     expect(first, 0, "labelled", "the best model is")

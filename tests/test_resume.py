@@ -1,26 +1,27 @@
 """Kills, signals, damage and divergence never cost a run more than its last steps."""
 
+import itertools
 import json
 import shutil
 import signal
-import sys
 
 import jobs
 import numpy as np
+import optax
 import pytest
-from jobs import ROOT, binary, call, contents, expect, spawn
+from jobs import ROOT, SMALL, call, contents, expect, finish, training
 
 import gnnattn
 from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.training import checkpoints
 from gnnattn.training.step import Learner
 
-blocks = jobs.blocks
+blocks, in_process = jobs.blocks, jobs.in_process
 STEP, VALIDATION = "gnnattn.training.loop.Run._step", "gnnattn.training.validation.Validator._plan"
 
 
 def signalled(name, moment, *flags, **environment):
-    return spawn(sys.executable, ROOT / "tests/jobs_signalled.py", name, *moment, *flags, **environment)
+    return finish(training(*flags, signalled=(name, *moment), **environment))
 
 
 @pytest.fixture
@@ -34,10 +35,7 @@ def test_a_run_killed_again_and_again_ends_with_the_same_bytes(blocks, tmp_path)
     scratch.mkdir()
     for moment, said in [
         (("os.replace", "labels/0.", 1), ""),  # The labels are written, but not yet in place.
-        (
-            ("os.rename", "checkpoints/24", 1),
-            "",
-        ),  # So is a checkpoint; the model and the metrics are ahead of the last.
+        (("os.rename", "checkpoints/24", 1), ""),  # So is a checkpoint; the model and the metrics are ahead of it.
         ((STEP, "", 19), "resuming from step 12"),
         (("os.rename", "checkpoints/24 ", 1), "resuming from step 24"),  # Done, but for removing an old checkpoint.
     ]:
@@ -53,14 +51,50 @@ def test_ctrl_c_and_sigterm_write_a_checkpoint_even_in_a_validation(blocks, tmp_
     expect(signalled("SIGINT", (STEP, "", 7), *flags), 130, "stopped at step 7")
     expect(signalled("SIGTERM", (VALIDATION, "", 1), *flags), 143, "resuming from step 7", "stopped at step 20")
     assert not (tmp_path / "model.safetensors").exists()
-    expect(binary("train", *flags), 0, "resuming from step 20")
+    expect(finish(training(*flags)), 0, "resuming from step 20")
     assert contents(tmp_path) == contents(blocks.run)
+
+
+def test_a_run_with_dagger_and_a_users_optimiser_resumes_exactly(blocks, tmp_path, monkeypatch):
+    """The optimiser's state has a random key in it. The run is stopped after DAgger has added labels."""
+    optimizer = optax.chain(optax.add_noise(1e-4, 0.5, key=0), optax.sgd(optax.linear_schedule(0.02, 0, 90), 0.9))
+    options = SMALL | {"preset": "default", "steps": 90, "validations": 3, "planner": False, "max_states": 30}
+    options |= {"domain": blocks.domain, "problems": blocks.problems, "validation": blocks.problems[0]}
+    options |= {"optimizer": optimizer}
+    gnnattn.train(workdir=tmp_path / "whole", **options)
+    assert (tmp_path / "whole/labels/1.safetensors").exists()
+    step, calls = Learner.step, itertools.count(1)
+
+    def stopping(*inputs):
+        if next(calls) == 41:
+            signal.raise_signal(signal.SIGTERM)
+        return step(*inputs)
+
+    monkeypatch.setattr(Learner, "step", stopping)
+    with pytest.raises(gnnattn.TrainingStopped, match="step 41"):
+        gnnattn.train(workdir=tmp_path / "stopped", **options)
+    with pytest.raises(gnnattn.InputError, match="optimizer .* was"):
+        gnnattn.train(workdir=tmp_path / "stopped", **options | {"optimizer": optax.sgd(0.02, 0.9)})
+    gnnattn.train(workdir=tmp_path / "stopped", **options)
+    whole, stopped = contents(tmp_path / "whole"), contents(tmp_path / "stopped")
+    assert whole == {name: data for name, data in stopped.items() if not name.startswith("checkpoints/41")}
+
+
+@pytest.mark.usefixtures("in_process")
+def test_a_stopped_version_1_run_ends_as_it_would_have(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/fixtures/v1", tmp_path / "v1"))
+    flags = "--flagfile=stopped/run/flags.txt", "--workdir=stopped/run"
+    expect(call("train", *flags, "--init=run"), 2, "--init was None")
+    expect(call("train", *flags), 0, "resuming from step 2")
+    resumed, whole = (checkpoints.load_newest(tmp_path / "v1" / run / "checkpoints")[0] for run in ("stopped/run", "run"))
+    for name, array in whole.items():
+        np.testing.assert_allclose(resumed[name], array, atol=1e-5, err_msg=name)
 
 
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(blocks, copy):
     chunk = copy / "checkpoints/40/arrays/weights/0"
     chunk.write_bytes(chunk.read_bytes()[:-9])
-    result = binary("train", f"--flagfile={copy / 'flags.txt'}", f"--workdir={copy}")
+    result = finish(training(f"--flagfile={copy / 'flags.txt'}", f"--workdir={copy}"))
     expect(result, 0, "warning", "checkpoints/40 is damaged", "resuming from step 36")
     assert contents(copy) == contents(blocks.run)
 

@@ -1,10 +1,10 @@
 """Sampling, the objective, practice, and that every preset learns."""
 
 import collections
-import json
 import math
 
 import jax
+import jobs
 import numpy as np
 import pytest
 from planning_cases import bundled
@@ -12,11 +12,16 @@ from planning_cases import bundled
 import gnnattn
 from gnnattn.data.examples import make_examples
 from gnnattn.inference.jitted import infer
-from gnnattn.labelling import downward, sources
+from gnnattn.labelling import downward, reading, sources
 from gnnattn.models.network import Outputs
 from gnnattn.training import dagger, objective
+from gnnattn.training.actor import Actor
 from gnnattn.training.sampling import Sampler
+from gnnattn.training.settings import Settings
 from gnnattn.training.step import Learner
+from gnnattn.training.timetable import Timetable
+
+in_process = jobs.in_process
 
 
 def labelled(family, sizes, config, *, successors):
@@ -136,28 +141,32 @@ def gripper(tmp_path_factory):
     return folder / "domain.pddl", problem, folder / "data"
 
 
+@pytest.mark.usefixtures("in_process")
 @pytest.mark.parametrize("preset", gnnattn.PRESETS)
 def test_every_preset_learns_saves_loads_and_plans(preset, gripper, tmp_path):
     domain, problem, data = gripper
     options = {"steps": 300, "validations": 1, "shards": 1, "loss": "regression", "learning_rate": 0.01}
     small = {"width": 16, "rounds": 3, "max_rounds": 0}
     gnnattn.train(domain, problem, tmp_path, preset=preset, dataset=data, progress_bar=False, **options, **small)
-    last = json.loads((tmp_path / "metrics.jsonl").read_text().splitlines()[-1])
+    last = jobs.metrics(tmp_path)[-1]
     assert last["validation_error"] < last["validation_constant_error"] / 2
     assert gnnattn.solve(gnnattn.load_model(tmp_path), gnnattn.load_task(domain, problem)).solved
 
 
 @pytest.mark.usefixtures("quick_compilation")
-def test_practice_adds_the_policys_plans_and_the_planners_corrections():
-    task = bundled("gripper", 2)
+def test_dagger_adds_the_policys_plans_and_the_planners_corrections(tmp_path):
+    (path,) = gnnattn.generate("gripper", [2], 1, tmp_path)
+    task, worker = gnnattn.load_task(tmp_path / "domain.pddl", path), jobs.InProcess()
     signature = gnnattn.Signature.from_domain(task.domain, [task.problem])
     model = gnnattn.Model.initial(gnnattn.preset("default", width=8, rounds=2, max_rounds=0), signature)
-    limits = {"evaluations": 900, "seconds": math.inf, "planner": True}
-    runs = [dagger.practise(model, task.domain, [task.problem], [], np.random.default_rng(0), **limits) for _ in "ab"]
+    actor = Actor(worker, task.domain, Settings(), Timetable(Settings(), 0.0))
+    actor.use(model)
+    problems, limits = reading.outlines(worker, task.domain, [path]), {"evaluations": 900, "deadline": math.inf}
+    runs = [dagger.collect(actor, problems, [], np.random.default_rng(0), planner=True, **limits) for _ in "ab"]
     assert {found.origin for found in runs[0]} == {"policy", "correction"}
     assert [found.atoms.tolist() for found in runs[0]] == [found.atoms.tolist() for found in runs[1]]
     expanded = sources.label_problem(task.domain, task.problem, sources.LabelOptions()).labels
-    assert dagger.practise(model, task.domain, [task.problem], expanded, np.random.default_rng(0), **limits) == []
+    assert dagger.collect(actor, problems, expanded, np.random.default_rng(0), planner=True, **limits) == []
 
 
 @pytest.mark.usefixtures("quick_compilation")

@@ -1,6 +1,7 @@
 """A problem that crashes, hangs or grows too large costs its own row and nothing else."""
 
 import functools
+import itertools
 import os
 import pathlib
 import signal
@@ -14,11 +15,15 @@ import psutil
 import pytest
 
 import gnnattn
+from gnnattn import pddl
 from gnnattn.inference import coverage
 from gnnattn.labelling import curriculum
 from gnnattn.runtime.workers import Worker, WorkerFailed
 
 blocks = jobs.blocks
+CROWD = """(define (domain crowd) (:predicates (waits ?x) (served ?x) (behind ?x ?y))
+  (:action serve :parameters (?x ?a ?b ?c) :precondition (and (waits ?x) (waits ?a) (waits ?b) (waits ?c))
+    :effect (and (served ?x) (not (waits ?x)))))"""
 
 
 def is_gone(pid):
@@ -81,6 +86,26 @@ def test_label_passes_over_a_crash_and_the_limits(blocks, tmp_path, monkeypatch)
     jobs.expect(jobs.call("label", *flags, problems, "--time_limit=1"), 0)
     found = [(row["status"], bool(row["initial_cost"])) for row in jobs.rows(tmp_path / "rows.csv")]
     assert found == [("crashed", False), ("time_limit", False), ("expanded", True)]
+
+
+def test_label_and_train_read_no_problem_in_their_own_process(blocks, tmp_path, monkeypatch):
+    monkeypatch.setattr(pddl.Problem, "__init__", lambda *_, **__: pytest.fail("a problem was parsed here"))
+    assert all(result.labels for result in gnnattn.label(blocks.domain, blocks.folder, tmp_path / "labels"))
+    jobs.expect(jobs.call("train", *blocks.training, f"--workdir={tmp_path / 'run'}"), 0)
+
+
+def test_a_validation_problem_with_millions_of_actions_costs_a_note(blocks, tmp_path):
+    (tmp_path / "domain.pddl").write_text(CROWD)
+    for size in (2, 3, 70):
+        names = [f"p{i}" for i in range(size)]
+        waiting, served = (" ".join(f"({state} {name})" for name in names) for state in ("waits", "served"))
+        queue = " ".join(f"(behind {a} {b})" for a, b in itertools.pairwise(names))  # So that there are no twins.
+        text = f"(:objects {' '.join(names)}) (:init {waiting} {queue}) (:goal (and {served}))"
+        (tmp_path / f"{size}.pddl").write_text(f"(define (problem p) (:domain crowd) {text})")
+    flags = f"--domain={tmp_path / 'domain.pddl'}", f"--problems={tmp_path}", f"--workdir={tmp_path / 'run'}"
+    result = jobs.call("train", *blocks.training, *flags, "--memory_limit=400", "--loss=regression")
+    jobs.expect(result, 0, "70.pddl: left out of validation and DAgger, as too large", "the best model")
+    assert result.stdout.count("left out") == 1
 
 
 def test_evaluate_passes_over_a_crash(blocks, tmp_path, monkeypatch):

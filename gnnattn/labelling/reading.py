@@ -67,7 +67,8 @@ def _outline(domain: Domain, path: PathLike) -> Outline:
     problem = read(domain, path)
     goals = problem.with_goal(_one_of_each(problem.shown_goal), _one_of_each(problem.shown_negative_goal))
     atoms = (problem.init, problem.goal, problem.negative_goal)
-    text = repr([len(problem.objects), problem.goal_choice, *(sorted(map(repr, own)) for own in atoms)])
+    choice = problem.goal_choice and problem.goal_choice.condition
+    text = repr([len(problem.objects), choice, *(sorted(map(repr, own)) for own in atoms)])
     bare = dataclasses.replace(goals, objects={}, init=(), values={})
     return Outline(problem.source, size(problem), bare, hashlib.sha256(text.encode()).digest())
 
