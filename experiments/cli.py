@@ -21,6 +21,7 @@ from absl import app, flags
 from absl import logging as absl_logging
 
 import gnnattn
+from gnnattn.native import BACKENDS
 from gnnattn.runtime import plugins
 from gnnattn.runtime.errors import SIGNALLED, InputError, TrainingStopped
 from gnnattn.runtime.workers import MEMORY_LIMIT
@@ -39,7 +40,6 @@ BINARIES = {
     "quickstart": "train on small Blocks problems and solve large ones",
 }
 BAD_INPUT, NO_PLAN, INTERRUPTED = 2, 3, SIGNALLED + signal.SIGINT
-BACKENDS = ("auto", "native", "jax")
 _HELP = {"-h", "-help", "--help", "--helpfull"}
 _OPEN_TO_PLUGINS = ("message", "aggregation", "update", "readout")
 _DEFINERS: dict[type, Callable[..., Any]] = {

@@ -18,35 +18,54 @@ from gnnattn import pddl
 from gnnattn.labelling import dataset, sources
 from gnnattn.models import model as model_lib
 from gnnattn.runtime import archive, files, workdir
+from gnnattn.study import rows
 from gnnattn.training import checkpoints
 
-V1 = jobs.ROOT / "tests/fixtures/v1"
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
+V1, *_, NEWEST = FOLDERS = sorted(jobs.ROOT.glob("tests/fixtures/v[0-9]"))
+each_version = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 READERS = {"model": ("run/model.safetensors", gnnattn.load_model), "dataset": ("dataset/*", dataset.read_labels)}
 
 
-def test_a_version_1_model_gives_its_values():
-    expected = json.loads((V1 / "expected.json").read_text())
-    state = gnnattn.State.from_task(gnnattn.load_task(V1 / DOMAIN, V1 / PROBLEM))
-    found = gnnattn.predict(gnnattn.load_model(V1 / "run"), [state])
-    np.testing.assert_allclose(found.values, [expected["value"]], atol=1e-4)
-    np.testing.assert_allclose(np.sort(found.action_scores[0]), expected["action_scores"], atol=1e-4)
+def test_the_newest_fixtures_have_the_versions_that_are_written():
+    headers = {
+        model_lib: archive.read(NEWEST / "run/model.safetensors", "model", model_lib.FORMAT_VERSION)[0],
+        dataset: dataset.read_labels(next(NEWEST.glob("dataset/*")))[1],
+        workdir: json.loads((NEWEST / "run/run.json").read_text()),
+        checkpoints: json.loads((NEWEST / "run/checkpoints/4/checkpoint.json").read_text()),
+        rows: json.loads(next(NEWEST.glob("sweep/**/row.json")).read_text()),
+    }
+    for module, header in headers.items():
+        assert header["format_version"] == module.FORMAT_VERSION, module.__name__
 
 
-def test_a_version_1_dataset_holds_the_labels_of_its_problem():
-    domain = pddl.read_domain(V1 / DOMAIN)
-    problem, limits = pddl.read_problem(V1 / PROBLEM, domain), sources.LabelOptions()
-    stored = dataset.Dataset(V1 / "dataset", domain).get(problem.source, limits, any_limits=True)
+@each_version
+def test_a_stored_model_gives_its_values(folder):
+    expected = json.loads((folder / "expected.json").read_text())
+    state = gnnattn.State.from_task(gnnattn.load_task(folder / DOMAIN, folder / PROBLEM))
+    heads = gnnattn.predict(gnnattn.load_model(folder / "run"), [state])
+    np.testing.assert_allclose(heads.values, [expected["value"]], atol=1e-4)
+    np.testing.assert_allclose(np.sort(heads.action_scores[0]), expected["action_scores"], atol=1e-4)
+
+
+@each_version
+def test_a_stored_dataset_holds_the_labels_of_its_problem(folder):
+    domain = pddl.read_domain(folder / DOMAIN)
+    problem, limits = pddl.read_problem(folder / PROBLEM, domain), sources.LabelOptions()
+    stored = dataset.Dataset(folder / "dataset", domain).get(problem.source, limits, any_limits=True)
     fresh = sources.label_problem(domain, problem, limits)
     assert (stored.states, stored.initial_cost) == (22, fresh.initial_cost)
     for name in ("values", "regrets", "atom_counts", "action_counts"):
-        np.testing.assert_array_equal(*(np.sort(getattr(found.labels[0], name)) for found in (stored, fresh)))
+        np.testing.assert_array_equal(*(np.sort(getattr(result.labels[0], name)) for result in (stored, fresh)))
 
 
-def test_a_version_1_run_resumes_and_its_checkpoint_holds_its_model(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(V1, tmp_path / "v1"))
-    (tmp_path / "v1/run/model.safetensors").unlink()
+@each_version
+def test_a_stored_run_resumes_and_its_checkpoint_holds_its_model(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(folder, tmp_path / "copy"))
+    (tmp_path / "copy/run/model.safetensors").unlink()
     jobs.expect(jobs.call("train", "--flagfile=run/flags.txt", "--workdir=run"), 0, "resuming from step 4")
-    np.testing.assert_equal(dict(gnnattn.load_model("run").params), dict(gnnattn.load_model(V1 / "run").params))
+    np.testing.assert_equal(dict(gnnattn.load_model("run").params), dict(gnnattn.load_model(folder / "run").params))
 
 
 @pytest.mark.parametrize("kind", READERS)

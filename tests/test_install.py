@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import re
 import shutil
 import signal
 import site
@@ -17,6 +18,12 @@ import gnnattn
 blocks = jobs.blocks
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 OFFLINE = {"PIP_NO_DEPS": 1, "PIP_NO_INDEX": 1, "PIP_NO_CACHE_DIR": 1, "PIP_NO_BUILD_ISOLATION": 0}  # 0 turns it off.
+EXAMPLES = {  # And what each prints.
+    "root_sum.py": r"^max ok test error: \d.*\nroot_sum ok test error: \d",
+    "relative.py": "^solved",
+    "beam.py": "^solved",
+    "own_loop.py": r"^error: 0\.\d+ solved",
+}
 # Stands in for Python. It logs its arguments, and a process of `train` waits for a signal unless it is told to fail.
 FAKE_PYTHON = r"""#!/bin/sh
 case "$*" in
@@ -43,6 +50,18 @@ def checkout(tmp_path):
     for name in ("setup.py", "pyproject.toml", "MANIFEST.in", "README.md", "launch.sh"):
         shutil.copy(ROOT / name, folder)
     return folder
+
+
+def run_the_examples_of_extending(python, folder):
+    page = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+    examples = dict(re.findall(r"```python\n# (\S+)\n(.*?)```", page, re.DOTALL))
+    assert examples.keys() == EXAMPLES.keys()
+    for name, program in examples.items():
+        assert program.count("\n") <= 30
+        (folder / name).write_text(program, encoding="utf-8")
+        result = spawn(python, name, cwd=folder)
+        expect(result, 0)
+        assert re.search(EXAMPLES[name], result.stdout, re.MULTILINE), result.stdout
 
 
 @pytest.mark.skipif(not all(map(importlib.util.find_spec, ["pip", "setuptools"])), reason="needs the test extra")
@@ -74,6 +93,7 @@ def test_installed_outside_the_checkout_it_plans(blocks, checkout, tmp_path, sou
     command = venv / "bin/gnnattn"
     if source == "wheel":
         expect(spawn(command, "train", *blocks.training, "--workdir=run", cwd=tmp_path), 0)
+        run_the_examples_of_extending(venv / "bin/python", tmp_path)
     else:
         task = gnnattn.load_task(blocks.domain, blocks.problems[0])
         signature, config = gnnattn.Signature.from_domain(task.domain, [task.problem]), gnnattn.preset("attention")

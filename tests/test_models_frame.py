@@ -163,7 +163,9 @@ def test_misuse_of_forward_is_refused():
 def test_a_signature_in_which_no_relation_sends(name):
     signature, world = Signature("marks", (("red", 1),), (), ()), untyped("ab", [("red", "a")])
     model = random_model(COVER[name].replace(unary="features", noise=False), signature)
-    assert_close(predict(model, [world.state(signature)]).values[0], Reference(model, world).run().value)
+    for backend in ("auto", "jax"):
+        values = predict(model, [world.state(signature)], backend=backend).values
+        assert_close(values[0], Reference(model, world).run().value)
 
 
 def test_bfloat16_rounds_the_factors_but_not_the_sums():
@@ -171,7 +173,7 @@ def test_bfloat16_rounds_the_factors_but_not_the_sums():
     world = untyped(["hub", *leaves], [("edge", "hub", leaf) for leaf in leaves])
     model = random_model(tiny(message="linear", noise=False, rounds=1, readout="additive"), SIGNATURE)
     half = dataclasses.replace(model, config=model.config.replace(dtype="bfloat16"))
-    exact, rounded = (predict(m, [world.state(SIGNATURE)]).values[0] for m in (model, half))
+    exact, rounded = (predict(m, [world.state(SIGNATURE)], backend="jax").values[0] for m in (model, half))
     assert 1e-6 < abs(rounded / exact - 1) < 3e-2
 
 

@@ -33,7 +33,7 @@ def test_a_preset_matches_its_equation(name):
     for config, reference in references.items():
         model = random_model(config, signature)
         expected = [reference(model, world, drawn_noise(config, world, seed=5)).run() for world in worlds]
-        prediction = predict(model, [world.state(signature) for world in worlds], seed=5)
+        prediction = predict(model, [world.state(signature) for world in worlds], seed=5, backend="jax")
         assert np.ptp(prediction.values) > 1e-3
         assert_close(prediction.values, [result.value for result in expected])
         if config.dead_end_head:

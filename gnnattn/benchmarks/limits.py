@@ -12,21 +12,20 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from gnnattn import generators
-from gnnattn.benchmarks.speed import milliseconds
+from gnnattn import generators, pddl
+from gnnattn.benchmarks.speed import Measure, medians, milliseconds
 from gnnattn.data.examples import make_examples
 from gnnattn.data.signature import Signature
 from gnnattn.data.state import State
-from gnnattn.inference.predictor import Predictor, predict
+from gnnattn.inference.predictor import Predictor, is_native, predict
 from gnnattn.labelling import dataset
 from gnnattn.models import presets
 from gnnattn.models.model import Model
-from gnnattn.planning.task import load_task
+from gnnattn.planning.task import Task, load_task
 from gnnattn.runtime.workers import Worker
 from gnnattn.search.base import Budget, Stopped
 from gnnattn.search.table import SEARCHES
@@ -38,13 +37,7 @@ from gnnattn.training.step import Learner
 _TRAINING_STEPS, _SEARCH_SECONDS = 600, 15.0
 
 
-class Measure(NamedTuple):
-    measure: str
-    value: float
-    unit: str
-
-
-def measure_all() -> Iterator[Measure]:
+def measure_all(backend: str = "auto") -> Iterator[Measure]:
     with tempfile.TemporaryDirectory() as name:
         folder = pathlib.Path(name)
         problems = generators.generate("blocks", [3, 4, 5, 6], 4, folder / "train")
@@ -53,26 +46,32 @@ def measure_all() -> Iterator[Measure]:
         for preset in ("attention", "default"):
             work = folder / preset
             options = {"steps": _TRAINING_STEPS, "validations": 1, "dataset": data, "progress_bar": False}
+            options["backend"] = backend
             model = train(domain, problems, work, preset=preset, **options)  # type: ignore[arg-type]
-            yield from _batches(preset, model, work)
-            yield Measure(f"{preset}_cold_plan", _cold_plan(work, domain, problems[-1]), "s")
+            yield from _batches(preset, model, work, backend)
+            yield Measure(f"{preset}_cold_plan", _cold_plan(work, domain, problems[-1], backend), "s")
             yield Measure(f"{preset}_compilations_400_objects", _compilations(model, domain, large), "compilations")
+    for family, size in (("blocks", 400), ("gripper", 400), ("visitall", 900)):
+        yield Measure(f"attention_over_max_{family}_{size}", _attention_over_max(family, size, backend), "times")
     for preset in ("attention", "rgnn_residual"):
         for atoms in (1_000, 10_000, 100_000):
             with Worker() as worker:
-                time_ms, megabytes = worker.call(functools.partial(_one_large_state, preset, atoms))
+                time_ms, megabytes = worker.call(functools.partial(_one_large_state, preset, atoms, backend))
             yield Measure(f"{preset}_time_{atoms}_atoms", time_ms, "ms")
             yield Measure(f"{preset}_peak_memory_{atoms}_atoms", megabytes, "MB")
 
 
-def _batches(preset: str, model: Model, work: pathlib.Path) -> Iterator[Measure]:
-    """Padding on problems of mixed sizes, and the share of a step that building its batch takes if none overlaps."""
+def _batches(preset: str, model: Model, work: pathlib.Path, backend: str) -> Iterator[Measure]:
+    """Padding on JAX for problems of mixed sizes, and the share of a step that building its batch takes if none overlaps."""
     terms = objective.parse("auto", model.config)
-    successors, labels = objective.needs_successors(terms), dataset.read_labels(work / "labels" / "0.safetensors")[0]
+    successors, labels = (
+        objective.needs_successors(terms, model.config),
+        dataset.read_labels(work / "labels" / "0.safetensors")[0],
+    )
     examples = make_examples(model.encoding, labels, successors=successors, dead_ends=model.config.dead_end_head)
     sampler = Sampler(examples, default_size(examples, model.config.rounds), 1, 0)
     yield Measure(f"{preset}_padding", 100 * sampler.padding(model.config.rounds), "%")
-    learner = Learner(model.config, model.signature, terms)
+    learner = Learner(model.config, model.signature, terms, native=is_native(model.config, backend))
     state, building, whole = devices.Placement(1).replicate(learner.start(model.params)), [], []
     for step in range(10 * AHEAD + 1):
         started = time.perf_counter()
@@ -84,23 +83,38 @@ def _batches(preset: str, model: Model, work: pathlib.Path) -> Iterator[Measure]
     yield Measure(f"{preset}_waiting_for_batches", 100 * sum(building[1:]) / sum(whole[1:]), "%")
 
 
-def _cold_plan(model: pathlib.Path, domain: pathlib.Path, problem: pathlib.Path) -> float:
+def _cold_plan(model: pathlib.Path, domain: pathlib.Path, problem: pathlib.Path, backend: str) -> float:
     command = [sys.executable, "-m", "gnnattn.experiments.cli", "plan", f"--model={model}", f"--domain={domain}"]
-    command += [f"--problem={problem}", f"--plan_file={model.parent / 'plan'}"]
+    command += [f"--problem={problem}", f"--plan_file={model.parent / 'plan'}", f"--backend={backend}"]
     environment = {**os.environ, "JAX_ENABLE_COMPILATION_CACHE": "false"}
     run = functools.partial(subprocess.run, command, env=environment, check=True, capture_output=True)
     return statistics.median(milliseconds(run) for _ in range(3)) / 1e3
 
 
 def _compilations(model: Model, domain: pathlib.Path, problem: pathlib.Path) -> int:
-    """The shapes that the model's default search needs, until it ends or its time is up."""
+    """The shapes that the model's default search needs on JAX, until it ends or its time is up."""
     predictor, task = Predictor(model, backend="jax"), load_task(domain, problem)
     with contextlib.suppress(Stopped):
         SEARCHES["auto"](task, predictor.guide(task, Budget(time.monotonic() + _SEARCH_SECONDS)))
     return len(predictor.network.pool.layouts)  # type: ignore[attr-defined]
 
 
-def _one_large_state(preset: str, atoms: int) -> tuple[float, float]:
+def _attention_over_max(family: str, size: int, backend: str) -> float:
+    """A cold step of search with `default` under the `attention` preset's aggregation, over one with the maximum."""
+    domain = pddl.parse_domain(generators.domain_text(family), family)
+    task = Task(domain, pddl.parse_problem(generators.problem_text(family, size, 0), domain, family))
+    signature, state = Signature.from_domain(domain, [task.problem]), task.initial_state
+
+    def step(aggregation: str) -> Callable[[], object]:
+        config = presets.preset("default", aggregation=aggregation, key_width=presets.PRESETS["attention"].key_width)
+        guide = Predictor(Model.initial(config, signature), backend=backend).guide(task)
+        return lambda: guide.advice(state, task.actions(state, prune=True))
+
+    with_attention, with_max = medians([step("attention"), step("max")], turns=5)
+    return with_attention / with_max
+
+
+def _one_large_state(preset: str, atoms: int, backend: str) -> tuple[float, float]:
     """The time of `predict` on a square grid with about this many atoms, and the whole process's peak memory."""
     side = round((atoms / 4) ** 0.5)
     cells = np.arange(side * side).reshape(side, side)
@@ -109,7 +123,7 @@ def _one_large_state(preset: str, atoms: int) -> tuple[float, float]:
     true = {"adjacent": np.concatenate([steps, steps[:, ::-1]]), "at": np.array([0])}
     state = State.from_arrays(signature, cells.size, true, goal={"at": [cells.size - 1]})
     model = Model.initial(presets.preset(preset, rounds=30), signature)
-    times = [milliseconds(lambda: predict(model, [state])) for _ in range(1 + max(3, 30_000 // atoms))]
+    times = [milliseconds(lambda: predict(model, [state], backend=backend)) for _ in range(1 + max(3, 30_000 // atoms))]
     return statistics.median(times[1:]), _peak_megabytes()
 
 

@@ -12,15 +12,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from gnnattn import native
 from gnnattn.benchmarks.workload import Workload
 from gnnattn.runtime.errors import InputError
 
 _AGREEMENT = 1e-4
-_WARM_UP_CALLS = {
-    "infer_4": 2000,
-    "infer_64": 200,
-    "train_64": 2,
-}  # Enough for inference to settle on its shapes, as it does in a search.
+# Enough for inference on JAX to settle on its shapes, as it does in a search.
+_WARM_UP_CALLS = {"infer_4": 2000, "infer_64": 200, "train_64": 2}
+_SPINS = 2_000_000
 _log = logging.getLogger("gnnattn")
 
 
@@ -37,13 +36,19 @@ class Timing(NamedTuple):
         }
 
 
+class Measure(NamedTuple):
+    measure: str
+    value: float
+    unit: str
+
+
 def milliseconds(function: Callable[[], object]) -> float:
     started = time.perf_counter()
     function()
     return 1e3 * (time.perf_counter() - started)
 
 
-def _medians(functions: Sequence[Callable[[], object]], turns: int) -> list[float]:
+def medians(functions: Sequence[Callable[[], object]], turns: int) -> list[float]:
     """In each turn every function runs ten times, so that drift in the machine's speed reaches them all alike."""
     times: list[list[float]] = [[] for _ in functions]
     for _ in range(turns):
@@ -59,8 +64,20 @@ def matmul_gflops() -> float:
     return 2 * 1024**3 / 1e6 / min(milliseconds(lambda: product(x).block_until_ready()) for _ in range(10))
 
 
-def compare(*, with_peer: bool, turns: int) -> list[Timing]:
-    """`rgnn_residual` and `attention` at k = 32 and L = 30, and with the peer, its `rgnn_residual`."""
+def _peaks() -> list[Measure]:
+    """The last is the one to compare with: on a CPU, multiplying and adding on registers alone."""
+    peaks = [Measure("matmul_peak", matmul_gflops(), "GFLOP/s")]
+    if jax.default_backend() == "cpu" and (module := native.load("_network")):
+        fastest = min(milliseconds(lambda: module.spin(_SPINS)) for _ in range(20))
+        peaks.append(Measure(f"{module.INSTRUCTION_SETS[0]}_peak", module.spin(_SPINS) / 1e6 / fastest, "GFLOP/s"))
+    return peaks
+
+
+def compare(*, with_peer: bool, turns: int, backend: str = "auto") -> tuple[list[Timing], list[Measure]]:
+    """`rgnn_residual` and `attention` at k = 32 and L = 30, and with the peer, its `rgnn_residual`.
+
+    Also gives the share of the peak that `rgnn_residual` reaches. A training step counts as three passes.
+    """
     workload, peer = Workload(), None
     baseline, attention = workload.model("rgnn_residual"), workload.model("attention")
     if with_peer:
@@ -71,17 +88,18 @@ def compare(*, with_peer: bool, turns: int) -> list[Timing]:
         peer = Peer(workload)
         baseline = peer.as_model()
         with jax.default_matmul_precision("highest"):
-            ours, theirs = workload.inference(baseline, 64)(), peer.inference(64)()
+            ours, theirs = workload.inference(baseline, 64, backend)(), peer.inference(64)()
         difference = float(np.abs(ours - theirs).max() / np.abs(theirs).max())
         if not difference <= _AGREEMENT:
             raise RuntimeError(f"our values and the peer's differ by {difference:.1e}, so their times do not compare")
         _log.info(f"our values and the peer's agree to {difference:.1e}")
         jax.clear_caches()
 
-    timings = []
+    timings, shares = [], _peaks()
+    peak = shares[-1].value
     for kind, size in (("infer", 4), ("infer", 64), ("train", 64)):
         case, make = f"{kind}_{size}", workload.training if kind == "train" else workload.inference
-        functions = [make(baseline, size), make(attention, size)]
+        functions = [make(baseline, size, backend), make(attention, size, backend)]
         first_calls = [milliseconds(function) for function in functions]
         for function in functions:
             for _ in range(_WARM_UP_CALLS[case]):
@@ -89,8 +107,10 @@ def compare(*, with_peer: bool, turns: int) -> list[Timing]:
         if peer:
             functions.append(peer.training(size) if kind == "train" else peer.inference(size))
             functions[-1]()
-        ours_ms, attention_ms, *peer_ms = _medians(functions, turns)
+        ours_ms, attention_ms, *peer_ms = medians(functions, turns)
         timings += [Timing(case, ours_ms, *peer_ms), Timing(f"attention_{case}", attention_ms)]
         timings += [Timing(f"compile_{case}", first_calls[0] - ours_ms)]
         timings += [Timing(f"compile_attention_{case}", first_calls[1] - attention_ms)]
-    return timings
+        gflops = workload.operations(baseline) * size * (3 if kind == "train" else 1) / ours_ms / 1e6
+        shares.append(Measure(f"{case}_share_of_peak", 100 * gflops / peak, "%"))
+    return timings, shares

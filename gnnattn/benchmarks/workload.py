@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy import sparse
 
 from gnnattn import generators, pddl
+from gnnattn.data.encoding import OBJECTS, Encoder
 from gnnattn.data.examples import make_examples
 from gnnattn.data.signature import Signature
-from gnnattn.inference.predictor import Predictor
+from gnnattn.inference.predictor import Predictor, is_native
 from gnnattn.labelling import labels
 from gnnattn.models import presets
 from gnnattn.models.model import Model
@@ -38,6 +39,10 @@ def _drop_nullary(atoms: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np
 
 class _TaskWithoutNullaryAtoms(Task):
     """The peer ignores nullary atoms, so neither side sees them."""
+
+    def atoms(self, state: int) -> np.ndarray:
+        atoms = super().atoms_of([state])[0]
+        return atoms[atoms[:, 1] >= 0]
 
     def atoms_of(self, states: rows_lib.Numbers) -> tuple[np.ndarray, np.ndarray]:
         return _drop_nullary(*super().atoms_of(states))
@@ -85,23 +90,39 @@ class Workload:
         """Which of the states an inference call evaluates."""
         return np.random.default_rng(call).choice(STATES, size, replace=False).tolist()
 
-    def inference(self, model: Model, size: int) -> Callable[[], np.ndarray]:
+    def _batches(self, size: int) -> Iterator[list[int]]:
+        return itertools.cycle([[self.states[i] for i in self.drawn(call, size)] for call in range(64)])
+
+    def operations(self, model: Model) -> float:
+        """Those of the matrix products of an average state's rounds, with MLP messages and an MLP update."""
+        sizes = Encoder(model.encoding, self.task.instance)(*self.task.atoms_of(self.states)).sizes.mean(axis=0)
+        atoms = sizes[model.encoding.atom_columns] @ [2 * relation.arity**2 for relation in model.encoding.senders]
+        return float(2 * ROUNDS * WIDTH**2 * (atoms + 6 * sizes[OBJECTS]))
+
+    def inference(self, model: Model, size: int, backend: str = "auto") -> Callable[[], np.ndarray]:
         """A function that evaluates the next `size` states, from the planner's own form to numbers on the host."""
-        guide = Predictor(model).guide(self.task)
-        batches = itertools.cycle([[self.states[i] for i in self.drawn(call, size)] for call in range(64)])
+        guide = Predictor(model, backend=backend).guide(self.task)
+        batches = self._batches(size)
         return lambda: guide.values(next(batches))
 
     def sampler(self, model: Model, size: int) -> Sampler:
         return Sampler(make_examples(model.encoding, [self.labels], successors=False, dead_ends=False), size, 1, 0)
 
-    def training(self, model: Model, size: int) -> Callable[[], object]:
-        """A function that samples and packs `size` states, takes an optimiser step and waits for it."""
-        learner = Learner(model.config, model.signature, (("regression", 1.0),))
+    def training(self, model: Model, size: int, backend: str = "auto") -> Callable[[], object]:
+        """A function that encodes, samples and packs `size` states, takes an optimiser step and waits for it.
+
+        `train` encodes each state once, beforehand. The peer does so at every step, and so this pays for it too.
+        """
+        learner = Learner(
+            model.config, model.signature, (("regression", 1.0),), native=is_native(model.config, backend)
+        )
+        encoder, batches = Encoder(model.encoding, self.task.instance), self._batches(size)
         sampler, steps = self.sampler(model, size), itertools.count()
         state = devices.Placement(1).replicate(learner.start(model.params))
 
         def step() -> object:
             nonlocal state
+            encoder(*self.task.atoms_of(next(batches)))
             state, metrics = learner.step(state, *sampler(next(steps)), np.uint32(0), np.float32(LEARNING_RATE))
             return metrics.block_until_ready()
 

@@ -9,7 +9,6 @@ import dataclasses
 import functools
 import logging
 import math
-import sys
 import uuid
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -51,8 +50,8 @@ def _load(run: uuid.UUID, domain: Domain, model: Model, backend: str) -> bool:
     global _stage
     if _stage and _stage.run == run:  # A user's functions arrive as new objects, which JAX would compile anew.
         model = dataclasses.replace(model, config=_stage.predictor.model.config)
-    _stage = _Stage(run, domain, Predictor(model, tighten=False))
-    return "jax" in sys.modules
+    _stage = _Stage(run, domain, Predictor(model, backend=backend, tighten=False))
+    return _stage.predictor.backend == "jax"
 
 
 def _perform(work: Callable[..., _T], source: str | None) -> _T:

@@ -25,7 +25,7 @@ from gnnattn.models.model import Model
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.runtime.workers import Worker
-from gnnattn.training import dagger, objective
+from gnnattn.training import dagger, objective, warm_start
 from gnnattn.training.actor import Actor
 from gnnattn.training.inputs import Inputs
 from gnnattn.training.settings import Settings
@@ -204,6 +204,14 @@ class Course:
                 self._write(self._folder.phase_labels(phase), sets)
             self.seconds["DAgger"] += time.monotonic() - validated
         return verdict
+
+    def warm_rounds(self, model: Model) -> int:
+        """Those that validation allows the final model. On JAX, each choice would cost compilations."""
+        assert self._validator
+        started = time.monotonic()
+        rounds = 0 if self._actor.compiles else warm_start.choose(model, self._validator.plan_costs).warm_rounds
+        self.seconds["validation"] += time.monotonic() - started
+        return rounds
 
 
 def _trainable(sets: Sequence[Labels]) -> list[Labels]:

@@ -45,6 +45,9 @@ class Phases(Protocol):
         Only the writer calls it. A signal cuts it short, and the resumed run then calls it again.
         """
 
+    def warm_rounds(self, model: Model) -> int:
+        """`Model.warm_rounds` for the best model, after the last review."""
+
 
 @dataclasses.dataclass
 class _Record:
@@ -55,6 +58,7 @@ class _Record:
     best_rank: list[float] | None = None
     metrics: list[dict[str, float]] = dataclasses.field(default_factory=list)
     pending: list[list[float]] = dataclasses.field(default_factory=list)  # Steps since the last line of metrics.
+    warm_rounds: int = 0
     capacity: list[int] = dataclasses.field(default_factory=list)  # The batches' `Layout.sizes`.
     # The rest stays zero unless the run has a time limit, so that equal runs have equal checkpoints.
     seconds: float = 0.0
@@ -122,7 +126,10 @@ class Run:
 
     def best_model(self) -> Model:
         """The best model by validation so far."""
-        return dataclasses.replace(self._model, params=self._learner.params(self._best))
+        return self._model_of(self._best, self._record.warm_rounds)
+
+    def _model_of(self, weights: np.ndarray, warm_rounds: int = 0) -> Model:
+        return dataclasses.replace(self._model, params=self._learner.params(weights), warm_rounds=warm_rounds)
 
     def _progress(self) -> float:
         steps = self._settings.steps
@@ -167,7 +174,7 @@ class Run:
                 if stop and not self.finished:
                     message = f"stopped at step {record.step}; run the same command again to resume"
                     raise TrainingStopped(message, status=SIGNALLED + [*requests.caught, signal.SIGTERM][0])
-        self._best = devices.share(self._best)
+        self._best, record.warm_rounds = devices.share(self._best), int(devices.agree(record.warm_rounds)[0])
         return self.best_model()
 
     def _begin_phase(self, phases: Phases) -> Sampler:
@@ -241,17 +248,22 @@ class Run:
 
     def _review(self, phases: Phases, requests: StopRequests) -> None:
         """Validates the model and ends the phase, unless a signal comes first."""
-        record, phase, before, verdict = self._record, self._phase_reached(), time.monotonic(), None
+        record, phase, before, outcome = self._record, self._phase_reached(), time.monotonic(), None
         weights = np.asarray(self._host_state().weights)
-        model = dataclasses.replace(self._model, params=self._learner.params(weights))
+
+        def review() -> tuple[Verdict, np.ndarray, int]:
+            verdict = phases.review(self._model_of(weights), phase)
+            best = weights if list(verdict.rank) >= (record.best_rank or []) else self._best
+            return verdict, best, phases.warm_rounds(self._model_of(best)) if phase == self._settings.validations else 0
+
         with devices.on_writer() as writing:
-            if writing and (verdict := requests.attempt(lambda: phases.review(model, phase))):
+            if writing and (outcome := requests.attempt(review)):
+                verdict, self._best, record.warm_rounds = outcome
+                record.best_rank = max(list(verdict.rank), record.best_rank or [])
                 record.metrics[-1].update(verdict.metrics, **self._times())
-                if record.best_rank is None or list(verdict.rank) >= record.best_rank:
-                    self._best, record.best_rank = weights, list(verdict.rank)
-                    model.save(self._folder.model)
+                self.best_model().save(self._folder.model)
                 self._write_metrics()
-        if devices.any_process(verdict is not None):
+        if devices.any_process(outcome is not None):
             record.phase = phase
             if self._settings.max_minutes:
                 record.review_seconds = record.metrics[-1].get("validation_seconds", time.monotonic() - before)

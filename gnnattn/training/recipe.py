@@ -16,7 +16,7 @@ import optax
 
 from gnnattn.data.signature import Signature
 from gnnattn.labelling import downward
-from gnnattn.models import presets, transfer
+from gnnattn.models import packing, presets, transfer
 from gnnattn.models.config import Config
 from gnnattn.models.model import Model
 from gnnattn.runtime import archive
@@ -63,8 +63,10 @@ def resolved(
 
 
 def runs_natively(config: Config, backend: str) -> bool:
-    """Whether the step calls the compiled kernel."""
-    return False
+    """Whether the step calls the compiled kernel. XLA cannot share a call of it out among devices."""
+    if backend == "native" and jax.default_backend() != "cpu":
+        raise InputError(f"--backend=native trains on CPUs only, and JAX is on a {jax.default_backend().upper()}")
+    return packing.runs_natively(config, backend, on_cpu=jax.default_backend() == "cpu" and jax.device_count() == 1)
 
 
 def first_model(config: Config, inputs: Inputs, init: Model | None, seed: int) -> Model:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 
+from gnnattn.native import BACKENDS
 from gnnattn.runtime import options
 from gnnattn.runtime.options import option
 from gnnattn.runtime.workers import MEMORY_LIMIT
 
 DEFAULT_STEPS = 4000
-BACKENDS = ("auto", "native", "jax")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

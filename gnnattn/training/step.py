@@ -14,7 +14,7 @@ import optax
 from gnnattn.data.batch import Batch
 from gnnattn.data.examples import Targets
 from gnnattn.data.signature import Signature
-from gnnattn.models import network
+from gnnattn.models import kernel, network
 from gnnattn.models.config import Config
 from gnnattn.models.weights import Params
 from gnnattn.ops import compiling
@@ -85,14 +85,14 @@ class Learner:
         self, weights: jax.Array, batch: Batch, targets: Targets, seed: jax.Array
     ) -> tuple[jax.Array, dict[str, jax.Array]]:
         """The mean loss over the real examples of all the stacked batches, however unevenly they are padded."""
-        params = self.params(weights)
+        forward, own = (kernel.forward, weights) if self.native else (network.forward, self.params(weights))
         warm_up = self._warm_up(seed) if self.config.max_rounds > self.config.rounds else None
 
         def one(batch: Batch, targets: Targets, shard: jax.Array) -> dict[str, jax.Array]:
             noise = None
             if self.config.noise:
                 noise = network.draw_noise(self.config, jax.random.fold_in(jax.random.key(seed), shard), batch)
-            outputs = network.forward(self.config, params, batch, noise, warm_up=warm_up)
+            outputs = forward(self.config, own, batch, noise, warm_up=warm_up)  # type: ignore[operator]
             return objective_lib.totals(self.objective, batch, outputs, targets)
 
         inputs = batch, targets, jnp.arange(len(targets.values))

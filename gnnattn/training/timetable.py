@@ -10,6 +10,7 @@ from gnnattn.training.settings import Settings
 # Shares of the whole time.
 _READING, _LABELLING, _DAGGER, _VALIDATION = 0.1, 0.15, 0.25, 0.1
 _LEAST_REVIEW = 0.01
+_WARM_START = 2  # Choosing the warm rounds takes about as long as this many validations.
 # What a stage gets at least, in seconds. In a very short run, the last two shrink to `_SHORT` of the whole.
 _LEAST_READING, _LEAST_VALIDATION, _SAVING = 3.0, 5.0, 3.0
 _SHORT = 0.1
@@ -69,10 +70,11 @@ class Timetable:
           review_seconds: what the last validation took.
         """
         now, reviews = self.now(), self._phases - phase
+        warm_start = _WARM_START * min(review_seconds, self.validation_seconds)
         review_seconds = max(min(review_seconds, self.validation_seconds), _LEAST_REVIEW * self._limit)
         reserved = reviews * review_seconds + (reviews - 1) * self.dagger_seconds
         passed, self._last_reading = 0.0 if self._last_reading is None else now - self._last_reading, now
-        if (left := self.end - now - reserved - self._saving_seconds) > 0:
+        if (left := self.end - now - reserved - warm_start - self._saving_seconds) > 0:
             return 1 - (1 - before) * left / (left + passed)
         only_this_phase = self.end - now - reserved / reviews - _SAVING > 0
         return max(before, (phase + 1) / self._phases) if only_this_phase else 1.0

@@ -78,9 +78,8 @@ class Validator:
 
     def __call__(self, model: Model) -> Verdict:
         actor, timetable = self._actor, self._actor.timetable
-        actor.use(model)
         started = timetable.now()
-        costs = self._plan(min(started + timetable.validation_seconds, timetable.end))
+        costs = [cost for cost in self.plan_costs(model) if math.isfinite(cost)]
         solved, cost, error = len(costs), float(sum(costs)), 0.0
         metrics = {"validation_solved": solved, "validation_problems": len(self._problems), "validation_cost": cost}
         if self._sample:
@@ -92,13 +91,16 @@ class Validator:
             metrics["validation_seconds"] = timetable.now() - started
         return Verdict((solved, -cost, -error), metrics)
 
-    def _plan(self, end: float) -> list[float]:
-        """The costs of the plans that are found by `end`."""
-        actor, now, costs = self._actor, self._actor.timetable.now, []
-        problems = [problem for problem in self._problems if now() < end and actor.admits(problem)]
-        for done, problem in enumerate(reversed(problems)):  # A shape that is compiled for the first fits the rest.
+    def plan_costs(self, model: Model) -> list[float]:
+        """The cost of each problem's plan, or infinity if none is found in one validation's time."""
+        actor, timetable = self._actor, self._actor.timetable
+        actor.use(model)
+        now, costs = timetable.now, [math.inf] * len(self._problems)
+        end = min(now() + timetable.validation_seconds, timetable.end)
+        problems = [(i, problem) for i, problem in enumerate(self._problems) if now() < end and actor.admits(problem)]
+        for done, (i, problem) in enumerate(reversed(problems)):  # A shape that is compiled for the first fits all.
             # No problem may use up the others' time. The first also pays for compiling.
             seconds = (end - now()) / ((len(problems) - done + 1) // 2 if done else min(2, len(problems)))
-            if seconds > 0:
-                costs.append(actor.run(_plan_cost, problem, seconds, seconds=seconds))
-        return [cost for cost in costs if cost is not None and math.isfinite(cost)]
+            if seconds > 0 and (cost := actor.run(_plan_cost, problem, seconds, seconds=seconds)) is not None:
+                costs[i] = cost
+        return costs
