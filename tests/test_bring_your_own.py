@@ -62,7 +62,9 @@ def test_a_function_is_a_loss_beside_the_named_ones(train, tmp_path):
 
     train(tmp_path, loss={each: 2.0, whole: 0.5, "regression": 0.0}, **SMALL)
     for line in metrics(tmp_path):
-        assert [line["custom_each"], line["custom_whole"], line["loss"] / 2.5] == pytest.approx([line["regression"]] * 3)
+        assert [line["custom_each"], line["custom_whole"], line["loss"] / 2.5] == pytest.approx(
+            [line["regression"]] * 3
+        )
         assert line["gradient_norm"] > 0  # The named loss has no weight.
 
 

@@ -200,7 +200,7 @@ def test_goals_are_grounded(goal, true, false):
         (f"(exists (?p - fern {' '.join(f'?x{i}' for i in range(30))}) (wet ?p))", "", "(wet holly)", "", set()),
         ("(= rose holly)", "", "", "", set()),
     ],
-    ids=lambda value: str(value)[:30],
+    ids=lambda value: value[:30] if isinstance(value, str) else None,
 )
 def test_a_goal_with_a_choice_shows_the_atoms_of_every_way(goal, required, shown, shown_negative, named):
     _, problem = load("(and (wet rose))", goal)

@@ -86,7 +86,9 @@ def test_a_stopped_version_1_run_ends_as_it_would_have(tmp_path, monkeypatch):
     flags = "--flagfile=stopped/run/flags.txt", "--workdir=stopped/run"
     expect(call("train", *flags, "--init=run"), 2, "--init was None")
     expect(call("train", *flags), 0, "resuming from step 2")
-    resumed, whole = (checkpoints.load_newest(tmp_path / "v1" / run / "checkpoints")[0] for run in ("stopped/run", "run"))
+    resumed, whole = (
+        checkpoints.load_newest(tmp_path / "v1" / run / "checkpoints")[0] for run in ("stopped/run", "run")
+    )
     for name, array in whole.items():
         np.testing.assert_allclose(resumed[name], array, atol=1e-5, err_msg=name)
 

@@ -62,7 +62,7 @@ def measure_all(backend: str = "auto") -> Iterator[Measure]:
 
 
 def _batches(preset: str, model: Model, work: pathlib.Path, backend: str) -> Iterator[Measure]:
-    """Padding on JAX for problems of mixed sizes, and the share of a step that building its batch takes if none overlaps."""
+    """Padding on JAX for problems of mixed sizes, and the share of a step that building its batch takes."""
     terms = objective.parse("auto", model.config)
     successors, labels = (
         objective.needs_successors(terms, model.config),

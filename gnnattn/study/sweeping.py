@@ -145,7 +145,8 @@ class _Sweep:
             )
         files.make_folder(workdir / "runs")
         with Worker() as worker:
-            domains = [materials_lib.gather(worker, one, design.labels, workdir, memory_limit) for one in design.domains]
+            gather = materials_lib.gather
+            domains = [gather(worker, one, design.labels, workdir, memory_limit) for one in design.domains]
         prints = [materials.fingerprint() for materials in domains]
         self._cells = [
             _Cell(variant, materials, workdir / "runs" / variant.name / materials.name, self._describe(variant) | data)

@@ -98,7 +98,7 @@ class Placement:
         used = max(n for n in range(1, jax.local_device_count() + 1) if local % n == 0)
         devices = [device for i in range(processes) for device in jax.local_devices(i)[:used]]
         mesh = Mesh(np.array(devices), ("shards",))
-        self._single = len(devices) == 1
+        self.single = len(devices) == 1
         self._split, self._everywhere = (
             NamedSharding(mesh, PartitionSpec("shards")),
             NamedSharding(mesh, PartitionSpec()),
@@ -107,13 +107,13 @@ class Placement:
 
     def replicate(self, tree: Any) -> Any:
         """A copy of host arrays on every device."""
-        if self._single:
+        if self.single:
             return jax.tree.map(jax.numpy.array, tree)
         return jax.tree.map(lambda x: jax.make_array_from_process_local_data(self._everywhere, np.array(x)), tree)
 
     def split(self, tree: Any) -> Any:
         """This process's `local_shards`, stacked on the host, as its part of the global arrays."""
-        if self._single:
+        if self.single:
             return tree
         return jax.tree.map(lambda x: jax.make_array_from_process_local_data(self._split, x), tree)
 

@@ -80,7 +80,7 @@ def train(
         limits = {"seconds": timetable.reading_seconds, "megabytes": settings.memory_limit}
         inputs = inputs_lib.read(worker, domain, problems, validation, plans, recorded=recorded, **limits)
         model = recipe.first_model(config, inputs, first, settings.seed)
-        native = recipe.runs_natively(config, settings.backend)
+        native = recipe.runs_natively(config, settings)
         learner = Learner(config, model.signature, terms, settings.weight_decay, optimizer, native)
         course = Course(inputs, learner, settings, folder, timetable, worker)
         with devices.on_writer() as writing:

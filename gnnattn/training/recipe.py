@@ -62,11 +62,12 @@ def resolved(
     return settings
 
 
-def runs_natively(config: Config, backend: str) -> bool:
+def runs_natively(config: Config, settings: Settings) -> bool:
     """Whether the step calls the compiled kernel. XLA cannot share a call of it out among devices."""
+    backend, alone = settings.backend, devices.Placement(settings.shards or 1).single
     if backend == "native" and jax.default_backend() != "cpu":
         raise InputError(f"--backend=native trains on CPUs only, and JAX is on a {jax.default_backend().upper()}")
-    return packing.runs_natively(config, backend, on_cpu=jax.default_backend() == "cpu" and jax.device_count() == 1)
+    return packing.runs_natively(config, backend, on_cpu=jax.default_backend() == "cpu" and alone)
 
 
 def first_model(config: Config, inputs: Inputs, init: Model | None, seed: int) -> Model:
