@@ -73,7 +73,7 @@ def train(blocks, tmp_path):
 )
 def test_a_problem_that_never_ends_costs_a_note_and_not_the_run(train, monkeypatch, caplog, stage, status, note):
     world = World(monkeypatch, stage, status=status)
-    last = train(preset="default", validations=3)[-1]
+    last = train(preset="default", planner=False, validations=3)[-1]
     assert world.hung and world.now <= MINUTE + LEEWAY
     assert [line for line in caplog.messages if "huge" in line and note in line]
     assert last["step"] * STEP_SECONDS > MINUTE / 5

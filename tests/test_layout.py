@@ -12,6 +12,7 @@ ORDER += ["inference", "training", "analysis", "study", "benchmarks", "experimen
 # These only pass names on, and nothing of ours uses them.
 RELEASED_PATHS = {"planning/labels.py", "planning/pddl.py", "planning/generators.py"}
 RELEASED_PATHS |= {"evaluation/__init__.py", "evaluation/explain.py"}
+PROBE = "benchmarks/probe.py"  # A script that other releases run, so it uses the public names.
 
 
 def imports(path):
@@ -39,7 +40,7 @@ def test_every_package_has_a_place():
 @pytest.mark.parametrize("package", ORDER[:-1])
 def test_a_package_imports_only_those_before_it(package):
     for module, names in IMPORTS.items():
-        if module.startswith(f"{package}/") and module not in RELEASED_PATHS:
+        if module.startswith(f"{package}/") and module not in {*RELEASED_PATHS, PROBE}:
             ours = {name[1] if name[1:] else "everything" for name in names if name[0] == "gnnattn"}
             assert ours <= set(ORDER[: ORDER.index(package) + 1]), module
 

@@ -88,6 +88,16 @@ def test_dijkstra_refuses_what_is_no_graph(offsets, targets, costs, sources):
         compiled.dijkstra(offsets, targets, costs, sources)
 
 
+@pytest.mark.parametrize("without", ["", "1"])
+def test_actions_that_all_do_the_same_count_towards_the_cap(without, monkeypatch):
+    monkeypatch.setenv("GNNATTN_NO_NATIVE", without)
+    domain = "(define (domain d) (:predicates (done)) (:action a :parameters (?x ?y ?z) :effect (done)))"
+    task = task_of(domain, "(define (problem p) (:domain d) (:objects a b c d e f g h i j) (:init) (:goal (done)))")
+    assert len(space.expand(task, max_states=2, max_transitions=20).states) == 2
+    with pytest.raises(OverLimit, match="more than 19 transitions"):
+        space.expand(task, max_states=2, max_transitions=19)
+
+
 @pytest.fixture
 def endless():
     """Its one schema has 60⁸ bindings, and none applies."""

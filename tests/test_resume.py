@@ -17,7 +17,7 @@ from gnnattn.training import checkpoints
 from gnnattn.training.step import Learner
 
 blocks, in_process = jobs.blocks, jobs.in_process
-STEP, VALIDATION = "gnnattn.training.loop.Run._step", "gnnattn.training.validation.Validator._plan"
+STEP, VALIDATION = "gnnattn.training.loop.Run._step", "gnnattn.training.validation.Validator.plan_costs"
 
 
 def signalled(name, moment, *flags, **environment):

@@ -88,9 +88,9 @@ def test_a_stopped_version_1_sweep_ends_as_it_would_have(blocks, tmp_path):
     (work / "runs/tiny/blocks/seed-1/row.json").unlink()
     shutil.copytree(V1 / "stopped/sweep", work, dirs_exist_ok=True)
     expect(call("sweep", f"--design={V1 / 'sweep.toml'}", f"--workdir={work}"), 0, "2 done")
-    resumed, whole = rows(work / "results.csv")[1], rows(V1 / "sweep/results.csv")[1]
+    resumed = rows(work / "results.csv")[1]
     assert (resumed["steps"], resumed["train_seconds"]) == ("30", "")  # Only a resumed run has no time.
-    assert float(resumed["test_error"]) == pytest.approx(float(whole["test_error"]), rel=0.01)
+    assert float(resumed["test_error"]) == pytest.approx(2.546, rel=0.01)  # What release 0.1.0 ends with.
 
 
 @pytest.mark.parametrize(

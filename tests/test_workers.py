@@ -109,12 +109,12 @@ def test_a_validation_problem_with_millions_of_actions_costs_a_note(blocks, tmp_
 
 
 def test_evaluate_passes_over_a_crash(blocks, tmp_path, monkeypatch):
-    def crashing(model, domain, path, *rest):
-        from gnnattn.inference.coverage import _solve_file
+    def crashing(*arguments):
+        from gnnattn.inference import coverage
 
-        return os._exit(9) if "003-0" in str(path) else _solve_file(model, domain, path, *rest)
+        return os._exit(9) if "003-0" in coverage._read[1].problem.source else coverage._solve_task(*arguments)
 
-    monkeypatch.setattr(coverage, "_solve_file", functools.partial(crashing))
+    monkeypatch.setattr(coverage, "_solve_task", functools.partial(crashing))
     gnnattn.evaluate(blocks.run, blocks.domain, blocks.problems[:2], output=tmp_path / "rows.csv")
     crashed, solved = jobs.rows(tmp_path / "rows.csv")
     assert (crashed["status"], crashed["objects"], solved["status"]) == ("crashed", "3", "solved")

@@ -141,12 +141,13 @@ class Grounded:
 
     def expand(self, start: int, limits: Limits) -> successors.Expansion:
         """Breadth first. pymimir's own expansion ignores time limits, and returns nothing for an unsolvable task."""
-        states, seen = [start], {start}
+        states, seen, applied = [start], {start}, 0
         targets, costs, degrees = array.array("i"), array.array("d"), array.array("i")
         for state in states:
             cheapest: dict[int, float] = {}
             for action in self._engine.actions(state):
                 target, cost = self._engine.successor(state, action), self.cost(action)
+                applied += 1
                 if cost < cheapest.get(target, math.inf):
                     cheapest[target] = cost
                 if target not in seen:
@@ -155,7 +156,7 @@ class Grounded:
             targets.extend(cheapest)
             costs.extend(cheapest.values())
             degrees.append(len(cheapest))
-            limits.check(len(states), len(targets))
+            limits.check(len(states), max(len(targets), applied // limits.repeats))
 
         ids, counts = self._held(states)
         used, starts = self._atoms.in_order(np.unique(ids)), rows_lib.offsets(counts)

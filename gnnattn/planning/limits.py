@@ -16,11 +16,16 @@ class OverLimit(Exception):
 
 
 class Limits(NamedTuple):
-    """A deadline on `time.monotonic`'s clock, and inclusive caps."""
+    """A deadline on `time.monotonic`'s clock, and inclusive caps.
+
+    Actions between the same two states are one transition, up to `repeats` of them on average: millions of actions
+    that all do the same must not escape the cap.
+    """
 
     deadline: float = math.inf
     max_states: float = math.inf
     max_transitions: float = math.inf
+    repeats: int = 100
 
     def check(self, states: int = 0, transitions: int = 0) -> None:
         """Raises `OverLimit` past any limit."""

@@ -102,6 +102,7 @@ class Lifted : public std::enable_shared_from_this<Lifted> {
 
   py::tuple expand(int64_t start, const py::object& limits) {
     const Caps caps{limits.attr("max_states").cast<double>(), limits.attr("max_transitions").cast<double>(),
+                    std::max<size_t>(limits.attr("repeats").cast<size_t>(), 1),
                     [&](size_t states, size_t transitions) { limits.attr("check")(states, transitions); }};
     Watch watch = watching(limits);
     const Joining joining(joining_);

@@ -21,6 +21,7 @@ struct Expansion {
 
 struct Caps {
   double states, transitions;
+  size_t repeats;  // `Limits.repeats`.
   std::function<void(size_t states, size_t transitions)> passed;  // Throws.
 };
 
@@ -46,8 +47,9 @@ inline Graph explore(Engine& engine, Id start, const Caps& caps, Watch& watch) {
     }
     return nodes[state];
   };
+  size_t applied = 0;
   const auto check_caps = [&] {
-    const size_t states = graph.states.size(), transitions = graph.targets.size();
+    const size_t states = graph.states.size(), transitions = std::max(graph.targets.size(), applied / caps.repeats);
     if (states > caps.states || transitions > caps.transitions) caps.passed(states, transitions);
   };
   Id source = start;
@@ -58,11 +60,12 @@ inline Graph explore(Engine& engine, Id start, const Caps& caps, Watch& watch) {
     if (edge_ends[target] > graph.offsets.back()) {
       double& least = graph.costs[edge_ends[target] - 1];
       least = std::min(least, cost);
-      return;
+    } else {
+      graph.targets.push_back(target);
+      graph.costs.push_back(cost);
+      edge_ends[target] = graph.targets.size();
     }
-    graph.targets.push_back(target);
-    graph.costs.push_back(cost);
-    edge_ends[target] = graph.targets.size();
+    ++applied;
     check_caps();
   });
   node_of(start);
