@@ -143,7 +143,7 @@ def _set_up_output() -> None:
 def _parse(name: str, module: ModuleType, argv: list[str]) -> flags.FlagValues:
     """Each binary has flags of its own. A mistake in them is bad input, where absl's parser would exit 1."""
     flags.FLAGS.mark_as_parsed()
-    flags.FLAGS.verbosity = absl_logging.WARNING  # Left alone, `app.run` would show every library's progress.
+    flags.FLAGS["verbosity"].value = absl_logging.WARNING  # Left alone, `app.run` would show every library's progress.
     _set_up_output()
     values = flags.FlagValues()
     module.define_flags(values)
@@ -170,7 +170,7 @@ def run(name: str, arguments: Sequence[str] | None = None) -> NoReturn:
     argv = [name, *(sys.argv[1:] if arguments is None else arguments)]
     try:
         module = importlib.import_module(f"{__package__}.{'inspection' if name == 'inspect' else name}")
-        app.run(lambda values: module.main(values) or 0, argv, functools.partial(_parse, name, module))
+        app.run(lambda values: module.main(values) or 0, argv, flags_parser=functools.partial(_parse, name, module))
     except TrainingStopped as error:
         message, status = str(error), error.status
     except InputError as error:

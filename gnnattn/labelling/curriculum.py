@@ -109,7 +109,7 @@ def label_each(
     """
     deadline, end = time.monotonic() + effort.seconds, effort.end
     failed_expansions = failed_plans = 0
-    for path in map(os.fspath, paths):
+    for path in (os.fspath(path) for path in paths):
         now, expand = time.monotonic(), failed_expansions < effort.failed_expansions
         try:
             stored = result = dataset.get(path, options, any_limits=effort.any_limits) if dataset else None

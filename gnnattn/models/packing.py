@@ -5,11 +5,12 @@ The order of both is that of native/network/architecture.h and weights.cpp. Noth
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,8 @@ _COVERED: dict[str, tuple[Any, ...]] = {
 }
 
 
-class Packing(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Packing:
     """Entry i of the padded matrices is entry `index[i]` of the parameters, flattened in the order of `shapes`."""
 
     architecture: np.ndarray

@@ -64,7 +64,8 @@ def _blocks(name: str, model: Model) -> Sequence[Hashable]:
     if not model.config.rules.aggregation.concatenates:
         return []
     roles = [(relation, slot) for relation in model.encoding.senders for slot in range(relation.arity)]
-    return {f"{ROUND}update/mix/w": roles, f"{ROUND}update/inner/w": ["f", *roles]}.get(name, [])
+    blocks: dict[str, Sequence[Hashable]] = {f"{ROUND}update/mix/w": roles, f"{ROUND}update/inner/w": ["f", *roles]}
+    return blocks.get(name, [])
 
 
 def _part(name: str) -> str:

@@ -15,6 +15,7 @@ from gnnattn.planning import strips, successors, symmetry
 from gnnattn.planning.engine import Engine
 from gnnattn.planning.limits import Limits
 from gnnattn.planning.rows import Numbers
+from gnnattn.planning.successors import Expansion
 
 
 class _RowCache:
@@ -139,7 +140,7 @@ class Grounded:
 
         return holds
 
-    def expand(self, start: int, limits: Limits) -> successors.Expansion:
+    def expand(self, start: int, limits: Limits) -> Expansion:
         """Breadth first. pymimir's own expansion ignores time limits, and returns nothing for an unsolvable task."""
         states, seen, applied = [start], {start}, 0
         targets, costs, degrees = array.array("i"), array.array("d"), array.array("i")
@@ -166,7 +167,7 @@ class Grounded:
         position = rows_lib.inverse(ordered)
         children, parents = position[np.array(targets, np.int64)], position[np.repeat(states, np.array(degrees))]
         edge_order = np.lexsort((parents, children))
-        return successors.Expansion(
+        return Expansion(
             states=ordered,
             atoms=self._atoms.rows[used],
             held_offsets=rows_lib.offsets(counts[order]),

@@ -80,7 +80,7 @@ class Actor:
         self._load()
 
     def _load(self) -> bool:
-        if not (self._loaded and self._worker.is_running) and self._time_left() > 0:
+        if self._model and not (self._loaded and self._worker.is_running) and self._time_left() > 0:
             work = functools.partial(_load, self._run, self._domain, self._model, self._settings.backend)
             compiles = self._call(work, math.inf)
             self._loaded, self.compiles = compiles is not None, bool(compiles)

@@ -79,7 +79,8 @@ def _resolve(term: Any) -> Term | None:
         return term
     module, _, name = str(term).rpartition(".")
     plugins.load_inherited()
-    return function if callable(function := getattr(sys.modules.get(module), name, None)) else None
+    named = getattr(sys.modules.get(module), name, None)
+    return named if callable(named) else None
 
 
 def parse(loss: Losses, config: Config) -> Objective:

@@ -68,7 +68,8 @@ def to_arrays(state: optax.OptState) -> tuple[jax.Array, ...]:
 def from_arrays(arrays: tuple[jax.Array, ...], like: optax.OptState) -> optax.OptState:
     """The inverse of `to_arrays`, given any state of the same optimiser."""
     leaves, structure = jax.tree.flatten(like)
-    return structure.unflatten(
+    arrays_or_keys = (
         jax.random.wrap_key_data(array, impl=jax.random.key_impl(leaf)) if _is_key(jax.numpy.asarray(leaf)) else array
         for array, leaf in zip(arrays, leaves, strict=True)
     )
+    return jax.tree.unflatten(structure, arrays_or_keys)

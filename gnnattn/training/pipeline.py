@@ -86,8 +86,8 @@ def train(
         with devices.on_writer() as writing:
             if writing:
                 fields = {**describe(config), **dataclasses.asdict(settings)}
-                given = {"domain": domain, "problems": problems, "validation": validation, "dataset": dataset}
-                given |= {"plans": plans, "init": None if init is first else init}
+                given: dict[str, Any] = {"domain": domain, "problems": problems, "validation": validation}
+                given |= {"dataset": dataset, "plans": plans, "init": None if init is first else init}
                 fingerprint = {**inputs.fingerprint, **fields, **recipe.fingerprint(first, optimizer, model)}
                 stack.enter_context(folder.claim(fingerprint, recipe.flagfile({**given, **fields}, config)))
                 course.label(Dataset(dataset, inputs.domain) if dataset else None)

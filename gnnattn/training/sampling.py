@@ -85,7 +85,7 @@ class Sampler:
         self._capacity = np.array(capacity or capacity_for(examples, size))
         largest = int(examples.graphs.num_objects.max()) if examples.encoding.dense else 0
         self.layout = Layout(examples.encoding, tuple(self._capacity.tolist()), largest)
-        self.examples = examples.restricted((examples.sizes <= self._capacity).all(axis=1))
+        self.examples = examples.restricted(np.asarray((examples.sizes <= self._capacity).all(axis=1)))
         self._ready: dict[tuple[int, range | None], tuple[Batch, Targets]] = {}
         self._strata = _Strata(self.examples, size)
 

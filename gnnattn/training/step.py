@@ -85,14 +85,16 @@ class Learner:
         self, weights: jax.Array, batch: Batch, targets: Targets, seed: jax.Array
     ) -> tuple[jax.Array, dict[str, jax.Array]]:
         """The mean loss over the real examples of all the stacked batches, however unevenly they are padded."""
-        forward, own = (kernel.forward, weights) if self.native else (network.forward, self.params(weights))
         warm_up = self._warm_up(seed) if self.config.max_rounds > self.config.rounds else None
 
         def one(batch: Batch, targets: Targets, shard: jax.Array) -> dict[str, jax.Array]:
             noise = None
             if self.config.noise:
                 noise = network.draw_noise(self.config, jax.random.fold_in(jax.random.key(seed), shard), batch)
-            outputs = forward(self.config, own, batch, noise, warm_up=warm_up)  # type: ignore[operator]
+            if self.native:
+                outputs = kernel.forward(self.config, weights, batch, noise, warm_up=warm_up)
+            else:
+                outputs = network.forward(self.config, self.params(weights), batch, noise, warm_up=warm_up)
             return objective_lib.totals(self.objective, batch, outputs, targets)
 
         inputs = batch, targets, jnp.arange(len(targets.values))
