@@ -143,7 +143,8 @@ def _set_up_output() -> None:
 def _parse(name: str, module: ModuleType, argv: list[str]) -> flags.FlagValues:
     """Each binary has flags of its own. A mistake in them is bad input, where absl's parser would exit 1."""
     flags.FLAGS.mark_as_parsed()
-    flags.FLAGS["verbosity"].value = absl_logging.WARNING  # Left alone, `app.run` would show every library's progress.
+    # Left alone, `app.run` would show every library's progress.
+    flags.FLAGS.verbosity = absl_logging.WARNING  # type: ignore[assignment]
     _set_up_output()
     values = flags.FlagValues()
     module.define_flags(values)

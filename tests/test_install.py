@@ -92,7 +92,8 @@ def test_installed_outside_the_checkout_it_plans(blocks, checkout, tmp_path, sou
     expect(spawn(venv / "bin/python", "-c", where, cwd=tmp_path), 0, packages / "gnnattn/__init__.py")
     command = venv / "bin/gnnattn"
     if source == "wheel":
-        expect(spawn(command, "train", *blocks.training, "--workdir=run", cwd=tmp_path), 0)
+        expect(trained := spawn(command, "train", *blocks.training, "--workdir=run", cwd=tmp_path), 0)
+        assert "orbax" not in trained.stdout  # Libraries' logs stay quiet.
         run_the_examples_of_extending(venv / "bin/python", tmp_path)
     else:
         task = gnnattn.load_task(blocks.domain, blocks.problems[0])
