@@ -12,6 +12,8 @@ from gnnattn.models import packing
 from gnnattn.models.model import Model
 from gnnattn.planning.task import Task
 
+_FEW_OBJECTS = 24  # Products over fewer rows run far below the peak, so such states are evaluated together.
+
 
 class CompiledNetwork:
     """`instruction_set` is a place in `INSTRUCTION_SETS` of the compiled module. The first is the fastest."""
@@ -37,8 +39,12 @@ class CompiledNetwork:
 
     def for_task(self, task: Task, encoder: Encoder) -> TaskNetwork:
         encoding, instance = encoder.encoding, task.instance
+
+        def together(query: Query) -> Heads:
+            return self._run(backend.encode(task, encoder, query), query.rounds)
+
         if encoding.pairs:  # Its states share no rows.
-            return lambda query: self._run(backend.encode(task, encoder, query), query.rounds)
+            return together
         index, actions, objects = encoding.index, encoding.signature.actions, max(len(instance.objects), 1)
         scored = actions if encoding.score_actions else ()
         network = self._network.for_task(
@@ -53,6 +59,8 @@ class CompiledNetwork:
         none = task.action_rows([])
 
         def evaluate(query: Query) -> Heads:
+            if objects < _FEW_OBJECTS and len(query.states) > 1 and not self._model.warm_rounds:
+                return together(query)
             previous, outputs = none if query.previous is None else task.action_rows([query.previous]), []
             for state, own in zip(query.states, query.actions):
                 rows = task.action_rows(own) if len(own) else none
