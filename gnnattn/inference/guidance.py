@@ -10,7 +10,7 @@ import numpy as np
 
 from gnnattn.data import encoding as encoding_lib
 from gnnattn.inference import backend, depth
-from gnnattn.inference.backend import Heads, Network, Query
+from gnnattn.inference.backend import Heads, Network, Query, TaskNetwork
 from gnnattn.models.model import Model
 from gnnattn.planning.task import Task
 from gnnattn.search.base import Advice, Arrival
@@ -22,10 +22,17 @@ _NO_ACTIONS = np.zeros(0, np.int64)
 
 class Guidance:
     def __init__(self, model: Model, network: Network, task: Task) -> None:
-        self._model, self._task = model, task
-        self._encoder = encoding_lib.Encoder(model.encoding, task.instance)
-        self._network = network.for_task(task, self._encoder)
+        self._model, self._task, self._for_task = model, task, network.for_task
         self._embeddings: collections.OrderedDict[int, np.ndarray] = collections.OrderedDict()
+
+    @functools.cached_property
+    def _encoder(self) -> encoding_lib.Encoder:
+        return encoding_lib.Encoder(self._model.encoding, self._task.instance)
+
+    @functools.cached_property
+    def _network(self) -> TaskNetwork:
+        """Made at the first question, which a search in reserve may never ask."""
+        return self._for_task(self._task, self._encoder)
 
     @functools.cached_property
     def rounds(self) -> int:

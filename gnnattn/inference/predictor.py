@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import sys
 from collections.abc import Sequence
 
@@ -77,10 +78,11 @@ class Predictor:
             tuple(by_state) if config.action_head else None,
         )
 
-    def guide(self, task: Task, budget: Budget | None = None) -> Guide:
-        """The model as a search sees it. By default there is no limit."""
-        guidance = Guidance(self.model, self.network, task)
-        return Guide(guidance.values, guidance.advice if self.model.config.action_head else None, budget or Budget())
+    def guide(self, task: Task, budget: Budget | None = None, *, cold: bool = False) -> Guide:
+        """The model as a search sees it. By default there is no limit. With `cold`, no state starts warm."""
+        guidance = Guidance(dataclasses.replace(self.model, warm_rounds=0) if cold else self.model, self.network, task)
+        policy = guidance.advice if self.model.config.action_head else None
+        return Guide(guidance.values, policy, budget or Budget(), functools.partial(self.guide, cold=cold))
 
 
 def predict(model: Model, states: Sequence[State], *, seed: int = 0, backend: str = "auto") -> Prediction:

@@ -16,8 +16,7 @@ from gnnattn.planning.task import Task
 from gnnattn.runtime.errors import InputError
 from gnnattn.search import heuristic_search, table
 from gnnattn.search.base import Budget, Guide, Search, Stopped
-
-_WARM_SHARE = 0.5  # Of the time limit. `auto` then begins again with cold starts.
+from gnnattn.search.progress import Progress
 
 
 def check(model: Model, domain: Domain, search: str | Search | None) -> None:
@@ -26,8 +25,8 @@ def check(model: Model, domain: Domain, search: str | Search | None) -> None:
         raise InputError(f"the model is for another domain ({model.signature.name}) than {domain.source}: {difference}")
     if search and not callable(search) and search not in table.SEARCHES:
         raise InputError(f"--search={search}: choose one of {', '.join(table.SEARCHES)}")
-    if search == "rollout" and not model.config.action_head:
-        raise InputError("--search=rollout needs an action head, and this model has none; train with --action_head")
+    if search in ("rollout", "best_first", "serial", "lookahead") and not model.config.action_head:
+        raise InputError(f"--search={search} needs an action head, and this model has none; train with --action_head")
 
 
 def _run(search: Search, task: Task, guide: Guide) -> Solution:
@@ -71,18 +70,14 @@ def solve(
     started = time.monotonic()
     check(model, task.domain, search)
     search, model = search or model.search, model.with_rounds(rounds) if rounds else model
-    models = [model]
-    if search == "auto" and model.warm_rounds:  # Warm starts were validated on smaller tasks only.
-        models.append(dataclasses.replace(model, warm_rounds=0))
+    budget = Budget(started + time_limit, math.inf if max_evaluations is None else max_evaluations)
+    predictor = Predictor(model, backend=backend, seed=seed)
     if isinstance(search, str):
-        options: dict = {"auto": {"seed": seed}, "wastar": {"weight": weight}}
+        cold = predictor.guide(task, budget, cold=True) if model.warm_rounds and search == "auto" else None
+        options: dict = {"auto": {"seed": seed, "cold": cold}, "serial": {"seed": seed}, "wastar": {"weight": weight}}
         search = functools.partial(table.SEARCHES[search], **options.get(search, {}))
-    evaluations, most = 0, math.inf if max_evaluations is None else max_evaluations
-    for one in models:
-        share = 1 if one is models[-1] else _WARM_SHARE
-        budget = Budget(started + share * time_limit, most - evaluations)
-        solution = _run(search, task, Predictor(one, backend=backend, seed=seed).guide(task, budget))
-        evaluations += budget.evaluations
-        if solution.status != "time_limit":
-            break
-    return dataclasses.replace(solution, evaluations=evaluations, seconds=time.monotonic() - started)
+    progress = Progress(task)
+    solution = _run(search, task, progress.watching(predictor.guide(task, budget)))
+    if solution.status in ("stuck", "time_limit", "evaluation_limit"):
+        solution = dataclasses.replace(solution, detail=str(progress))
+    return dataclasses.replace(solution, evaluations=budget.evaluations, seconds=time.monotonic() - started)

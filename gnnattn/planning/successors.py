@@ -67,6 +67,30 @@ class Successors(Protocol):
         """The fields of an `Expansion`."""
 
 
+class Relaxation(Protocol):
+    """A STRIPS task without its deletes, at a cost of one for each action. Its goals are numbered from 0.
+
+    Attributes:
+      operators: how many ground actions it has.
+    """
+
+    operators: int
+
+    def evaluate(self, state: int) -> float:
+        """The FF heuristic of a state that the task can reach. Infinity proves a dead end."""
+
+    def costs(self) -> np.ndarray:
+        """Each goal's additive cost from the state that was evaluated last."""
+
+    def holds(self, state: int, goal: int) -> bool: ...
+
+    def first_steps(self, state: int, goals: Numbers) -> tuple[np.ndarray, np.ndarray]:
+        """Applicable actions that begin a relaxed plan for one of the goals, and the goal of each.
+
+        They follow the costs of the state that was evaluated last. If that is another, a goal may get none.
+        """
+
+
 def atom_width(domain: Domain) -> int:
     return 1 + max([1, *map(len, domain.predicates.values())])
 

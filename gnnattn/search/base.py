@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -55,11 +56,15 @@ class Budget:
 
 @dataclasses.dataclass(frozen=True)
 class Guide:
-    """A model as the heuristic and the policy of one task. Asking it spends the budget, and so may raise `Stopped`."""
+    """A model as the heuristic and the policy of one task. Asking it spends the budget, and so may raise `Stopped`.
+
+    `for_task` gives the same model's guide to another task, such as this one with fewer goals.
+    """
 
     heuristic: Heuristic
     policy: Policy | None = None
     budget: Budget = dataclasses.field(default_factory=Budget)
+    for_task: Callable[[Task], Guide] | None = None
 
     def values(self, states: Sequence[int], parent: int | None = None) -> np.ndarray:
         """V of each state, raised where a dead end is expected. Naming their `parent` lets them start warm."""
@@ -79,6 +84,16 @@ class Guide:
 
 
 Search = Callable[[Task, Guide], Sequence[int] | None]  # Gives a plan's actions; without one, None or `Stopped`.
+# A search that can be paused. After each step it gives the state that it is at.
+Process = Generator[int, None, list[int]]
+
+
+def finish(process: Process) -> list[int]:
+    while True:
+        try:
+            next(process)
+        except StopIteration as end:
+            return end.value
 
 
 class Tree(dict[int, Arrival | None]):
@@ -94,8 +109,15 @@ class Tree(dict[int, Arrival | None]):
 
 def applicable(task: Task, state: int, budget: Budget) -> np.ndarray:
     """One of each set of symmetric applicable actions."""
-    try:
+    with limited():
         return task.actions(state, prune=True, deadline=budget.deadline)
+
+
+@contextlib.contextmanager
+def limited() -> Iterator[None]:
+    """Turns a successor generator's limit into the end of the search."""
+    try:
+        yield
     except OverLimit as over:
         raise Stopped("time_limit" if over.status == "time_limit" else "memory_limit") from None
 

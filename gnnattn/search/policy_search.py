@@ -9,7 +9,7 @@ import itertools
 import numpy as np
 
 from gnnattn.planning.task import Task
-from gnnattn.search.base import Advice, Arrival, Guide, Stopped, Tree, applicable, patience
+from gnnattn.search.base import Advice, Arrival, Guide, Process, Stopped, Tree, applicable, finish, patience
 
 # A dive after the first ends after this many steps without a new least value.
 _PATIENCE = 30
@@ -65,6 +65,11 @@ def best_first(task: Task, guide: Guide) -> list[int]:
     Two queues take turns to say where: one orders by V plus the action's logit gap, which stays near the furthest
     progress; the other by the gaps summed along the path, which goes back to early close calls.
     """
+    return finish(process(task, guide))
+
+
+def process(task: Task, guide: Guide) -> Process:
+    """`best_first`, a step at a time."""
     tree = Tree({task.initial_state: None})
     queues: tuple[list[tuple[float, int, int, _Node]], ...] = ([], [])
     order = itertools.count()
@@ -109,6 +114,8 @@ def best_first(task: Task, guide: Guide) -> list[int]:
                 enqueue(node)
                 break
             current = advance(node, persist=dive == 0)
+            yield state
+        yield state
         current, queue = None, queues[dive % 2]
         while current is None:
             if not queue:

@@ -12,17 +12,23 @@ import numpy as np
 
 from gnnattn.planning import plans
 from gnnattn.planning.task import Task
-from gnnattn.search import heuristic_search, policy_search
+from gnnattn.search import heuristic_search, policy_search, portfolio, relaxed_search, serial_search
 from gnnattn.search.base import Budget, Guide, Search, Stopped, patience
 
 _WANDERING = 1.1  # Evaluations for each step of the plan, once needless actions are eliminated.
 _RETRIES = 1500  # Evaluations.
 
 
-def auto(task: Task, guide: Guide, seed: int = 0) -> list[int]:
-    """`best_first` on the action head, or else `greedy` and, if that stalls, `gbfs`. The plan is then improved."""
+def auto(task: Task, guide: Guide, seed: int = 0, cold: Guide | None = None) -> list[int]:
+    """`best_first` and later `serial` and `lookahead` beside it; without an action head, `greedy`, then `gbfs`.
+
+    The plan is then improved. If `guide` starts states warm, `cold` is the same model without that.
+    """
     if guide.policy:
-        return _improved(task, guide, policy_search.best_first(task, guide), seed)
+        rivals = [serial_search.process(task, guide, seed), relaxed_search.process(task, guide)]
+        rivals += [policy_search.process(task, cold)] if cold else []
+        plan = portfolio.first_plan(task, policy_search.process(task, guide), rivals, guide.budget)
+        return _improved(task, guide, plan, seed)
     try:
         plan = heuristic_search.greedy(task, guide, patience(task))
     except Stopped as stopped:
@@ -53,6 +59,9 @@ def _improved(task: Task, guide: Guide, plan: list[int], seed: int) -> list[int]
 SEARCHES: Mapping[str, Search] = types.MappingProxyType(
     {
         "auto": auto,
+        "best_first": policy_search.best_first,
+        "serial": serial_search.serial,
+        "lookahead": relaxed_search.lookahead,
         "greedy": heuristic_search.greedy,
         "gbfs": heuristic_search.gbfs,
         "rollout": policy_search.rollout,

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 import logging
 import math
 import pathlib
@@ -16,7 +17,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gnnattn.data.examples import Examples, make_examples
-from gnnattn.labelling import curriculum, plan_folder, reading
+from gnnattn.labelling import curriculum, hindsight, plan_folder, reading
 from gnnattn.labelling.curriculum import Effort
 from gnnattn.labelling.dataset import Dataset, read_labels, write_labels
 from gnnattn.labelling.labels import Labels
@@ -24,7 +25,7 @@ from gnnattn.labelling.sources import Labelled, LabelOptions
 from gnnattn.models.model import Model
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workdir import WorkFolder
-from gnnattn.runtime.workers import Worker
+from gnnattn.runtime.workers import Worker, WorkerFailed
 from gnnattn.training import dagger, objective, warm_start
 from gnnattn.training.actor import Actor
 from gnnattn.training.inputs import Inputs
@@ -46,6 +47,8 @@ class _Expansion:
 
 _ALONE, _WITH_PLANNER = _Expansion(50, 4000, 1 / 3, 5.0), _Expansion(12, 1500, 1 / 8, 2.0)
 _FAILED_EXPANSIONS, _FAILED_PLANS = 3, 6
+_LEAST_OVERTIME, _LEAST_WALKING = 8.0, 3.0  # Seconds: to go on looking for a first label, and then for walks.
+_WALKED_PROBLEMS = 20
 _LARGEST_EXAMPLE = 50_000  # Objects, atoms and actions. A step on larger ones would take many seconds.
 _HELD_OUT_EVERY = 10  # With a single problem, these states stand in for validation problems.
 _DAGGER_EVALUATIONS_PER_STEP = 4
@@ -81,7 +84,8 @@ class Course:
         deadline, training = started + effort.seconds, [problem.source for problem in inputs.training]
         given = plan_folder.label(self._worker, inputs.domain, inputs.plans, effort)
         given = [labels for labels in given if labels.name in training]
-        effort = dataclasses.replace(effort, end=min(effort.end, deadline)) if given else effort
+        overtime = 0 if given else max(effort.seconds, _LEAST_OVERTIME)
+        effort = dataclasses.replace(effort, end=min(effort.end, deadline + overtime))
         results = self._label(training, options, dataset, effort)
         for result in results:
             if not result.labels and result.status != "not_tried":
@@ -89,11 +93,12 @@ class Course:
         if untried := [result for result in results if result.status == "not_tried"]:
             reading.note_passed_over([result.problem for result in untried], untried[0].detail)
         sets = [*(labels for result in results for labels in result.labels), *given]
-        if not any(np.isfinite(labels.values).any() for labels in _trainable(sets)):
+        if not _has_a_plan(sets):
+            sets += self._from_walks([result.problem for result in results if result.initial_cost is None])
+        if not _has_a_plan(sets):
             cause = f"{results[0].problem}: {results[0].detail or 'its states are too large'}"
             cause = "every one that is small enough is unsolvable" if _trainable(sets) else cause
-            limit = f"--max_states={self._settings.max_states}"
-            raise InputError(f"--problems: no problem is small enough to train on, with {limit} ({cause})")
+            raise InputError(f"--problems: no problem is small enough to train on ({cause})")
         checks = []
         if results[-1].status == "expanded":  # Validation problems get labels only if that is cheap.
             options, effort = self._labelling(for_validation=True)
@@ -109,6 +114,24 @@ class Course:
             f"of {len(results)} problems, {counts['expanded']} expanded and {counts['planned']} planned"
             + (f"; {len(given)} have plans of yours" if inputs.plans else "")
         )
+
+    def _from_walks(self, paths: Sequence[str]) -> list[Labels]:
+        """First labels where no problem could be solved. DAgger goes on from them."""
+        settings, timetable, sets = self._settings, self._timetable, list[Labels]()
+        seconds = max(_LEAST_WALKING, timetable.labelling_seconds / 4)
+        deadline = timetable.now() + seconds
+        for number, path in enumerate(paths[:_WALKED_PROBLEMS]):
+            if (left := min(deadline, timetable.end) - timetable.now()) <= 0:
+                break
+            reading.start(self._worker)
+            work = functools.partial(hindsight.label, self._inputs.domain, path, [settings.seed, number], left / 2)
+            try:
+                sets += self._worker.call(work, seconds=left, megabytes=settings.memory_limit)
+            except WorkerFailed:
+                break
+        if sets:
+            _log.warning("no problem could be solved, so training starts from the goals that random walks reach")
+        return sets
 
     def _labelling(self, *, for_validation: bool = False) -> tuple[LabelOptions, Effort]:
         settings, seconds = self._settings, self._timetable.labelling_seconds
@@ -212,6 +235,10 @@ class Course:
         rounds = 0 if self._actor.compiles else warm_start.choose(model, self._validator.plan_costs).warm_rounds
         self.seconds["validation"] += time.monotonic() - started
         return rounds
+
+
+def _has_a_plan(sets: Sequence[Labels]) -> bool:
+    return any(np.isfinite(labels.values).any() for labels in _trainable(sets))
 
 
 def _trainable(sets: Sequence[Labels]) -> list[Labels]:

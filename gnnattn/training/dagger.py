@@ -1,7 +1,7 @@
 """DAgger (Ross, Gordon and Bagnell, 2011): labels for the states that the policy visits on large problems.
 
 There are two sources. The policy's own plans, rid of needless actions, show it how to finish large problems; where
-it gets lost, a satisficing plan stands in until it does better. And the planner corrects it:
+it gets lost, a plan from `lookahead` or the planner stands in until it does better. And the planner corrects it:
 from a visited state, with as many of the open goals as can be planned for optimally.
 """
 
@@ -22,7 +22,7 @@ from gnnattn.labelling.labels import Labels
 from gnnattn.labelling.reading import Outline
 from gnnattn.planning import plans
 from gnnattn.planning.task import Task
-from gnnattn.search import policy_search
+from gnnattn.search import policy_search, relaxed_search
 from gnnattn.search.base import Advice, Arrival, Budget, Guide, Stopped
 from gnnattn.training.actor import Actor
 from gnnattn.training.validation import step_limit
@@ -100,7 +100,7 @@ class _Round:
             if one.origin in ("planner", "policy"):
                 self._costs[one.name] = min(float(one.values[0]), self._costs.get(one.name, math.inf))
         self._optimal = {one.name for one in known if one.origin == "planner"}
-        self._planner_credit = _PLANNER_CREDIT
+        self._planner_credit = self._lookahead_credit = _PLANNER_CREDIT
         self._goals = _FIRST_GOALS  # How many open goals the planner is given; it follows the planner's successes.
         self._balance = 0  # Evaluations made, less the planner's charges: each source gets about half of the effort.
 
@@ -126,9 +126,10 @@ class _Round:
         self._budget.evaluations += 1 + budget.evaluations
         self._balance += budget.evaluations
         lost = not candidates or budget.evaluations > _WANDERING * len(candidates[0])
-        if lost and own and first and name not in self._optimal and self._planner:
-            candidates += self._ask_for_any_plan(task)
-        for plan in candidates if own else ():
+        if lost and own and name not in self._optimal:
+            candidates += self._look_ahead(task, guide)
+            candidates += self._ask_for_any_plan(task) if first and self._planner else []
+        for plan in sorted(candidates, key=lambda plan: task.costs(plan).sum()) if own else ():
             if (cost := sum(map(task.cost, plan))) < self._costs.get(name, math.inf):
                 self._costs[name] = cost
                 new.append(labels.from_plan(task, plan, "policy", self.rng, orders=_ORDERS))
@@ -137,6 +138,17 @@ class _Round:
             if not own:
                 break
         return new
+
+    def _look_ahead(self, task: Task, guide: Guide) -> list[list[int]]:
+        if self._lookahead_credit < 0 or self.over():
+            return []
+        budget, found = Budget(self._budget.deadline, step_limit(task)), []
+        with contextlib.suppress(Stopped):
+            plan = relaxed_search.lookahead(task, dataclasses.replace(guide, budget=budget))
+            found.append(plans.eliminate_actions(task, plan))
+        self._budget.evaluations += budget.evaluations
+        self._lookahead_credit += 1 if found else -1
+        return found
 
     def _charge_planner(self) -> float:
         """Counts a call of the planner, and returns its time limit."""

@@ -43,6 +43,14 @@ class Engine {
   const RowSet& atoms() const { return fluents_.atoms; }
   const RowSet& actions() const { return actions_; }
   const StateSet& states() const { return states_; }
+  Facts& fluents() { return fluents_; }
+
+  Id action_of(Id schema, const Id* arguments) {
+    action_.assign(actions_.width(), kNone);
+    action_[0] = schema;
+    std::copy_n(arguments, definition.schemas[schema].parameters.size(), action_.begin() + 1);
+    return actions_.insert(action_.data());
+  }
 
   AtomSet atom_set(const std::vector<Id>& rows) {
     AtomSet set;
@@ -136,6 +144,7 @@ class Engine {
   RowSet actions_;
   StateSet states_;
   AtomSet next_;
+  std::vector<Id> action_;
 };
 
 }  // namespace strips

@@ -42,11 +42,15 @@ class Facts {
       for_chains(atom, [](Chain& chain, size_t) { chain = Chain(); });
     }
     held_.clear();
+    make_room();
+  }
+
+  void make_room() {
     next_.resize(atoms.size() * atoms.width());
     truth_.resize(atoms.size());
   }
 
-  // Makes a false atom true. It must have been numbered before `reset`.
+  // Makes a false atom true. It must have been numbered before `reset` or `make_room`.
   void hold(Id atom) {
     held_.push_back(atom);
     truth_[atom] = true;

@@ -14,7 +14,8 @@ class Join {
       : schemas_(schemas), statics_(statics), fluents_(fluents), watch_(watch), visit_(std::move(visit)) {}
 
   // Visits each action that applies where the facts hold, and has no object flagged in `spare`, which may be null.
-  void run(const char* spare) {
+  // With `relaxed`, negative preconditions on fluent atoms are passed over.
+  void run(const char* spare, bool relaxed = false) {
     spare_ = spare;
     for (index_ = 0; index_ < static_cast<Id>(schemas_.size()); ++index_) {
       schema_ = &schemas_[index_];
@@ -23,7 +24,9 @@ class Join {
       arguments_.assign(parameters.size(), kNone);
       trail_.resize(parameters.size());
       literals_.clear();
-      for (const Literal& literal : schema_->preconditions) literals_.push_back(&literal);
+      for (const Literal& literal : schema_->preconditions) {
+        if (!relaxed || literal.positive || !literal.fluent) literals_.push_back(&literal);
+      }
       descend(0, 0);
     }
   }

@@ -1,6 +1,7 @@
 // gnnattn.native._strips: `Successors` of planning/successors.py for STRIPS, and Dijkstra's algorithm.
 // pybind11 turns std::bad_alloc into MemoryError.
 #include "boundary.h"
+#include "relaxation.h"
 #include "space.h"
 
 namespace strips {
@@ -113,6 +114,61 @@ class Lifted : public std::enable_shared_from_this<Lifted> {
                           to_array(std::move(whole.costs)));
   }
 
+  // A `Relaxation` that reads this task's states.
+  struct Relaxed {
+    std::shared_ptr<Lifted> task;
+    Relaxation relaxation;
+    bool busy = false;
+
+    WordSpan atoms(int64_t state) const { return task->engine_.states().atoms(task->read_state(state)); }
+    Id read_goal(int64_t goal) const { return read_id(goal, relaxation.num_goals(), "goal"); }
+
+    double evaluate(int64_t state) {
+      Watch watch = watching();
+      const Joining joining(busy);
+      const Id length = relaxation.evaluate(atoms(state), watch);
+      return length == Relaxation::kUnreached ? INFINITY : length;
+    }
+
+    py::array costs() const {
+      std::vector<Id> each(relaxation.num_goals());
+      for (Id goal = 0; goal < relaxation.num_goals(); ++goal) each[goal] = relaxation.cost(goal);
+      return to_array(std::move(each));
+    }
+
+    bool holds(int64_t state, int64_t goal) {
+      relaxation.enter(atoms(state));
+      return relaxation.holds(read_goal(goal));
+    }
+
+    py::tuple first_steps(int64_t state, const Integers& goals) {
+      Watch watch = watching();
+      const Joining joining(busy);
+      relaxation.enter(atoms(state));
+      std::vector<int64_t> actions, owners;
+      for (Id goal : read_ids(goals, relaxation.num_goals(), "goal")) {
+        if (!relaxation.holds(goal)) relaxation.first_steps(goal, actions, watch);
+        owners.resize(actions.size(), goal);
+      }
+      return py::make_tuple(to_array(std::move(actions)), to_array(std::move(owners)));
+    }
+  };
+
+  std::unique_ptr<Relaxed> relaxation(int64_t state, const Integers& goal, const Integers& negative_goal, size_t most,
+                                      const py::object& limits) {
+    Watch watch = watching(limits);
+    const Joining joining(joining_);
+    std::vector<Id> facts;
+    for (bool positive : {true, false}) {
+      const AtomSet set = engine_.atom_set(read_atoms(engine_.definition, positive ? goal : negative_goal, true));
+      set.span().for_each([&](Id atom) { facts.push_back(fact_of(atom, positive)); });
+    }
+    std::optional<Operators> operators = reachable(engine_, read_state(state), most, watch);
+    if (!operators) return nullptr;
+    Relaxation made(std::move(*operators), engine_.atoms().size(), facts, watch);
+    return std::unique_ptr<Relaxed>(new Relaxed{shared_from_this(), std::move(made)});
+  }
+
  private:
   // A watch runs Python, where a signal handler or another thread could start a second join on the same index.
   class Joining {
@@ -192,6 +248,13 @@ PYBIND11_MODULE(_strips, module) {
       .def("costs", &Lifted::costs)
       .def("goal_test", &Lifted::goal_test)
       .def("refine", &Lifted::refine)
-      .def("expand", &Lifted::expand);
+      .def("expand", &Lifted::expand)
+      .def("relaxation", &Lifted::relaxation);
+  py::class_<Lifted::Relaxed>(module, "Relaxation")
+      .def_property_readonly("operators", [](const Lifted::Relaxed& self) { return self.relaxation.num_operators(); })
+      .def("evaluate", &Lifted::Relaxed::evaluate)
+      .def("costs", &Lifted::Relaxed::costs)
+      .def("holds", &Lifted::Relaxed::holds)
+      .def("first_steps", &Lifted::Relaxed::first_steps);
   module.def("dijkstra", &strips::shortest_paths);
 }

@@ -1,0 +1,176 @@
+// The FF heuristic (Hoffmann and Nebel, 2001) on additive costs, and the first actions of a relaxed plan for a goal.
+#pragma once
+
+#include <queue>
+
+#include "operators.h"
+
+namespace strips {
+
+class Relaxation {
+ public:
+  static constexpr Id kUnreached = std::numeric_limits<Id>::max();
+
+  // `goal` has distinct facts. Afterwards a goal is named by its place there.
+  Relaxation(Operators given, Id num_atoms, const std::vector<Id>& goal, Watch& watch)
+      : operators_(std::move(given)),
+        facts_(keep_relevant(operators_, 2 * num_atoms, goal, watch)),
+        num_goals_(static_cast<Id>(goal.size())),
+        users_(operators_.preconditions.transposed(size())),
+        achievers_(operators_.effects.transposed(size())),
+        numbers_(2 * num_atoms, kNone),
+        costs_(size(), kUnreached),
+        planned_(facts_.size()) {
+    for (Id fact = 0; fact < size(); ++fact) numbers_[facts_[fact]] = fact;
+    for (Id op = 0; op < operators_.preconditions.size(); ++op) {
+      untouched_.push_back({operators_.preconditions[op].size(), 1});
+      if (!untouched_.back().missing) unconditional_.push_back(op);
+    }
+    order_causally(watch);
+  }
+
+  Id num_goals() const { return num_goals_; }
+  size_t num_operators() const { return operators_.actions.size(); }
+  Id cost(Id goal) const { return costs_[goal]; }
+
+  // Sets the costs from this state, at one for each action and kUndoing more for one that undoes a goal. Returns the
+  // length of a relaxed plan, or kUnreached.
+  Id evaluate(WordSpan state, Watch& watch) {
+    enter(state);
+    std::priority_queue<std::pair<Id, Id>, std::vector<std::pair<Id, Id>>, std::greater<>> queue;
+    std::vector<Id> supporters(facts_.size(), kNone);
+    progress_ = untouched_;
+    for (Id fact = 0; fact < size(); ++fact) {
+      if (!(costs_[fact] = truth_[fact] ? 0 : kUnreached)) queue.emplace(0, fact);
+    }
+    for (Id goal = 0; goal < num_goals_; ++goal) {
+      if (!truth_[goal]) continue;
+      for (Id op : achievers_[numbers_[opposite(facts_[goal])]]) progress_[op].cost = 1 + kUndoing;
+    }
+    const auto fire = [&](Id op) {
+      const Id cost = progress_[op].cost;
+      for (Id fact : operators_.effects[op]) {
+        if (cost < costs_[fact]) queue.emplace(costs_[fact] = cost, fact), supporters[fact] = op;
+      }
+    };
+    for (Id op : unconditional_) fire(op);
+    while (!queue.empty()) {
+      const auto [cost, fact] = queue.top();
+      queue.pop();
+      if (cost > costs_[fact]) continue;
+      watch.tick(1 + users_[fact].size());
+      for (Id op : users_[fact]) {
+        progress_[op].cost = std::min(progress_[op].cost + cost, kDearest);
+        if (!--progress_[op].missing) fire(op);
+      }
+    }
+    std::vector<Id> open(num_goals_);
+    std::iota(open.begin(), open.end(), 0);
+    Id length = 0;
+    planned_.assign(facts_.size(), false);
+    while (!open.empty()) {
+      const Id fact = open.back(), op = supporters[fact];
+      open.pop_back();
+      planned_[fact] = true;
+      if (costs_[fact] == kUnreached) return kUnreached;
+      if (op == kNone || std::exchange(progress_[op].missing, 1)) continue;
+      ++length;
+      open.insert(open.end(), operators_.preconditions[op].begin(), operators_.preconditions[op].end());
+    }
+    return length;
+  }
+
+  void enter(WordSpan state) {
+    truth_.resize(facts_.size());
+    for (Id fact = 0; fact < size(); ++fact) truth_[fact] = facts_[fact] % 2;
+    state.for_each([&](Id atom) {
+      if (static_cast<size_t>(fact_of(atom, true)) >= numbers_.size()) return;
+      for (bool positive : {true, false}) {
+        if (const Id fact = numbers_[fact_of(atom, positive)]; fact != kNone) truth_[fact] = positive;
+      }
+    });
+  }
+
+  bool holds(Id goal) const { return truth_[goal]; }
+
+  // Regresses from a false goal through the cheapest achievers, and appends the actions that apply in the entered
+  // state where that ends. Of equally cheap achievers, it takes those that add the most facts of the relaxed plan.
+  // The costs may be those of an earlier state: where they lead nowhere, nothing is appended.
+  void first_steps(Id fact, std::vector<int64_t>& actions, Watch& watch) const {
+    const size_t before = actions.size();
+    for (int64_t bound = int64_t{kDearest} + 1;;) {
+      Id best = kNone;
+      int64_t best_missing = 0;
+      std::pair<int64_t, Id> least{std::numeric_limits<int64_t>::max(), 0};
+      for (Id op : achievers_[fact]) {
+        int64_t missing = 0;
+        for (Id need : operators_.preconditions[op]) missing += truth_[need] ? 0 : std::max(costs_[need], 1);
+        if (missing >= bound || missing > least.first) continue;
+        std::pair<int64_t, Id> rank{missing, 0};
+        for (Id effect : operators_.effects[op]) {
+          if (undoes_goal(effect)) rank.first = missing + kUndoing;
+          rank.second -= planned_[effect] && !truth_[effect];
+        }
+        if (rank < least) least = rank, best = op, best_missing = missing, actions.resize(before);
+        if (rank == least && !missing) actions.push_back(operators_.actions[op]);
+      }
+      watch.tick(1 + achievers_[fact].size());
+      if (!(bound = best_missing) || actions.size() > before) return;
+      fact = kNone;
+      for (Id need : operators_.preconditions[best]) {
+        if (!truth_[need] && (fact == kNone || urgency(need) > urgency(fact))) fact = need;
+      }
+    }
+  }
+
+ private:
+  static constexpr Id kDearest = 1 << 29, kUndoing = 30;
+  struct Progress {
+    Id missing, cost;
+  };
+
+  Id size() const { return static_cast<Id>(facts_.size()); }
+
+  bool undoes_goal(Id fact) const {
+    const Id goal = numbers_[opposite(facts_[fact])];
+    return goal != kNone && goal < num_goals_ && truth_[goal];
+  }
+
+  // Loading a parcel moves its truck, and not the reverse, so the parcel comes first.
+  std::pair<Id, Id> urgency(Id fact) const { return {levels_[fact], costs_[fact]}; }
+
+  // Kosaraju's algorithm on the graph from preconditions through operators to effects. A fact's level is the place of
+  // its component in a topological order.
+  void order_causally(Watch& watch) {
+    const Id count = size() + operators_.preconditions.size();  // Facts, and then operators.
+    std::vector<Id> finished, marks(count, kNone);
+    std::vector<std::pair<Id, Id>> stack;
+    const auto visit = [&](Id root, Id mark, const Lists& of_facts, const Lists& of_operators) {
+      if (marks[root] != kNone) return;
+      for (marks[root] = mark, stack.emplace_back(root, 0); !stack.empty(); watch.tick()) {
+        auto& [node, done] = stack.back();
+        const Lists::Range edges = node < size() ? of_facts[node] : of_operators[node - size()];
+        if (done == edges.size()) {
+          finished.push_back(node), stack.pop_back();
+        } else if (const Id next = edges.first[done++] + (node < size() ? size() : 0); marks[next] == kNone) {
+          marks[next] = mark, stack.emplace_back(next, 0);
+        }
+      }
+    };
+    for (Id fact = 0; fact < size(); ++fact) visit(fact, 0, users_, operators_.effects);
+    const std::vector<Id> order(finished.rbegin(), finished.rend());
+    marks.assign(count, kNone);
+    for (size_t i = 0; i < order.size(); ++i) visit(order[i], static_cast<Id>(i), achievers_, operators_.preconditions);
+    levels_.assign(marks.begin(), marks.begin() + size());
+  }
+
+  Operators operators_;
+  const std::vector<Id> facts_;  // As `fact_of` gives them.
+  const Id num_goals_;
+  const Lists users_, achievers_;
+  std::vector<Id> numbers_, costs_, levels_, unconditional_;
+  std::vector<Progress> untouched_, progress_;
+  std::vector<char> truth_, planned_;
+};
+
+}  // namespace strips
