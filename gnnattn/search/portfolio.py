@@ -24,7 +24,12 @@ class _Entrant:
         self._seconds = self._progressed = 0.0
 
     def take_turn(self) -> float:
-        """Returns the time that it took. At the search's end it raises `StopIteration` or `Stopped`."""
+        """Returns the time that it took. At the search's end it raises `StopIteration` or `Stopped`.
+
+        What comes before a search's first step, such as grounding, says nothing of its pace and is not counted.
+        """
+        if not self._seconds:
+            next(self._process)
         started, state = time.monotonic(), next(self._process)
         while time.monotonic() - started < _TURN_SECONDS:
             state = next(self._process)
@@ -44,7 +49,7 @@ class _Entrant:
 
 
 def first_plan(task: Task, leader: Process, rivals: Sequence[Process], budget: Budget) -> list[int]:
-    """`leader` runs alone while it is expected to need under half of the time left, as its plans are the best.
+    """`leader` runs alone while it is expected to need under a third of the time left, as its plans are the best.
 
     Otherwise all take turns, and the one that is expected to end first gets most of them. A search that gets stuck
     drops out, so the leader must be complete.
@@ -54,7 +59,7 @@ def first_plan(task: Task, leader: Process, rivals: Sequence[Process], budget: B
     first, *_ = running = [_Entrant(task, process) for process in (leader, *rivals)]
     while True:
         elapsed = time.monotonic() - started
-        alone = elapsed < _HEAD_START * limit or first.expected_seconds() < (limit - elapsed) / 2
+        alone = elapsed < _HEAD_START * limit or first.expected_seconds() < (limit - elapsed) / 3
         entrant = first if alone else min(running, key=lambda entrant: entrant.charged)
         favourite = min(running, key=_Entrant.expected_seconds)
         share = _FAVOURITE_SHARE if entrant is favourite and math.isfinite(entrant.expected_seconds()) else 1.0

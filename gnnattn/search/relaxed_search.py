@@ -17,9 +17,10 @@ from gnnattn.search.base import Guide, Process, Stopped, Tree, applicable, finis
 _MOST_OPERATORS = 6_000_000
 _GOALS_IN_VIEW = 8
 _ALWAYS_FRESH = 20_000  # With fewer operators, the relaxed costs are computed at every step.
+_OPERATORS_PER_GOAL = 150_000  # With more, one computation of them serves several goals.
 _BOOST = 30  # Pursuits in a row after each new least heuristic value.
 _RISK_WEIGHT = 2.0  # What a log-odds of a dead end of 1 adds to the heuristic.
-_Pursuit = tuple[int, int, int]  # A state, a goal, and the first action towards it.
+_Pursuit = tuple[int, list[int], int]  # A state, goals to achieve in turn, and the first action.
 
 
 def lookahead(task: Task, guide: Guide) -> list[int]:
@@ -92,7 +93,9 @@ class _Search:
         priority, best = value + _RISK_WEIGHT * max(dead_end, 0.0), dict[int, int]()
         for i in np.argsort(-scores, kind="stable").tolist():
             best.setdefault(int(goals[i]), int(actions[i]))
-        pursuits, left = [(state, goal, action) for goal, action in best.items()], int((costs > 0).sum())
+        pursuits, left = [(state, [goal], action) for goal, action in best.items()], int((costs > 0).sum())
+        if len(best) > 1 and (more := self._relaxation.operators // _OPERATORS_PER_GOAL):
+            pursuits.insert(0, (state, list(best)[: 1 + more], pursuits[0][-1]))
         heapq.heappush(self._pursuits[0], (left, priority, next(self._order), pursuits))
         heapq.heappush(self._pursuits[1], (priority, left, next(self._order), pursuits))
         heapq.heappush(self._moves, (priority, next(self._order), state, priority, None))
@@ -113,11 +116,12 @@ class _Search:
             heapq.heappush(self._moves, (priority + ranked[0][0], next(self._order), state, priority, ranked))
         return successor
 
-    def _pursue(self, state: int, goal: int, action: int) -> Generator[int, None, int]:
-        """Achieves a goal, and then once more each of those that this has undone."""
+    def _pursue(self, state: int, goals: list[int], first: int) -> Generator[int, None, int]:
+        """Achieves some goals, and then once more each of those that this has undone."""
         self._evaluate(state)
         wanted = self._relaxation.costs() == 0
-        state = yield from self._achieve(state, goal, action)
+        for goal in goals:
+            state = yield from self._achieve(state, goal, first if goal == goals[0] else None)
         while self._relaxation.holds(state, goal) and math.isfinite(self._evaluate(state)):
             costs = self._relaxation.costs()
             if not len(undone := np.flatnonzero(wanted & (costs > 0))):
@@ -127,9 +131,11 @@ class _Search:
         return state
 
     def _achieve(self, state: int, goal: int, action: int | None = None) -> Generator[int, None, int]:
-        """From the state evaluated last, takes the best-scored first step until the goal holds or no step is new."""
+        """Takes the best-scored first step until the goal holds or no step is new."""
         relaxation, visited = self._relaxation, {state}
         for _ in range(10 + 3 * int(relaxation.costs()[goal])):
+            if relaxation.holds(state, goal):
+                break
             if action is None:
                 steps = self._new_steps(state, goal, visited) if relaxation.operators > _ALWAYS_FRESH else []
                 if not steps and math.isfinite(self._evaluate(state)):
@@ -139,8 +145,6 @@ class _Search:
                 action = steps[self._guide.advice(state, np.array(steps), self._tree[state]).scores.argmax()]
             state, action = self._step(state, action), None
             visited.add(state)
-            if relaxation.holds(state, goal):
-                break
             yield state
         return state
 
