@@ -31,6 +31,13 @@ SWITCH = """(define (domain switch) (:predicates (on ?x) (stuck ?x))
   (:action flip :parameters (?x) :precondition (and) :effect (and (on ?x) (not (stuck ?x)))))"""
 
 
+def unsolvable(folder):
+    """Flags for `train` that it has to refuse, once it has labelled the problem."""
+    (folder / "switch.pddl").write_text(SWITCH)
+    (folder / "knot.pddl").write_text(UNSOLVABLE)
+    return f"--domain={folder / 'switch.pddl'}", f"--problems={folder / 'knot.pddl'}"
+
+
 def call(name, *flags):
     """Runs a binary in this process, leaving none of its settings behind. Its streams are merged in `stdout`."""
     text, logger = io.StringIO(), logging.getLogger("gnnattn")

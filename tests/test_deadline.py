@@ -110,8 +110,7 @@ def test_time_before_a_stop_carries_over(train, monkeypatch):
     assert 15 < world.now - 1000 < 25  # The last checkpoint was at step 150, after about 39 s.
 
 
-def test_if_no_problem_can_be_labelled_in_time_the_refusal_is_in_time_too(train, monkeypatch):
+def test_if_no_problem_can_be_labelled_in_time_walks_leave_time_to_train(train, monkeypatch):
     world = World(monkeypatch, "_label_file", name=".pddl")
-    with pytest.raises(gnnattn.InputError, match="no problem is small enough"):
-        train()
+    assert train()[-1]["step"] * STEP_SECONDS > MINUTE / 2
     assert world.now <= MINUTE + LEEWAY

@@ -63,9 +63,9 @@ def test_four_devices_resume_on_one_and_match_two_processes(blocks, tmp_path):
 
 
 def test_only_the_first_process_writes_and_its_refusal_ends_both(blocks, tmp_path):
-    flags = [*blocks.training, *FOUR_SHARDS, "--max_states=2"]
+    flags = [*blocks.training, *FOUR_SHARDS, *jobs.unsolvable(tmp_path.parent)]
     first, second = train_in_two([*flags, f"--workdir={tmp_path / 'a'}"], [*flags, f"--workdir={tmp_path / 'b'}"])
-    expect(first, 2, "no problem is small enough")
+    expect(first, 2, "unsolvable")
     expect(second, 2, "the first process")
     assert [path.name for path in tmp_path.iterdir()] == ["a"]
 

@@ -134,7 +134,7 @@ def test_a_folder_of_other_files_is_refused(blocks, tmp_path):
 
 def test_a_refused_run_does_not_block_its_folder(blocks, tmp_path):
     flags = [*blocks.training, f"--workdir={tmp_path}"]
-    expect(call("train", *flags, "--max_states=2"), 2, "no problem is small enough", "--max_states=2")
+    expect(call("train", *flags, *jobs.unsolvable(tmp_path.parent)), 2, "unsolvable")
     expect(call("train", *flags, "--max_states=500", "--steps=2", "--validations=1"), 0)
     assert "--max_states=500\n" in (tmp_path / "flags.txt").read_text()
 

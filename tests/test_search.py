@@ -207,13 +207,11 @@ def test_validation_chooses_the_fewest_warm_rounds_that_lose_nothing():
     assert chosen({}, dataclasses.replace(model, config=model.config.replace(recall=False))) == 0
 
 
-def test_auto_begins_again_cold_when_warm_starts_run_out_of_time(monkeypatch):
-    task, seen, guide = bundled("blocks", 3), [], Predictor.guide
-
-    def no_time_if_warm(predictor, task, budget):
-        seen.append(predictor.model.warm_rounds)
-        return guide(predictor, task, Budget(deadline=0) if seen[-1] else budget)
-
-    monkeypatch.setattr(Predictor, "guide", no_time_if_warm)
-    assert gnnattn.solve(dataclasses.replace(untrained(task), warm_rounds=1), task).solved
-    assert seen == [1, 0]
+def test_a_cold_guide_ignores_the_parent():
+    task = bundled("blocks", 3)
+    predictor, start = Predictor(dataclasses.replace(untrained(task), warm_rounds=1)), task.initial_state
+    child = task.successor(start, task.actions(start)[0])
+    for cold in (False, True):
+        guide = predictor.guide(task, cold=cold)
+        guide.values([start])
+        assert (guide.values([child], start) == guide.values([child])) == cold

@@ -23,11 +23,8 @@ _NO_ACTIONS = np.zeros(0, np.int64)
 class Guidance:
     def __init__(self, model: Model, network: Network, task: Task) -> None:
         self._model, self._task, self._for_task = model, task, network.for_task
+        self._encoder = encoding_lib.Encoder(model.encoding, task.instance)
         self._embeddings: collections.OrderedDict[int, np.ndarray] = collections.OrderedDict()
-
-    @functools.cached_property
-    def _encoder(self) -> encoding_lib.Encoder:
-        return encoding_lib.Encoder(self._model.encoding, self._task.instance)
 
     @functools.cached_property
     def _network(self) -> TaskNetwork:

@@ -1,4 +1,4 @@
-"""Plans from Fast Downward (the `up-fast-downward` extra), for labelling training problems only."""
+"""Plans from Fast Downward (the `up-fast-downward` extra), for labelling and for `plan --fallback`."""
 
 from __future__ import annotations
 
@@ -78,13 +78,20 @@ def driver() -> pathlib.Path | None:
 
 
 def find_plan(
-    domain: Domain, problem: Problem, *, max_evaluations: int, seconds: float = math.inf, optimal: bool = True
+    domain: Domain,
+    problem: Problem,
+    *,
+    max_evaluations: int,
+    seconds: float = math.inf,
+    optimal: bool = True,
+    alias: str | None = None,
 ) -> Outcome:
     """Asks Fast Downward for a plan.
 
     The limit on evaluations is read off the planner's progress lines, so the outcome does not depend on the clock
     unless `seconds` is set. An optimal plan comes from A*, with LM-cut if it is accepted and otherwise blind; any other
     from greedy search on the FF heuristic, or without `seconds` from weighted A*, which reports progress in a stall.
+    `alias` names one of its own configurations to run instead.
     """
     if (script := driver()) is None:
         return Outcome("missing", detail=MISSING)
@@ -107,21 +114,24 @@ def find_plan(
         folder = pathlib.Path(name)
         for file, text in zip(("domain.pddl", "problem.pddl"), pddl.engine_text(domain, problem, price)):
             (folder / file).write_text(text, encoding="ascii")
-        for search in searches:
+        for search in [("--alias", alias)] if alias else searches:
             if (outcome := _run(script, folder, search, max_evaluations, deadline)).status != "unsupported":
                 break
         if outcome.status != "solved":
             return outcome
         actions = [line.action for line in plan_files.read_plan(folder / "sas_plan")]
     plan = [tuple(int(alias[1:]) for alias in (schema, *args)) for schema, args in actions]
-    objects = list(problem.objects)
-    steps = [interpreter.Step(domain.schemas[schema], tuple(objects[o] for o in args)) for schema, *args in plan]
-    replay = interpreter.replay(domain, problem, steps)
+    replay = interpreter.replay(domain, problem, steps(domain, problem, plan))
     if optimal and every_cost and replay.cost * dearest >= (_MAX_PATH_COST - dearest) * float(max(every_cost)) > 0:
         return _OUT_OF_RANGE
     if replay.flaw:
         return Outcome("crashed", detail=f"Fast Downward's plan is wrong: {replay.flaw}")
     return Outcome("solved", plan)
+
+
+def steps(domain: Domain, problem: Problem, plan: Sequence[Sequence[int]]) -> list[interpreter.Step]:
+    objects = list(problem.objects)
+    return [interpreter.Step(domain.schemas[schema], tuple(objects[o] for o in args)) for schema, *args in plan]
 
 
 def _unit(_: Decimal) -> int:
@@ -142,8 +152,9 @@ def _run(
     script: pathlib.Path, folder: pathlib.Path, search: Sequence[str], max_evaluations: int, deadline: float
 ) -> Outcome:
     limits = ["--overall-memory-limit", _MEMORY] if sys.platform == "linux" else []
+    inputs = "domain.pddl", "problem.pddl"
     with subprocess.Popen(
-        [sys.executable, str(script), *limits, "domain.pddl", "problem.pddl", *search],
+        [sys.executable, str(script), *limits, *((*search, *inputs) if "--alias" in search else (*inputs, *search))],
         cwd=folder,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,

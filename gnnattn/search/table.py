@@ -34,7 +34,7 @@ def auto(task: Task, guide: Guide, seed: int = 0, cold: Guide | None = None) -> 
     except Stopped as stopped:
         if stopped.status != "stuck":
             raise
-        plan = heuristic_search.gbfs(task, guide)
+        plan = heuristic_search.gbfs(task, cold or guide)
     return _improved(task, guide, plan, seed)
 
 

@@ -196,6 +196,12 @@ class Course:
         examples = self._load(phase)[1]
         return examples if self._inputs.held_out else examples.restricted(~self._is_held_out(examples))
 
+    @property
+    def labelled_states(self) -> int:
+        """Those that the run has at its end."""
+        sets = self._load(self._settings.validations - 1)[0]
+        return sum(len(labels.action_counts) for labels in sets)
+
     def _validation_examples(self) -> Examples | None:
         if not self._inputs.held_out and (mask := self._is_held_out(own := self._load(0)[1])).any():
             return own.restricted(mask)

@@ -128,6 +128,10 @@ class Run:
         """The best model by validation so far."""
         return self._model_of(self._best, self._record.warm_rounds)
 
+    @property
+    def metrics(self) -> list[dict[str, float]]:
+        return self._record.metrics
+
     def _model_of(self, weights: np.ndarray, warm_rounds: int = 0) -> Model:
         return dataclasses.replace(self._model, params=self._learner.params(weights), warm_rounds=warm_rounds)
 

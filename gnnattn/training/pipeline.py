@@ -19,7 +19,7 @@ from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.runtime.workers import Worker
-from gnnattn.training import actor, devices, objective, recipe
+from gnnattn.training import actor, assessment, devices, objective, recipe
 from gnnattn.training import inputs as inputs_lib
 from gnnattn.training.course import Course
 from gnnattn.training.inputs import Problems
@@ -98,6 +98,8 @@ def train(
                 run.best_model().save(folder.model)
             return run.best_model()
         model = run.train(course, progress_bar=progress_bar)
+        if devices.is_writer():
+            _log.info(assessment.of(run.metrics, course.labelled_states))
     if devices.is_writer():
         parts = (
             f"{name} {seconds:.1f} s" for name, seconds in {**course.seconds, "compiling": watch.compiling}.items()

@@ -79,9 +79,10 @@ class Validator:
     def __call__(self, model: Model) -> Verdict:
         actor, timetable = self._actor, self._actor.timetable
         started = timetable.now()
-        costs = [cost for cost in self.plan_costs(model) if math.isfinite(cost)]
-        solved, cost, error = len(costs), float(sum(costs)), 0.0
+        found = [(problem, cost) for problem, cost in zip(self._problems, self.plan_costs(model)) if cost < math.inf]
+        solved, cost, error = len(found), float(sum(cost for _, cost in found)), 0.0
         metrics = {"validation_solved": solved, "validation_problems": len(self._problems), "validation_cost": cost}
+        metrics["validation_objects"] = max((problem.size.objects for problem, _ in found), default=0)
         if self._sample:
             graphs, optimal = self._sample
             if (values := actor.run(values_of, None, timetable.validation_seconds, graphs=graphs)) is not None:

@@ -1,0 +1,37 @@
+"""Handing a problem that the network did not solve to Fast Downward."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import time
+
+from gnnattn import pddl
+from gnnattn.labelling import downward
+from gnnattn.planning.solution import Solution
+from gnnattn.runtime.files import PathLike
+from gnnattn.runtime.workers import Worker, WorkerFailed
+
+
+def lama(domain: PathLike, problem: PathLike, *, seconds: float, megabytes: float) -> Solution:
+    """LAMA's first plan, replayed, within hard limits."""
+    started = time.monotonic()
+    try:
+        with Worker() as worker:
+            solution = worker.call(functools.partial(_solve, domain, problem), seconds=seconds, megabytes=megabytes)
+    except WorkerFailed as failure:
+        solution = Solution(failure.status, detail=str(failure))
+    return dataclasses.replace(solution, seconds=time.monotonic() - started)
+
+
+def _solve(domain_file: PathLike, problem_file: PathLike) -> Solution:
+    from gnnattn.planning import interpreter
+
+    domain = pddl.read_domain(domain_file)
+    problem = pddl.read_problem(problem_file, domain)
+    outcome = downward.find_plan(domain, problem, max_evaluations=2**62, optimal=False, alias="lama-first")
+    if outcome.plan is None:
+        status = {"unsolvable": "unsolvable", "over_limit": "memory_limit"}.get(outcome.status, "crashed")
+        return Solution(status, detail=outcome.detail)
+    replay = interpreter.replay(domain, problem, downward.steps(domain, problem, outcome.plan))
+    return Solution("solved", tuple(map(str, replay.steps)), replay.cost, evaluations=0)

@@ -1,0 +1,185 @@
+"""Goal serialisation, the sharing of time among searches, and what `plan` and `train` add to them."""
+
+import itertools
+import re
+import time
+import types
+
+import jobs
+import numpy as np
+import pytest
+from planning_cases import bundled, lamps, task_of
+from test_search import untrained
+
+import gnnattn
+from gnnattn.labelling import downward, hindsight
+from gnnattn.planning import plans, space
+from gnnattn.search import anytime, policy_search, portfolio, serial_search
+from gnnattn.search.base import Advice, Budget, Guide, Stopped
+from gnnattn.training import assessment
+
+blocks = jobs.blocks
+
+
+def short_sighted(task, budget=None):
+    """Exact while at most one goal is open, and otherwise contrary."""
+    whole = space.expand(task, max_states=10**5)
+    distances = whole.own_distances()
+    open_goals = set(map(tuple, task.instance.goal.tolist())) - set(map(tuple, task.atoms(task.initial_state).tolist()))
+    sign = 1 if len(open_goals) <= 1 else -1
+
+    def policy(state, actions, arrival):
+        reached = whole.position[[task.successor(state, action) for action in actions]]
+        return Advice(sign * distances[whole.position[state]], -np.inf, -sign * distances[reached])
+
+    return Guide(None, policy, budget or Budget(), short_sighted)
+
+
+def test_a_policy_that_can_manage_one_goal_solves_many_in_turn():
+    task = bundled("gripper", 5)
+    with pytest.raises(Stopped, match="evaluation_limit"):
+        policy_search.best_first(task, short_sighted(task, Budget(max_evaluations=25)))
+    assert plans.is_valid(task, serial_search.serial(task, short_sighted(task, Budget(max_evaluations=25))))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_order_of_goals_that_leads_to_a_dead_end_is_undone(seed):
+    domain = """(define (domain paint) (:constants a b c) (:predicates (done ?x))
+      (:action c :effect (done c) :precondition (not (done b)))
+      (:action b :effect (done b) :precondition (not (done a))) (:action a :effect (done a)))"""
+    task = task_of(domain, "(define (problem p) (:domain paint) (:init) (:goal (and (done a) (done b) (done c))))")
+    with np.errstate(invalid="ignore"):
+        plan = serial_search.serial(task, short_sighted(task, Budget(max_evaluations=1000)), seed)
+    assert [task.step(action).predicate for action in plan] == ["c", "b", "a"]
+
+
+def switches(count):
+    names = [f"s{i}" for i in range(count)]
+    text = f"(:objects {' '.join(names)}) (:init) (:goal (and {' '.join(f'(on {name})' for name in names)}))"
+    return task_of(jobs.SWITCH, f"(define (problem p) (:domain switch) {text})")
+
+
+class Race:
+    """Searches on a fake clock. Each walks along one plan, at its own pace, and may stall."""
+
+    def __init__(self, monkeypatch):
+        self.task, self.now, self.spent = switches(100), 0.0, {}
+        plan = self.task.actions(self.task.initial_state)
+        self.states = list(itertools.accumulate(plan, self.task.successor, initial=self.task.initial_state))
+        monkeypatch.setattr(time, "monotonic", lambda: self.now)
+
+    def search(self, name, seconds, stalls_at=1.0):
+        for step in itertools.count(1):
+            if self.now > 60:
+                raise Stopped("time_limit")
+            self.now, self.spent[name] = self.now + 0.01, 0.01 * step
+            if (done := 0.01 * step / seconds) >= 1 and stalls_at == 1:
+                return name
+            yield self.states[int(min(done, stalls_at) * (len(self.states) - 1))]
+
+    def winner(self, leader, *rivals):
+        return portfolio.first_plan(self.task, leader, rivals, Budget(60))
+
+
+def test_a_leader_that_is_on_its_way_runs_alone(monkeypatch):
+    race = Race(monkeypatch)
+    assert race.winner(race.search("leader", 4), race.search("rival", 0.5)) == "leader"
+    assert "rival" not in race.spent
+
+
+def test_the_search_that_gains_goals_fastest_gets_most_of_the_time(monkeypatch):
+    def stuck():
+        raise Stopped("stuck")
+        yield
+
+    race = Race(monkeypatch)
+    rivals = race.search("slow", 500), stuck(), race.search("fast", 25)
+    assert race.winner(race.search("leader", 2, stalls_at=0.8), *rivals) == "fast"
+    assert race.spent["slow"] < race.spent["fast"] / 2
+
+
+@pytest.mark.parametrize("search", ["serial", "lookahead"])
+def test_a_search_that_does_not_suit_a_task_is_stuck_and_auto_does_without_it(search):
+    task = lamps()
+    assert gnnattn.solve(untrained(task), task, search=search).status == "stuck"
+    assert gnnattn.solve(untrained(task), task).solved
+
+
+def test_a_failure_says_how_many_goals_were_reached():
+    task = switches(100)
+    solution = gnnattn.solve(untrained(task), task, search="lookahead", max_evaluations=50)
+    assert solution.detail == "it reached 47 of 100 goals, from 0 at the start"  # Every 16th state is counted.
+
+
+@pytest.mark.parametrize("preset", ["default", "attention"])
+def test_a_cheaper_plan_is_found_if_there_is_one(preset):
+    task = bundled("gripper", 2)
+    model = untrained(task, preset)
+
+    def below(bound):
+        search = lambda task, guide: anytime.cheaper(task, guide, bound=bound, evaluations=20, seed=0)  # noqa: E731
+        return gnnattn.solve(model, task, search=search, max_evaluations=3000)
+
+    assert below(6).cost == 5
+    assert below(5).status == "evaluation_limit"
+
+
+@pytest.fixture
+def plan(tmp_path):
+    def run(size, *flags):
+        (problem,) = gnnattn.generate("gripper", [size], 1, tmp_path)
+        untrained(gnnattn.load_task(tmp_path / "domain.pddl", problem)).save(tmp_path / "model")
+        names = {"model": "model", "domain": "domain.pddl", "problem": problem, "plan_file": "plan"}
+        return jobs.call("plan", *(f"--{flag}={tmp_path / name}" for flag, name in names.items()), *flags)
+
+    return run
+
+
+def test_anytime_writes_cheaper_and_cheaper_plans(plan, tmp_path, monkeypatch):
+    monkeypatch.setattr("gnnattn.experiments.plan.itertools", types.SimpleNamespace(count=lambda seed: [seed]))
+    result = plan(4, "--anytime", "--search=lookahead")
+    costs = [int(cost) for cost in re.findall(r"cost (\d+)", result.stdout)]
+    assert result.returncode == 0 and len(costs) > 1 and costs == sorted(set(costs), reverse=True)
+    assert f"; cost = {costs[-1]} " in (tmp_path / "plan").read_text()
+
+
+@pytest.mark.skipif(not downward.driver(), reason=downward.MISSING)
+def test_the_fallback_says_who_found_the_plan(plan, tmp_path):
+    jobs.expect(plan(2, "--fallback=lama"), 0, "by the network")
+    jobs.expect(plan(30, "--fallback=lama", "--search=rollout"), 0, "stuck", "by LAMA")
+    (problem,) = tmp_path.glob("*030*")
+    assert plans.read(gnnattn.load_task(tmp_path / "domain.pddl", problem), tmp_path / "plan")
+
+
+def test_walks_give_valid_labels_for_goals_like_the_tasks_own():
+    task = bundled("blocks", 5)
+    whole, sets = space.expand(task, max_states=10**4), hindsight.from_walks(task, np.random.default_rng(0), np.inf)
+    places = {frozenset(map(tuple, task.atoms(state).tolist())): i for i, state in enumerate(whole.states)}
+    assert len(sets) > 5
+    for labels in sets:
+        assert set(labels.instance.goal[:, 0]) <= set(task.instance.goal[:, 0])
+        states = np.split(labels.atoms, labels.atom_counts.cumsum()[:-1])
+        optimal = whole.distances(labels.instance.goal, labels.instance.negative_goal)
+        optimal = optimal[[places[frozenset(map(tuple, atoms.tolist()))] for atoms in states]]
+        assert (labels.values >= optimal).all() and ((labels.values == 0) == (optimal == 0)).all()
+
+
+def test_training_starts_though_no_problem_is_small_enough(blocks, tmp_path):
+    result = jobs.call("train", *blocks.training, f"--workdir={tmp_path}", "--max_states=2")
+    jobs.expect(result, 0, "random walks", "by itself, the model solved", "the best model is")
+
+
+@pytest.mark.parametrize(
+    "solved, step, states, loss, text",
+    [
+        (3, 10, 10, 9.0, r"3 of 3 validation problems, the largest with 7 objects$"),
+        (1, 10, 9000, 0.0, "1 of 3.*10 steps are few"),
+        (1, 9000, 10, 0.0, "only 10 states"),
+        (1, 9000, 9000, 0.0, "does not carry over"),
+        (1, 9000, 9000, 1.0, "does not fit"),
+    ],
+)
+def test_the_assessment_names_a_likely_cause(solved, step, states, loss, text):
+    line = {"step": step, "loss": loss, "validation_problems": 3, "validation_cost": 9, "validation_objects": 7}
+    lines = [line | {"validation_solved": solved}, line | {"validation_solved": 0}]
+    assert re.search(text, assessment.of(lines, states))
