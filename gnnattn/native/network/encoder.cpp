@@ -46,16 +46,23 @@ Index AtomSet::insert(const Index* row) {
   return atom;
 }
 
-Encoder::Encoder(const Architecture& architecture, Vocabulary vocabulary, Index objects, RowTable shared, RowTable fixed,
-                 RowTable goal, RowTable negative_goal, std::vector<SplitGoal> split_goals)
-    : architecture_(architecture), vocabulary_(std::move(vocabulary)), objects_(objects), shared_(architecture),
-      atoms_(fixed.width), split_goals_(std::move(split_goals)) {
+Encoder::Encoder(const Architecture& architecture, Vocabulary vocabulary, Index objects, RowTable shared,
+                 RowTable fixed, RowTable goal, RowTable negative_goal, std::vector<SplitGoal> split_goals)
+    : architecture_(architecture),
+      vocabulary_(std::move(vocabulary)),
+      objects_(objects),
+      shared_(architecture),
+      atoms_(fixed.width),
+      split_goals_(std::move(split_goals)) {
   require(vocabulary_.links.size() == architecture.schemas.size(), "the links are not the schemas'");
   std::vector<bool> asked(vocabulary_.predicate_relations.size());  // Whether links or goals ask about a predicate.
-  const auto ask = [&](Index predicate) { relation_of(vocabulary_.predicate_relations, predicate), asked[predicate] = true; };
+  const auto ask = [&](Index predicate) {
+    relation_of(vocabulary_.predicate_relations, predicate), asked[predicate] = true;
+  };
   for (size_t s = 0; s < vocabulary_.links.size(); ++s) {
     const Schema& schema = architecture.schemas[s];
-    require(Size(vocabulary_.links[s].size()) * kLinkFeatures == schema.link_features, "the links are not the schema's");
+    require(Size(vocabulary_.links[s].size()) * kLinkFeatures == schema.link_features,
+            "the links are not the schema's");
     for (const Link& link : vocabulary_.links[s]) {
       ask(link.predicate);
       require(Size(link.positions.size()) < atoms_.width(), "a link has too many arguments");

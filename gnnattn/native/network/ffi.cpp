@@ -59,7 +59,8 @@ struct Call {
     const auto usable = available_kernels();
     require(settings.size == 2 && 0 <= settings[0] && settings[0] < Size(usable.size()), "no such instruction set");
     require(sizes.size == Size(2 + architecture.arities.size() + architecture.schemas.size()), "the layout is wrong");
-    require(std::all_of(sizes.data, sizes.data + sizes.size, [](Index size) { return size >= 0; }), "a size is negative");
+    require(std::all_of(sizes.data, sizes.data + sizes.size, [](Index size) { return size >= 0; }),
+            "a size is negative");
     kernels = usable[settings[0]], rounds = settings[1], states = sizes[0], objects = sizes[1];
     require(rounds >= 0 && warm_up.size == 1 && warm_up[0] >= 0, "the number of rounds is wrong");
     require(state.size > objects && read.size == state.size && features.size == state.size * architecture.features,
@@ -125,12 +126,14 @@ struct Call {
   // The values, dead ends and scores, or their gradients.
   Ends ends(Arrays& arrays, bool clear) const {
     const Span<float> all[] = {arrays.next<float>(), arrays.next<float>(), arrays.next<float>()};
-    require(all[0].size == states && all[1].size == states && all[2].size == action_state.size, "an output has the wrong size");
+    require(all[0].size == states && all[1].size == states && all[2].size == action_state.size,
+            "an output has the wrong size");
     for (Span<float> array : all) std::fill_n(array.data, clear ? array.size : 0, 0.0f);
     return {all[0].data, all[1].data, all[2].data};
   }
 
-  void run(const Weights& weights, Arena& arena, Span<float> history, void (Pass::*method)(const Run&, Ends), Ends ends) {
+  void run(const Weights& weights, Arena& arena, Span<float> history, void (Pass::*method)(const Run&, Ends),
+           Ends ends) {
     const Size each = (Size(rounds) + 1) * architecture.columns();
     require(history.size / each >= objects, "the history has the wrong size");
     for (size_t g = 0; g < graphs.size(); ++g) {

@@ -31,7 +31,8 @@ void Table::group_messages(bool linear) {
   messages.senders.resize(places.size() * fan);
   Indices next = messages.starts;
   for (int slot = 0; slot < arity; ++slot) {
-    for (Index p = slot_starts[slot]; linear && p < slot_starts[slot + 1]; ++p) messages.own.push_back(p * arity + slot);
+    for (Index p = slot_starts[slot]; linear && p < slot_starts[slot + 1]; ++p)
+      messages.own.push_back(p * arity + slot);
     for (Size i = 0; i < count; ++i) {
       Index* to = messages.senders.data() + Size(next[places[slot * count + i]]++) * fan;
       if (!linear) *to = Index(i * arity + slot);
@@ -55,7 +56,8 @@ void Graph::add_object(Index noise_row, bool read) {
   for (Members* members : {&everyone, &readers}) {
     if (members == &readers && !read) continue;
     Grouping& grouping = members->grouping;
-    if (!members->counts[state]++) grouping.receivers.push_back(state), grouping.starts.push_back(grouping.starts.back());
+    if (!members->counts[state]++)
+      grouping.receivers.push_back(state), grouping.starts.push_back(grouping.starts.back());
     grouping.senders.push_back(object), ++grouping.starts.back();
   }
   state_of.push_back(state), noise_rows.push_back(noise_row), degrees.push_back(0);
@@ -115,7 +117,8 @@ void Graph::index() {
   for (int schema = 0; schema < Size(actions.size()); ++schema) {
     Actions& own = actions[schema];
     if (!own.states.empty())
-      own.table = std::make_shared<Table>(schema, schema_arity(schema), Size(own.states.size()), own.arguments, objects());
+      own.table =
+          std::make_shared<Table>(schema, schema_arity(schema), Size(own.states.size()), own.arguments, objects());
   }
 }
 

@@ -109,7 +109,8 @@ void attend_backward(Groups groups, const Attention& attention) {
       Vector products = {};
       for (int c = 0; c < y.columns; c += kLanes) {
         const Vector due = weight * load(y.gradient + out + c);
-        products += due * (sent<false>(groups, e, values, c) + own_term(groups, g, values, c) - load(y.value + out + c));
+        products +=
+            due * (sent<false>(groups, e, values, c) + own_term(groups, g, values, c) - load(y.value + out + c));
         give(g, e, values, c, due);
       }
       const Vector due = repeat(fold(products));

@@ -16,7 +16,8 @@ inline void gather(Vector (&sum)[C], const Groups& groups, Size e, const float* 
 
 template <int C>
 inline void gather_own(Vector (&own)[C], const Groups& groups, Size g, const float* rows, Size stride) {
-  UNROLLED for (int c = 0; c < C; ++c) own[c] = groups.own ? load(rows + groups.own[g] * stride + c * kLanes) : Vector{};
+  UNROLLED for (int c = 0; c < C; ++c) own[c] =
+      groups.own ? load(rows + groups.own[g] * stride + c * kLanes) : Vector{};
 }
 
 template <int C>
@@ -111,7 +112,8 @@ template <Pooling kKind>
 void pool_backward_as(Groups groups, Matrix messages, Matrix out, float alpha) {
   for (int c = 0; c < messages.columns;) {
     const bool wide = groups.fan == 1 && c + 2 * kLanes <= messages.columns;
-    (wide ? pool_backward_strip<kKind, 2, true> : pool_backward_strip<kKind, 1, false>)(groups, messages, out, c, alpha);
+    (wide ? pool_backward_strip<kKind, 2, true> : pool_backward_strip<kKind, 1, false>)(groups, messages, out, c,
+                                                                                        alpha);
     c += (wide ? 2 : 1) * kLanes;
   }
 }

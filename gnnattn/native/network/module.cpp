@@ -46,8 +46,10 @@ struct Network {
   Arena arena;
   Weights weights;
 
-  Network(const Array<Index>& numbers, const Array<Index>& index, const Array<float>& parameters, size_t instruction_set)
-      : architecture(span(numbers)), kernels(kernels_at(instruction_set)),
+  Network(const Array<Index>& numbers, const Array<Index>& index, const Array<float>& parameters,
+          size_t instruction_set)
+      : architecture(span(numbers)),
+        kernels(kernels_at(instruction_set)),
         weights(architecture, kernels, arena, span(index), span(parameters), false) {}
 
   void forward(const Graph& graph, Run run, Ends outputs) {
@@ -88,7 +90,8 @@ struct Network {
             add_row(graph, atoms[i][0], atoms[i], atoms.width, first, count);
         for (auto [i, end] = run_of(state, 2, actions.count); i < end; ++i) {
           const Index schema = actions[i][0];
-          require(graph.schema_arity(schema) < actions.width && architecture.schemas[schema].link_features <= links.shape(1),
+          require(graph.schema_arity(schema) < actions.width &&
+                      architecture.schemas[schema].link_features <= links.shape(1),
                   "a row is too short for its schema");
           graph.add_action(schema, actions[i] + 1, first, count, Index(graph.states() - 1), place++,
                            links.data() + i * links.shape(1));
@@ -132,7 +135,8 @@ TaskNetwork for_task(Network& network, Index objects, const Array<Index>& shared
   }
   const RowTable table = rows(split_goals);  // Each row is the two relations, then the atom.
   std::vector<SplitGoal> goals;
-  for (Size i = 0; i < table.count; ++i) goals.push_back({{table[i] + 2, table[i] + table.width}, table[i][0], table[i][1]});
+  for (Size i = 0; i < table.count; ++i)
+    goals.push_back({{table[i] + 2, table[i] + table.width}, table[i][0], table[i][1]});
   return {network,
           Encoder(network.architecture, std::move(vocabulary), objects, rows(shared), rows(fixed), rows(goal),
                   rows(negative_goal), std::move(goals)),

@@ -160,7 +160,8 @@ void Pass::round(Tape& tape, Matrix f, View recalled, Matrix after) const {
     const Size rows = std::min(step, f.rows - first);
     const Matrix before = slice(f, first, rows), out = slice(after, first, rows);
     const Matrix hidden = tape.make(rows, architecture_.hidden_columns());
-    tape.multiply(hidden, recalled.repeated ? recalled : slice(recalled.matrix, first, rows), before, weights_.update_own);
+    tape.multiply(hidden, recalled.repeated ? recalled : slice(recalled.matrix, first, rows), before,
+                  weights_.update_own);
     tape.multiply(hidden, hidden, slice(incoming, first, rows), weights_.update_incoming);
     if (summary.value) tape.add(hidden, hidden, {summary, graph_.state_of.data() + first}, rows);
     tape.activate(hidden, architecture_.activation);
@@ -198,7 +199,8 @@ Matrix Pass::send(Tape& tape, Matrix f, const Table& table) const {
     sum_slots(tape, hidden, {}, projected, table, first);
     tape.activate(hidden, architecture_.activation);
     tape.multiply(slice(out, first, rows), each_row(weights.outer.bias), hidden, weights.outer.weight);
-    if (architecture_.message_residual) tape.add(sent, sent, {f, table.arguments.data() + first * table.arity}, sent.rows);
+    if (architecture_.message_residual)
+      tape.add(sent, sent, {f, table.arguments.data() + first * table.arity}, sent.rows);
   }
   return reshape(out, f.columns);
 }
@@ -298,7 +300,8 @@ void Pass::read_out(Tape& tape, Matrix f, Ends ends) const {
 }
 
 void Pass::score_actions(Tape& tape, Matrix f, float* scores) const {
-  const Matrix context = tape.dense(pool_states(tape, f, graph_.readers, Aggregation::kMax), {weights_.action_summary, {}});
+  const Matrix context =
+      tape.dense(pool_states(tape, f, graph_.readers, Aggregation::kMax), {weights_.action_summary, {}});
   for (const Actions& actions : graph_.actions) {
     if (!actions.table) continue;
     Tape::Scope scope(tape);
@@ -311,7 +314,8 @@ void Pass::score_actions(Tape& tape, Matrix f, float* scores) const {
       const Matrix hidden = tape.make(std::min(kActionsAtOnce, table.count - first), context.columns);
       sum_slots(tape, hidden, {context, actions.states.data() + first}, projected, table, first);
       if (!table.arity) tape.add(hidden, hidden, each_row(weights.inner.bias), hidden.rows);
-      const Size count = std::lower_bound(marked.begin() + link, marked.end(), first + hidden.rows) - marked.begin() - link;
+      const Size count =
+          std::lower_bound(marked.begin() + link, marked.end(), first + hidden.rows) - marked.begin() - link;
       Index* rows = reinterpret_cast<Index*>(tape.scratch(count));
       for (Size i = 0; i < count; ++i) rows[i] = Index(marked[link + i] - first);
       tape.add({hidden, rows}, {hidden, rows}, {weights.links, actions.links.from.data() + link}, count);

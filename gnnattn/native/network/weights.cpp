@@ -16,7 +16,8 @@ Weights::Weights(const Architecture& architecture, const Kernels& kernels, Arena
     if (architecture.mlp_messages) own.outer = next_dense(arity * k, arity * k);
     if (!architecture.mlp_messages && architecture.message_residual)
       for (Size slot = 0; slot < arity; ++slot)
-        for (Size c = 0; c < architecture.width; ++c) own.inner.slots[slot].matrix.value[(c * arity + slot) * k + c] += 1;
+        for (Size c = 0; c < architecture.width; ++c)
+          own.inner.slots[slot].matrix.value[(c * arity + slot) * k + c] += 1;
     if (with_gradients && !architecture.mlp_messages && architecture.message_residual)
       for (Factor& slot : own.inner.slots) slot = tape_.factor(slot.matrix);
     messages.push_back(own);
@@ -33,7 +34,8 @@ Weights::Weights(const Architecture& architecture, const Kernels& kernels, Arena
   if (architecture.dead_end_head) dead_end = next_mlp(k, kBlock);
   if (architecture.action_head) action_summary = next_factor(k, hidden);
   for (const Schema& schema : architecture.schemas)
-    schemas.push_back({next_slots(schema.arity, k, hidden), next(schema.link_features, hidden), next_dense(hidden, kBlock)});
+    schemas.push_back(
+        {next_slots(schema.arity, k, hidden), next(schema.link_features, hidden), next_dense(hidden, kBlock)});
   require(read_ == index.size, "there are more parameters than the architecture has");
 }
 

@@ -22,7 +22,8 @@ class Lists {
 
   // Adds to the open list, unless it has that member.
   void add(Id member) {
-    if (std::find(members_.begin() + ends_.back(), members_.end(), member) == members_.end()) members_.push_back(member);
+    if (std::find(members_.begin() + ends_.back(), members_.end(), member) == members_.end())
+      members_.push_back(member);
   }
   void close() { ends_.push_back(members_.size()); }
 
