@@ -19,7 +19,10 @@ _FIRST_STEPS, _GROWTH = 250, 1.2  # What a try may take, and by how much that gr
 
 
 def serial(task: Task, guide: Guide, seed: int = 0) -> list[int]:
-    """Runs `best_first` on more and more of the goals, in random order. From a dead end it goes back some stages."""
+    """Runs `best_first` on more and more of the goals, in random order.
+
+    From a dead end it goes back some stages, and then takes first the goals that it missed.
+    """
     return finish(process(task, guide, seed))
 
 
@@ -30,9 +33,11 @@ def process(task: Task, guide: Guide, seed: int = 0) -> Process:
         raise Stopped("stuck")
     at_once, steps = -(-len(goals) // _MOST_STAGES), float(_FIRST_STEPS)
     stages: list[tuple[int, list[int]]] = [(task.initial_state, [])]  # Where each ends, and its actions.
+    missed = np.zeros(len(goals), int)  # At how many dead ends each goal was open.
     while not task.is_goal(state := stages[-1][0]):
         achieved, onward = rows_lib.isin(goals, task.atoms(state)), task.starting_at(state)
         still_open = rng.permutation(np.flatnonzero(~achieved))
+        still_open = still_open[np.argsort(-missed[still_open], kind="stable")]
         for first in range(0, min(len(still_open), _TRIES * at_once) or 1, at_once):
             in_view = np.concatenate([goals[achieved], goals[still_open[first : first + at_once]]])
             part = onward if len(in_view) == len(goals) else onward.with_goal(in_view)
@@ -41,8 +46,11 @@ def process(task: Task, guide: Guide, seed: int = 0) -> Process:
                 *_, end = itertools.accumulate(plan, task.successor, initial=state)
                 stages.append((end, plan))
                 break
+            if len(stages) == 1 and not missed.any():  # A large task may need many steps before its first goal.
+                steps *= 2
         else:
             steps *= _GROWTH
+            missed[still_open] += 1
             del stages[max(1, len(stages) - int(rng.geometric(2 / (len(stages) + 1)))) :]
     return [action for _, plan in stages for action in plan]
 
