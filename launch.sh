@@ -14,6 +14,7 @@ unset PYTHONDONTWRITEBYTECODE # Modules are compiled when first imported, and wo
 root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")" && pwd -P)
 venv=${GNNATTN_VENV:-$root/.venv}
 [[ $venv == /* ]] || venv=$PWD/$venv
+venv=${venv%/}
 python=$venv/bin/python
 gnnattn=("$python" -P -m gnnattn.experiments.cli)
 unfinished=$venv/.unfinished # Present while the environment is being changed.
@@ -32,6 +33,14 @@ find_python() {
     if is_recent "$candidate"; then echo "$candidate" && return; fi
   done
   refuse "found no Python 3.11 or later; install one, or name it in PYTHON"
+}
+
+# pip's own message would not say why it found no pymimir.
+name_the_platform() {
+  local platform
+  platform="$(uname -s) $(uname -m)"
+  [[ $platform == "Linux x86_64" || $platform == "Darwin arm64" ]] ||
+    say "gnnattn needs pymimir, which has wheels only for x86-64 Linux and arm64 macOS; this is $platform"
 }
 
 has_tpu() {
@@ -61,12 +70,16 @@ make_environment() {
   rm "$unfinished"
 }
 
+is_installed() {
+  local name
+  for name in "$@"; do [[ $(cat "$venv/.installed-$name" 2>/dev/null) == "$stamp" ]] || return; done
+}
+
 # Installs the project with the named extras that are missing, or older than setup.py or the C++. `cpu` is no extra.
 install() {
-  local stamp name missing=() extras='' status=0
-  stamp="$root $(cat "$root/setup.py" "$root/pyproject.toml" "$root"/gnnattn/native/*/*.{cpp,h} | cksum)"
+  local name missing=() extras='' status=0
   for name in "$@"; do
-    [[ $(cat "$venv/.installed-$name" 2>/dev/null) != "$stamp" ]] || continue
+    ! is_installed "$name" || continue
     missing+=("$name")
     [[ $name == cpu ]] || extras=${extras:+$extras,}$name
   done
@@ -77,18 +90,30 @@ install() {
   "$python" -m pip install --quiet --disable-pip-version-check --no-compile --editable "$root${extras:+[$extras]}" >&2 ||
     status=$?
   ((status > 128)) || rm "$unfinished"
-  ((status == 0)) || return "$status"
+  ((status == 0)) || { name_the_platform && return "$status"; }
   for name in "${missing[@]}"; do echo "$stamp" >"$venv/.installed-$name"; done
 }
 
-# The lock is for the tasks of a cluster job, which all start at once.
+# The tasks of a cluster job all start at once. On NFS a lock needs a file that is open for writing, and macOS has no
+# flock command. The lock lasts for as long as this shell keeps the file open.
+lock() {
+  local locker=$python
+  [[ ! -e $unfinished ]] && is_recent "$locker" || locker=$(find_python)
+  { mkdir -p "$(dirname -- "$venv")" && exec 9>>"$venv.lock"; } || refuse "cannot write $venv.lock; set GNNATTN_VENV"
+  "$locker" -c 'import fcntl; fcntl.flock(9, fcntl.LOCK_EX)' 2>/dev/null ||
+    refuse "cannot lock $venv.lock; set GNNATTN_VENV to a folder on a file system that has locks"
+}
+
 set_up() (
   trap 'exit 130' INT
-  exec 9<"$root/setup.py"
-  flock 9 2>/dev/null || true
+  stamp="$root $(cat "$root/setup.py" "$root/pyproject.toml" "$root"/gnnattn/native/*/*.{cpp,h} | cksum)"
+  planner=''
+  [[ ! $binary =~ ^(label|train|learn|suite|sweep)$ ]] || planner=planner
+  if [[ ! -e $unfinished ]] && is_installed "$accelerator" "$@" $planner && is_recent "$python"; then return; fi
+  lock
   make_environment
   install "$accelerator" "$@" || { say "the installation failed; run the same command to try again" && exit 1; }
-  if [[ $binary =~ ^(label|train|suite|sweep)$ ]]; then install planner || say "going on without Fast Downward"; fi
+  if [[ $planner ]]; then install planner || say "going on without Fast Downward"; fi
 )
 
 # Ctrl-C is passed on as SIGTERM, as it also reaches the processes directly and a second one would skip the checkpoint.

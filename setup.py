@@ -8,8 +8,10 @@ import setuptools
 from pybind11.setup_helpers import Pybind11Extension
 
 HERE = pathlib.Path(__file__).parent
-PLANNER = ["up-fast-downward>=1.0"]
-TENSORBOARD = ["tensorboardX"]
+PLANNER = ["up-fast-downward>=1.0.0"]
+TENSORBOARD = ["tensorboardX>=2.6.2.2"]
+GCS = ["gcsfs>=2025.3.0"]
+UNIFIED_PLANNING = ["unified-planning>=1.3.0"]
 FLAGS = os.environ.get("GNNATTN_CXXFLAGS", "").split()
 NOTEBOOK = ["ipykernel", "nbclient"]
 
@@ -40,39 +42,42 @@ setuptools.setup(
     package_data={"gnnattn": ["py.typed", "pretrained/*/*.safetensors"]},
     ext_modules=[extension(folder) for folder in sorted({path.parent for path in HERE.glob("gnnattn/native/*/*.cpp")})],
     options={"build_ext": {"parallel": 2}},
-    install_requires=[
-        "absl-py",
-        "chex",
-        "cloudpickle",
-        "flax",
-        "jax>=0.10",
-        "jraph",
-        "matplotlib>=3.8",
-        "numpy>=2",
-        "optax",
-        "orbax-checkpoint",
-        "psutil",
+    install_requires=[  # .ci/run tests these very versions. Those of JAX and Flax are Colab's.
+        "absl-py>=1.4.0",
+        "chex>=0.1.90",
+        "cloudpickle>=3.0.0",
+        "flax>=0.11.2",
+        "fsspec>=2025.3.0",
+        "jax>=0.7.2",
+        "jraph>=0.0.6.dev0",
+        "matplotlib>=3.9.2",
+        "numpy>=2.0.2",
+        "optax>=0.2.5",
+        "orbax-checkpoint>=0.11.24",
+        "psutil>=5.9.5",
         "pymimir==0.13.63",
-        "safetensors",
-        "scipy",
-        "tqdm",
+        "safetensors>=0.4.5",
+        "scipy>=1.13.1",
+        "tqdm>=4.66.1",
     ],
     extras_require={
         "planner": PLANNER,
         "cuda": ["jax[cuda12]"],
-        "tpu": ["jax[tpu]"],
+        "tpu": ["jax[tpu]", *GCS],
+        "gcs": GCS,
+        "up": UNIFIED_PLANNING,
         "peer": ["torch==2.13.0", "pymimir-rgnn==0.2.10"],
         "tensorboard": TENSORBOARD,
         "test": [
             *PLANNER,
             *TENSORBOARD,
             *NOTEBOOK,
+            *UNIFIED_PLANNING,
             "pip",
             "pybind11>=3",
             "pytest",
             "pytest-xdist",
             "setuptools>=70.1",
-            "unified-planning",
         ],
         "lint": ["mypy", "ruff", "types-psutil"],
     },

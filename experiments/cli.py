@@ -32,11 +32,14 @@ BINARIES = {
     "train": "train a model",
     "plan": "solve one problem with a model",
     "evaluate": "solve many problems and write a table",
+    "validate": "check a plan",
+    "learn": "train, as the IPC learning track asks",
     "suite": "train and evaluate every domain of a benchmark",
     "sweep": "train and measure variants by domains by seeds",
     "report": "make tables and plots from runs or a sweep",
     "inspect": "show a model's attention, or the error that 1-WL forces",
     "benchmark": "measure speed and memory",
+    "doctor": "check the installation and the device",
     "quickstart": "train on small Blocks problems and solve large ones",
 }
 BAD_INPUT, NO_PLAN, INTERRUPTED = 2, 3, SIGNALLED + signal.SIGINT
@@ -93,8 +96,11 @@ def define_limits(values: flags.FlagValues, seconds: float) -> None:
     define(values, "memory_limit", float(MEMORY_LIMIT), "Megabytes for each problem.", lower_bound=1)
 
 
-def define_search(values: flags.FlagValues) -> None:
+def define_model(values: flags.FlagValues) -> None:
     define_required(values, model="A work folder, a model file, or pretrained:SUITE/DOMAIN.", domain="The domain file.")
+
+
+def define_search(values: flags.FlagValues) -> None:
     define_limits(values, 60.0)
     define(values, "search", None, "auto, best_first, serial, lookahead, rollout, greedy, gbfs or wastar.")
     define(values, "weight", 2.0, "The weight of V in wastar.", lower_bound=0)
@@ -140,8 +146,8 @@ def _set_up_output() -> None:
     logging.getLogger("absl").setLevel(logging.ERROR)
 
 
-def _parse(name: str, module: ModuleType, argv: list[str]) -> flags.FlagValues:
-    """Each binary has flags of its own. A mistake in them is bad input, where absl's parser would exit 1."""
+def _parse(name: str, module: ModuleType, argv: list[str]) -> tuple[Any, ...]:
+    """A binary's own flags, then its `ARGUMENTS`. A mistake is bad input, where absl's parser would exit 1."""
     flags.FLAGS.mark_as_parsed()
     # Left alone, `app.run` would show every library's progress.
     flags.FLAGS.verbosity = absl_logging.WARNING  # type: ignore[assignment]
@@ -150,17 +156,28 @@ def _parse(name: str, module: ModuleType, argv: list[str]) -> flags.FlagValues:
     module.define_flags(values)
     text = "A module to import first, for the rules that it registers."
     flags.DEFINE_multi_string("plugin", None, text, flag_values=values, module_name="Options")
+    wanted = getattr(module, "ARGUMENTS", ())
+    usage = " ".join(["usage: gnnattn", name, *wanted, "FLAGS..."])
     if _HELP.intersection(argv):
-        print(f"usage: gnnattn {name} FLAGS...\n\n{module.__doc__}\n{values.get_help(include_special_flags=False)}")
+        print(f"{usage}\n\n{module.__doc__}\n{values.get_help(include_special_flags=False)}")
         sys.exit(0)
     try:
         extra = values(argv)[1:]
     except (flags.Error, UnicodeError) as error:
         raise InputError(f"{error}") from None
-    if extra:
-        raise InputError(f"unexpected argument {extra[0]}: write flags as --name=value, and put globs in quotes")
+    if len(extra) > len(wanted) and not usage.endswith("... FLAGS..."):
+        cause = "write flags as --name=value, and put globs in quotes"
+        raise InputError(f"unexpected argument {extra[len(wanted)]}: {cause}")
+    if len(extra) < len(wanted) or not all(extra):
+        raise InputError(f"an argument is missing or empty; {usage}")
     plugins.load(plugin for given in values.plugin or () for plugin in given.split(","))
-    return values
+    return values, *extra
+
+
+def _module(name: str, arguments: Sequence[str]) -> ModuleType:
+    if name == "plan" and arguments and not arguments[0].startswith("-"):
+        name = "numbered_plans"
+    return importlib.import_module(f"{__package__}.{'inspection' if name == 'inspect' else name}")
 
 
 def run(name: str, arguments: Sequence[str] | None = None) -> NoReturn:
@@ -170,8 +187,8 @@ def run(name: str, arguments: Sequence[str] | None = None) -> NoReturn:
     _set_environment()
     argv = [name, *(sys.argv[1:] if arguments is None else arguments)]
     try:
-        module = importlib.import_module(f"{__package__}.{'inspection' if name == 'inspect' else name}")
-        app.run(lambda values: module.main(values) or 0, argv, flags_parser=functools.partial(_parse, name, module))
+        module = _module(name, argv[1:])
+        app.run(lambda parsed: module.main(*parsed) or 0, argv, flags_parser=functools.partial(_parse, name, module))
     except TrainingStopped as error:
         message, status = str(error), error.status
     except InputError as error:

@@ -7,6 +7,7 @@ import gnnattn
 
 
 def define_flags(values: flags.FlagValues) -> None:
+    cli.define_model(values)
     cli.define_search(values)
     cli.define_required(
         values,

@@ -9,8 +9,7 @@ from absl import flags
 from gnnattn.experiments import cli, train
 
 from gnnattn.benchmarks import suite
-
-_MINUTES = 10.0
+from gnnattn.runtime import buckets
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -27,12 +26,11 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def main(values: flags.FlagValues) -> None:
-    recipe = {name: value for name, value in train.recipe(values).items() if name != "time_limit"}
-    if "steps" not in recipe:
-        recipe.setdefault("max_minutes", _MINUTES)
+    recipe = {name: value for name, value in train.timed_recipe(values).items() if name != "time_limit"}
     limits = {name: values[name].value for name in ("time_limit", "memory_limit", "search")}
-    run = suite.Suite(pathlib.Path(values.root), pathlib.Path(values.workdir), recipe, limits, values.give_up_after)
-    rows = run.run([name.strip() for name in values.domains.split(",") if name.strip()], values.processes)
+    with buckets.owned(values.workdir) as workdir:
+        run = suite.Suite(pathlib.Path(values.root), workdir, recipe, limits, values.give_up_after)
+        rows = run.run([name.strip() for name in values.domains.split(",") if name.strip()], values.processes)
     print(suite.table(rows))
     cli.refuse_bad_problems([*run.errors, *(row["detail"] for row in rows if row["status"] == "bad_input")])
 

@@ -16,10 +16,11 @@ def define_flags(values: flags.FlagValues) -> None:
     cli.define(values, "index", 0, "Which part of the sweep to do, from 0: a job array's index.", lower_bound=0)
     cli.define(values, "count", 1, "How many parts there are. They share --workdir.", lower_bound=1)
     cli.define(values, "memory_limit", float(MEMORY_LIMIT), "Megabytes for each process.", lower_bound=1)
+    cli.define(values, "together", None, "Train seeds together under vmap; by default, on an accelerator.", bool)
 
 
 def main(values: flags.FlagValues) -> None:
-    options = {name: getattr(values, name) for name in ("processes", "index", "count", "memory_limit")}
+    options = {name: getattr(values, name) for name in ("processes", "index", "count", "memory_limit", "together")}
     rows = gnnattn.sweep(values.design, values.workdir, **options)
     counts = collections.Counter(row["status"] for row in rows)
     summary = ", ".join(f"{count} {status}" for status, count in counts.items()) or "none yet"

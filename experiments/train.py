@@ -1,10 +1,14 @@
 """Labels small problems and trains a model on them. Run the same command again to resume."""
 
+import os
+
 from absl import flags
 from gnnattn.experiments import cli
 
 import gnnattn
-from gnnattn.runtime.workdir import WorkFolder
+from gnnattn.runtime.workdir import MODEL_FILE
+
+_MINUTES = 10.0
 
 
 def define_recipe(values: flags.FlagValues) -> None:
@@ -22,6 +26,11 @@ def recipe(values: flags.FlagValues) -> dict[str, object]:
     from gnnattn.training.settings import Settings
 
     return {"preset": values.preset, "init": values.init, **cli.given(values, Settings, gnnattn.Config)}
+
+
+def timed_recipe(values: flags.FlagValues) -> dict[str, object]:
+    """`recipe`, which unless it says otherwise takes ten minutes."""
+    return ({} if values.steps else {"max_minutes": _MINUTES}) | recipe(values)
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -56,7 +65,7 @@ def main(values: flags.FlagValues) -> None:
         **recipe(values),  # type: ignore[arg-type]
     )
     if devices.is_writer():
-        print(f"the best model is {WorkFolder(values.workdir).model}")
+        print(f"the best model is {os.path.join(values.workdir, MODEL_FILE)}")
 
 
 if __name__ == "__main__":

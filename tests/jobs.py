@@ -130,7 +130,7 @@ class InProcess:
 @pytest.fixture
 def in_process(monkeypatch):
     """For tests of training that are not about its worker."""
-    monkeypatch.setattr("gnnattn.training.pipeline.Worker", lambda _: InProcess())
+    monkeypatch.setattr("gnnattn.training.pipeline.Worker", InProcess)
 
 
 def metrics(folder):

@@ -28,9 +28,10 @@ EXAMPLES = {  # And what each prints.
 FAKE_PYTHON = r"""#!/bin/sh
 case "$*" in
   *version_info*) ;;
+  *fcntl*) [ -z "$NO_LOCKS" ] && exec "$REAL_PYTHON" -c "$2; assert fcntl.fcntl(9, fcntl.F_GETFL) & 3" || exit 1 ;;
   *socket*) echo 4321 ;;
   "-m venv "*) mkdir -p "$3/bin" && cp "$0" "$3/bin/python" && touch "$3/pyvenv.cfg" && echo venv >>log ;;
-  "-m pip "*) echo "pip $*" | sed "s,-m pip .*/checkout,.," >>log; [ -z "$KILLED" ] || kill -9 $$ ;;
+  "-m pip "*) echo "pip $*" | sed "s,-m pip .*/checkout,.," >>log; sleep "${SLOW:-0}"; [ -z "$KILLED" ] || kill -9 $$ ;;
   *"--fail=1 "*--process_id=1) until [ -s log.0 ]; do sleep 0.05; done; exit 5 ;;
   *--process_id=*)
     for last; do :; done
@@ -114,6 +115,7 @@ def launch(checkout, tmp_path):
     python.write_text(FAKE_PYTHON)
     python.chmod(0o755)
     usual = {"cwd": tmp_path, "PYTHON": python, "GNNATTN_VENV": "", "GNNATTN_ACCELERATOR": "cpu"}
+    usual["REAL_PYTHON"] = sys.executable
     return lambda *arguments, **more: start("checkout/launch.sh", *arguments, **{**usual, **more})
 
 
@@ -135,6 +137,20 @@ def test_launch_finds_a_gpu_and_recovers_from_a_killed_installation(launch, tmp_
     expect(finish(launch(KILLED=1, **machine)), 1, "installation failed")
     expect(finish(launch(**machine)), 0, "cli quickstart")
     assert (tmp_path / "log").read_text() == "venv\npip .[cuda]\n" * 2
+
+
+def test_of_tasks_that_start_at_once_one_installs(launch, tmp_path):
+    for process in [launch("plan", SLOW=0.5) for _ in range(4)]:
+        expect(finish(process), 0, "cli plan")
+    assert (tmp_path / "log").read_text() == "venv\npip .\n"
+    expect(finish(launch("plan", NO_LOCKS=1)), 0)  # There is nothing to install.
+    expect(finish(launch("train", NO_LOCKS=1)), 2, "cannot lock", "GNNATTN_VENV")
+
+
+def test_launch_names_a_platform_without_wheels(launch, tmp_path):
+    (tmp_path / "uname").write_text('#!/bin/sh\n[ "$1" = -s ] && echo Linux || echo aarch64\n')
+    (tmp_path / "uname").chmod(0o755)
+    expect(finish(launch(KILLED=1, PATH=f"{tmp_path}:{os.environ['PATH']}")), 1, "pymimir", "this is Linux aarch64")
 
 
 def test_launch_refuses_bad_settings(launch, checkout):

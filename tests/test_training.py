@@ -131,6 +131,8 @@ def test_the_steps_lower_for_accelerators(preset):
         exported = jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])(*inputs)
         assert exported.platforms == ("cuda", "tpu")
         assert "callback" not in exported.mlir_module()
+        products = [line for line in exported.mlir_module().splitlines() if "stablehlo.dot_general" in line]
+        assert products and all("[HIGHEST, HIGHEST]" in line for line in products)
 
 
 @pytest.fixture(scope="module")

@@ -26,6 +26,7 @@ from gnnattn.labelling import dataset
 from gnnattn.models import presets
 from gnnattn.models.model import Model
 from gnnattn.planning.task import Task, load_task
+from gnnattn.runtime import accelerators
 from gnnattn.runtime.workers import Worker
 from gnnattn.search.base import Budget, Stopped
 from gnnattn.search.table import SEARCHES
@@ -55,7 +56,7 @@ def measure_all(backend: str = "auto") -> Iterator[Measure]:
         yield Measure(f"attention_over_max_{family}_{size}", _attention_over_max(family, size, backend), "times")
     for preset in ("attention", "rgnn_residual"):
         for atoms in (1_000, 10_000, 100_000):
-            with Worker() as worker:
+            with Worker(accelerators.for_one_worker()) as worker:
                 time_ms, megabytes = worker.call(functools.partial(_one_large_state, preset, atoms, backend))
             yield Measure(f"{preset}_time_{atoms}_atoms", time_ms, "ms")
             yield Measure(f"{preset}_peak_memory_{atoms}_atoms", megabytes, "MB")

@@ -64,11 +64,11 @@ class Suite:
         self._write_table()
         return [row for domain in self._chosen for row in self._rows(domain)]
 
-    def _work(self, domains: Iterator[SuiteDomain]) -> None:
+    def _work(self, domains: Iterator[SuiteDomain], environment: Mapping[str, str]) -> None:
         for domain in domains:
             try:
                 _log.info(f"{domain.name}: training")
-                with Worker({"JAX_ENABLE_COMPILATION_CACHE": "false"}) as worker:
+                with Worker({**environment, "JAX_ENABLE_COMPILATION_CACHE": "false"}) as worker:
                     folder = self._workdir / domain.name
                     worker.call(functools.partial(_train, domain, folder, self._recipe, time.monotonic()))
                 self._evaluate(domain)

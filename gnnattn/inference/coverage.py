@@ -10,7 +10,6 @@ import itertools
 import logging
 import os
 import pathlib
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -18,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from gnnattn import pddl
 from gnnattn.pddl.syntax import Domain
 from gnnattn.planning.solution import Solution
-from gnnattn.runtime import files
+from gnnattn.runtime import accelerators, files
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workers import MEMORY_LIMIT, Worker, WorkerFailed
@@ -113,11 +112,10 @@ def plan_names(paths: Sequence[pathlib.Path]) -> list[str]:
     return [f"{names[i]}.plan" for i in range(len(paths))]
 
 
-def _environment(fresh: bool) -> dict[str, str]:
+def _environment(fresh: bool, backend: str | None) -> dict[str, str]:
+    """A search asks about one state at a time, so it gets an accelerator only if JAX is asked for by name."""
     environment = {"JAX_ENABLE_COMPILATION_CACHE": "false"} if fresh else {}
-    if (jax := sys.modules.get("jax")) and jax.default_backend() == "tpu":  # A TPU serves one process at a time.
-        environment["JAX_PLATFORMS"] = "cpu"
-    return environment
+    return environment | (accelerators.for_one_worker() if backend == "jax" else {})
 
 
 def outcomes(
@@ -132,7 +130,11 @@ def outcomes(
 ) -> Iterator[Outcome]:
     """Yields each problem's outcome as it comes. The arguments are those of `evaluate`."""
     parsed = pddl.read_domain(domain)
-    with Worker(_environment(fresh)) as worker:
+    if isinstance(model, str | os.PathLike) and files.is_url(model):  # Once, and off the clock.
+        from gnnattn.models.model import read_model
+
+        model = read_model(model)
+    with Worker(_environment(fresh, options.get("backend"))) as worker:
         for path in paths:
             if not (fresh or worker.is_running):  # Off the clock, so that one failure does not cost the next its time.
                 with contextlib.suppress(WorkerFailed):

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import logging
 import pathlib
+import tempfile
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -16,13 +17,13 @@ from gnnattn.data.encoding import Encoding
 from gnnattn.data.signature import Signature
 from gnnattn.models import rules
 from gnnattn.models.config import Config, describe
-from gnnattn.runtime import archive
+from gnnattn.runtime import archive, buckets, files
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
+from gnnattn.runtime.workdir import MODEL_FILE
 from gnnattn.search.table import SEARCHES
 
 FORMAT_VERSION = 2
-FILE_NAME = "model.safetensors"
 _PRETRAINED = pathlib.Path(__file__).parent.parent / "pretrained"
 
 
@@ -87,10 +88,14 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Writes a safetensors file with the weights, the configuration, the signature and the default search."""
+        files.write_atomically(path, self.to_bytes())
+
+    def to_bytes(self) -> bytes:
+        """What `save` writes."""
         header: dict[str, Any] = {"config": describe(self.config), "signature": self.signature.to_json()}
         header |= {"search": self.search, "warm_rounds": int(self.warm_rounds)}
         header["plugins"] = {rule.kind: rule.plugin for rule in self.config.rules if rule.plugin}
-        archive.write(path, "model", FORMAT_VERSION, header, self.params)
+        return archive.to_bytes("model", FORMAT_VERSION, header, self.params)
 
 
 def pretrained() -> list[str]:
@@ -105,11 +110,11 @@ def _locate(source: PathLike) -> pathlib.Path:
             raise InputError(f"{name}: no such pretrained model; there are: {', '.join(pretrained())}")
         return _PRETRAINED / f"{name.removeprefix('pretrained:')}.safetensors"
     path = pathlib.Path(source)
-    return path / FILE_NAME if path.is_dir() else path
+    return path / MODEL_FILE if path.is_dir() else path
 
 
 def load_model(source: PathLike, *, custom: Sequence[Callable[..., Any]] = ()) -> Model:
-    """Reads a model from a file, a work folder or `pretrained:SUITE/DOMAIN`.
+    """Reads a model from a file or a work folder, also in a bucket, or from `pretrained:SUITE/DOMAIN`.
 
     Args:
       custom: the functions that the model was made with, other than registered ones. A model file holds no code.
@@ -118,7 +123,7 @@ def load_model(source: PathLike, *, custom: Sequence[Callable[..., Any]] = ()) -
     try:
         check_parameters(model)
     except InputError as error:
-        raise InputError(f"{_locate(source)}: {error}") from None
+        raise InputError(f"{source if files.is_url(source) else _locate(source)}: {error}") from None
     return model
 
 
@@ -138,6 +143,13 @@ def check_parameters(model: Model) -> None:
 
 def read_model(source: PathLike, custom: Sequence[Callable[..., Any]] = ()) -> Model:
     """`load_model` without `check_parameters`, and so without JAX."""
+    if files.is_url(source):
+        with tempfile.NamedTemporaryFile(buffering=0) as copy:
+            pathlib.Path(copy.name).write_bytes(buckets.read(str(source), MODEL_FILE))
+            try:
+                return read_model(copy.name, custom)
+            except InputError as error:
+                raise InputError(str(error).replace(copy.name, str(source))) from None
     path = _locate(source)
     header, params = archive.read(path, "model", FORMAT_VERSION)
     try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, ParamSpec, TypeVar
 
 import chex
 import jax
@@ -21,6 +21,8 @@ from gnnattn.models.weights import Params, Spec, Weights
 from gnnattn.models.wiring import Wiring, wire
 
 ROUND = "round/"  # Starts the names of the rounds' parameters.
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 
 class Trace(NamedTuple):
@@ -38,6 +40,17 @@ class Outputs(NamedTuple):
     dead_ends: jax.Array | None  # [S] log-odds.
     action_scores: jax.Array | None  # [T]
     trace: Trace | None = None
+
+
+def _in_full_precision(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Left to JAX, products of float32 would be TF32 on a GPU and bfloat16 on a TPU. A user's own choice stands."""
+
+    @functools.wraps(function)
+    def precise(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        with jax.default_matmul_precision(jax.config.jax_default_matmul_precision or "highest"):
+            return function(*args, **kwargs)
+
+    return precise
 
 
 def draw_noise(config: Config, key: jax.Array, batch: Batch) -> jax.Array:
@@ -91,6 +104,7 @@ def read_out(config: Config, params: Params, batch: Batch, embeddings: jax.Array
     return _heads(Weights(config, params), batch, embeddings)
 
 
+@_in_full_precision
 def _rounds(
     weights: Weights,
     batch: Batch,
@@ -133,6 +147,7 @@ def _rounds(
     return f, traced
 
 
+@_in_full_precision
 def _heads(weights: Weights, batch: Batch, f: jax.Array) -> Outputs:
     config = weights.config
     return Outputs(

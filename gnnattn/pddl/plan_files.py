@@ -10,10 +10,11 @@ from gnnattn.pddl.syntax import Atom
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 
-# `(move a b)`, perhaps after a time as in `0.001:` or `step 3:`, and before a duration as in `[1]`.
+# `(move a b)`, perhaps after a time as in `0.001:` or `step 3:`, and before a duration as in `[1]`. Without its
+# brackets it may have a cost after it, as in Fast Downward's log: `move a b (1)`.
 _ACTION = re.compile(
     r"\s*(?:(?:step\s+)?(?P<time>[0-9]+(?:\.[0-9]*)?)\s*:\s*)?"
-    r"(?:\(\s*(?P<enclosed>[^()\s][^()]*)\)|(?P<bare>[^()\[\]\s][^()\[\]]*$))\s*(?:\[[^\]]*\]\s*)?"
+    r"(?:\(\s*(?P<enclosed>[^()\s][^()]*)\)|(?P<bare>[^()\[\]\s][^()\[\]]*)(?:\([0-9]+\))?$)\s*(?:\[[^\]]*\]\s*)?"
 )
 
 

@@ -36,11 +36,15 @@ def _checksum_of_file(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray
 
 
 def write(path: files.PathLike, kind: str, version: int, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
-    """Writes atomically. The same content always gives the same bytes."""
+    files.write_atomically(path, to_bytes(kind, version, header, arrays))
+
+
+def to_bytes(kind: str, version: int, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> bytes:
+    """The same content always gives the same bytes."""
     dense = {name: np.array(array, order="C") for name, array in arrays.items()}  # safetensors ignores strides.
     fields = json.loads(json.dumps({"kind": kind, "format_version": version, **header}))  # As a reader will see them.
     text = json.dumps({**fields, _CHECKSUM: _checksum_of_file(fields, dense)}, sort_keys=True)
-    files.write_atomically(path, safetensors.numpy.save(dense, metadata={_KEY: text}))
+    return safetensors.numpy.save(dense, metadata={_KEY: text})
 
 
 def read(path: files.PathLike, kind: str, version: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import csv
 import fcntl
+import glob
 import io
 import os
 import pathlib
@@ -16,14 +17,32 @@ from gnnattn.runtime.errors import InputError
 
 PathLike = str | os.PathLike[str]
 _DESCRIPTOR = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<number>\d+)")
+_URL = re.compile(r"[a-z][a-z0-9+]+://")
 _MOST_LINKS = 40  # As many as Linux follows.
 _STANDARD_OUTPUTS = (1, 2)
+
+
+def is_url(path: PathLike) -> bool:
+    return bool(_URL.match(os.fspath(path)))
+
+
+def local(path: PathLike) -> pathlib.Path:
+    """Refuses a URL, which would otherwise become a folder named `gs:`."""
+    if is_url(path):
+        raise InputError(f"{path}: only --workdir and --model can be in a bucket")
+    return pathlib.Path(path)
+
+
+def last_number(prefix: PathLike) -> int:
+    """The largest N for which the file `prefix.N` exists, or 0."""
+    ends = (path.rpartition(".")[2] for path in glob.glob(glob.escape(os.fspath(prefix)) + ".*"))
+    return max((int(end) for end in ends if end.isdecimal() and os.path.exists(f"{prefix}.{end}")), default=0)
 
 
 def make_folder(path: PathLike) -> pathlib.Path:
     """Creates a folder and its parents, if need be."""
     try:
-        os.makedirs(path, exist_ok=True)
+        os.makedirs(local(path), exist_ok=True)
     except OSError as error:
         raise InputError(f"{path}: cannot create this folder: {error.strerror}") from None
     return pathlib.Path(path)
@@ -53,7 +72,7 @@ def locked(folder: PathLike, *, busy: str | None = None) -> Iterator[None]:
 
 def check_output(path: PathLike, *inputs: PathLike) -> None:
     """Refuses, before any long work, a file that cannot be written or that is one of the inputs."""
-    if os.path.isdir(path):
+    if os.path.isdir(local(path)):
         raise InputError(f"{path}: cannot write: it is a folder")
     if os.path.exists(path) and any(os.path.exists(other) and os.path.samefile(path, other) for other in inputs):
         raise InputError(f"{path}: this is one of the inputs, and would be overwritten")
@@ -128,7 +147,7 @@ def write_atomically(path: PathLike, data: str | bytes) -> None:
             add(data)
         return
     with _reporting(path):
-        target = pathlib.Path(os.path.realpath(path))
+        target = pathlib.Path(os.path.realpath(local(path)))
         partial = make_folder(target.parent) / f".{target.name[:50]}.{os.getpid()}.partial"
         try:
             with open(partial, "wb") as file:

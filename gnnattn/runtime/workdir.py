@@ -6,32 +6,44 @@ import contextlib
 import json
 import os
 import pathlib
+import tempfile
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gnnattn.runtime import archive, files
+from gnnattn.runtime import archive, buckets, files
 from gnnattn.runtime.errors import InputError
 
 FORMAT_VERSION = 2
-FREE_TO_CHANGE = ("checkpoint_every", "backend", "memory_limit")
+MODEL_FILE = "model.safetensors"
+FREE_TO_CHANGE = ("checkpoint_every", "backend", "memory_limit", "steps_per_call")
 _IN_VERSION_1 = {"optimizer": None, "init": None, "plans": None}  # No run could have these.
 
 
 class WorkFolder:
     """The paths of one run. Making the object touches no file."""
 
-    def __init__(self, path: files.PathLike) -> None:
-        self.path = pathlib.Path(path)
+    def __init__(self, path: files.PathLike, mirror: buckets.Mirror | None = None) -> None:
+        self.path, self._mirror = pathlib.Path(path), mirror
         self.record = self.path / "run.json"
         self.flags = self.path / "flags.txt"
-        self.model = self.path / "model.safetensors"
+        self.model = self.path / MODEL_FILE
         self.metrics = self.path / "metrics.jsonl"
         self.checkpoints = self.path / "checkpoints"
         self.labels = self.path / "labels"
         self.validation_labels = self.labels / "validation.safetensors"
 
     def __str__(self) -> str:
-        return str(self.path)
+        return self._mirror.url if self._mirror else str(self.path)
+
+    def publish(self) -> None:
+        """Returns once other processes can see what has been written."""
+        if self._mirror:
+            self._mirror.push()
+
+    def refresh_labels(self) -> None:
+        """Makes those that the writer has published visible here."""
+        if self._mirror and not self._mirror.is_owner:
+            self._mirror.pull(self.labels.name)
 
     def phase_labels(self, phase: int) -> pathlib.Path:
         """The labels that are new in a phase. Those of phase 0 are written last of all that labelling writes."""
@@ -74,7 +86,22 @@ class WorkFolder:
             if before is None or not self.flags.exists():
                 files.write_atomically(self.flags, flags)
             files.remove_partials(self.path)
+            if self._mirror:
+                self._mirror.take_over()
             yield
+
+
+@contextlib.contextmanager
+def opened(place: files.PathLike | None) -> Iterator[WorkFolder]:
+    """The work folder at a path or in a bucket, or else a temporary one."""
+    if place is None:
+        with tempfile.TemporaryDirectory() as name:
+            yield WorkFolder(name)
+    elif files.is_url(place):
+        with buckets.mirrored(os.fspath(place)) as mirror:
+            yield WorkFolder(mirror.local, mirror)
+    else:
+        yield WorkFolder(place)
 
 
 def _changes(before: Mapping[str, Any], settings: Mapping[str, Any]) -> list[str]:

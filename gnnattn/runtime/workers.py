@@ -24,6 +24,7 @@ from gnnattn.runtime import plugins
 from gnnattn.runtime.errors import InputError
 
 MEMORY_LIMIT = 8192  # Megabytes: the default for one problem.
+ON_CPU = {"JAX_PLATFORMS": "cpu"}  # A worker's default. An accelerator is the trainer's, and a TPU serves only one.
 _POLL_SECONDS = 0.05
 # Waits for its input to close, which happens however the caller ends, then removes all that a worker has started.
 _JANITOR = 'trap "" HUP INT TERM; read -r line; kill -s KILL -- "-$1" 2>/dev/null; rm -rf -- "$2"'
@@ -73,7 +74,7 @@ class Worker:
 
     def _start(self) -> _Running:
         ours, theirs = connection.Pipe()
-        environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ, **self._environment}
+        environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ, **ON_CPU, **self._environment}
         environment.update(plugins.environment())
         environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
         environment["TMPDIR"] = scratch = tempfile.mkdtemp(prefix="gnnattn-")

@@ -18,11 +18,11 @@ import tqdm
 
 from gnnattn.models import presets
 from gnnattn.models.config import describe
-from gnnattn.runtime import archive, cores, files
+from gnnattn.runtime import archive, buckets, cores, files
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workdir import FREE_TO_CHANGE, WorkFolder
-from gnnattn.runtime.workers import MEMORY_LIMIT, Worker, WorkerFailed
+from gnnattn.runtime.workers import MEMORY_LIMIT, ON_CPU, Worker, WorkerFailed
 from gnnattn.study import design as design_lib
 from gnnattn.study import materials as materials_lib
 from gnnattn.study import rows as rows_lib
@@ -44,6 +44,7 @@ def sweep(
     index: int = 0,
     count: int = 1,
     memory_limit: float = MEMORY_LIMIT,
+    together: bool | None = None,
     progress_bar: bool = True,
 ) -> list[Row]:
     """Trains and measures variants by domains by seeds. The same call resumes, and a larger design adds runs.
@@ -55,6 +56,7 @@ def sweep(
       processes: how many cores to use; by default all.
       index, count: do only part `index` of `count`, counting from 0. The parts share `workdir`.
       memory_limit: megabytes for each process.
+      together: train a variant's seeds on a domain in one computation, under `vmap`; by default, on an accelerator.
 
     Returns:
       The rows of results.csv: one for each run that has ended, in this part or another.
@@ -63,15 +65,17 @@ def sweep(
         raise InputError(f"--index={index}: must be from 0 to {count - 1}, as --count is {count}")
     if processes is not None and processes < 1:
         raise InputError(f"--processes={processes}: must be at least 1")
-    return _Sweep(design_lib.read_design(design), pathlib.Path(workdir), memory_limit).run(
-        processes, index, count, progress_bar
-    )
+    if count > 1 and files.is_url(workdir):
+        raise InputError(f"--workdir={workdir}: parts cannot share a folder in a bucket, which has no locks")
+    parsed = design_lib.read_design(design)
+    with buckets.owned(workdir) as folder:
+        return _Sweep(parsed, folder, memory_limit, together).run(processes, index, count, progress_bar)
 
 
-def _trial(*arguments: Any) -> Row:
+def _trials(*arguments: Any) -> list[Row]:
     from gnnattn.study import trial  # Only the workers load JAX.
 
-    return trial.run(*arguments)
+    return trial.run_each(*arguments)
 
 
 def _forget_compilations() -> None:
@@ -137,8 +141,8 @@ class _Cell(NamedTuple):
 
 
 class _Sweep:
-    def __init__(self, design: Design, workdir: pathlib.Path, memory_limit: float) -> None:
-        self._design, self._workdir, self._memory_limit = design, workdir, memory_limit
+    def __init__(self, design: Design, workdir: pathlib.Path, memory_limit: float, together: bool | None) -> None:
+        self._design, self._workdir, self._memory_limit, self._together = design, workdir, memory_limit, together
         if workdir.is_dir() and not (workdir / "runs").is_dir() and files.visible(workdir):
             raise InputError(
                 f"--workdir={workdir}: this folder exists and holds other files; choose a new or empty one"
@@ -174,47 +178,52 @@ class _Sweep:
             cores.share_out(functools.partial(self._work, bar), cells, processes)
         return self._write_table()
 
-    def _work(self, bar: tqdm.tqdm, cells: Iterator[_Cell]) -> None:
-        with Worker() as worker:
+    def _work(self, bar: tqdm.tqdm, cells: Iterator[_Cell], environment: dict[str, str]) -> None:
+        together = environment != ON_CPU if self._together is None else self._together
+        with Worker(environment) as worker:
             for cell in cells:
                 if cell.materials.name not in self._labelled:
                     cell.materials.label()
                     self._labelled.add(cell.materials.name)
                 with files.locked(cell.folder):
                     if seeds := cell.pending():
-                        self._run_cell(worker, cell, seeds, bar)
+                        self._run_cell(worker, cell, [seeds] if together else [[seed] for seed in seeds], bar)
                 if worker.is_running:
                     try:
                         worker.call(_forget_compilations)
                     except WorkerFailed:
                         worker.close()
 
-    def _run_cell(self, worker: Worker, cell: _Cell, seeds: list[int], bar: tqdm.tqdm) -> None:
+    def _run_cell(self, worker: Worker, cell: _Cell, groups: list[list[int]], bar: tqdm.tqdm) -> None:
         tuned = self._tune(worker, cell)
-        for seed in seeds:
-            row = tuned
+        for seeds in groups:
+            rows = [tuned] * len(seeds)
             if "learning_rate" in tuned:
-                changes = {"seed": seed, "learning_rate": tuned["learning_rate"]}
-                row = tuned | self._attempt(worker, cell, f"seed-{seed}", changes, self._design.test_seconds)
-            cell.store(f"seed-{seed}", row)
-            name = f"{cell.variant.name} on {cell.materials.name}, seed {seed}"
-            if row["status"] != DONE:
-                _log.warning(f"{name}: {row['status']}: {row['detail']}")
-            bar.set_postfix_str(name, refresh=False)
-            bar.update()
+                runs = {f"seed-{seed}": {"seed": seed, "learning_rate": tuned["learning_rate"]} for seed in seeds}
+                rows = [tuned | row for row in self._attempt(worker, cell, runs, testing=True)]
+            for seed, row in zip(seeds, rows):
+                cell.store(f"seed-{seed}", row)
+                name = f"{cell.variant.name} on {cell.materials.name}, seed {seed}"
+                if row["status"] != DONE:
+                    _log.warning(f"{name}: {row['status']}: {row['detail']}")
+                bar.set_postfix_str(name, refresh=False)
+                bar.update()
             self._write_table()
 
-    def _attempt(self, worker: Worker, cell: _Cell, run: str, changes: dict[str, Any], seconds: float | None) -> Row:
-        cell.make_way(run)
-        megabytes = min(cell.variant.settings.memory_limit, self._memory_limit)
-        settings = dataclasses.replace(cell.variant.settings, memory_limit=megabytes, **changes)
-        work = functools.partial(_trial, cell.materials, cell.variant, settings, cell.folder / run, seconds)
+    def _attempt(self, worker: Worker, cell: _Cell, runs: dict[str, dict[str, Any]], *, testing: bool) -> list[Row]:
+        """`runs` has each one's changes to the settings, by its name."""
+        megabytes, settings = min(cell.variant.settings.memory_limit, self._memory_limit), {}
+        for run, changes in runs.items():
+            cell.make_way(run)
+            settings[cell.folder / run] = dataclasses.replace(cell.variant.settings, memory_limit=megabytes, **changes)
+        limit = self._design.test_seconds if testing else None
+        work = functools.partial(_trials, cell.materials, cell.variant, settings, limit)
         try:
             return worker.call(work, megabytes=self._memory_limit)
         except WorkerFailed as failure:
-            return {"status": failure.status, "detail": str(failure)}
+            return [{"status": failure.status, "detail": str(failure)}] * len(runs)
         except InputError as error:
-            return {"status": "bad_input", "detail": str(error)}
+            return [{"status": "bad_input", "detail": str(error)}] * len(runs)
 
     def _tune(self, worker: Worker, cell: _Cell) -> Row:
         """The learning rate with the least validation error after a short run, or if all failed, why.
@@ -230,7 +239,7 @@ class _Sweep:
         for rate, row in tried.items():
             if row is None or not (settled or row["status"] in _FINAL):
                 changes = {"seed": _TUNING_SEED, "learning_rate": rate, "steps": variant.tuning_steps, "validations": 1}
-                row = self._attempt(worker, cell, f"rate-{rate}", changes, None)
+                (row,) = self._attempt(worker, cell, {f"rate-{rate}": changes}, testing=False)
                 cell.store(f"rate-{rate}", row)
             results[rate] = row
         errors = {rate: row.get("validation_error", math.nan) for rate, row in results.items()}

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 import pathlib
+from collections.abc import Mapping
 
 from gnnattn.runtime.errors import InputError, TrainingStopped
 from gnnattn.runtime.workdir import WorkFolder
@@ -12,9 +14,21 @@ from gnnattn.study import measures, rows
 from gnnattn.study.design import PARTS, Variant
 from gnnattn.study.materials import Materials
 from gnnattn.study.rows import Row
+from gnnattn.training import lockstep
 from gnnattn.training.pipeline import train
 from gnnattn.training.settings import Settings
 from gnnattn.training.stopwatch import Stopwatch
+
+
+def run_each(
+    materials: Materials, variant: Variant, runs: Mapping[pathlib.Path, Settings], test_seconds: float | None
+) -> list[Row]:
+    """`run` for each folder. Several take their steps together, and each is charged an equal share of the time."""
+    work = [functools.partial(run, materials, variant, own, folder, test_seconds) for folder, own in runs.items()]
+    if len(work) == 1:
+        return [work[0]()]
+    results = [future.result() for future in lockstep.together(work)]
+    return [{name: x / len(work) if name.endswith("_seconds") else x for name, x in row.items()} for row in results]
 
 
 def run(

@@ -24,7 +24,6 @@ from gnnattn.training.settings import Settings
 from gnnattn.training.timetable import Timetable
 
 _T = TypeVar("_T")
-ENVIRONMENT = {"JAX_PLATFORMS": "cpu"}  # An accelerator is the training process's, and a TPU serves only one.
 _MOST_ACTIONS = 100_000  # Applicable in the initial state.
 _LEAST_GROUNDING_SECONDS, _MOST_GROUNDING_SECONDS = 2.0, 60.0
 _GRACE_SECONDS = 3.0  # Past its time, for a call to notice and answer,

@@ -169,6 +169,7 @@ class Course:
         left_out = sorted({labels.name for labels in sets if labels not in kept})
         reading.note_passed_over(left_out, f"a state has over {_LARGEST_EXAMPLE} objects, atoms and actions")
         write_labels(path, kept, {})
+        self._folder.publish()
 
     def _encode(self, sets: Sequence[Labels]) -> Examples:
         config, successors = (
@@ -193,6 +194,7 @@ class Course:
 
     def examples(self, phase: int) -> Examples:
         """The examples to train on in a phase. Every process gets the same."""
+        self._folder.refresh_labels()
         examples = self._load(phase)[1]
         return examples if self._inputs.held_out else examples.restricted(~self._is_held_out(examples))
 

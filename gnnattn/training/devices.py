@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import logging
+import signal
 from collections.abc import Iterator
 from typing import Any
 
@@ -29,12 +30,11 @@ def join(coordinator: str | None, num_processes: int | None, process_id: int | N
             raise InputError(f"--coordinator={coordinator}: expected HOST:PORT")
         # Left to itself, the coordinator would listen on every interface.
         options = {"coordinator_bind_address": coordinator, "cluster_detection_method": "deactivate"}
-    # JAX's own handler of pre-emption would take SIGTERM from the training loop.
-    jax.config.update("jax_enable_preemption_service", False)
     try:
         jax.distributed.initialize(coordinator, num_processes, process_id, **options)
     except ValueError as error:
         raise InputError(f"--distributed: no cluster was detected ({error}); give --coordinator") from None
+    signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))  # Back from JAX, whose handler only notes it.
     if coordinator and host in ("127.0.0.1", "localhost"):
         _keep_collectives_local()
 

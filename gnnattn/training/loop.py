@@ -7,6 +7,7 @@ import json
 import logging
 import signal
 import time
+from collections.abc import Callable
 from typing import Any, NoReturn, Protocol
 
 import jax
@@ -18,11 +19,11 @@ from gnnattn.models.model import Model
 from gnnattn.runtime import files
 from gnnattn.runtime.errors import SIGNALLED, InputError, TrainingStopped
 from gnnattn.runtime.workdir import WorkFolder
-from gnnattn.training import checkpoints, devices, sampling
+from gnnattn.training import checkpoints, devices, lockstep, recipe, sampling
 from gnnattn.training.sampling import AHEAD, Sampler
 from gnnattn.training.settings import Settings
 from gnnattn.training.signals import StopRequests
-from gnnattn.training.step import Learner, TrainState
+from gnnattn.training.step import Learner, Stretch, TrainState
 from gnnattn.training.stopwatch import Stopwatch
 from gnnattn.training.timetable import Timetable
 from gnnattn.training.validation import Verdict
@@ -89,7 +90,8 @@ class Run:
         self._state = self._placement.replicate(state)
         timetable.carry_over(self._record.seconds)
         self._watch, self._compiled_before = watch, self._record.compile_seconds
-        self._in_flight: list[jax.Array] = []
+        self._steps_per_call = recipe.steps_per_call(settings)
+        self._in_flight: list[tuple[jax.Array, int]] = []  # Each call's metrics, and how many steps it takes.
         self._flushed, self._queue_length = 0.0, 1
 
     def _resume(self, state: TrainState) -> TrainState:
@@ -135,16 +137,16 @@ class Run:
     def _model_of(self, weights: np.ndarray, warm_rounds: int = 0) -> Model:
         return dataclasses.replace(self._model, params=self._learner.params(weights), warm_rounds=warm_rounds)
 
-    def _progress(self) -> float:
+    def _progress(self, ahead: int = 0) -> float:
         steps = self._settings.steps
-        return min(1.0, max(self._record.step / steps if steps else 0.0, self._record.clock_progress))
+        return min(1.0, max((self._record.step + ahead) / steps if steps else 0.0, self._record.clock_progress))
 
     def _read_clock(self) -> None:
         record = self._record
         progress = self._timetable.progress(record.clock_progress, record.phase, record.review_seconds)
         (record.clock_progress,) = devices.agree(progress)
 
-    def train(self, phases: Phases, *, progress_bar: bool = True) -> Model:
+    def train(self, phases: Phases, *, progress_bar: bool, on_best: Callable[[Model], None] | None) -> Model:
         """Runs to the end and returns the best model.
 
         Raises:
@@ -170,7 +172,7 @@ class Run:
                         bar.set_postfix_str(f"step {record.step}, loss {self._add_line():.3f}", refresh=False)
                         bar.update(max(0.0, min(self._progress(), 1 - _ROUNDING) - bar.n))
                 if self._phase_is_over():
-                    self._review(phases, requests)
+                    self._review(phases, requests, on_best)
                     sampler = None
                 stop = (self._at_line() or jax.process_count() == 1) and devices.any_process(bool(requests.caught))
                 if stop or self.finished or record.step % settings.checkpoint_every == 0:
@@ -202,23 +204,28 @@ class Run:
         return self._at_line() and self._phase_reached() > self._record.phase
 
     def _step(self, sampler: Sampler) -> None:
-        """Starts a step. The next batches are built while the device works through those before them."""
-        step = self._record.step
-        batch, targets = self._placement.split(sampler(step, self._placement.local_shards))
-        seed = np.random.SeedSequence([self._settings.seed, step]).generate_state(1)[0]
-        rate, progress = np.float32(self._settings.learning_rate), np.float32(self._progress())
-        self._state, metrics = self._learner.step(self._state, batch, targets, seed, rate, progress)
-        self._in_flight.append(metrics)
+        """Starts some steps. The next batches are built while the device works through those before them."""
+        settings, first, inputs = self._settings, self._record.step, []
+        marks = settings.log_every, settings.checkpoint_every, settings.steps
+        count = min(self._steps_per_call, *(every - first % every for every in marks if every))
+        for step in range(first, first + count):
+            seed = np.random.SeedSequence([settings.seed, step]).generate_state(1)[0]
+            progress = np.float32(self._progress(step - first))
+            inputs.append((*sampler(step, self._placement.local_shards), seed, progress))
+        stretch = Stretch.of(inputs, settings.learning_rate, self._steps_per_call)
+        stretch = Stretch(*self._placement.split(stretch[:2]), *stretch[2:])
+        self._state, metrics = lockstep.advance(self._learner, self._state, stretch)
+        self._in_flight.append((metrics, count))
         if len(self._in_flight) >= self._queue_length:
             before = time.monotonic()
-            self._in_flight[-self._queue_length].block_until_ready()
+            self._in_flight[-self._queue_length][0].block_until_ready()
             affordable = int(_QUEUED_SECONDS / max(time.monotonic() - before, _ROUNDING))
             self._queue_length = max(1, min(affordable, self._queue_length + 1, AHEAD))
-        self._record.step += 1
+        self._record.step += count
 
     def _collect(self) -> None:
         record = self._record
-        record.pending += [row.tolist() for row in devices.to_host(self._in_flight)]
+        record.pending += [row for rows, count in devices.to_host(self._in_flight) for row in rows[:count].tolist()]
         self._in_flight.clear()
         if broken := [i for i, row in enumerate(record.pending) if not np.isfinite(row).all()]:
             self._diverged(record.step - len(record.pending) + broken[0] + 1)
@@ -250,7 +257,7 @@ class Run:
                 self._write_metrics()
         return line["loss"]
 
-    def _review(self, phases: Phases, requests: StopRequests) -> None:
+    def _review(self, phases: Phases, requests: StopRequests, on_best: Callable[[Model], None] | None) -> None:
         """Validates the model and ends the phase, unless a signal comes first."""
         record, phase, before, outcome = self._record, self._phase_reached(), time.monotonic(), None
         weights = np.asarray(self._host_state().weights)
@@ -267,6 +274,8 @@ class Run:
                 record.metrics[-1].update(verdict.metrics, **self._times())
                 self.best_model().save(self._folder.model)
                 self._write_metrics()
+                if on_best:
+                    on_best(self.best_model())
         if devices.any_process(outcome is not None):
             record.phase = phase
             if self._settings.max_minutes:
@@ -292,3 +301,4 @@ class Run:
                 if record.best_rank:
                     self.best_model().save(self._folder.model)
                 checkpoints.save(self._folder.checkpoints, record.step, arrays, dataclasses.asdict(record))
+                self._folder.publish()

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import logging
-import tempfile
 import time
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -15,11 +15,11 @@ import optax
 from gnnattn.labelling.dataset import Dataset
 from gnnattn.models.config import Config, describe
 from gnnattn.models.model import Model, load_model
+from gnnattn.runtime import workdir as workdir_lib
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
-from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.runtime.workers import Worker
-from gnnattn.training import actor, assessment, devices, objective, recipe
+from gnnattn.training import assessment, devices, objective, recipe
 from gnnattn.training import inputs as inputs_lib
 from gnnattn.training.course import Course
 from gnnattn.training.inputs import Problems
@@ -46,6 +46,7 @@ def train(
     optimizer: optax.GradientTransformation | None = None,
     progress_bar: bool = True,
     started: float | None = None,
+    on_best: Callable[[Model], None] | None = None,
     **options: Any,
 ) -> Model:
     """Labels small problems, trains a model on them, and returns the best one by validation.
@@ -53,6 +54,7 @@ def train(
     Args:
       problems: files, folders or globs.
       workdir: gets model.safetensors, metrics.jsonl, flags.txt, labels and checkpoints. The same call resumes a run.
+        It may be in a bucket, as in `gs://bucket/run`.
       preset: a preset's name, or a configuration. By default that of `init`, or else `default`.
       validation: by default the largest tenth of `problems`, or a tenth of the states if there is only one.
       dataset: a folder of labels to use and add to, as made by `label`.
@@ -62,6 +64,7 @@ def train(
         number for each state, or one for the batch; or a list of names and functions, or a mapping of them to weights.
       optimizer: any optax transformation, in place of AdamW and its schedule. It sees the parameters by name.
       started: when `max_minutes` began, on `time.monotonic`'s clock; by default, now.
+      on_best: is given the best model so far after each validation.
       **options: fields of `Settings`, and fields of `Config` to change in the preset.
     """
     started = time.monotonic() if started is None else started
@@ -70,8 +73,8 @@ def train(
     if workdir is None and jax.process_count() > 1:
         raise InputError("workdir: several processes need a work folder that they all see")
 
-    with Stopwatch() as watch, Worker(actor.ENVIRONMENT) as worker, contextlib.ExitStack() as stack:
-        folder = WorkFolder(workdir if workdir is not None else stack.enter_context(tempfile.TemporaryDirectory()))
+    with Stopwatch() as watch, Worker() as worker, contextlib.ExitStack() as stack:
+        folder = stack.enter_context(workdir_lib.opened(workdir))
         recorded = folder.recorded() or {}
         config = recipe.configuration(preset, first, options, recorded)
         terms = objective.parse(loss, config)
@@ -97,7 +100,7 @@ def train(
             if devices.is_writer() and not folder.model.exists():
                 run.best_model().save(folder.model)
             return run.best_model()
-        model = run.train(course, progress_bar=progress_bar)
+        model = run.train(course, progress_bar=progress_bar, on_best=on_best)
         if devices.is_writer():
             _log.info(assessment.of(run.metrics, course.labelled_states))
     if devices.is_writer():

@@ -26,6 +26,7 @@ from gnnattn.training.inputs import Inputs
 from gnnattn.training.settings import DEFAULT_STEPS, Settings
 
 _MAX_STATES, _MAX_STATES_WITH_PLANNER = 100_000, 20_000
+_STEPS_PER_CALL = 25
 _log = logging.getLogger("gnnattn")
 
 
@@ -68,6 +69,13 @@ def runs_natively(config: Config, settings: Settings) -> bool:
     if backend == "native" and jax.default_backend() != "cpu":
         raise InputError(f"--backend=native trains on CPUs only, and JAX is on a {jax.default_backend().upper()}")
     return packing.runs_natively(config, backend, on_cpu=jax.default_backend() == "cpu" and alone)
+
+
+def steps_per_call(settings: Settings) -> int:
+    """One step of so small a model cannot fill an accelerator. No call passes a line of metrics."""
+    return min(
+        settings.steps_per_call or (1 if jax.default_backend() == "cpu" else _STEPS_PER_CALL), settings.log_every
+    )
 
 
 def first_model(config: Config, inputs: Inputs, init: Model | None, seed: int) -> Model:

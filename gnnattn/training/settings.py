@@ -40,6 +40,9 @@ class Settings:
     time_limit: float | None = option(None, "Seconds for labelling one problem.", least=1e-3, kind=float)
     memory_limit: float = option(float(MEMORY_LIMIT), "Megabytes for labelling or planning on one problem.", least=1)
     backend: str = option("auto", "What runs the network; auto is native where that can.", choices=BACKENDS)
+    steps_per_call: int | None = option(
+        None, "Steps in one call of the device: by default 1 on a CPU, and otherwise up to 25.", least=1, kind=int
+    )
     log_every: int = option(25, "Steps for each line of metrics.jsonl.", least=1)
     checkpoint_every: int = option(2000, "Steps between checkpoints.", least=1)
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -32,6 +34,24 @@ class TrainState(NamedTuple):
 
     weights: jax.Array
     optimiser: optax.OptState
+
+
+class Stretch(NamedTuple):
+    """The inputs of `taken` steps in a row, in arrays that have room for a fixed number K."""
+
+    batches: Batch  # [shards, K, ...]
+    targets: Targets  # [shards, K, ...]
+    seeds: Any  # [K]
+    progress: Any  # [K]
+    rate: Any
+    taken: Any
+
+    @classmethod
+    def of(cls, steps: Sequence[tuple[Batch, Targets, Any, Any]], rate: float, room: int) -> Stretch:
+        """From each step's batch, targets, seed and progress."""
+        padded = [*steps, *steps[-1:] * (room - len(steps))]
+        stacked = jax.tree.map(lambda *xs: np.stack(xs, min(np.ndim(xs[0]), 1)), *padded)
+        return cls(*stacked, np.float32(rate), np.int32(len(steps)))  # type: ignore[call-arg]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,11 +135,10 @@ class Learner:
         extra = (1 + self.config.max_rounds - self.config.rounds) ** level
         return jnp.where(seed % _WARM_UP_EVERY == 0, extra, 0).astype(jnp.int32)
 
-    @compiling.jit(static_argnums=0, donate_argnums=1)
-    def step(
+    def _step(
         self, state: TrainState, batch: Batch, targets: Targets, seed: jax.Array, rate: jax.Array, progress: Any = 0.0
     ) -> tuple[TrainState, jax.Array]:
-        """One update. `state` is donated. Returns the new state and a vector in the order of `metric_names`.
+        """One update. Returns the new state and a vector in the order of `metric_names`.
 
         The peak `rate` and the run's `progress` are for the default optimiser's schedule.
         """
@@ -141,3 +160,27 @@ class Learner:
             )
             state = TrainState(self.flat(new), optimizers.to_arrays(after))
         return state, jnp.stack([metrics[name] for name in self.metric_names])
+
+    def _steps(self, state: TrainState, stretch: Stretch) -> tuple[TrainState, jax.Array]:
+        """Returns the new state and [K, metrics], whose rows after `taken` are zero."""
+
+        def one(i: Any, carry: tuple[TrainState, jax.Array]) -> tuple[TrainState, jax.Array]:
+            batch, targets = jax.tree.map(lambda x: x[:, i], (stretch.batches, stretch.targets))
+            state, metrics = self._step(carry[0], batch, targets, stretch.seeds[i], stretch.rate, stretch.progress[i])
+            return state, carry[1].at[i].set(metrics)
+
+        start = state, jnp.zeros((len(stretch.seeds), len(self.metric_names)))
+        return one(0, start) if len(stretch.seeds) == 1 else jax.lax.fori_loop(0, stretch.taken, one, start)
+
+    def _steps_together(
+        self, states: Sequence[TrainState], stretches: Sequence[Stretch]
+    ) -> list[tuple[TrainState, jax.Array]]:
+        """`steps` for each of several runs."""
+        stacked = jax.tree.map(lambda *xs: jnp.stack(xs), *zip(states, stretches))
+        results = jax.vmap(self._steps)(*stacked)
+        return [jax.tree.map(operator.itemgetter(run), results) for run in range(len(states))]
+
+    # The states are donated.
+    step = compiling.jit(static_argnums=0, donate_argnums=1)(_step)
+    steps = compiling.jit(static_argnums=0, donate_argnums=1)(_steps)
+    steps_together = compiling.jit(static_argnums=0, donate_argnums=1)(_steps_together)

@@ -1,0 +1,135 @@
+"""Whether an installation is sound: what it has, and a training step on the device against one on the CPU."""
+
+from __future__ import annotations
+
+import functools
+import importlib.metadata
+import platform
+import statistics
+import sys
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gnnattn import __version__, generators, native, pddl
+from gnnattn.labelling import downward
+from gnnattn.runtime import accelerators
+from gnnattn.runtime.errors import InputError
+from gnnattn.runtime.workers import ON_CPU, Worker, WorkerFailed
+
+_PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "pymimir")
+_PLUGINS = ("jax-cuda", "jax_cuda", "jax-rocm", "jax_rocm")  # JAX refuses one of another version than jaxlib's.
+_AGREEMENT = 1e-3  # Of the gradient's norm. TF32 or bfloat16 products would exceed it.
+_TIMED_CALLS, _SECONDS = 5, 600.0
+
+
+class Finding(NamedTuple):
+    topic: str
+    text: str
+    fault: bool = False
+
+
+class _Step(NamedTuple):
+    place: str
+    loss: float
+    gradient: np.ndarray
+    milliseconds: float
+
+
+def examine() -> Iterator[Finding]:
+    """JAX runs in workers, so that one which cannot start is a finding and not a crash."""
+    yield Finding("gnnattn", f"{__version__}, on Python {platform.python_version()}, {platform.platform()}")
+    yield from _versions()
+    module = native.load("_network") if native.load("_strips") else None
+    yield Finding("back end", f"compiled, with {module.INSTRUCTION_SETS[0]}" if module else "JAX and pymimir only")
+    yield _planner()
+    try:
+        with Worker(accelerators.for_one_worker()) as device, Worker(ON_CPU) as cpu:
+            yield Finding("devices", device.call(_devices, seconds=_SECONDS))
+            reference = cpu.call(functools.partial(_step, "jax"), seconds=_SECONDS)
+            yield _compared(reference, reference)
+            if (own := device.call(functools.partial(_step, "auto"), seconds=_SECONDS)).place != reference.place:
+                yield _compared(own, reference)
+    except (WorkerFailed, InputError) as failure:
+        yield Finding("JAX", f"does not run: {failure}", fault=True)
+
+
+def _versions() -> Iterator[Finding]:
+    installed = {(one.name or "").lower(): one.version for one in importlib.metadata.distributions()}
+    version = {name.replace("_", "-"): number for name, number in installed.items()}
+    yield Finding("packages", ", ".join(f"{name} {version.get(name, 'missing')}" for name in _PACKAGES))
+    for name in sorted(name for name in installed if name.startswith(_PLUGINS)):
+        if fault := installed[name] != version.get("jaxlib"):
+            yield Finding("plugin", f"{name} is {installed[name]}, and must have the version of jaxlib", fault)
+        else:
+            yield Finding("plugin", f"{name} {installed[name]}")
+
+
+def _planner() -> Finding:
+    if not downward.driver():
+        return Finding("planner", f"none; for more labels: {sys.executable} -m pip install up-fast-downward")
+    outcome = downward.find_plan(*_problem(), max_evaluations=10_000)
+    if outcome.plan is None:
+        return Finding("planner", f"Fast Downward is installed, but fails: {outcome.detail}", fault=True)
+    return Finding("planner", "Fast Downward, which solved a problem")
+
+
+def _problem() -> tuple[pddl.Domain, pddl.Problem]:
+    domain = pddl.parse_domain(generators.domain_text("blocks"), "blocks")
+    return domain, pddl.parse_problem(generators.problem_text("blocks", 5, 0), domain, "blocks")
+
+
+def _compared(step: _Step, reference: _Step) -> Finding:
+    error = np.linalg.norm(step.gradient - reference.gradient) / np.linalg.norm(reference.gradient)
+    error = np.maximum(error, abs(step.loss / reference.loss - 1))
+    text = f"{step.milliseconds:.2f} ms on {step.place}"
+    text += "" if step is reference else f"; its loss and gradient are within {error:.0e} of those on {reference.place}"
+    return Finding("step", text, fault=not error <= _AGREEMENT)
+
+
+def _devices() -> str:
+    import jax
+
+    importlib.import_module("flax.linen")  # It fails beside a JAX that is much newer.
+
+    return f"{jax.device_count()} of {jax.devices()[0].device_kind} ({jax.default_backend()})"
+
+
+def _step(backend: str) -> _Step:
+    """The `default` preset's, as `train` takes it. Adam's first mean is in proportion to the gradient."""
+    import jax
+
+    from gnnattn.data.examples import make_examples
+    from gnnattn.data.signature import Signature
+    from gnnattn.labelling import labels
+    from gnnattn.models.model import Model
+    from gnnattn.models.presets import preset
+    from gnnattn.planning import space
+    from gnnattn.planning.task import Task
+    from gnnattn.training import devices, objective, recipe
+    from gnnattn.training.sampling import Sampler
+    from gnnattn.training.settings import Settings
+    from gnnattn.training.step import Learner, Stretch
+
+    task, config = Task(*_problem()), preset("default")
+    model = Model.initial(config, Signature.from_domain(task.domain, [task.problem]))
+    states = space.expand(task, max_states=10_000)
+    distances = states.distances(task.instance.goal, task.instance.negative_goal)
+    labelled = labels.from_space(states, task.instance, distances, 500, np.random.default_rng(0))
+    sampler = Sampler(make_examples(model.encoding, [labelled], successors=False, dead_ends=True), 32, 1, 0)
+    settings = recipe.resolved(Settings(backend=backend, shards=1, planner=False), config, None, {})
+    compiled, size = recipe.runs_natively(config, settings), recipe.steps_per_call(settings)
+    learner = Learner(config, model.signature, objective.parse("auto", config), native=compiled)
+    inputs = [(*sampler(step), np.uint32(1), np.float32(0.5)) for step in range(size)]
+
+    start = devices.Placement(1).replicate(learner.start(model.params))
+    state, metrics = learner.steps(start, Stretch.of(inputs[:1], 1e-3, size))
+    mean, loss, times = np.array(learner.named_arrays(state)["adam_mean"]), float(metrics[0, 0]), []
+    for _ in range(_TIMED_CALLS):
+        started = time.perf_counter()
+        state, _ = jax.block_until_ready(learner.steps(state, Stretch.of(inputs, 1e-3, size)))
+        times.append(1e3 * (time.perf_counter() - started) / size)
+    place = "the compiled back end" if compiled else f"JAX's {jax.default_backend().upper()}"
+    return _Step(place, loss, mean, statistics.median(times))

@@ -1,0 +1,64 @@
+"""Sharing the accelerators out among worker processes, without loading JAX into the caller."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import NamedTuple
+
+from gnnattn.runtime.workers import ON_CPU, Worker, WorkerFailed
+
+_MEMORY_SHARE = 0.8  # Of a GPU, for all the processes on it. Each also needs room for its own CUDA context.
+_PROBING_SECONDS = 300.0
+
+
+class Devices(NamedTuple):
+    platform: str  # As `jax.default_backend` names it.
+    number: int
+
+
+def environments(processes: int) -> list[dict[str, str]]:
+    """The variables for each training process that should run, of at most so many."""
+    platform, number = available()
+    if platform == "tpu":  # It serves one process.
+        return [{"JAX_PLATFORMS": os.environ.get("JAX_PLATFORMS", "")}]
+    if platform != "gpu":
+        return [dict(ON_CPU) for _ in range(processes)]
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = visible.split(",")[:number] if visible else [*map(str, range(number))]
+    chosen = [names[i % len(names)] for i in range(processes)]
+    return [
+        {
+            "JAX_PLATFORMS": os.environ.get("JAX_PLATFORMS", ""),
+            "CUDA_VISIBLE_DEVICES": name,
+            "XLA_PYTHON_CLIENT_MEM_FRACTION": f"{_MEMORY_SHARE / chosen.count(name):.3g}",
+        }
+        for name in chosen
+    ]
+
+
+def for_one_worker() -> dict[str, str]:
+    """The variables that let one worker use whatever accelerator it can."""
+    return dict(ON_CPU) if _holds_tpu() else {"JAX_PLATFORMS": os.environ.get("JAX_PLATFORMS", "")}
+
+
+def available() -> Devices:
+    """What a new process would get."""
+    environment = for_one_worker()
+    if environment == ON_CPU:
+        return Devices("cpu", 1)
+    try:
+        with Worker(environment) as worker:
+            return worker.call(_local_devices, seconds=_PROBING_SECONDS)
+    except WorkerFailed:
+        return Devices("cpu", 1)
+
+
+def _holds_tpu() -> bool:
+    return bool(jax := sys.modules.get("jax")) and jax.default_backend() == "tpu"  # type: ignore[union-attr]
+
+
+def _local_devices() -> Devices:
+    import jax
+
+    return Devices(jax.default_backend(), jax.local_device_count())

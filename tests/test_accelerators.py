@@ -1,0 +1,106 @@
+"""What GPUs and TPUs need, as far as a CPU can show it."""
+
+import functools
+import os
+
+import jobs
+import numpy as np
+import pytest
+from fixtures.make import DESIGN
+from jobs import call, expect
+
+import gnnattn
+from gnnattn.benchmarks import doctor
+from gnnattn.runtime import accelerators, cores
+from gnnattn.runtime.accelerators import Devices
+from gnnattn.runtime.workers import Worker
+from gnnattn.training import lockstep, recipe
+from gnnattn.training.step import Learner
+
+blocks = jobs.blocks
+RUN = {**jobs.SMALL, "noise": True, "steps": 23, "validations": 2, "log_every": 6, "checkpoint_every": 10}
+
+
+def assert_same_run(one, other):
+    for a, b in zip(jobs.metrics(one), jobs.metrics(other), strict=True):
+        assert a == pytest.approx(b, rel=1e-3)
+    for name, value in gnnattn.load_model(one).params.items():
+        np.testing.assert_allclose(gnnattn.load_model(other).params[name], value, atol=1e-3)
+    assert sorted(os.listdir(one / "checkpoints")) == sorted(os.listdir(other / "checkpoints"))
+
+
+def counting(monkeypatch, name):
+    calls, method = [], getattr(Learner, name)
+    monkeypatch.setattr(Learner, name, lambda *arguments: calls.append(arguments) or method(*arguments))
+    return calls
+
+
+@pytest.mark.usefixtures("quick_compilation")
+def test_many_steps_a_call_and_seeds_under_vmap_match_the_plain_loop(blocks, tmp_path, monkeypatch):
+    def train(name, **options):
+        options = RUN | {"progress_bar": False} | options
+        return gnnattn.train(blocks.domain, blocks.problems, tmp_path / name, **options)
+
+    monkeypatch.setattr(recipe, "runs_natively", lambda *_: False)  # Only validation stays on the compiled back end.
+    for seed in (0, 1):
+        train(f"plain{seed}", seed=seed)
+    assert jobs.metrics(tmp_path / "plain0") != jobs.metrics(tmp_path / "plain1")
+    alone, shared = counting(monkeypatch, "steps"), counting(monkeypatch, "steps_together")
+    train("stretched", steps_per_call=4)
+    assert [stretch.taken for _, _, stretch in alone] == [4, 2, 4, 2, 4, 2, 2, 3]
+    assert_same_run(tmp_path / "plain0", tmp_path / "stretched")
+
+    runs = [functools.partial(train, f"together{seed}", seed=seed, steps_per_call=4) for seed in (0, 1)]
+    *_, refused = lockstep.together([*runs, functools.partial(train, "refused", loss="nonsense")])
+    assert isinstance(refused.exception(), gnnattn.InputError)
+    assert [len(states) for _, states, _ in shared] == [2] * 8 and len(alone) == 8
+    for seed in (0, 1):
+        assert_same_run(tmp_path / f"plain{seed}", tmp_path / f"together{seed}")
+
+
+def test_a_sweep_gives_the_same_rows_with_its_seeds_together(blocks, tmp_path):
+    (tmp_path / "design.toml").write_text(DESIGN)
+    tables = []
+    for flag in ("--together", "--notogether"):
+        expect(call("sweep", f"--design={tmp_path / 'design.toml'}", f"--workdir={tmp_path / flag}", flag), 0, "2 done")
+        tables.append([float(row["test_error"]) for row in jobs.rows(tmp_path / flag / "results.csv")])
+    assert tables[0] == pytest.approx(tables[1], rel=1e-3) and tables[0][0] != tables[0][1]
+
+
+def shares(monkeypatch, devices, cpus):
+    monkeypatch.setattr(accelerators, "available", lambda: devices)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(cpus)), raising=False)
+    monkeypatch.setattr(os, "sched_setaffinity", lambda *_: None, raising=False)
+    given, done = [], []
+    cores.share_out(lambda items, environment: (given.append(environment), done.extend(items)), range(1, 10))
+    assert sorted(done) == list(range(1, 10))
+    return given
+
+
+def test_processes_share_the_gpus_and_one_has_the_tpu(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,GPU-7")
+    monkeypatch.delenv("JAX_PLATFORMS", raising=False)
+    given = shares(monkeypatch, Devices("gpu", 2), 3)
+    on_gpus = sorted((own["CUDA_VISIBLE_DEVICES"], own["XLA_PYTHON_CLIENT_MEM_FRACTION"]) for own in given)
+    assert on_gpus == [("5", "0.4"), ("5", "0.4"), ("GPU-7", "0.8")]
+    assert shares(monkeypatch, Devices("tpu", 4), 8) == [{"JAX_PLATFORMS": ""}]
+    assert shares(monkeypatch, Devices("cpu", 1), 2) == [{"JAX_PLATFORMS": "cpu"}] * 2
+
+
+def test_a_worker_stays_on_the_cpu_unless_it_is_given_more(monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", "tpu")
+    for environment, platform in ((None, "cpu"), (accelerators.for_one_worker(), "tpu")):
+        with Worker(environment) as worker:
+            assert worker.call(functools.partial(os.getenv, "JAX_PLATFORMS")) == platform
+
+
+def test_doctor_finds_all_well_and_names_a_device_that_is_missing(blocks, monkeypatch):
+    expect(call("doctor"), 0, "jaxlib", "Fast Downward", "ms on JAX's CPU", "all is well")
+    monkeypatch.setenv("JAX_PLATFORMS", "nonsense")
+    expect(call("doctor"), 1, "FAULT", "nonsense")
+
+
+@pytest.mark.parametrize("factor, fault", [(1.00001, False), (1.01, True), (np.nan, True)])
+def test_doctor_faults_a_gradient_that_differs(factor, fault):
+    reference = doctor._Step("the CPU", 1.0, np.ones(3), 1.0)
+    assert doctor._compared(reference._replace(gradient=np.full(3, factor)), reference).fault == fault

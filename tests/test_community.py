@@ -1,0 +1,144 @@
+"""`validate`, the unified-planning engine, and the entry points of the IPC learning track."""
+
+import io
+import random
+
+import jobs
+import pytest
+import unified_planning.shortcuts as up
+from jobs import call, expect
+from test_cli import assert_valid
+from unified_planning.engines import PlanGenerationResultStatus as Status
+from unified_planning.engines import SequentialPlanValidator
+from unified_planning.io import PDDLReader, PDDLWriter
+
+import gnnattn
+import gnnattn.up
+
+blocks = jobs.blocks
+TOLLS = """(define (domain tolls) (:requirements :action-costs)
+  (:predicates (at ?x) (road ?x ?y) (rested)) (:functions (toll ?x ?y) (total-cost))
+  (:action drive :parameters (?x ?y) :precondition (and (at ?x) (road ?x ?y))
+    :effect (and (not (at ?x)) (at ?y) (increase (total-cost) (toll ?x ?y))))
+  (:action rest :parameters () :effect (rested)))"""
+TRIP = """(define (problem trip) (:domain tolls) (:objects a b c) (:goal (and (at c) (rested)))
+  (:init (at a) (road a b) (road b c) (= (toll a b) 3) (= (toll b c) 4)) (:metric minimize (total-cost)))"""
+
+
+def validate(domain, problem, plan):
+    return call("validate", f"--domain={domain}", f"--problem={problem}", f"--plan_file={plan}")
+
+
+@pytest.mark.parametrize(
+    "plan, status, text",
+    [
+        ("(drive a b)\n(drive b c)\n(rest )\n; cost = 7 (general cost)\n", 0, "valid: 3 steps, cost 7"),
+        ("drive a b (3)\ndrive b c (4)\nrest  (0)\n", 0, "cost 7"),
+        ("\ufeff2.001: (DRIVE B C) [1]\r\n0.000: (DRIVE A B) [1]\r\n3: (REST)", 0, "cost 7"),
+        (
+            "; mine\n(rest)\n(drive b c)\n",
+            3,
+            "plan:3: invalid: step 2, (drive b c), does not apply: its precondition (at b)",
+        ),
+        ("(drive a b)\n(drive b c)\n", 3, "without its goal (rested)"),
+        ("", 3, "without its goal (at c)"),
+        ("(fly a c)", 3, "no action of that name"),
+        ("(drive a d)", 3, "arguments"),
+        ("(drive a b)\n(drive b", 2, "plan:2: expected an action"),
+    ],
+)
+def test_validate_gives_the_cost_or_the_first_flaw(tmp_path, plan, status, text):
+    for name, content in {"domain": TOLLS, "problem": TRIP, "plan": plan}.items():
+        (tmp_path / name).write_text(content, encoding="utf-8", newline="")
+    expect(validate(tmp_path / "domain", tmp_path / "problem", tmp_path / "plan"), status, text)
+
+
+def untrained(domain, problem):
+    task = gnnattn.load_task(domain, problem)
+    signature = gnnattn.Signature.from_domain(task.domain, [task.problem])
+    return gnnattn.Model.initial(gnnattn.preset("default", width=8, rounds=1), signature), task
+
+
+def damaged(plan, rng):
+    yield from (plan, plan[:-1], plan[1:], plan + plan[-1:])
+    for _ in range(6):
+        copy, (i, j) = list(plan), rng.sample(range(len(plan)), 2)
+        copy[i], copy[j] = copy[j], copy[i]
+        yield copy
+
+
+@pytest.mark.parametrize("family", ["blocks", "gripper", "elevator", "visitall", "roads", "tools"])
+def test_validate_agrees_with_unified_planning(tmp_path, family):
+    (problem,) = gnnattn.generate(family, [4], 1, tmp_path)
+    domain, reader, verdicts = tmp_path / "domain.pddl", PDDLReader(), set()
+    theirs = reader.parse_problem(str(domain), str(problem))
+    for steps in damaged(gnnattn.solve(*untrained(domain, problem)).plan, random.Random(0)):
+        (tmp_path / "plan").write_text("\n".join(steps))
+        validator = SequentialPlanValidator()
+        validator.skip_checks = True
+        valid = bool(validator.validate(theirs, reader.parse_plan(theirs, str(tmp_path / "plan"))))
+        expect(validate(domain, problem, tmp_path / "plan"), 0 if valid else 3)
+        verdicts.add(valid)
+    assert verdicts == {True, False}
+
+
+def corridor(length, gap=None):
+    """It has names that PDDL cannot spell, and costs."""
+    place, problem = up.UserType("Place"), up.Problem("corridor")
+    here = problem.add_fluent("robot at", place=place, default_initial_value=False)
+    door = problem.add_fluent("door", a=place, b=place, default_initial_value=False)
+    move = up.InstantaneousAction("Move on", a=place, b=place)
+    move.add_precondition(here(move.a) & door(move.a, move.b))
+    move.add_effect(here(move.a), False)
+    move.add_effect(here(move.b), True)
+    problem.add_action(move)
+    rooms = [problem.add_object(f"{i}. Room", place) for i in range(length)]
+    for i in set(range(length - 1)) - {gap}:
+        problem.set_initial_value(door(rooms[i], rooms[i + 1]), True)
+    problem.set_initial_value(here(rooms[0]), True)
+    problem.add_goal(here(rooms[-1]))
+    problem.add_quality_metric(up.MinimizeActionCosts({move: 2}))
+    return problem
+
+
+def test_the_engine_solves_problems_that_were_built_in_unified_planning(tmp_path):
+    up.get_environment().credits_stream = None
+    gnnattn.up.register()
+    writer = PDDLWriter(corridor(3))
+    writer.write_domain(tmp_path / "domain.pddl")
+    writer.write_problem(tmp_path / "small.pddl")
+    untrained(tmp_path / "domain.pddl", tmp_path / "small.pddl")[0].save(tmp_path / "model")
+    with up.OneshotPlanner(name="gnnattn", params={"model": tmp_path / "model"}) as planner:
+        result = planner.solve(problem := corridor(9), output_stream=(log := io.StringIO()))
+        assert result.status == Status.SOLVED_SATISFICING and "cost 16" in log.getvalue()
+        assert SequentialPlanValidator().validate(problem, result.plan)
+        assert planner.solve(corridor(9, gap=4)).status == Status.UNSOLVABLE_PROVEN
+        assert planner.solve(problem, timeout=1e-9).status == Status.TIMEOUT
+        fuel = problem.add_fluent("fuel", up.IntType(), default_initial_value=0)
+        assert planner.supports(corridor(2).kind)
+        problem.action("Move on").add_increase_effect(fuel, 1)
+        assert not planner.supports(problem.kind)
+    with up.OneshotPlanner(name="gnnattn", params={"model": "pretrained:ipc23/ferry"}) as planner:
+        result = planner.solve(corridor(2))
+    assert result.status == Status.UNSUPPORTED_PROBLEM and "another domain" in result.log_messages[0].message
+
+
+def test_the_engine_takes_a_model_of_the_pddl_that_a_problem_was_read_from(blocks):
+    problem = PDDLReader().parse_problem(str(blocks.domain), str(blocks.problems[2]))
+    assert SequentialPlanValidator().validate(problem, gnnattn.up.Engine(blocks.run).solve(problem).plan)
+
+
+def test_the_learning_track_gets_numbered_models_and_plans(blocks, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    learn = ["dk", blocks.domain, *blocks.problems, *jobs.TINY, *jobs.SCHEDULE]
+    expect(call("learn", *learn), 0, "dk.1")
+    models = sorted(tmp_path.glob("dk.*"))
+    assert [path.name for path in models] in (["dk.1"], ["dk.1", "dk.2"])
+    assert models[-1].read_bytes() == (tmp_path / "dk-run/model.safetensors").read_bytes()
+    expect(call("learn", *learn), 0, "finished")
+    assert sorted(tmp_path.glob("dk.*")) == models
+    for number, model in enumerate((models[-1].name, "dk"), 1):
+        expect(call("plan", model, blocks.domain, blocks.problems[2], "plan"), 0, "solved")
+        assert_valid(blocks.domain, blocks.problems[2], tmp_path / f"plan.{number}")
+    expect(call("learn", "dk", blocks.domain), 2, "usage: gnnattn learn DK DOMAIN TASK...")
+    expect(call("plan", "dk", blocks.domain, blocks.problems[2], "plan", "more"), 2, "unexpected argument more")
