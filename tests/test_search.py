@@ -212,6 +212,6 @@ def test_a_cold_guide_ignores_the_parent():
     predictor, start = Predictor(dataclasses.replace(untrained(task), warm_rounds=1)), task.initial_state
     child = task.successor(start, task.actions(start)[0])
     for cold in (False, True):
-        guide = predictor.guide(task, cold=cold)
+        guide = predictor.guide(task, warm_rounds=0 if cold else None)
         guide.values([start])
         assert (guide.values([child], start) == guide.values([child])) == cold

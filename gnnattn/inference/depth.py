@@ -13,6 +13,13 @@ from gnnattn.planning.task import Task
 
 # Rounds beyond the model's own are added only while a pass stays under this many atom slots.
 _MOST_WORK = 1.5e5
+_WARM_ROUNDS = (2, 4)  # With one round, most models get lost.
+
+
+def warm_choices(config: Config) -> list[int]:
+    """The rounds that a warm start may run. Without `recall`, a state's own features would not reach it."""
+    able = config.recall and config.shared_rounds and not config.pairs
+    return [rounds for rounds in _WARM_ROUNDS if able and rounds < config.rounds]
 
 
 def longest_chain(task: Task) -> int:

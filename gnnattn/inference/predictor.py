@@ -78,11 +78,14 @@ class Predictor:
             tuple(by_state) if config.action_head else None,
         )
 
-    def guide(self, task: Task, budget: Budget | None = None, *, cold: bool = False) -> Guide:
-        """The model as a search sees it. By default there is no limit. With `cold`, no state starts warm."""
-        guidance = Guidance(dataclasses.replace(self.model, warm_rounds=0) if cold else self.model, self.network, task)
+    def guide(self, task: Task, budget: Budget | None = None, *, warm_rounds: int | None = None) -> Guide:
+        """The model as a search sees it. By default there is no limit. `warm_rounds` replaces the model's."""
+        model = self.model if warm_rounds is None else dataclasses.replace(self.model, warm_rounds=warm_rounds)
+        guidance = Guidance(model, self.network, task)
         policy = guidance.advice if self.model.config.action_head else None
-        return Guide(guidance.values, policy, budget or Budget(), functools.partial(self.guide, cold=cold))
+        return Guide(
+            guidance.values, policy, budget or Budget(), functools.partial(self.guide, warm_rounds=warm_rounds)
+        )
 
 
 def predict(model: Model, states: Sequence[State], *, seed: int = 0, backend: str = "auto") -> Prediction:

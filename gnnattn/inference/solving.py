@@ -7,6 +7,7 @@ import functools
 import math
 import time
 
+from gnnattn.inference import depth
 from gnnattn.inference.predictor import Predictor
 from gnnattn.models.model import Model
 from gnnattn.pddl.syntax import Domain
@@ -44,6 +45,15 @@ def _run(search: Search, task: Task, guide: Guide) -> Solution:
     return dataclasses.replace(solution, detail=str(plans.replay(task, plan).flaw))  # The fault is not ours to report.
 
 
+def _other_start(predictor: Predictor, task: Task, budget: Budget) -> Guide | None:
+    """Validation chose on small problems. On a large one, cold starts may be too slow, and warm ones may get lost."""
+    model = predictor.model
+    if model.warm_rounds:
+        return predictor.guide(task, budget, warm_rounds=0)
+    worth_trying = model.config.action_head and predictor.backend == "native" and depth.warm_choices(model.config)
+    return predictor.guide(task, budget, warm_rounds=worth_trying[-1]) if worth_trying else None
+
+
 def solve(
     model: Model,
     task: Task,
@@ -73,8 +83,8 @@ def solve(
     budget = Budget(started + time_limit, math.inf if max_evaluations is None else max_evaluations)
     predictor = Predictor(model, backend=backend, seed=seed)
     if isinstance(search, str):
-        cold = predictor.guide(task, budget, cold=True) if model.warm_rounds and search == "auto" else None
-        options: dict = {"auto": {"seed": seed, "cold": cold}, "serial": {"seed": seed}, "wastar": {"weight": weight}}
+        other = _other_start(predictor, task, budget) if search == "auto" and not rounds else None
+        options: dict = {"auto": {"seed": seed, "other": other}, "serial": {"seed": seed}, "wastar": {"weight": weight}}
         search = functools.partial(table.SEARCHES[search], **options.get(search, {}))
     progress = Progress(task)
     solution = _run(search, task, progress.watching(predictor.guide(task, budget)))

@@ -46,6 +46,7 @@ class _Search:
         self._moves: list[tuple[float, int, int, float, collections.deque[tuple[float, int]] | None]] = []
         self._order = itertools.count()
         self._evaluated: tuple[int, float] = -1, math.inf
+        self._dead_ends = collections.Counter[int]()  # How often the pursuit of each goal has ended in one.
 
     def run(self) -> Process:
         state: int | None = self._task.initial_state
@@ -87,11 +88,12 @@ class _Search:
         if math.isinf(value := self._evaluate(state)):
             return np.full(2, np.inf)
         costs = self._relaxation.costs()
-        nearest = costs.argsort(kind="stable")[(costs == 0).sum() :][:_GOALS_IN_VIEW]
+        by_cost = costs.argsort(kind="stable")[(costs == 0).sum() :]
+        nearest = np.array(sorted(by_cost.tolist(), key=self._dead_ends.__getitem__)[:_GOALS_IN_VIEW], np.int64)
         actions, goals = self._relaxation.first_steps(state, nearest)
         _, dead_end, scores = self._guide.advice(state, actions, self._tree[state])
         priority, best = value + _RISK_WEIGHT * max(dead_end, 0.0), dict[int, int]()
-        for i in np.argsort(-scores, kind="stable").tolist():
+        for i in np.lexsort((-scores, [self._dead_ends[goal] for goal in goals.tolist()])).tolist():
             best.setdefault(int(goals[i]), int(actions[i]))
         pursuits, left = [(state, [goal], action) for goal, action in best.items()], int((costs > 0).sum())
         if len(best) > 1 and (more := self._relaxation.operators // _OPERATORS_PER_GOAL):
@@ -128,6 +130,7 @@ class _Search:
                 break
             wanted[goal := int(undone[costs[undone].argmin()])] = False
             state = yield from self._achieve(state, goal)
+        self._dead_ends.update(goals if math.isinf(self._evaluate(state)) else ())
         return state
 
     def _achieve(self, state: int, goal: int, action: int | None = None) -> Generator[int, None, int]:

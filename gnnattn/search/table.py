@@ -19,14 +19,14 @@ _WANDERING = 1.1  # Evaluations for each step of the plan, once needless actions
 _RETRIES = 1500  # Evaluations.
 
 
-def auto(task: Task, guide: Guide, seed: int = 0, cold: Guide | None = None) -> list[int]:
+def auto(task: Task, guide: Guide, seed: int = 0, other: Guide | None = None) -> list[int]:
     """`best_first` and later `serial` and `lookahead` beside it; without an action head, `greedy`, then `gbfs`.
 
-    The plan is then improved. If `guide` starts states warm, `cold` is the same model without that.
+    The plan is then improved. `other` is the same model with cold starts if `guide` starts states warm, and the reverse.
     """
     if guide.policy:
         rivals = [serial_search.process(task, guide, seed), relaxed_search.process(task, guide)]
-        rivals += [policy_search.process(task, cold)] if cold else []
+        rivals += [policy_search.process(task, other)] if other else []
         plan = portfolio.first_plan(task, policy_search.process(task, guide), rivals, guide.budget)
         return _improved(task, guide, plan, seed)
     try:
@@ -34,7 +34,7 @@ def auto(task: Task, guide: Guide, seed: int = 0, cold: Guide | None = None) -> 
     except Stopped as stopped:
         if stopped.status != "stuck":
             raise
-        plan = heuristic_search.gbfs(task, cold or guide)
+        plan = heuristic_search.gbfs(task, other or guide)
     return _improved(task, guide, plan, seed)
 
 

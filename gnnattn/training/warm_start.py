@@ -6,9 +6,9 @@ import dataclasses
 import math
 from collections.abc import Callable, Sequence
 
+from gnnattn.inference import depth
 from gnnattn.models.model import Model
 
-_CANDIDATES = (2, 4)  # With one round, most models get lost.
 _TOLERANCE = 1.02
 
 
@@ -17,10 +17,8 @@ def choose(model: Model, plan_costs: Callable[[Model], Sequence[float]]) -> Mode
 
     `plan_costs` gives a model's cost on each validation problem, in a fixed order; infinite where it finds no plan.
     """
-    config, cold = model.config, dataclasses.replace(model, warm_rounds=0)
-    candidates = [rounds for rounds in _CANDIDATES if rounds < config.rounds]
-    # Without `recall`, a state's features would not reach embeddings that start warm.
-    if not (candidates and config.recall and config.shared_rounds) or config.pairs:
+    cold = dataclasses.replace(model, warm_rounds=0)
+    if not (candidates := depth.warm_choices(model.config)):
         return cold
     solved = {i: cost for i, cost in enumerate(plan_costs(cold)) if math.isfinite(cost)}
     for rounds in candidates if solved else ():
