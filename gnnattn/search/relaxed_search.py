@@ -6,7 +6,7 @@ import collections
 import heapq
 import itertools
 import math
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 
 import numpy as np
 
@@ -20,6 +20,8 @@ _ALWAYS_FRESH = 20_000  # With fewer operators, the relaxed costs are computed a
 _OPERATORS_PER_GOAL = 150_000  # With more, one computation of them serves several goals.
 _BOOST = 30  # Pursuits in a row after each new least heuristic value.
 _RISK_WEIGHT = 2.0  # What a log-odds of a dead end of 1 adds to the heuristic.
+_FIRST_PATIENCE = 200
+_URGENCY = 3
 _Pursuit = tuple[int, list[int], int]  # A state, goals to achieve in turn, and the first action.
 
 
@@ -33,29 +35,44 @@ def process(task: Task, guide: Guide) -> Process:
         relaxation = task.relaxation(_MOST_OPERATORS, guide.budget.deadline)
     if relaxation is None:
         raise Stopped("stuck")
-    return (yield from _Search(task, guide, relaxation).run())
+    missed, patience = collections.Counter[int](), _FIRST_PATIENCE
+    while True:
+        search = _Search(task, guide, relaxation, missed)
+        if (plan := (yield from search.run(patience))) is not None:
+            return plan
+        missed.update(search.fewest_open)
+        patience *= 2
 
 
 class _Search:
     """An expanded state has two kinds of edges, each with a queue: pursuits of its nearest goals, and its actions."""
 
-    def __init__(self, task: Task, guide: Guide, relaxation: Relaxation) -> None:
+    def __init__(self, task: Task, guide: Guide, relaxation: Relaxation, missed: Mapping[int, int]) -> None:
+        """`missed` has how often earlier searches ended without each goal."""
         self._task, self._guide, self._relaxation = task, guide, relaxation
         self._tree, self._expanded = Tree({task.initial_state: None}), set[int]()
         self._pursuits: tuple[list[tuple[float, float, int, list[_Pursuit]]], ...] = [], []  # By each of `_expand`.
         self._moves: list[tuple[float, int, int, float, collections.deque[tuple[float, int]] | None]] = []
         self._order = itertools.count()
         self._evaluated: tuple[int, float] = -1, math.inf
-        self._dead_ends = collections.Counter[int]()  # How often the pursuit of each goal has ended in one.
+        # A goal's place in the order: one later for each dead end that its pursuit has met.
+        self._lateness = collections.Counter({goal: -_URGENCY * count for goal, count in missed.items()})
+        self.fewest_open: list[int] = []  # The goals that are open in the state that has fewest.
 
-    def run(self) -> Process:
+    def run(self, patience: int) -> Generator[int, None, list[int] | None]:
+        """Gives up after `patience` turns without a new least heuristic value."""
         state: int | None = self._task.initial_state
         least, boost = np.full(2, np.inf), 0
+        improved = 0
         for turn in itertools.count():
             if state is not None and self._task.is_goal(state):
                 return self._tree.path(state)
             if state is not None and state not in self._expanded and ((values := self._expand(state)) < least).any():
-                least, boost = np.minimum(least, values), _BOOST
+                if values[0] < least[0]:
+                    self.fewest_open = np.flatnonzero(self._relaxation.costs()).tolist()
+                least, boost, improved = np.minimum(least, values), _BOOST, turn
+            if turn - improved > patience:
+                return None
             yield self._task.initial_state if state is None else state
             self._guide.budget.spend(0)
             if (boost > 0 or turn % 3 == 0) and (pursuit := self._next_pursuit(self._pursuits[turn % 2])):
@@ -89,11 +106,11 @@ class _Search:
             return np.full(2, np.inf)
         costs = self._relaxation.costs()
         by_cost = costs.argsort(kind="stable")[(costs == 0).sum() :]
-        nearest = np.array(sorted(by_cost.tolist(), key=self._dead_ends.__getitem__)[:_GOALS_IN_VIEW], np.int64)
+        nearest = np.array(sorted(by_cost.tolist(), key=self._lateness.__getitem__)[:_GOALS_IN_VIEW], np.int64)
         actions, goals = self._relaxation.first_steps(state, nearest)
         _, dead_end, scores = self._guide.advice(state, actions, self._tree[state])
         priority, best = value + _RISK_WEIGHT * max(dead_end, 0.0), dict[int, int]()
-        for i in np.lexsort((-scores, [self._dead_ends[goal] for goal in goals.tolist()])).tolist():
+        for i in np.lexsort((-scores, [self._lateness[goal] for goal in goals.tolist()])).tolist():
             best.setdefault(int(goals[i]), int(actions[i]))
         pursuits, left = [(state, [goal], action) for goal, action in best.items()], int((costs > 0).sum())
         if len(best) > 1 and (more := self._relaxation.operators // _OPERATORS_PER_GOAL):
@@ -130,7 +147,7 @@ class _Search:
                 break
             wanted[goal := int(undone[costs[undone].argmin()])] = False
             state = yield from self._achieve(state, goal)
-        self._dead_ends.update(goals if math.isinf(self._evaluate(state)) else ())
+        self._lateness.update(goals if math.isinf(self._evaluate(state)) else ())
         return state
 
     def _achieve(self, state: int, goal: int, action: int | None = None) -> Generator[int, None, int]:
