@@ -19,6 +19,8 @@ from gnnattn.search import heuristic_search, table
 from gnnattn.search.base import Budget, Guide, Search, Stopped
 from gnnattn.search.progress import Progress
 
+_COLD_EFFORT = 100_000  # Atoms times goals. Up to this, cold starts take about a second.
+
 
 def check(model: Model, domain: Domain, search: str | Search | None) -> None:
     """Raises an InputError unless the model is for this domain and can run this search."""
@@ -45,13 +47,14 @@ def _run(search: Search, task: Task, guide: Guide) -> Solution:
     return dataclasses.replace(solution, detail=str(plans.replay(task, plan).flaw))  # The fault is not ours to report.
 
 
-def _other_start(predictor: Predictor, task: Task, budget: Budget) -> Guide | None:
-    """Validation chose on small problems. On a large one, cold starts may be too slow, and warm ones may get lost."""
-    model = predictor.model
+def _starts(predictor: Predictor, task: Task) -> list[int]:
+    """The warm rounds for `auto` to begin with, and perhaps others to try too. Cold starts plan better but slower."""
+    model, instance = predictor.model, task.instance
     if model.warm_rounds:
-        return predictor.guide(task, budget, warm_rounds=0)
-    worth_trying = model.config.action_head and predictor.backend == "native" and depth.warm_choices(model.config)
-    return predictor.guide(task, budget, warm_rounds=worth_trying[-1]) if worth_trying else None
+        effort = (len(instance.static) + len(task.atoms(task.initial_state))) * len(instance.goal)
+        return [0, model.warm_rounds] if effort <= _COLD_EFFORT else [model.warm_rounds, 0]
+    worth_trying = model.config.action_head and predictor.backend == "native"
+    return [0, *depth.warm_choices(model.config)[-1:]] if worth_trying else [0]
 
 
 def solve(
@@ -82,12 +85,13 @@ def solve(
     search, model = search or model.search, model.with_rounds(rounds) if rounds else model
     budget = Budget(started + time_limit, math.inf if max_evaluations is None else max_evaluations)
     predictor = Predictor(model, backend=backend, seed=seed)
+    first, *others = _starts(predictor, task) if search == "auto" and not rounds else [model.warm_rounds]
     if isinstance(search, str):
-        other = _other_start(predictor, task, budget) if search == "auto" and not rounds else None
+        other = predictor.guide(task, budget, warm_rounds=others[0]) if others else None
         options: dict = {"auto": {"seed": seed, "other": other}, "serial": {"seed": seed}, "wastar": {"weight": weight}}
         search = functools.partial(table.SEARCHES[search], **options.get(search, {}))
     progress = Progress(task)
-    solution = _run(search, task, progress.watching(predictor.guide(task, budget)))
+    solution = _run(search, task, progress.watching(predictor.guide(task, budget, warm_rounds=first)))
     if solution.status in ("stuck", "time_limit", "evaluation_limit"):
         solution = dataclasses.replace(solution, detail=str(progress))
     return dataclasses.replace(solution, evaluations=budget.evaluations, seconds=time.monotonic() - started)

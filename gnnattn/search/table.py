@@ -26,7 +26,7 @@ def auto(task: Task, guide: Guide, seed: int = 0, other: Guide | None = None) ->
     """
     if guide.policy:
         rivals = [serial_search.process(task, guide, seed), relaxed_search.process(task, guide)]
-        rivals += [policy_search.process(task, other)] if other else []
+        rivals += [policy_search.process(task, other), serial_search.process(task, other, seed + 1)] if other else []
         plan = portfolio.first_plan(task, policy_search.process(task, guide), rivals, guide.budget)
         return _improved(task, guide, plan, seed)
     try:
