@@ -102,7 +102,7 @@ def define_model(values: flags.FlagValues) -> None:
 
 def define_search(values: flags.FlagValues) -> None:
     define_limits(values, 60.0)
-    define(values, "search", None, "auto, best_first, serial, lookahead, rollout, greedy, gbfs or wastar.")
+    define(values, "search", None, "auto, best_first, serial, isolated, lookahead, rollout, greedy, gbfs or wastar.")
     define(values, "weight", 2.0, "The weight of V in wastar.", lower_bound=0)
     define(values, "rounds", None, "Run the network for this many rounds, not the model's own.", int, lower_bound=1)
     define(values, "seed", 0, "Fixes the noise, if the model has any.", lower_bound=0)

@@ -1,5 +1,6 @@
 """Goal serialisation, the sharing of time among searches, and what `plan` and `train` add to them."""
 
+import dataclasses
 import itertools
 import re
 import time
@@ -12,8 +13,9 @@ from planning_cases import bundled, lamps, task_of
 from test_search import untrained
 
 import gnnattn
+from gnnattn.inference import solving
 from gnnattn.labelling import downward, hindsight
-from gnnattn.planning import plans, space
+from gnnattn.planning import plans, rows, space
 from gnnattn.search import anytime, policy_search, portfolio, serial_search
 from gnnattn.search.base import Advice, Budget, Guide, Stopped
 from gnnattn.training import assessment
@@ -51,6 +53,50 @@ def test_an_order_of_goals_that_leads_to_a_dead_end_is_undone(seed):
     with np.errstate(invalid="ignore"):
         plan = serial_search.serial(task, short_sighted(task, Budget(max_evaluations=1000)), seed)
     assert [task.step(action).predicate for action in plan] == ["c", "b", "a"]
+
+
+@pytest.mark.parametrize("search", ["serial", "isolated"])
+def test_a_goal_that_was_missed_comes_first_next_time(search):
+    """Any other goal spoils the first, so one random order in 30 works."""
+    domain = """(define (domain d) (:predicates (done ?x) (fragile ?x) (quiet))
+      (:action hammer :parameters (?x) :precondition (not (fragile ?x)) :effect (and (done ?x) (not (quiet))))
+      (:action glue :parameters (?x) :precondition (and (fragile ?x) (quiet)) :effect (done ?x)))"""
+    names = [f"o{i}" for i in range(30)]
+    text = f"(:objects {' '.join(names)}) (:init (quiet) (fragile o0)) (:goal (and (done {') (done '.join(names)})))"
+    task = task_of(domain, f"(define (problem p) (:domain d) {text})")
+
+    def obedient(part):
+        wanted = part.instance.goal[~rows.isin(part.instance.goal, part.atoms(part.initial_state)), 1]
+
+        def policy(state, actions, arrival):
+            return Advice(0.0, -np.inf, np.isin(part.action_rows(actions)[:, 1], wanted) * 1.0)
+
+        return Guide(None, policy, budget, obedient)
+
+    budget = Budget(max_evaluations=6000)
+    assert str(task.step(gnnattn.SEARCHES[search](task, obedient(task))[0])) == "(glue o0)"
+
+
+def test_isolated_moves_one_ball_at_a_time():
+    task = bundled("gripper", 6)
+    plan = gnnattn.solve(untrained(task), task, search="isolated").plan
+    handled = [step.split()[1] for step in plan if not step.startswith("(move")]
+    assert len([ball for ball, _ in itertools.groupby(handled)]) == len(set(handled)) > 1
+
+
+def test_a_relaxation_has_no_action_that_deletes_a_kept_atom():
+    task = bundled("gripper", 2)
+    true, goal = task.atoms(task.initial_state), task.instance.goal
+    free, kept = (task.relaxation(1000, keep=atoms) for atoms in (true[:0], true[true[:, 1] == goal[0, 1]]))
+    assert np.isfinite(free.evaluate(task.initial_state)) and kept.evaluate(task.initial_state) == np.inf
+    assert sorted(kept.costs() == free.costs()) == [False, True]
+
+
+def test_auto_begins_cold_on_a_small_task_and_keeps_the_other_start_in_reserve():
+    small, large = switches(3), bundled("gripper", 400)
+    for task, warm_rounds, starts in ((small, 2, [0, 2]), (large, 2, [2, 0]), (large, 0, [0, 4])):
+        model = dataclasses.replace(untrained(task, rounds=8), warm_rounds=warm_rounds)
+        assert solving._starts(gnnattn.Predictor(model), task) == starts
 
 
 def switches(count):
@@ -98,7 +144,7 @@ def test_the_search_that_gains_goals_fastest_gets_most_of_the_time(monkeypatch):
     assert race.spent["slow"] < race.spent["fast"] / 2
 
 
-@pytest.mark.parametrize("search", ["serial", "lookahead"])
+@pytest.mark.parametrize("search", ["serial", "isolated", "lookahead"])
 def test_a_search_that_does_not_suit_a_task_is_stuck_and_auto_does_without_it(search):
     task = lamps()
     assert gnnattn.solve(untrained(task), task, search=search).status == "stuck"

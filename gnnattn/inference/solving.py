@@ -28,7 +28,7 @@ def check(model: Model, domain: Domain, search: str | Search | None) -> None:
         raise InputError(f"the model is for another domain ({model.signature.name}) than {domain.source}: {difference}")
     if search and not callable(search) and search not in table.SEARCHES:
         raise InputError(f"--search={search}: choose one of {', '.join(table.SEARCHES)}")
-    if search in ("rollout", "best_first", "serial", "lookahead") and not model.config.action_head:
+    if search in ("rollout", "best_first", "serial", "isolated", "lookahead") and not model.config.action_head:
         raise InputError(f"--search={search} needs an action head, and this model has none; train with --action_head")
 
 
@@ -85,13 +85,15 @@ def solve(
     search, model = search or model.search, model.with_rounds(rounds) if rounds else model
     budget = Budget(started + time_limit, math.inf if max_evaluations is None else max_evaluations)
     predictor = Predictor(model, backend=backend, seed=seed)
-    first, *others = _starts(predictor, task) if search == "auto" and not rounds else [model.warm_rounds]
-    if isinstance(search, str):
-        other = predictor.guide(task, budget, warm_rounds=others[0]) if others else None
-        options: dict = {"auto": {"seed": seed, "other": other}, "serial": {"seed": seed}, "wastar": {"weight": weight}}
-        search = functools.partial(table.SEARCHES[search], **options.get(search, {}))
+    starts = _starts(predictor, task) if search == "auto" and not rounds else [model.warm_rounds]
     progress = Progress(task)
-    solution = _run(search, task, progress.watching(predictor.guide(task, budget, warm_rounds=first)))
+    guide, *others = (progress.watching(predictor.guide(task, budget, warm_rounds=own)) for own in starts)
+    if isinstance(search, str):
+        guides = {"other": others[0], "warm": guide if starts[0] else others[0]} if others else {}
+        options: dict = {"auto": {"seed": seed, **guides}, "wastar": {"weight": weight}}
+        options |= dict.fromkeys(("serial", "isolated"), {"seed": seed})
+        search = functools.partial(table.SEARCHES[search], **options.get(search, {}))
+    solution = _run(search, task, guide)
     if solution.status in ("stuck", "time_limit", "evaluation_limit"):
         solution = dataclasses.replace(solution, detail=str(progress))
     return dataclasses.replace(solution, evaluations=budget.evaluations, seconds=time.monotonic() - started)

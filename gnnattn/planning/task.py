@@ -196,8 +196,13 @@ class Task:
         actions, counts = self.engine.actions_of(states, self._fixed_twins if prune else None, limits)
         return Transitions(actions, counts, self.engine.successors(np.repeat(states, counts), actions, limits))
 
-    def relaxation(self, most_operators: int, deadline: float = math.inf) -> successors.Relaxation | None:
+    def relaxation(
+        self, most_operators: int, deadline: float = math.inf, keep: np.ndarray | None = None
+    ) -> successors.Relaxation | None:
         """None if it would be too large, or the task is not one for the compiled successor generator.
+
+        Args:
+          keep: atoms that can change, but that none of its actions may delete.
 
         Raises:
           OverLimit: past `deadline`, on `time.monotonic`'s clock.
@@ -205,7 +210,9 @@ class Task:
         if not (relax := getattr(self.engine, "relaxation", None)):
             return None
         goals = (rows[self._changes[rows[:, 0]]] for rows in self.required)
-        return relax(self.initial_state, *goals, most_operators, Limits(deadline))
+        return relax(
+            self.initial_state, *goals, self.required[0][:0] if keep is None else keep, most_operators, Limits(deadline)
+        )
 
     def action_rows(self, actions: Numbers) -> np.ndarray:
         """Each action's schema and arguments."""

@@ -15,6 +15,7 @@ _LONGEST_LIMIT = 300.0  # Seconds. A longer limit counts as this.
 _TURN_SECONDS = 0.02
 _FAVOURITE_SHARE = 6.0  # Against 1 for each of the others.
 _PESSIMISM = 10.0  # A search is expected to need at least this many times the time since its last new goal.
+_MOST_DOUBT = 4.0  # And up to this many times more if it has stalled early.
 
 
 class _Entrant:
@@ -40,12 +41,10 @@ class _Entrant:
 
     def expected_seconds(self) -> float:
         """The time that its open goals would take at its pace so far."""
-        done = self._progress.share
-        return (
-            max(self._seconds * (1 - done) / done, _PESSIMISM * (self._seconds - self._progressed))
-            if done
-            else math.inf
-        )
+        if not (done := self._progress.share):
+            return math.inf
+        odds, stalled = (1 - done) / done, self._seconds - self._progressed
+        return max(self._seconds * odds, _PESSIMISM * stalled * min(max(odds, 1.0), _MOST_DOUBT))
 
 
 def first_plan(task: Task, leader: Process, rivals: Sequence[Process], budget: Budget) -> list[int]:

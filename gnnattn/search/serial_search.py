@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from gnnattn.search.base import Guide, Process, Stopped, finish
 _MOST_STAGES = 32  # With more goals than this, a stage takes several.
 _TRIES = 4  # Choices of the next goals, before a stage counts as a dead end.
 _FIRST_STEPS, _GROWTH = 250, 1.2  # What a try may take, and by how much that grows at each dead end.
+Attempt = Callable[[Task, Guide, float], Generator[int, None, list[int] | None]]  # A search within so many steps.
 
 
 def serial(task: Task, guide: Guide, seed: int = 0) -> list[int]:
@@ -27,11 +28,16 @@ def serial(task: Task, guide: Guide, seed: int = 0) -> list[int]:
 
 
 def process(task: Task, guide: Guide, seed: int = 0) -> Process:
+    return in_stages(task, guide, seed, _attempt, _FIRST_STEPS)
+
+
+def in_stages(task: Task, guide: Guide, seed: int, attempt: Attempt, steps: float) -> Process:
+    """`attempt` is given each stage as a task of its own, and at first so many `steps`."""
     rng, goals = np.random.default_rng(seed), task.required[0]
     goals = goals[~rows_lib.isin(goals, task.instance.static)]
     if len(goals) < 2 or not guide.for_task:
         raise Stopped("stuck")
-    at_once, steps = -(-len(goals) // _MOST_STAGES), float(_FIRST_STEPS)
+    at_once = -(-len(goals) // _MOST_STAGES)
     stages: list[tuple[int, list[int]]] = [(task.initial_state, [])]  # Where each ends, and its actions.
     missed = np.zeros(len(goals), int)  # At how many dead ends each goal was open.
     while not task.is_goal(state := stages[-1][0]):
@@ -41,7 +47,7 @@ def process(task: Task, guide: Guide, seed: int = 0) -> Process:
         for first in range(0, min(len(still_open), _TRIES * at_once) or 1, at_once):
             in_view = np.concatenate([goals[achieved], goals[still_open[first : first + at_once]]])
             part = onward if len(in_view) == len(goals) else onward.with_goal(in_view)
-            plan = yield from _attempt(part, dataclasses.replace(guide.for_task(part), budget=guide.budget), steps)
+            plan = yield from attempt(part, dataclasses.replace(guide.for_task(part), budget=guide.budget), steps)
             if plan is not None:
                 *_, end = itertools.accumulate(plan, task.successor, initial=state)
                 stages.append((end, plan))

@@ -12,21 +12,23 @@ import numpy as np
 
 from gnnattn.planning import plans
 from gnnattn.planning.task import Task
-from gnnattn.search import heuristic_search, policy_search, portfolio, relaxed_search, serial_search
+from gnnattn.search import heuristic_search, isolated_search, policy_search, portfolio, relaxed_search, serial_search
 from gnnattn.search.base import Budget, Guide, Search, Stopped, patience
 
 _WANDERING = 1.1  # Evaluations for each step of the plan, once needless actions are eliminated.
 _RETRIES = 1500  # Evaluations.
 
 
-def auto(task: Task, guide: Guide, seed: int = 0, other: Guide | None = None) -> list[int]:
-    """`best_first` and later `serial` and `lookahead` beside it; without an action head, `greedy`, then `gbfs`.
+def auto(task: Task, guide: Guide, seed: int = 0, other: Guide | None = None, warm: Guide | None = None) -> list[int]:
+    """`best_first` and later `serial`, `lookahead` and `isolated` beside it; without an action head, `greedy`, `gbfs`.
 
-    The plan is then improved. `other` is the same model with cold starts if `guide` starts states warm, and the reverse.
+    The plan is then improved. `other` is the same model with the other kind of start than `guide`, cold or warm.
+    `warm` is the one of the two that starts warm.
     """
     if guide.policy:
         rivals = [serial_search.process(task, guide, seed), relaxed_search.process(task, guide)]
-        rivals += [policy_search.process(task, other), serial_search.process(task, other, seed + 1)] if other else []
+        rivals += [isolated_search.process(task, warm or guide, seed)]
+        rivals += [policy_search.process(task, other)] if other else []
         plan = portfolio.first_plan(task, policy_search.process(task, guide), rivals, guide.budget)
         return _improved(task, guide, plan, seed)
     try:
@@ -61,6 +63,7 @@ SEARCHES: Mapping[str, Search] = types.MappingProxyType(
         "auto": auto,
         "best_first": policy_search.best_first,
         "serial": serial_search.serial,
+        "isolated": isolated_search.isolated,
         "lookahead": relaxed_search.lookahead,
         "greedy": heuristic_search.greedy,
         "gbfs": heuristic_search.gbfs,

@@ -154,16 +154,18 @@ class Lifted : public std::enable_shared_from_this<Lifted> {
     }
   };
 
-  std::unique_ptr<Relaxed> relaxation(int64_t state, const Integers& goal, const Integers& negative_goal, size_t most,
-                                      const py::object& limits) {
+  std::unique_ptr<Relaxed> relaxation(int64_t state, const Integers& goal, const Integers& negative_goal,
+                                      const Integers& keep, size_t most, const py::object& limits) {
     Watch watch = watching(limits);
     const Joining joining(joining_);
-    std::vector<Id> facts;
+    std::vector<Id> facts, kept;
+    const AtomSet keeping = engine_.atom_set(read_atoms(engine_.definition, keep, true));
+    keeping.span().for_each([&](Id atom) { kept.push_back(atom); });
     for (bool positive : {true, false}) {
       const AtomSet set = engine_.atom_set(read_atoms(engine_.definition, positive ? goal : negative_goal, true));
       set.span().for_each([&](Id atom) { facts.push_back(fact_of(atom, positive)); });
     }
-    std::optional<Operators> operators = reachable(engine_, read_state(state), most, watch);
+    std::optional<Operators> operators = reachable(engine_, read_state(state), kept, most, watch);
     if (!operators) return nullptr;
     Relaxation made(std::move(*operators), engine_.atoms().size(), facts, watch);
     return std::unique_ptr<Relaxed>(new Relaxed{shared_from_this(), std::move(made)});

@@ -56,12 +56,13 @@ struct Operators {
 };
 
 // Negative preconditions are taken to be reachable. Gives up once `most` operators, or eight times as many matches,
-// have been found.
-inline std::optional<Operators> reachable(Engine& engine, Id state, size_t most, Watch& watch) {
+// have been found. An action that deletes one of the sorted atoms `kept` is left out.
+inline std::optional<Operators> reachable(Engine& engine, Id state, const std::vector<Id>& kept, size_t most,
+                                          Watch& watch) {
   struct TooMany {};
   Operators found;
   std::vector<char> known;
-  std::vector<Id> added, own;
+  std::vector<Id> added, own, deleted;
   Facts& fluents = engine.fluents();
   size_t matches = 0;
   Join join = engine.join(watch, [&](Id index, const Id* arguments) {
@@ -70,19 +71,23 @@ inline std::optional<Operators> reachable(Engine& engine, Id state, size_t most,
     known.resize(engine.actions().size());
     if (std::exchange(known[action], true)) return;
     const Schema& schema = engine.definition.schemas[index];
+    own.clear();
+    for (const Literal& effect : schema.adds) own.push_back(fluents.insert(effect, arguments));
+    deleted.clear();
+    for (const Literal& effect : schema.deletes) {
+      const Id atom = fluents.insert(effect, arguments);
+      if (std::find(own.begin(), own.end(), atom) != own.end()) continue;
+      if (std::binary_search(kept.begin(), kept.end(), atom)) return;
+      deleted.push_back(atom);
+    }
     for (const Literal& literal : schema.preconditions) {
       if (literal.fluent) found.preconditions.add(fact_of(fluents.insert(literal, arguments), literal.positive));
     }
-    own.clear();
-    for (const Literal& effect : schema.adds) own.push_back(fluents.insert(effect, arguments));
     for (Id atom : own) {
       found.effects.add(fact_of(atom, true));
       if (!fluents.holds(atom)) added.push_back(atom);
     }
-    for (const Literal& effect : schema.deletes) {
-      const Id atom = fluents.insert(effect, arguments);
-      if (std::find(own.begin(), own.end(), atom) == own.end()) found.effects.add(fact_of(atom, false));
-    }
+    for (Id atom : deleted) found.effects.add(fact_of(atom, false));
     found.actions.push_back(action), found.preconditions.close(), found.effects.close();
   });
   engine.states().atoms(state).for_each([&](Id atom) { added.push_back(atom); });
