@@ -47,7 +47,7 @@ def _in_full_precision(function: Callable[_P, _T]) -> Callable[_P, _T]:
 
     @functools.wraps(function)
     def precise(*args: _P.args, **kwargs: _P.kwargs) -> _T:
-        with jax.default_matmul_precision(jax.config.jax_default_matmul_precision or "highest"):
+        with jax.default_matmul_precision(jax.default_matmul_precision.value or "highest"):
             return function(*args, **kwargs)
 
     return precise

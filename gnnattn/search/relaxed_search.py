@@ -110,7 +110,7 @@ class _Search:
         actions, goals = self._relaxation.first_steps(state, nearest)
         _, dead_end, scores = self._guide.advice(state, actions, self._tree[state])
         priority, best = value + _RISK_WEIGHT * max(dead_end, 0.0), dict[int, int]()
-        for i in np.lexsort((-scores, [self._lateness[goal] for goal in goals.tolist()])).tolist():
+        for i in np.lexsort((-scores, np.array([self._lateness[goal] for goal in goals.tolist()]))).tolist():
             best.setdefault(int(goals[i]), int(actions[i]))
         pursuits, left = [(state, [goal], action) for goal, action in best.items()], int((costs > 0).sum())
         if len(best) > 1 and (more := self._relaxation.operators // _OPERATORS_PER_GOAL):

@@ -213,7 +213,8 @@ class Run:
             progress = np.float32(self._progress(step - first))
             inputs.append((*sampler(step, self._placement.local_shards), seed, progress))
         stretch = Stretch.of(inputs, settings.learning_rate, self._steps_per_call)
-        stretch = Stretch(*self._placement.split(stretch[:2]), *stretch[2:])
+        batches, targets = self._placement.split((stretch.batches, stretch.targets))
+        stretch = stretch._replace(batches=batches, targets=targets)
         self._state, metrics = lockstep.advance(self._learner, self._state, stretch)
         self._in_flight.append((metrics, count))
         if len(self._in_flight) >= self._queue_length:

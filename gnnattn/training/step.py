@@ -49,7 +49,7 @@ class Stretch(NamedTuple):
     @classmethod
     def of(cls, steps: Sequence[tuple[Batch, Targets, Any, Any]], rate: float, room: int) -> Stretch:
         """From each step's batch, targets, seed and progress."""
-        padded = [*steps, *steps[-1:] * (room - len(steps))]
+        padded = [*steps, *[steps[-1]] * (room - len(steps))]
         stacked = jax.tree.map(lambda *xs: np.stack(xs, min(np.ndim(xs[0]), 1)), *padded)
         return cls(*stacked, np.float32(rate), np.int32(len(steps)))  # type: ignore[call-arg]
 
