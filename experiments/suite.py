@@ -20,17 +20,23 @@ def define_flags(values: flags.FlagValues) -> None:
     cli.define(values, "processes", None, "How many cores to use; by default all.", int, lower_bound=1)
     cli.define(values, "search", None, "The search for the test tasks; by default the model's own.")
     cli.define(values, "give_up_after", None, "Skip larger tasks after so many failures in a row.", int, lower_bound=1)
+    cli.define(values, "without", "", f"An ablation: evaluate without some of {', '.join(suite.PARTS)}.")
     train.define_recipe(values)
     del values.time_limit, values.memory_limit  # Here they are the test tasks' limits; training has the same memory.
     cli.define_limits(values, 60.0)
 
 
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
 def main(values: flags.FlagValues) -> None:
     recipe = {name: value for name, value in train.timed_recipe(values).items() if name != "time_limit"}
     limits = {name: values[name].value for name in ("time_limit", "memory_limit", "search")}
+    domains, without = _names(values.domains), _names(values.without)
     with buckets.owned(values.workdir) as workdir:
-        run = suite.Suite(pathlib.Path(values.root), workdir, recipe, limits, values.give_up_after)
-        rows = run.run([name.strip() for name in values.domains.split(",") if name.strip()], values.processes)
+        run = suite.Suite(pathlib.Path(values.root), workdir, recipe, limits, values.give_up_after, without)
+        rows = run.run(domains, values.processes)
     print(suite.table(rows))
     cli.refuse_bad_problems([*run.errors, *(row["detail"] for row in rows if row["status"] == "bad_input")])
 

@@ -99,6 +99,23 @@ def test_auto_begins_cold_on_a_small_task_and_keeps_the_other_start_in_reserve()
         assert solving._starts(gnnattn.Predictor(model), task) == starts
 
 
+def test_an_ablation_leaves_out_the_parts_that_it_names(monkeypatch):
+    seen, task = [], switches(3)
+
+    def first_plan(task, leader, rivals, budget):
+        seen.append([rival.gi_code.co_filename.rpartition("/")[2].removesuffix("_search.py") for rival in rivals])
+        return task.actions(task.initial_state).tolist()
+
+    monkeypatch.setattr(portfolio, "first_plan", first_plan)
+    model = dataclasses.replace(untrained(task, rounds=8), warm_rounds=2)
+    for without in ([], ["lookahead"], ["serial", "isolated"], ["warm_starts"]):
+        assert gnnattn.solve(model, task, without=without).solved
+    whole = ["serial", "relaxed", "serial", "policy"]  # `isolated` runs in the stages of `serial`.
+    assert seen == [whole, ["serial", "serial", "policy"], ["relaxed", "policy"], whole[:3]]
+    with pytest.raises(gnnattn.InputError, match="a list of some of serial"):
+        gnnattn.solve(model, task, without="serial")
+
+
 def switches(count):
     names = [f"s{i}" for i in range(count)]
     text = f"(:objects {' '.join(names)}) (:init) (:goal (and {' '.join(f'(on {name})' for name in names)}))"

@@ -46,6 +46,14 @@ def test_a_suite_runs_both_layouts_and_resumes(tmp_path):
     assert rows(work)["kr/test/gripper-002-0.pddl"] == first["kr/test/gripper-002-0.pddl"]
     assert (work / "ipc" / "model.safetensors").stat().st_mtime_ns == written
     assert {path.name for path in (work / "ipc" / "plans").iterdir()} == {"easy-p01.plan", "hard-p01.plan"}
+    before = rows(work)
+    expect(call("suite", *flags, "--domains=kr", "--without=serial,training"), 0, "| all | 1 | 1 |")
+    ablation = work / "without-training-serial"
+    assert list(rows(ablation)) == ["kr/test/gripper-002-0.pddl"] and rows(work) == before
+    untrained = gnnattn.load_model(ablation / "kr")
+    initial = gnnattn.Model.initial(untrained.config, untrained.signature)
+    assert all(np.array_equal(value, initial.params[name]) for name, value in untrained.params.items())
+    expect(call("suite", *flags, "--without=luck"), 2, "--without=luck", "lookahead")
     expect(call("suite", *flags, "--domains=ipc,other"), 2, "--domains", "other")
     expect(call("suite", f"--root={work}", f"--workdir={work}"), 2, "--root", "no folder in it is a domain")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import json
 import logging
@@ -15,13 +16,14 @@ from typing import Any
 
 from gnnattn.benchmarks import suites
 from gnnattn.benchmarks.suites import SuiteDomain
-from gnnattn.inference import coverage
+from gnnattn.inference import coverage, solving
 from gnnattn.labelling import dataset
 from gnnattn.runtime import cores, files
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workers import Worker, WorkerFailed
 
 COLUMNS = ("domain", *coverage.COLUMNS, "reference_cost")
+PARTS = ("training", *solving.PARTS)
 Row = dict[str, Any]
 _log = logging.getLogger("gnnattn")
 
@@ -33,11 +35,19 @@ def _train(domain: SuiteDomain, folder: pathlib.Path, recipe: Mapping[str, Any],
     train(domain.domain, domain.training, folder, **options)
 
 
+def _save_untrained(folder: pathlib.Path, path: pathlib.Path) -> None:
+    from gnnattn.models.model import Model, read_model
+
+    model = read_model(folder)
+    dataclasses.replace(model, params=Model.initial(model.config, model.signature).params).save(path)
+
+
 class Suite:
     """`recipe` has keywords of `train`, and `limits` those of `evaluate`.
 
     Test tasks run from the smallest file to the largest. After `give_up_after` failures in a row, the rest of a
-    domain's are left as `not_run`, for a later call.
+    domain's are left as `not_run`, for a later call. An ablation evaluates the same models `without` some `PARTS`, and
+    has a subfolder for its results.
     """
 
     def __init__(
@@ -47,9 +57,13 @@ class Suite:
         recipe: Mapping[str, Any],
         limits: Mapping[str, Any],
         give_up_after: int | None = None,
+        without: Sequence[str] = (),
     ) -> None:
+        if unknown := [part for part in without if part not in PARTS]:
+            raise InputError(f"--without={unknown[0]}: choose from {', '.join(PARTS)}")
         self._root, self._workdir, self._recipe, self._limits = root, workdir, recipe, limits
-        self._give_up_after = give_up_after
+        self._give_up_after, self._without = give_up_after, [part for part in PARTS if part in without]
+        self._results = workdir / "-".join(["without", *self._without]) if without else workdir
         self._references = suites.reference_costs(root)
         self._writing = threading.Lock()
         self._chosen: list[SuiteDomain] = []
@@ -59,7 +73,7 @@ class Suite:
     def run(self, names: Sequence[str] = (), processes: int | None = None) -> list[Row]:
         """Does whatever is not done yet, and returns a row for every test task of the named domains."""
         self._chosen = suites.find_domains(self._root, names)
-        files.make_folder(self._workdir)
+        files.make_folder(self._results)
         cores.share_out(self._work, self._chosen, processes)
         self._write_table()
         return [row for domain in self._chosen for row in self._rows(domain)]
@@ -71,20 +85,24 @@ class Suite:
                 with Worker({**environment, "JAX_ENABLE_COMPILATION_CACHE": "false"}) as worker:
                     folder = self._workdir / domain.name
                     worker.call(functools.partial(_train, domain, folder, self._recipe, time.monotonic()))
+                    if "training" in self._without:
+                        worker.call(functools.partial(_save_untrained, folder, self._model(domain)))
                 self._evaluate(domain)
             except (InputError, WorkerFailed) as error:
                 self.errors.append(f"{domain.name}: {error}")
                 _log.warning(self.errors[-1])
 
+    def _model(self, domain: SuiteDomain) -> pathlib.Path:
+        return (self._results if "training" in self._without else self._workdir) / domain.name / "model.safetensors"
+
     def _stamp(self, domain: SuiteDomain) -> str:
         """What a domain's rows depend on, beside each task's own file."""
-        model = self._workdir / domain.name / "model.safetensors"
-        return json.dumps([dataset.digest(model, domain.test_domain), self._limits], sort_keys=True)
+        return json.dumps([dataset.digest(self._model(domain), domain.test_domain), self._limits], sort_keys=True)
 
     def _done(self, domain: SuiteDomain) -> dict[str, Row]:
         """The rows so far, by the task's path and hash. Rows of another model or other limits do not count."""
         try:
-            stored = json.loads((self._workdir / domain.name / "rows.json").read_text())
+            stored = json.loads((self._results / domain.name / "rows.json").read_text())
             return stored["rows"] if stored["stamp"] == self._stamp(domain) else {}
         except (OSError, ValueError, KeyError, TypeError):
             return {}
@@ -98,12 +116,13 @@ class Suite:
         return self._keys[path]
 
     def _evaluate(self, domain: SuiteDomain) -> None:
-        folder, done = self._workdir / domain.name, self._done(domain)
+        folder, done = self._results / domain.name, self._done(domain)
+        options = {**self._limits, "without": [part for part in self._without if part in solving.PARTS]}
         plan_names = dict(zip(domain.tests, coverage.plan_names(domain.tests)))
         failures = 0
         for path in sorted(domain.tests, key=lambda path: path.stat().st_size):
             if self._key(path) not in done and failures < (self._give_up_after or math.inf):
-                (outcome,) = coverage.outcomes(folder, domain.test_domain, [path], fresh=True, **self._limits)
+                (outcome,) = coverage.outcomes(self._model(domain), domain.test_domain, [path], fresh=True, **options)
                 _log.info(f"{self._name(path)}: {outcome.solution.summary()}")
                 if outcome.solution.solved:
                     files.write_atomically(folder / "plans" / plan_names[path], outcome.solution.plan_text())
@@ -127,12 +146,12 @@ class Suite:
     def _write_table(self) -> None:
         """Domains that an earlier command ran in this folder keep their rows."""
         with self._writing:
-            earlier = [path.parent.name for path in self._workdir.glob("*/rows.json")]
+            earlier = [path.parent.name for path in self._results.glob("*/rows.json")]
             names = sorted(
                 {*(name for name in earlier if (self._root / name).is_dir()), *(d.name for d in self._chosen)}
             )
             rows = [row for domain in suites.find_domains(self._root, names) for row in self._rows(domain)]
-            files.write_csv(self._workdir / "results.csv", COLUMNS, rows)
+            files.write_csv(self._results / "results.csv", COLUMNS, rows)
 
 
 def table(rows: Sequence[Row]) -> str:

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import math
 import time
+from collections.abc import Collection
 
 from gnnattn.inference import depth
 from gnnattn.inference.predictor import Predictor
@@ -19,6 +20,7 @@ from gnnattn.search import heuristic_search, table
 from gnnattn.search.base import Budget, Guide, Search, Stopped
 from gnnattn.search.progress import Progress
 
+PARTS = ("serial", "isolated", "lookahead", "warm_starts")
 _COLD_EFFORT = 100_000  # Atoms times goals. Up to this, cold starts take about a second.
 
 
@@ -68,6 +70,7 @@ def solve(
     rounds: int | None = None,
     seed: int = 0,
     backend: str = "auto",
+    without: Collection[str] = (),
 ) -> Solution:
     """Searches for a plan in this process. The plan has been replayed against the task.
 
@@ -79,18 +82,21 @@ def solve(
       rounds: how many rounds to run the network for, from a cold start, if not the model's own.
       seed: fixes the noise, if the model has any, and the sampled runs of `auto`.
       backend: as for `Predictor`.
+      without: for ablations, the parts of `auto` to leave out: serial, isolated, lookahead or warm_starts.
     """
     started = time.monotonic()
     check(model, task.domain, search)
+    if not set(without) <= set(PARTS):
+        raise InputError(f"without={without!r}: expected a list of some of {', '.join(PARTS)}")
     search, model = search or model.search, model.with_rounds(rounds) if rounds else model
     budget = Budget(started + time_limit, math.inf if max_evaluations is None else max_evaluations)
     predictor = Predictor(model, backend=backend, seed=seed)
     starts = _starts(predictor, task) if search == "auto" and not rounds else [model.warm_rounds]
-    progress = Progress(task)
+    starts, progress = [0] if "warm_starts" in without else starts, Progress(task)
     guide, *others = (progress.watching(predictor.guide(task, budget, warm_rounds=own)) for own in starts)
     if isinstance(search, str):
         guides = {"other": others[0], "warm": guide if starts[0] else others[0]} if others else {}
-        options: dict = {"auto": {"seed": seed, **guides}, "wastar": {"weight": weight}}
+        options: dict = {"auto": {"seed": seed, "without": without, **guides}, "wastar": {"weight": weight}}
         options |= dict.fromkeys(("serial", "isolated"), {"seed": seed})
         search = functools.partial(table.SEARCHES[search], **options.get(search, {}))
     solution = _run(search, task, guide)

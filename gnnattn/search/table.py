@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import time
 import types
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -19,15 +19,26 @@ _WANDERING = 1.1  # Evaluations for each step of the plan, once needless actions
 _RETRIES = 1500  # Evaluations.
 
 
-def auto(task: Task, guide: Guide, seed: int = 0, other: Guide | None = None, warm: Guide | None = None) -> list[int]:
+def auto(
+    task: Task,
+    guide: Guide,
+    seed: int = 0,
+    other: Guide | None = None,
+    warm: Guide | None = None,
+    without: Collection[str] = (),
+) -> list[int]:
     """`best_first` and later `serial`, `lookahead` and `isolated` beside it; without an action head, `greedy`, `gbfs`.
 
     The plan is then improved. `other` is the same model with the other kind of start than `guide`, cold or warm.
-    `warm` is the one of the two that starts warm.
+    `warm` is the one of the two that starts warm. The searches named in `without` take no turns.
     """
     if guide.policy:
-        rivals = [serial_search.process(task, guide, seed), relaxed_search.process(task, guide)]
-        rivals += [isolated_search.process(task, warm or guide, seed)]
+        named = {
+            "serial": serial_search.process(task, guide, seed),
+            "lookahead": relaxed_search.process(task, guide),
+            "isolated": isolated_search.process(task, warm or guide, seed),
+        }
+        rivals = [process for name, process in named.items() if name not in without]
         rivals += [policy_search.process(task, other)] if other else []
         plan = portfolio.first_plan(task, policy_search.process(task, guide), rivals, guide.budget)
         return _improved(task, guide, plan, seed)
