@@ -203,4 +203,5 @@ PUBLISHED = {
     "graph_transformer": GraphTransformer,
     "transformer": Transformer,
     "default": Reference,  # It has no equation of its own.
+    "attention_policy": Reference,
 }

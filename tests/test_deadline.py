@@ -20,15 +20,15 @@ class World(jobs.InProcess):
 
     def __init__(self, monkeypatch, hangs="", name="huge", *, status="time_limit", compiling=0.0):
         self.now, self._hangs, self._name, self._status, self.hung = 0.0, hangs, name, status, 0
-        delays, step = iter([compiling]), Learner.step
+        delays, step = iter([compiling]), Learner.steps
 
         def timed_step(*inputs):
             self.now += STEP_SECONDS + next(delays, 0)
             return step(*inputs)
 
         monkeypatch.setattr(time, "monotonic", lambda: self.now)
-        monkeypatch.setattr(pipeline, "Worker", lambda _: self)
-        monkeypatch.setattr(Learner, "step", timed_step)
+        monkeypatch.setattr(pipeline, "Worker", lambda: self)
+        monkeypatch.setattr(Learner, "steps", timed_step)
 
     def call(self, function, *, seconds=float("inf"), megabytes=None):
         parts = [function, *getattr(function, "args", ())]
@@ -95,14 +95,14 @@ def test_a_compilation_that_outlasts_the_run_leaves_a_model_at_once(train, monke
 
 
 def test_time_before_a_stop_carries_over(train, monkeypatch):
-    world, step = World(monkeypatch), Learner.step
+    world, step = World(monkeypatch), Learner.steps
 
     def interrupted(*inputs):
         if 40 < world.now < 1000:
             raise KeyboardInterrupt
         return step(*inputs)
 
-    monkeypatch.setattr(Learner, "step", interrupted)
+    monkeypatch.setattr(Learner, "steps", interrupted)
     with pytest.raises(KeyboardInterrupt):
         train(checkpoint_every=50)
     world.now = 1000.0

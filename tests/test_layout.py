@@ -13,6 +13,7 @@ ORDER += ["inference", "training", "analysis", "study", "benchmarks", "experimen
 RELEASED_PATHS = {"planning/labels.py", "planning/pddl.py", "planning/generators.py"}
 RELEASED_PATHS |= {"evaluation/__init__.py", "evaluation/explain.py"}
 PROBE = "benchmarks/probe.py"  # A script that other releases run, so it uses the public names.
+DEVICES = "runtime/accelerators.py"  # It asks JAX in a worker process.
 
 
 def imports(path):
@@ -42,7 +43,7 @@ def test_a_package_imports_only_those_before_it(package):
     for module, names in IMPORTS.items():
         if module.startswith(f"{package}/") and module not in {*RELEASED_PATHS, PROBE}:
             ours = {name[1] if name[1:] else "everything" for name in names if name[0] == "gnnattn"}
-            assert ours <= set(ORDER[: ORDER.index(package) + 1]), module
+            assert ours - {"__version__"} <= set(ORDER[: ORDER.index(package) + 1]), module
 
 
 def test_libraries_stay_where_they_belong():
@@ -52,7 +53,7 @@ def test_libraries_stay_where_they_belong():
     without_jax = tuple(f"{package}/" for package in ORDER[: ORDER.index("ops")])
     assert not [module for module in users("flax") if module.startswith(("ops/", *without_jax))]
     for library in ("jax", "jraph", "chex", "optax"):
-        assert not [module for module in users(library) if module.startswith(without_jax)]
+        assert not [module for module in users(library) - {DEVICES} if module.startswith(without_jax)]
 
 
 def test_labelling_and_the_caller_of_evaluate_do_not_load_jax():

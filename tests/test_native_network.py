@@ -31,6 +31,7 @@ def small(preset, **changes):
 # Each message under each aggregation, and each other covered setting at least once.
 CASES = {
     "default": small("default", width=32),
+    "attention_policy": small("attention_policy"),
     "attention": small("attention", width=32),
     "rgnn": small("rgnn"),
     "rgnn_max": small("rgnn_max", width=16),

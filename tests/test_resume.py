@@ -63,14 +63,14 @@ def test_a_run_with_dagger_and_a_users_optimiser_resumes_exactly(blocks, tmp_pat
     options |= {"optimizer": optimizer}
     gnnattn.train(workdir=tmp_path / "whole", **options)
     assert (tmp_path / "whole/labels/1.safetensors").exists()
-    step, calls = Learner.step, itertools.count(1)
+    step, calls = Learner.steps, itertools.count(1)
 
     def stopping(*inputs):
         if next(calls) == 41:
             signal.raise_signal(signal.SIGTERM)
         return step(*inputs)
 
-    monkeypatch.setattr(Learner, "step", stopping)
+    monkeypatch.setattr(Learner, "steps", stopping)
     with pytest.raises(gnnattn.TrainingStopped, match="step 41"):
         gnnattn.train(workdir=tmp_path / "stopped", **options)
     with pytest.raises(gnnattn.InputError, match="optimizer .* was"):
@@ -142,13 +142,13 @@ def test_a_refused_run_does_not_block_its_folder(blocks, tmp_path):
 @pytest.mark.parametrize("poisoned, reported", [(23, 24), (40, 40)])
 def test_divergence_stops_the_run_and_keeps_the_best_model(blocks, tmp_path, monkeypatch, poisoned, reported):
     """Weights that break in a step show in the next one's loss, or at once if a validation is due."""
-    step, calls = Learner.step, iter(range(1, 99))
+    step, calls = Learner.steps, iter(range(1, 99))
 
     def failing(*inputs):
         state, metrics = step(*inputs)
         return state._replace(weights=state.weights * (np.nan if next(calls) == poisoned else 1)), metrics
 
-    monkeypatch.setattr(Learner, "step", failing)
+    monkeypatch.setattr(Learner, "steps", failing)
     result = call("train", *blocks.training, f"--workdir={tmp_path}")
     expect(result, 1, "non-finite", f"at step {reported};", "best model so far is kept")
     assert all(np.isfinite(value).all() for value in gnnattn.load_model(tmp_path).params.values())

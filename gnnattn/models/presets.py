@@ -18,6 +18,17 @@ _TRUNK = Config(
     rounds=12, goal="split", unary="features", noise=False, residual=True, layer_norm="output", readout="additive"
 )
 _TRANSFORMER = _TRUNK.replace(rounds=8, message="identity", aggregation="attention", update="transformer")
+_POLICY = _TRUNK.replace(
+    rounds=8,
+    message="linear",
+    aggregation="max",
+    global_summary="max",
+    max_rounds=64,
+    focus=True,
+    recall=True,
+    action_head=True,
+    dead_end_head=True,
+)
 
 PRESETS = types.MappingProxyType(
     {
@@ -44,17 +55,8 @@ PRESETS = types.MappingProxyType(
         "atom_attention": _TRUNK.replace(message="self_attention", aggregation="max", rounds=8),
         "graph_transformer": _TRANSFORMER.replace(scope="neighbours"),
         "transformer": _TRANSFORMER.replace(scope="dense"),
-        "default": _TRUNK.replace(
-            rounds=8,
-            message="linear",
-            aggregation="max",
-            global_summary="max",
-            max_rounds=64,
-            focus=True,
-            recall=True,
-            action_head=True,
-            dead_end_head=True,
-        ),
+        "default": _POLICY,
+        "attention_policy": _POLICY.replace(aggregation="attention", attention_scale="log_degree", key_width=4),
     }
 )
 # What folders of format version 1 mean by a preset's name, where that is not what PRESETS has.
