@@ -175,6 +175,36 @@ class GraphTransformer(Tuned):
         return {o: self.combine("second_norm", h, self.mlp("round/update/mlp", h)) for o, h in middle.items()}
 
 
+class EdgeTransformer(GraphTransformer):
+    """Dwivedi and Bresson's layer with edge features, which pass through a block of their own."""
+
+    edges = None
+
+    def first_edges(self):
+        edges = {}
+        for p, args in self.graph.atoms:
+            for index, (t, j) in enumerate(itertools.permutations(range(len(args)), 2)):
+                edges[args[t], args[j]] = edges.get((args[t], args[j]), 0) + self[f"edge/{p}/features"][index]
+        return edges
+
+    def attended(self, f):
+        before, self.edges, results = self.first_edges() if self.edges is None else self.edges, {}, []
+        for o in f:
+            scores, values = [], []
+            for v in self.graph.neighbours(o):
+                inputs = {"query": f[o], "key": f[v], "edge": before[v, o]}
+                w = np.prod([self.dense(f"round/attention/{name}", x) for name, x in inputs.items()], axis=0)
+                w /= np.sqrt(self.config.key_width)
+                scores.append(np.clip(self.by_head(w).sum(-1), -5, 5))
+                values.append(self.by_head(self.dense("round/attention/value", f[v])))
+                e = self.norm("round/edge_update/norm", before[v, o] + self.dense("round/edge_update/output", w))
+                e = e + self.mlp("round/edge_update/mlp", e)
+                self.edges[v, o] = self.norm("round/edge_update/second_norm", e)
+            heard = np.einsum("vh,vhd->hd", softmax(np.array(scores))[0], values).ravel() if scores else None
+            results.append(self.dense("round/attention/output", heard) if scores else 0 * f[o])
+        return results
+
+
 class Transformer(GraphTransformer):
     """Attention over all objects, with a score term and a value term for each pair that an atom joins."""
 
@@ -204,4 +234,5 @@ PUBLISHED = {
     "transformer": Transformer,
     "default": Reference,  # It has no equation of its own.
     "attention_policy": Reference,
+    "graph_transformer_edges": EdgeTransformer,
 }

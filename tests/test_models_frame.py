@@ -211,6 +211,7 @@ FAR = {"scope": "neighbours", "unary": "features", "message": "identity"}
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
+        ({"aggregation": "attention", "attention_score": "edge"}, "attention_score=edge needs scope=neighbours"),
         ({"attention_score": "fixed"}, "attention_score=fixed needs aggregation=attention"),
         ({"attention_weights": "role"}, "attention_weights=role needs aggregation=attention"),
         ({"attention_scale": "log_degree"}, "attention_scale=log_degree needs aggregation=attention"),

@@ -40,7 +40,7 @@ def over_messages(weights: Weights, wiring: Wiring) -> Aggregator:
         send = lambda f: segments.take(  # noqa: E731
             layers.dense(message(f), matrix[0], bias[0], dtype=config.dtype), wiring.senders
         )
-    score, sharpness, finish = _scorer(own, wiring), _sharpness(own, wiring.degree), _finisher(own, wiring.degree)
+    score, sharpness, finish = _scorer(own, wiring), _sharpness(own, wiring.degree), finisher(own, wiring.degree)
 
     def aggregate(f: jax.Array) -> tuple[jax.Array, jax.Array]:
         sent = send(f)
@@ -76,6 +76,12 @@ def _join(heads: int, parts: list[jax.Array]) -> jax.Array:
     return jnp.concatenate([jnp.zeros((0, heads)), *(part.reshape(-1, heads) for part in parts)])
 
 
+def pair_terms(weights: Weights, wiring: Wiring, label: str, width: int) -> jax.Array:
+    """[E, width] a learned vector for (p, t, j), for each ordered pair of slots of each atom."""
+    tables = [((weights / name)(label, (m * (m - 1), width), std=1.0), count) for (name, m), count in wiring.present]
+    return _join(width, [jnp.tile(table, (count, 1)) for table, count in tables])
+
+
 def _sharpness(weights: Weights, degree: jax.Array) -> jax.Array | None:
     """[N + 1, H] what each object multiplies its scores by, if anything."""
     if weights.config.attention_scale != "log_degree":
@@ -83,7 +89,7 @@ def _sharpness(weights: Weights, degree: jax.Array) -> jax.Array | None:
     return weights("sharpness", (weights.config.heads,), mean=1.0)[None] * jnp.log1p(degree)
 
 
-def _finisher(weights: Weights, degree: jax.Array) -> Callable[[jax.Array, jax.Array], jax.Array]:
+def finisher(weights: Weights, degree: jax.Array) -> Callable[[jax.Array, jax.Array], jax.Array]:
     """From the heads' outputs [N + 1, H, d] and log-normalisers [N + 1, H] to the aggregate."""
     config, scale = weights.config, weights.config.attention_scale
     extra = {"count_degree": 1, "count_normaliser": config.heads}.get(scale, 0)
@@ -116,13 +122,8 @@ def over_states(weights: Weights, wiring: Wiring) -> Aggregator:
     degree = mask.sum(axis=-1, dtype=jnp.float32)[state, rank][:, None]
     widths = {"query": config.key_width, "key": config.key_width, "value": config.value_width}
     query, key, value = ((own / name).dense(k, heads * width) for name, width in widths.items())
-    message, sharpness, finish = sending.object_message(weights), _sharpness(own, degree), _finisher(own, degree)
-
-    def terms(label: str, width: int) -> jax.Array:
-        tables = [((own / name)(label, (m * (m - 1), width), std=1.0), count) for (name, m), count in wiring.present]
-        return _join(width, [jnp.tile(table, (count, 1)) for table, count in tables])
-
-    uses_terms = config.dense_relations == "terms"
+    message, sharpness, finish = sending.object_message(weights), _sharpness(own, degree), finisher(own, degree)
+    terms, uses_terms = functools.partial(pair_terms, own, wiring), config.dense_relations == "terms"
     if uses_terms:
         score_terms = jnp.zeros((states, n, n, heads)).at[edge].add(terms("score", heads)).transpose(0, 3, 1, 2)
         value_terms = terms("value", heads * config.value_width).reshape(-1, heads, config.value_width)

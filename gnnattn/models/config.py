@@ -49,7 +49,7 @@ class Config:
     heads: int = option(4, "Attention heads.", least=1)
     key_width: int = option(8, "The width of a head's queries and keys.", least=1)
     value_width: int = option(8, "The width of a head's values.", least=1)
-    attention_score: str = option("dot", "What a score depends on.", choices=("dot", "receiver", "fixed"))
+    attention_score: str = option("dot", "What a score depends on.", choices=("dot", "receiver", "fixed", "edge"))
     attention_weights: str = option("shared", "W_K and W_V for all roles, or for each.", choices=("shared", "role"))
     attention_scale: str = option(
         "plain",
@@ -123,7 +123,15 @@ class Config:
             ),
             (far and self.message_residual, f"{scope} has no atom whose message could take message_residual"),
             (far and aggregation.by_role, f"{scope} has no roles for aggregation={self.aggregation}"),
-            (far and self.attention_score != "dot", f"{scope} has no roles for attention_score={self.attention_score}"),
+            (
+                far and self.attention_score in ("receiver", "fixed"),
+                f"{scope} has no roles for attention_score={self.attention_score}",
+            ),
+            (
+                self.attention_score == "edge" and (self.scope != "neighbours" or self.attention_scale == "log_degree"),
+                "attention_score=edge needs scope=neighbours, whose pairs are its edges, and no attention_scale="
+                "log_degree, as its scores are clipped",
+            ),
             (far and self.attention_weights != "shared", f"{scope} has no roles for attention_weights=role"),
             (
                 self.max_rounds > self.rounds and not self.shared_rounds,

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from gnnattn.data import batch as batch_lib
 from gnnattn.data.batch import Batch, Layout
 from gnnattn.data.signature import Signature
-from gnnattn.models import heads, sending
+from gnnattn.models import edges, heads, sending
 from gnnattn.models.config import Config, Rules
 from gnnattn.models.updates import Frame
 from gnnattn.models.weights import Params, Spec, Weights
@@ -121,6 +121,8 @@ def _rounds(
     if start is not None:
         chex.assert_equal_shape([start, first])
         f = _without_padding(batch, start)
+    if config.attention_score == "edge":  # The rounds carry the edges' embeddings as further rows.
+        f = jnp.concatenate([f, edges.first_embeddings(weights / "edge", wiring)])
     in_round = dataclasses.replace(weights, prefix=ROUND, biases=config.biases)
     make_round = functools.partial(_make_round, wiring=wiring, first=first, trace=trace)
     traced = None
@@ -144,7 +146,7 @@ def _rounds(
         # Recomputing a round in the backward pass is cheaper than storing its intermediate arrays.
         step = jax.checkpoint(make_round(in_round), prevent_cse=False)
         f, traced = jax.lax.scan(lambda f, _: step(f), f, length=config.rounds)
-    return f, traced
+    return f[: len(first)], traced
 
 
 @_in_full_precision
@@ -181,18 +183,28 @@ def _make_round(
     weights: Weights, *, wiring: Wiring, first: jax.Array, trace: bool
 ) -> Callable[[jax.Array], tuple[jax.Array, Trace | None]]:
     rules = weights.config.rules
-    aggregate, update = rules.aggregation(weights, wiring), rules.update(weights / "update", Frame(wiring, first))
+    attend, update = _aggregator(weights, wiring), rules.update(weights / "update", Frame(wiring, first))
 
-    def one_round(f: jax.Array) -> tuple[jax.Array, Trace | None]:
-        aggregated, shares = aggregate(f)
+    def one_round(rows: jax.Array) -> tuple[jax.Array, Trace | None]:
+        f, e = rows[: len(first)], rows[len(first) :]
+        aggregated, shares, e = attend(f, e)
         after = _without_padding(wiring.batch, update(f, aggregated))
+        rows = jnp.concatenate([after, e]) if len(e) else after
         if not trace:
-            return after, None
+            return rows, None
         dense = weights.config.scope == "dense"
         send = sending.object_message(weights) if dense else sending.make_sender(weights, wiring)
-        return after, Trace(after, send(f), shares)
+        return rows, Trace(after, send(f), shares)
 
     return one_round
+
+
+def _aggregator(weights: Weights, wiring: Wiring) -> Callable[..., tuple[jax.Array, jax.Array | None, jax.Array]]:
+    """As `edges.attend`. Most models have no rows for edges."""
+    if weights.config.attention_score == "edge":
+        return edges.attend(weights, wiring)
+    aggregate = weights.config.rules.aggregation(weights, wiring)
+    return lambda f, e: (*aggregate(f), e)
 
 
 def parameter_specs(config: Config, signature: Signature) -> dict[str, Spec]:

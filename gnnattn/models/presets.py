@@ -57,6 +57,9 @@ PRESETS = types.MappingProxyType(
         "transformer": _TRANSFORMER.replace(scope="dense"),
         "default": _POLICY,
         "attention_policy": _POLICY.replace(aggregation="attention", attention_scale="log_degree", key_width=4),
+        "graph_transformer_edges": _TRANSFORMER.replace(
+            scope="neighbours", attention_score="edge", shared_rounds=False
+        ),
     }
 )
 # What folders of format version 1 mean by a preset's name, where that is not what PRESETS has.

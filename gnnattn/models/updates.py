@@ -36,7 +36,7 @@ def mlp(weights: Weights, frame: Frame) -> Update:
     """u = MLP(f ‖ g) (Ståhlberg, Bonet and Geffner 2022)."""
     k = weights.config.width
     inner, outer = (weights / "inner").dense(k + _incoming(weights, frame), 2 * k), (weights / "outer").dense(2 * k, k)
-    with_context, step = _context(weights, frame, 2 * k), _step(weights / "norm")
+    with_context, step = _context(weights, frame, 2 * k), residual_step(weights / "norm")
     return lambda f, g: step(f, outer(weights.activation(with_context(f, inner(jnp.concatenate([f, g], 1))))))
 
 
@@ -44,7 +44,7 @@ def linear(weights: Weights, frame: Frame) -> Update:
     """u = σ(f W₀ + g) (Schlichtkrull et al. 2018; Morris et al. 2019)."""
     k = weights.config.width
     own, mix = (weights / "own").dense(k, k), _mixer(weights, frame)
-    with_context, step = _context(weights, frame, k), _step(weights / "norm")
+    with_context, step = _context(weights, frame, k), residual_step(weights / "norm")
     return lambda f, g: step(f, weights.activation(with_context(f, own(f) + mix(g))))
 
 
@@ -54,8 +54,8 @@ def transformer(weights: Weights, frame: Frame) -> Update:
     mix, feed_forward = _mixer(weights, frame), (weights / "mlp").mlp(k, k, hidden=2 * k)
     with_context, step, step_again = (
         _context(weights, frame, k),
-        _step(weights / "norm"),
-        _step(weights / "second_norm"),
+        residual_step(weights / "norm"),
+        residual_step(weights / "second_norm"),
     )
 
     def block(f: jax.Array, g: jax.Array) -> jax.Array:
@@ -68,7 +68,7 @@ def transformer(weights: Weights, frame: Frame) -> Update:
 def from_function(function: Function, weights: Weights, frame: Frame) -> Update:
     """u = function(param, f, g), where g has been brought to the width k and has the further inputs added to it."""
     mix, with_context = _mixer(weights, frame), _context(weights, frame, weights.config.width)
-    own, step = weights / "rule", _step(weights / "norm")
+    own, step = weights / "rule", residual_step(weights / "norm")
     return lambda f, g: step(f, call_custom("update", function, f.shape, own, f, with_context(f, mix(g))))
 
 
@@ -99,7 +99,7 @@ def _context(weights: Weights, frame: Frame, width: int) -> Update:
     return with_context
 
 
-def _step(weights: Weights) -> Update:
+def residual_step(weights: Weights) -> Update:
     """From f and its change u to the result, under `residual` and `layer_norm`."""
     config = weights.config
     norm = weights.layer_norm() if config.layer_norm != "none" else lambda x: x

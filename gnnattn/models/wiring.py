@@ -24,6 +24,7 @@ class Wiring(NamedTuple):
       roles: [E] its role (p, j), or in the dense scope its (p, t, j), counted over all the sending relations.
       num_roles: how many of those there are.
       degree: [N + 1, 1] how many messages each object gets.
+      edges: [E] in the neighbour scope, the one message that stands for each ordered pair of slots of each atom.
     """
 
     batch: Batch
@@ -33,6 +34,7 @@ class Wiring(NamedTuple):
     roles: np.ndarray
     num_roles: int
     degree: jax.Array
+    edges: jax.Array
 
     def split(self, rows: jax.Array) -> list[jax.Array]:
         """[E, ...] as one [atoms, arity, ...] array for each present relation."""
@@ -58,11 +60,13 @@ def wire(config: Config, batch: Batch) -> Wiring:
         tables = _split(receivers, present)
         ends = [table[:, np.array(messages.slot_pairs(table.shape[1]))].reshape(-1, 2) for table in tables]
         senders, receivers = jnp.concatenate([jnp.zeros((0, 2), jnp.int32), *ends]).T
+    edges = places = jnp.arange(len(senders))
     if config.scope == "neighbours":
-        receivers, senders = jax.lax.sort((receivers, senders), num_keys=2)
-        repeated = (receivers == jnp.roll(receivers, 1)) & (senders == jnp.roll(senders, 1))
-        unwanted = (repeated & (jnp.arange(len(senders)) > 0)) | (senders == receivers)
+        receivers, senders, order = jax.lax.sort((receivers, senders, places), num_keys=2)
+        repeated = (receivers == jnp.roll(receivers, 1)) & (senders == jnp.roll(senders, 1)) & (places > 0)
+        edges = places.at[order].set(jax.lax.cummax(jnp.where(repeated, 0, places)))
+        unwanted = repeated | (senders == receivers)
         senders, receivers = jnp.where(unwanted, spare, senders), jnp.where(unwanted, spare, receivers)
     all_roles = np.concatenate([np.zeros(0, np.int32), *roles]).astype(np.int32)
     degree = segments.sizes(receivers, spare + 1)
-    return Wiring(batch, present, receivers, senders, all_roles, sum(role_counts), degree)
+    return Wiring(batch, present, receivers, senders, all_roles, sum(role_counts), degree, edges)

@@ -1,0 +1,50 @@
+"""Attention over neighbours in which each ordered pair has an embedding of its own (Dwivedi and Bresson 2021)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+
+from gnnattn.models import attention as attention_lib
+from gnnattn.models import sending, updates
+from gnnattn.models.weights import Weights
+from gnnattn.models.wiring import Wiring
+from gnnattn.ops import attention, segments
+
+# From the objects' and the edges' embeddings to the aggregates, the attention weights and the edges' next embeddings.
+Attend = Callable[[jax.Array, jax.Array], tuple[jax.Array, jax.Array, jax.Array]]
+_LARGEST_SCORE = 5.0
+
+
+def first_embeddings(weights: Weights, wiring: Wiring) -> jax.Array:
+    """[E, k] for each pair, the sum of a learned vector for (p, t, j) over the atoms that join it."""
+    terms = attention_lib.pair_terms(weights, wiring, "features", weights.config.width)
+    return _without_padding(wiring, segments.segment_sum(terms, wiring.edges, len(terms)))
+
+
+def attend(weights: Weights, wiring: Wiring) -> Attend:
+    """w = Q f(o) ⊙ K f(v) ⊙ E e(v, o) / √d_k. A head's score is the sum of its w, and O_e w updates the edge."""
+    config, ids, count = weights.config, wiring.receivers, len(wiring.degree)
+    k, heads, own, block = config.width, config.heads, weights / "attention", weights / "edge_update"
+    query, key, gate = ((own / name).dense(k, heads * config.key_width) for name in ("query", "key", "edge"))
+    value, message = (own / "value").dense(k, heads * config.value_width), sending.object_message(weights)
+    finish, mix = attention_lib.finisher(own, wiring.degree), (block / "output").dense(heads * config.key_width, k)
+    step, step_again = updates.residual_step(block / "norm"), updates.residual_step(block / "second_norm")
+    feed_forward = (block / "mlp").mlp(k, k, hidden=2 * k)
+
+    def one_round(f: jax.Array, e: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+        keys, values = (segments.take(layer(message(f)), wiring.senders) for layer in (key, value))
+        w = segments.take(query(f) / config.key_width**0.5, ids) * keys * gate(e)
+        scores = jnp.clip(w.reshape(-1, heads, config.key_width).sum(-1), -_LARGEST_SCORE, _LARGEST_SCORE)
+        outputs = attention.segment_attention(scores, values.reshape(-1, heads, config.value_width), ids, count)
+        e = step(e, mix(w))
+        e = _without_padding(wiring, step_again(e, feed_forward(e)))
+        return finish(*outputs), segments.segment_softmax(scores, ids, count), e
+
+    return one_round
+
+
+def _without_padding(wiring: Wiring, e: jax.Array) -> jax.Array:
+    return jnp.where((wiring.receivers < wiring.batch.layout.objects)[:, None], e, 0)
