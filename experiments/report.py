@@ -17,10 +17,11 @@ def define_flags(values: flags.FlagValues) -> None:
     cli.define_choice(values, "format", "png", figures.FORMATS, "The plots' format.")
     cli.define(values, "cpu_time", False, "Show training time in CPU seconds.")
     cli.define(values, "tensorboard", False, "Also write logs for TensorBoard. Needs tensorboardX.")
+    cli.define(values, "margin", 5.0, "Within so many points of 100, a variant is as good as another.")
 
 
 def main(values: flags.FlagValues) -> None:
-    options = {name: getattr(values, name) for name in ("baseline", "format", "cpu_time", "tensorboard")}
+    options = {name: getattr(values, name) for name in ("baseline", "format", "cpu_time", "tensorboard", "margin")}
     page = gnnattn.report(values.results, values.output, **options)
     print((page.parent / "tables" / "all.md").read_text(encoding="utf-8"))
     print(f"{page} has all the tables and plots")

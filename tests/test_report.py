@@ -12,7 +12,7 @@ from jobs import ROOT, call, expect, rows
 from scipy import stats
 
 import gnnattn
-from gnnattn.study import plots, reporting, statistics, tables
+from gnnattn.study import differences, plots, reporting, statistics, tables
 from gnnattn.study import rows as rows_lib
 
 blocks = jobs.blocks
@@ -52,6 +52,37 @@ def test_a_table_marks_differences_and_does_not_compare_a_mean_that_lacks_a_doma
         "| b | 1,500 | 4 | 6.05 ± 0.64 ↑ |",
         "| c | 1,500 | 2 of 3 | 50.0 ± 0.0 † |",
     ]
+
+
+def test_a_shares_interval_stays_within_what_is_possible():
+    assert "| 97 (82 to 100) |" in tables.compare(runs(coverage=[1, 1, 0.9]), ["coverage"]).markdown()
+
+
+def test_a_difference_is_paired_by_problem_and_resampled_over_problems_and_seeds():
+    hard_and_easy = np.tile(np.arange(40.0), (3, 1))
+    assert differences.interval([(hard_and_easy + 2, hard_and_easy)], 0.95) == pytest.approx((2, 2, 2))
+    # Wins on 12 of 40 problems, or with 12 of 40 seeds: a resample's count of them is binomial.
+    wins = np.tile(np.arange(40) < 12, (3, 1)) * 40.0
+    for ours in (wins, wins.T):
+        mean, *ends = differences.interval([(ours, 0 * ours)], 0.99)
+        assert mean == pytest.approx(12) and ends == pytest.approx(stats.binom.interval(0.99, 40, 0.3), abs=1)
+        assert differences.interval([(0 * ours, ours), (ours[:2, :2],) * 2], 0.95)[0] == pytest.approx(-6)
+
+
+def test_verdicts_need_the_whole_interval_and_more_comparisons_widen_it():
+    cases = {(-5, 4): "as good", (1, 6): "better", (-9, -1): "worse", (-6, 1): "not decided"}
+    assert {ends: differences.verdict(*ends, 5) for ends in cases} == cases
+
+    def tested(variant, failures, seeds=2, domain="d"):
+        lists = {"test_objects": [1] * 40, "test_optimal": [1] * 40, "test_costs": [math.inf] * failures}
+        lists["test_costs"] += [1] * (40 - failures)
+        return runs(variant, domain, **{name: [values] * seeds for name, values in lists.items()})
+
+    found = tested("a", 0) + tested("b", 12) + tested("one seed", 1, seeds=1) + tested("elsewhere", 0, domain="e")
+    rows_lib.add_quality(found)
+    alone, among = (differences.compare(dict.fromkeys(map(str, range(count)), found), 5) for count in (1, 6))
+    assert [one[1:5] + one[7:] for one in alone] == [("b", "a", name, -30, "worse") for name in differences.MEASURES]
+    assert among[0].low < alone[0].low and alone[0].high < among[0].high
 
 
 def test_quality_is_the_best_known_cost_over_the_cost():
@@ -149,6 +180,7 @@ def test_names_stay_text(tmp_path):
         (HEAD + "a,d,0,low\n", [], "t.csv:2: test_error is 'low'"),
         (HEAD + "a,d,0,1\na,d,0,2\n", [], "with seed 0 is also in"),
         (HEAD + "a,d,0,1\n", ["--baseline=b"], "--baseline=b"),
+        (HEAD + "a,d,0,1\n", ["--margin=-1"], "--margin=-1"),
         (HEAD + "a,d,0,1\n", ["--format=bmp"], "--format=bmp"),
         (HEAD + "a,d,0,1\n", ["--results=nowhere"], "nowhere: no such file"),
         (HEAD + "a,d,0,1\n", ["--results=."], "holds neither"),
@@ -171,6 +203,10 @@ def test_the_studys_page_has_the_tables_that_its_rows_give(tmp_path, monkeypatch
     monkeypatch.setattr(reporting, "_figures", lambda *_, **__: ())
     made = gnnattn.report(ROOT / "experiments/results/study.csv", tmp_path, cpu_time=True).read_text(encoding="utf-8")
     page = (ROOT / "docs/study.md").read_text(encoding="utf-8")
-    shown = re.findall(r"^\| (?:Domain \| )?Variant \| Parameters.*\n(?:\|.*\n)+", page, re.MULTILINE)
-    assert len(shown) >= 10
-    assert [table for table in shown if table not in made] == []
+    (variants,) = re.findall(r"^\| Variant \| Parameters.*\n(?:\|.*\n)+", page, re.MULTILINE)
+    assert variants in made
+    effect = r"([+-][\d.]+ \(.*?\))"
+    shown = re.findall(rf"\| (\w+) \| (\w+) \| {effect} \| {effect} \| (.*) \|", page)
+    given = re.findall(rf"\| (\w+) \| (\w+) \| {effect} \| ([a-z ]+) \| {effect} \| \4 \|", made)
+    assert len(shown) == 23
+    assert set(shown) == {(*names, coverage, quality, answer) for *names, coverage, answer, quality in given}

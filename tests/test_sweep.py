@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 from fixtures.make import DESIGN
 from jobs import ROOT, call, contents, expect, rows
+from test_search import untrained
 
 import gnnattn
 from gnnattn.study import design as design_lib
+from gnnattn.study import measures
 
 blocks = jobs.blocks
 V1 = ROOT / "tests/fixtures/v1"
@@ -67,6 +69,19 @@ def test_a_crash_costs_its_rows_and_is_tried_again(blocks, tmp_path):
     (row,) = gnnattn.sweep(design, tmp_path, progress_bar=False)
     assert (row["status"], row["steps"], row["test_objects"]) == ("done", 2, [4])
     assert "crashed" in (tmp_path / "runs/mine/own/failed-1-seed-0/row.json").read_text()
+
+
+def test_a_number_of_evaluations_limits_a_search_that_backtracks(blocks, tmp_path):
+    task = gnnattn.load_task(blocks.domain, blocks.problems[0])
+    model = untrained(task)
+    needed = gnnattn.solve(model, task, search="best_first").evaluations
+    for evaluations, solved in ((needed, 1), (needed - 1, 0)):
+        limits = design_lib.TestLimits(np.inf, evaluations)
+        assert measures.planning(model, task.domain, blocks.problems[:1], limits)["solved"] == solved
+    work = shutil.copytree(V1 / "sweep", tmp_path / "sweep")
+    (tmp_path / "design.toml").write_text("test_evaluations = 9\n" + (V1 / "sweep.toml").read_text())
+    result = call("sweep", f"--design={tmp_path / 'design.toml'}", f"--workdir={work}")
+    expect(result, 2, "test_evaluations was None and is now 9")
 
 
 def test_a_version_1_sweep_is_taken_up_without_training(tmp_path):

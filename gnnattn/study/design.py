@@ -10,7 +10,7 @@ import pathlib
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from gnnattn import generators
 from gnnattn.labelling.sources import LabelOptions
@@ -64,14 +64,21 @@ class Variant:
     objects: dict[str, Any]
 
 
+class TestLimits(NamedTuple):
+    """What one test problem gets. With `evaluations`, its search may backtrack."""
+
+    seconds: float
+    evaluations: int | None
+
+
 @dataclasses.dataclass(frozen=True)
 class Design:
-    """A whole sweep. `test_seconds` limits the search on one test problem."""
+    """A whole sweep."""
 
     domains: tuple[Source, ...]
     variants: tuple[Variant, ...]
     labels: LabelOptions
-    test_seconds: float
+    test: TestLimits
 
 
 def read_design(source: PathLike | Mapping[str, Any]) -> Design:
@@ -133,7 +140,7 @@ def _check_names(names: Any) -> None:
 
 
 def _design(table: dict[str, Any], folder: pathlib.Path) -> Design:
-    _table(table, "base", "variants", "domains", "labels", "test_seconds")
+    _table(table, "base", "variants", "domains", "labels", "test_seconds", "test_evaluations")
     for key in ("variants", "domains"):
         with _within(key):
             if not _table(table.get(key, {})):
@@ -150,9 +157,9 @@ def _design(table: dict[str, Any], folder: pathlib.Path) -> Design:
     for name, entry in table["variants"].items():
         with _within(f"variants.{name}"):
             variants.append(_variant(name, base, _table(entry)))
-    return Design(
-        tuple(domains), tuple(variants), labels, _one("test_seconds", table.get("test_seconds", 60), float, 1e-3)
-    )
+    evaluations = _one("test_evaluations", table["test_evaluations"], int, 1) if "test_evaluations" in table else None
+    seconds = _one("test_seconds", table.get("test_seconds", math.inf if evaluations else 60), float, 1e-3)
+    return Design(tuple(domains), tuple(variants), labels, TestLimits(seconds, evaluations))
 
 
 def _source(name: str, entry: dict[str, Any], folder: pathlib.Path) -> Source:

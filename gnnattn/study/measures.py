@@ -1,4 +1,4 @@
-"""What is measured of each trained model: its errors, and greedy descent on the test problems."""
+"""What is measured of each trained model: its errors, and its plans for the test problems."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from gnnattn.planning import plans
 from gnnattn.planning.task import Task
 from gnnattn.search import heuristic_search, policy_search
 from gnnattn.search.base import Budget, Guide, Stopped, patience
+from gnnattn.study.design import TestLimits
 from gnnattn.training import validation
 
 _STATES = 512
@@ -42,15 +43,15 @@ def errors(model: Model, part: str, sets: Sequence[Labels], *, sample: bool) -> 
     return row
 
 
-def planning(model: Model, domain: Domain, problems: Sequence[str], seconds: float) -> dict[str, Any]:
-    """Follows the model with no backtracking: its action head if it has one, or else descent on V.
+def planning(model: Model, domain: Domain, problems: Sequence[str], limits: TestLimits) -> dict[str, Any]:
+    """Follows the model's action head if it has one, or else descends on V until that stalls.
 
-    A descent gives up once V has stalled, so `seconds` seldom decides anything.
+    With a limit on evaluations, the search is `best_first` or `gbfs` instead.
     """
     predictor, costs, objects, late = Predictor(model, tighten=False), [], [], 0
     for problem in problems:
-        task, budget = Task(domain, pddl.read_problem(problem, domain)), Budget(time.monotonic() + seconds)
-        costs.append(_cost(task, predictor.guide(task, budget)))
+        task, budget = Task(domain, pddl.read_problem(problem, domain)), Budget(time.monotonic() + limits.seconds)
+        costs.append(_cost(task, predictor.guide(task, budget), limits.evaluations))
         late += costs[-1] == math.inf and time.monotonic() > budget.deadline
         objects.append(len(task.instance.objects))
     solved = int(np.isfinite(costs).sum())
@@ -64,9 +65,12 @@ def planning(model: Model, domain: Domain, problems: Sequence[str], seconds: flo
     }
 
 
-def _cost(task: Task, guide: Guide) -> float:
+def _cost(task: Task, guide: Guide, evaluations: int | None) -> float:
     try:
-        if guide.policy:
+        if evaluations:
+            guide.budget.max_evaluations = evaluations
+            plan = (policy_search.best_first if guide.policy else heuristic_search.gbfs)(task, guide)
+        elif guide.policy:
             guide.budget.max_evaluations = validation.step_limit(task)
             plan = policy_search.rollout(task, guide)
         else:

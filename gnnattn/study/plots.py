@@ -175,6 +175,8 @@ def overview(table: Table) -> Figure:
                 if not y:
                     panel.axvline(means[0], color="0.55", linewidth=1, zorder=1)
         panel.set_xlabel(MEASURES[column].title)
+        if MEASURES[column].is_share:
+            panel.set_xlim(0, scale)
         if column.endswith(("error", "seconds")) and means and min(means) > 0:
             _logarithmic(panel, "x", means)
             panel.set_xlim(min(means) / 1.8, max(means) * 1.8)

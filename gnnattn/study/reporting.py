@@ -7,7 +7,7 @@ import os
 import pathlib
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from matplotlib.figure import Figure
 
@@ -16,7 +16,7 @@ from gnnattn.runtime import files, globs
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workdir import WorkFolder
-from gnnattn.study import plots, tables
+from gnnattn.study import differences, plots, tables
 from gnnattn.study import rows as rows_lib
 from gnnattn.study.rows import DONE, Row, split
 
@@ -33,6 +33,7 @@ def report(
     format: str = "png",
     cpu_time: bool = False,
     tensorboard: bool = False,
+    margin: float = 5.0,
 ) -> pathlib.Path:
     """Writes tables in Markdown, LaTeX and CSV, and plots, for all the variants and for each group of them.
 
@@ -43,11 +44,14 @@ def report(
       format: `png`, `pdf` or `svg`, for the plots.
       cpu_time: show training time in CPU seconds, which other work on the machine disturbs less.
       tensorboard: also write logs for TensorBoard. Needs tensorboardX.
+      margin: the points of coverage or quality, of 100, within which a variant counts as being as good as another.
 
     Returns:
       The path of report.md, which has every table and plot.
     """
     figures.check_format(format)
+    if not margin >= 0:
+        raise InputError(f"--margin={margin}: must be at least 0")
     if tensorboard and not importlib.util.find_spec("tensorboardX"):
         raise InputError("--tensorboard needs tensorboardX: pip install tensorboardX")
     folder = pathlib.Path(output)
@@ -65,6 +69,7 @@ def report(
     files.write_atomically(folder / "report.md", _MARK)
     page = [f"{_MARK}# Report", tables.LEGEND]
     parts = [(_ALL, rows), *sorted(groups.items(), key=lambda item: globs.natural(item[0]))]
+    page += _write_differences(folder, dict(parts[1:] or parts), margin)
     for stem, (name, own) in zip(_stems([name for name, _ in parts]), parts):
         page.append(f"## {tables.markdown_text(name)}")
         page += _write_tables(folder / "tables", stem, own, columns)
@@ -132,6 +137,13 @@ def _stems(names: Sequence[str]) -> list[str]:
             stem += "_"
         stems.append(stem)
     return stems
+
+
+def _write_differences(folder: pathlib.Path, groups: Mapping[str, Sequence[Row]], margin: float) -> list[str]:
+    if not (found := differences.compare(groups, margin)):
+        return []
+    files.write_csv(folder / "tables" / "all.differences.csv", found[0]._fields, (one._asdict() for one in found))
+    return ["## Differences", differences.legend(len(found), margin), differences.markdown(found).rstrip()]
 
 
 def _write_tables(folder: pathlib.Path, stem: str, rows: Sequence[Row], columns: Sequence[str]) -> Iterator[str]:

@@ -119,15 +119,21 @@ def curve(lines: Sequence[dict[str, float]]) -> Row:
     }
 
 
+def problems_of(row: Row) -> tuple[Any, ...]:
+    """Equal for runs that were tested on the same problems."""
+    return row["domain"], *(row.get("test_names") or row["test_objects"])
+
+
 def add_quality(rows: Sequence[Row]) -> None:
     """Sets `quality`, the mean over the test problems of best known cost / cost, with 0 for no plan.
 
-    The best known cost is the optimal one, or else the least in any row of the same domain and problems.
+    The best known cost is the optimal one, or else the least in any row of the same domain and problems. `scores`
+    gets each problem's own coverage and quality.
     """
     planned: dict[tuple[Any, ...], list[Row]] = {}
     for row in rows:
         if "test_costs" in row:
-            planned.setdefault((row["domain"], *(row.get("test_names") or row["test_objects"])), []).append(row)
+            planned.setdefault(problems_of(row), []).append(row)
     for alike in planned.values():
         best = np.fmin.reduce([row[name] for row in alike for name in ("test_costs", "test_optimal")])
         for row in alike:
@@ -135,3 +141,4 @@ def add_quality(rows: Sequence[Row]) -> None:
                 0 if cost == math.inf else least / cost if cost else 1 for least, cost in zip(best, row["test_costs"])
             ]
             row["quality"] = float(np.mean(scores))
+            row["scores"] = {"coverage": np.isfinite(row["test_costs"]), "quality": scores}

@@ -111,6 +111,7 @@ class _Cell(NamedTuple):
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(f"{path}: damaged; remove its folder to do that run again") from None
         archive.check_version(path, "run record", version, rows_lib.FORMAT_VERSION)
+        before.setdefault("test_evaluations", None)
         changed = [name for name, now in self.fingerprint.items() if before.get(name, now) != now]
         if changed and row.get("status") not in _FINAL:
             return None
@@ -164,7 +165,8 @@ class _Sweep:
         fields = {name: value for name, value in fields.items() if name not in ("seed", *FREE_TO_CHANGE)}
         fields["learning_rate"] = list(variant.learning_rates)
         fields["optimizer"] = "the user's own" if "optimizer" in variant.objects else None
-        return fields | {"tuning_steps": variant.tuning_steps, "test_seconds": self._design.test_seconds}
+        test = {f"test_{name}": limit for name, limit in self._design.test._asdict().items()}
+        return fields | {"tuning_steps": variant.tuning_steps, **test}
 
     def run(self, processes: int | None, index: int, count: int, progress_bar: bool) -> list[Row]:
         pending = [len(cell.pending()) for cell in self._cells]  # This also refuses changed settings before any work.
@@ -216,7 +218,7 @@ class _Sweep:
         for run, changes in runs.items():
             cell.make_way(run)
             settings[cell.folder / run] = dataclasses.replace(cell.variant.settings, memory_limit=megabytes, **changes)
-        limit = self._design.test_seconds if testing else None
+        limit = self._design.test if testing else None
         work = functools.partial(_trials, cell.materials, cell.variant, settings, limit)
         try:
             return worker.call(work, megabytes=self._memory_limit)

@@ -13,7 +13,7 @@ from gnnattn.study.rows import DONE, Row, split
 from gnnattn.study.statistics import Estimate
 
 LEGEND = (
-    "A cell is the mean over domains of the mean over seeds, ± a 95% interval over seeds where there are several. "
+    "A cell is the mean over domains of the mean over seeds, with a 95% interval over seeds if there are several. "
     "↑ and ↓ mark a mean that Welch's test, at 5%, finds higher or lower than the first variant's. "
     "† marks a mean that lacks a domain, and is not compared. Failed runs are counted and left out."
 )
@@ -25,14 +25,15 @@ class Measure(NamedTuple):
     title: str
     scale: float = 1
     decimals: int | None = None
+    is_share: bool = False  # It lies from 0 to 1, and its interval is cut to that.
 
 
 MEASURES = {
     "train_error": Measure("Training error"),
     "validation_error": Measure("Validation error"),
     "test_error": Measure("Test error"),
-    "coverage": Measure("Coverage, %", 100, 0),
-    "quality": Measure("Quality", 1, 2),
+    "coverage": Measure("Coverage, %", 100, 0, is_share=True),
+    "quality": Measure("Quality", 1, 2, is_share=True),
     "train_seconds": Measure("Training, s", 1, 1),
     "train_cpu_seconds": Measure("Training, CPU s", 1, 1),
 }
@@ -114,7 +115,10 @@ def _cell(line: Line, column: str) -> str:
     mean, margin = found.mean * measure.scale, found.margin * measure.scale
     decimals = measure.decimals if measure.decimals is not None else (abs(mean) < 100) + (abs(mean) < 10)
     form = f".{decimals}f" if abs(mean) < 1e5 else ".2g"
-    return f"{mean:{form}}{'' if math.isnan(margin) else f' ± {margin:{form}}'} {line.marks[column]}".strip()
+    spread = f" ± {margin:{form}}"
+    if measure.is_share:
+        spread = f" ({max(mean - margin, 0):{form}} to {min(mean + margin, measure.scale):{form}})"
+    return f"{mean:{form}}{'' if math.isnan(margin) else spread} {line.marks[column]}".strip()
 
 
 def _lines(rows: Sequence[Row], columns: Sequence[str], names: Mapping[str, str]) -> Iterator[Line]:

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from gnnattn.runtime.errors import InputError, TrainingStopped
 from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.study import measures, rows
-from gnnattn.study.design import PARTS, Variant
+from gnnattn.study.design import PARTS, TestLimits, Variant
 from gnnattn.study.materials import Materials
 from gnnattn.study.rows import Row
 from gnnattn.training import lockstep
@@ -21,10 +21,10 @@ from gnnattn.training.stopwatch import Stopwatch
 
 
 def run_each(
-    materials: Materials, variant: Variant, runs: Mapping[pathlib.Path, Settings], test_seconds: float | None
+    materials: Materials, variant: Variant, runs: Mapping[pathlib.Path, Settings], test: TestLimits | None
 ) -> list[Row]:
     """`run` for each folder. Several take their steps together, and each is charged an equal share of the time."""
-    work = [functools.partial(run, materials, variant, own, folder, test_seconds) for folder, own in runs.items()]
+    work = [functools.partial(run, materials, variant, own, folder, test) for folder, own in runs.items()]
     if len(work) == 1:
         return [work[0]()]
     results = [future.result() for future in lockstep.together(work)]
@@ -32,10 +32,10 @@ def run_each(
 
 
 def run(
-    materials: Materials, variant: Variant, settings: Settings, folder: pathlib.Path, test_seconds: float | None
+    materials: Materials, variant: Variant, settings: Settings, folder: pathlib.Path, test: TestLimits | None
 ) -> Row:
-    """Returns the run's measures. Without `test_seconds` it is a run for tuning, which sees no test problem."""
-    labelled = {part: materials.labelled(part) for part in (PARTS if test_seconds else PARTS[:2])}
+    """Returns the run's measures. Without `test` it is a run for tuning, which sees no test problem."""
+    labelled = {part: materials.labelled(part) for part in (PARTS if test else PARTS[:2])}
     if not (problems := [result.problem for result in labelled["train"] if result.labels]):
         raise InputError(f"no training problem has labels ({labelled['train'][0].detail}); see [labels]")
     resumed = WorkFolder(folder).checkpoints.exists()
@@ -65,13 +65,13 @@ def run(
         cpu_seconds = training.cpu_seconds * seconds / training.seconds
         row.update(train_seconds=seconds, train_cpu_seconds=cpu_seconds, compile_seconds=training.compiling)
     for part, results in labelled.items():
-        if test_seconds or part == "validation":
+        if test or part == "validation":
             sets = [found for result in results for found in result.labels]
             row.update(measures.errors(model, part, sets, sample=part == "test"))
-    if test_seconds:
+    if test:
         tests = [problem.source for problem in materials.problems["test"]]
         with Stopwatch() as testing:
-            row.update(measures.planning(model, materials.domain, tests, test_seconds))
+            row.update(measures.planning(model, materials.domain, tests, test))
         optimal = [math.nan if result.initial_cost is None else result.initial_cost for result in labelled["test"]]
         row.update(test_optimal=optimal, test_seconds=testing.seconds - testing.compiling)
     return row
