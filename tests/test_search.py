@@ -57,6 +57,27 @@ def test_complete_searches_get_past_guidance_into_dead_ends(name):
     assert plans.is_valid(task, run(name, task, lambda states: 1e6 - heuristic(states)))
 
 
+def visits(roads, flagged):
+    """The places that `best_first` asks about, with a policy that prefers early names and a head that has `flagged`."""
+    task, asked = tolls(dict.fromkeys(roads, 1)), []
+
+    def policy(state, actions, arrival):
+        asked.append(place := task.step(arrival[1]).args[-1] if arrival else "start")
+        scores = np.array([-ord(task.step(action).args[-1][0]) for action in actions], float)
+        return Advice(1.0, 9.0 if place in flagged else -9.0, scores)
+
+    assert plans.is_valid(task, policy_search.best_first(task, Guide(None, policy, Budget())))
+    return "".join(asked[1:])
+
+
+def test_a_step_into_a_predicted_dead_end_is_taken_back_but_never_pruned():
+    fork, trap = [("start", "a"), ("start", "b")], [("a", "x"), ("x", "y"), ("y", "x")]
+    assert visits([*fork, *trap, ("b", "end")], flagged="axy") == "ab"
+    assert visits([*fork, *trap, ("b", "end")], flagged="") == "axyb"
+    assert visits([*fork, *trap, ("y", "end"), ("b", "start")], flagged="abxy") == "abxy"
+    assert visits([*fork, ("a", "end")], flagged="a") == "a"
+
+
 @pytest.mark.parametrize("name", ALL)
 def test_a_search_says_why_it_stopped(name):
     task = tolls({("start", "mid"): 1, ("mid", "start"): 1})

@@ -17,6 +17,7 @@ _PATIENCE = 30
 _GAP_WEIGHT = 1.0
 _RISK_WEIGHT = 10.0  # And one of the log-odds of a dead end.
 _DEAD_END_LOG_ODDS = 2.0
+_SECOND_THOUGHTS = 4  # The most actions that the first dive tries in a state, when each seems to lead into a dead end.
 
 
 def rollout(task: Task, guide: Guide) -> list[int]:
@@ -62,6 +63,7 @@ class _Node:
 def best_first(task: Task, guide: Guide) -> list[int]:
     """A rollout that, when it stalls, resumes from the most promising action not yet tried. It is complete.
 
+    The rollout takes back a step at which the dead-end head changes its mind.
     Two queues take turns to say where: one orders by V plus the action's logit gap, which stays near the furthest
     progress; the other by the gaps summed along the path, which goes back to early close calls.
     """
@@ -99,6 +101,7 @@ def process(task: Task, guide: Guide) -> Process:
     current: tuple[int, float] | None = task.initial_state, 0.0
     for dive in itertools.count():
         least, stalled = np.inf, 0
+        safe, doubted = None, list[_Node]()  # The state before, if it seemed no dead end, and its children that do.
         while current:
             state, path_gap = current
             if task.is_goal(state):
@@ -109,7 +112,15 @@ def process(task: Task, guide: Guide) -> Process:
             value, dead_end, scores = guide.advice(state, actions, tree[state])
             ranking = np.argsort(-scores, kind="stable")
             node = _Node(state, actions[ranking], scores.max() - scores[ranking], value, dead_end, path_gap)
-            least, stalled = (value, 0) if value < least else (least, stalled + 1)
+            if dive == 0 and safe and dead_end > _DEAD_END_LOG_ODDS:
+                doubted.append(node)
+                enqueue(node)
+                if len(doubted) < _SECOND_THOUGHTS and (current := advance(safe, persist=True)):
+                    yield safe.state
+                    continue
+                node = doubted[0]  # On a large task the head may be wrong, so the policy has its way.
+            safe, doubted = node if node.dead_end < -_DEAD_END_LOG_ODDS else None, []
+            least, stalled = (node.value, 0) if node.value < least else (least, stalled + 1)
             if stalled > (patience(task) if dive == 0 else _PATIENCE) or (dive and dead_end > _DEAD_END_LOG_ODDS):
                 enqueue(node)
                 break
