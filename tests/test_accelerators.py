@@ -25,7 +25,9 @@ def assert_same_run(one, other):
     for a, b in zip(jobs.metrics(one), jobs.metrics(other), strict=True):
         assert a == pytest.approx(b, rel=1e-3)
     for name, value in gnnattn.load_model(one).params.items():
-        np.testing.assert_allclose(gnnattn.load_model(other).params[name], value, atol=1e-3)
+        # A softmax ignores the keys' bias, so its gradient is rounding error, which Adam scales up.
+        if name != "round/attention/key/b":
+            np.testing.assert_allclose(gnnattn.load_model(other).params[name], value, atol=1e-4)
     assert sorted(os.listdir(one / "checkpoints")) == sorted(os.listdir(other / "checkpoints"))
 
 
