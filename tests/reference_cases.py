@@ -27,6 +27,7 @@ def _attention(**changes):
 
 _FAR = {"unary": "features", "message": "identity"}
 _ONE_MATRIX = {"unary": "features", "message": "sender", "message_weights": "shared"}
+_BLOCK = {"update": "transformer", "residual": True, "layer_norm": "output"}
 _HEADS = {"dead_end_head": True, "action_head": True}
 
 COVER = {
@@ -63,9 +64,8 @@ COVER = {
         message="linear", unary="features", attention_weights="role", attention_scale="count_normaliser", goal="split"
     ),
     "neighbours": _attention(scope="neighbours", attention_scale="times_degree", **_ONE_MATRIX),
-    "dense_terms": _attention(
-        scope="dense", attention_scale="log_degree", update="transformer", residual=True, layer_norm="output", **_FAR
-    ),
+    "edges": _attention(scope="neighbours", attention_score="edge", **_BLOCK, **_FAR),
+    "dense_terms": _attention(scope="dense", attention_scale="log_degree", **_BLOCK, **_FAR),
     "dense_mask": _attention(scope="dense", dense_relations="mask", attention_scale="count_normaliser", **_FAR),
     "dense_none": _attention(scope="dense", dense_relations="none", **_ONE_MATRIX),
     "bfloat16": tiny(message="linear", message_weights="shared", unary="features", activation="mish", dtype="bfloat16"),

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from reference import DUMMY, Reference
 from reference_cases import COVER, assert_close, packed, random_model, random_noise
+from reference_presets import EdgeTransformer
 from reference_worlds import random_signature, random_worlds
 
 from gnnattn.models import network
@@ -49,7 +50,8 @@ class Case:
         return result + (list(outputs.action_scores[places]) if self.config.action_head else []), gradient
 
     def expected(self, index, model=None):
-        result = Reference(model or self.model, self.worlds[index], self.noises[index]).run()
+        reference = EdgeTransformer if self.config.attention_score == "edge" else Reference
+        result = reference(model or self.model, self.worlds[index], self.noises[index]).run()
         return [result.value, *([result.dead_end] if self.config.dead_end_head else []), *(result.action_scores or ())]
 
     @functools.cached_property
