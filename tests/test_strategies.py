@@ -16,8 +16,8 @@ import gnnattn
 from gnnattn.inference import solving
 from gnnattn.labelling import downward, hindsight
 from gnnattn.planning import plans, rows, space
-from gnnattn.search import anytime, policy_search, portfolio, serial_search
-from gnnattn.search.base import Advice, Budget, Guide, Stopped
+from gnnattn.search import anytime, isolated_search, policy_search, portfolio, serial_search
+from gnnattn.search.base import Advice, Budget, Guide, Stopped, finish
 from gnnattn.training import assessment
 
 blocks = jobs.blocks
@@ -75,6 +75,38 @@ def test_a_goal_that_was_missed_comes_first_next_time(search):
 
     budget = Budget(max_evaluations=6000)
     assert str(task.step(gnnattn.SEARCHES[search](task, obedient(task))[0])) == "(glue o0)"
+
+
+def test_isolated_leaves_a_goal_for_later_if_it_would_shut_out_another():
+    """Each slot of a dead-end corridor is filled from the one before it, so only the order from the far end works."""
+    domain = """(define (domain d) (:predicates (full ?x) (empty ?x) (before ?x ?y))
+      (:action fill :parameters (?x ?y) :precondition (and (before ?x ?y) (empty ?x) (empty ?y))
+        :effect (and (full ?y) (not (empty ?y))))
+      (:action clear :parameters (?x) :precondition (full ?x) :effect (and (empty ?x) (not (full ?x)))))"""
+    text = """(:objects door a b c d) (:goal (and (full a) (full b) (full c) (full d)))
+      (:init (before door a) (before a b) (before b c) (before c d)
+        (empty door) (empty a) (empty b) (empty c) (empty d))"""
+    task = task_of(domain, f"(define (problem p) (:domain d) {text})")
+    guide = Guide(None, lambda state, actions, arrival: Advice(0.0, -np.inf, np.zeros(len(actions))))
+    state, full = task.initial_state, task.instance.goal
+    for filled, shuts_out in (("d", False), ("b", True)):
+        (action,) = (action for action in task.actions(state) if str(task.step(action)).endswith(f" {filled})"))
+        after = task.starting_at(task.successor(state, action))
+        achieved = full[rows.isin(full, after.atoms(after.initial_state))]
+        assert isolated_search._shuts_out_a_goal(after, achieved, guide) == shuts_out
+
+
+def test_a_stage_with_few_goals_to_try_gives_each_more_steps():
+    given = []
+
+    def attempt(part, guide, steps):
+        given.append(steps)
+        yield (state := part.initial_state)
+        return [action for action in part.actions(state).tolist() if part.is_goal(part.successor(state, action))]
+
+    task = switches(5)
+    finish(serial_search.in_stages(task, gnnattn.Predictor(untrained(task)).guide(task), 0, attempt, 60))
+    assert given == [60, 60, 80, 120, 240]
 
 
 def test_isolated_moves_one_ball_at_a_time():

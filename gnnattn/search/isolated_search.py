@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import heapq
 import itertools
 import math
@@ -10,6 +11,7 @@ from collections.abc import Generator
 import numpy as np
 
 from gnnattn.planning import rows as rows_lib
+from gnnattn.planning.successors import Relaxation
 from gnnattn.planning.task import Task
 from gnnattn.search import serial_search
 from gnnattn.search.base import Guide, Process, Stopped, Tree, applicable, finish, limited
@@ -34,17 +36,27 @@ def process(task: Task, guide: Guide, seed: int = 0) -> Process:
         plan = yield from _attempt(part, own, true[np.isin(true[:, 1:], others).any(axis=1)], steps)
         if not (failures_left := failures_left - 1 if plan is None else math.inf):
             raise Stopped("stuck")
-        return plan
+        end = functools.reduce(part.successor, plan or (), part.initial_state)
+        return None if plan and _shuts_out_a_goal(task.starting_at(end), wanted, guide) else plan
 
     return serial_search.in_stages(task, guide, seed, attempt, _FIRST_STEPS)
 
 
-def _attempt(task: Task, guide: Guide, frozen: np.ndarray, steps: float) -> Generator[int, None, list[int] | None]:
+def _relaxation(task: Task, guide: Guide, frozen: np.ndarray) -> Relaxation | None:
     """A state that has lost a frozen atom is a dead end of the relaxation, which has them as goals too."""
     whole = task.with_goal(np.unique(np.concatenate([task.required[0], frozen]), axis=0), task.required[1])
     with limited():
-        relaxation = whole.relaxation(_MOST_OPERATORS, guide.budget.deadline, keep=frozen)
-    if relaxation is None:
+        return whole.relaxation(_MOST_OPERATORS, guide.budget.deadline, keep=frozen)
+
+
+def _shuts_out_a_goal(task: Task, achieved: np.ndarray, guide: Guide) -> bool:
+    """Whether the achieved goals must be undone before the others can be reached, even in the relaxation."""
+    relaxation = _relaxation(task, guide, achieved)
+    return relaxation is not None and math.isinf(relaxation.evaluate(task.initial_state))
+
+
+def _attempt(task: Task, guide: Guide, frozen: np.ndarray, steps: float) -> Generator[int, None, list[int] | None]:
+    if (relaxation := _relaxation(task, guide, frozen)) is None:
         raise Stopped("stuck")
     tree, order = Tree({task.initial_state: None}), itertools.count()
     queue = [(0.0, next(order), task.initial_state)]

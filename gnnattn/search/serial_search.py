@@ -44,10 +44,12 @@ def in_stages(task: Task, guide: Guide, seed: int, attempt: Attempt, steps: floa
         achieved, onward = rows_lib.isin(goals, task.atoms(state)), task.starting_at(state)
         still_open = rng.permutation(np.flatnonzero(~achieved))
         still_open = still_open[np.argsort(-missed[still_open], kind="stable")]
-        for first in range(0, min(len(still_open), _TRIES * at_once) or 1, at_once):
+        tries = range(0, min(len(still_open), _TRIES * at_once) or 1, at_once)
+        for first in tries:
             in_view = np.concatenate([goals[achieved], goals[still_open[first : first + at_once]]])
             part = onward if len(in_view) == len(goals) else onward.with_goal(in_view)
-            plan = yield from attempt(part, dataclasses.replace(guide.for_task(part), budget=guide.budget), steps)
+            own = dataclasses.replace(guide.for_task(part), budget=guide.budget)
+            plan = yield from attempt(part, own, steps * _TRIES / len(tries))  # The last stages have the most to lose.
             if plan is not None:
                 *_, end = itertools.accumulate(plan, task.successor, initial=state)
                 stages.append((end, plan))
