@@ -151,6 +151,16 @@ def test_a_long_search_on_400_objects_needs_at_most_six_shapes(family):
     assert 1 <= len(predictor.network.pool.layouts) <= 6
 
 
+def test_shapes_stay_in_proportion_over_many_tasks_of_growing_size():
+    model = untrained(bundled("blocks", 3))
+    pool = layouts.LayoutPool(model.config, model.encoding, tighten=False)
+    for size in (3, 5, 9, 17, 33, 65, 129):
+        task = bundled("blocks", size)
+        encoder = Encoder(model.encoding, task.instance)
+        layout, _ = pool.choose(backend.initial_sizes(task, encoder)[None], jitted.task_capacity(task, encoder))
+        assert size <= layout.objects <= 2 * size
+
+
 def test_long_chains_get_more_rounds():
     small, large = bundled("visitall", 4), bundled("visitall", 100)
     predictor = Predictor(untrained(small, rounds=4, max_rounds=16))

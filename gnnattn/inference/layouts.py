@@ -15,6 +15,7 @@ _CHUNK_WORK = 8192  # The most in one pass, unless a single state is larger. Thi
 _CALL_WORK = 100  # What a pass costs before it does anything.
 _COMPILE_WORK = 6e6  # What a compilation costs, times the number of rounds.
 _MOST_TIGHTENINGS = 3
+_MOST_DOUBLINGS = 2
 _RECENT = 64
 
 
@@ -96,10 +97,11 @@ class LayoutPool:
             return _round_up(totals[-1], 1.125)
         each = np.maximum(capacity, sizes.max(axis=0))
         if self.layouts:
-            # Each time that a shape is outgrown, the next has more to spare, and keeps the room of the others.
-            self._overflows += 1
+            # A new shape keeps the room of the others. It has more to spare if states keep outgrowing `capacity`.
+            self._overflows += int((each > capacity).any())
+            spare = 2 ** min(max(self._overflows - 1, 0), _MOST_DOUBLINGS)
             known = (self._capacities[:, :-1] // self._capacities[:, [STATES]]).max(axis=0)
-            grown = np.where(each > known, _round_up(each * 2 ** (self._overflows - 1), 2), known)
+            grown = np.where(each > known, _round_up(each * spare, 2), known)
             each = np.concatenate([[1, max(each[OBJECTS], known[OBJECTS])], grown[ROWS]])
         count = min(self.chunk(each), 1 if len(totals) == 1 else 1 << (len(totals) - 1).bit_length())
         return np.append(each * count, each[OBJECTS] * self._dense)
