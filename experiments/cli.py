@@ -37,7 +37,7 @@ BINARIES = {
     "suite": "train and evaluate every domain of a benchmark",
     "sweep": "train and measure variants by domains by seeds",
     "report": "make tables and plots from runs or a sweep",
-    "inspect": "show a model's attention, or the error that 1-WL forces",
+    "inspect": "show a model's attention and heads, or the error that 1-WL forces",
     "benchmark": "measure speed and memory",
     "doctor": "check the installation and the device",
     "quickstart": "train on small Blocks problems and solve large ones",

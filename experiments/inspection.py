@@ -1,5 +1,6 @@
-"""With --model and --problem, shows which atoms each object attends to. With --dataset, finds the 1-WL floor."""
+"""Shows what a model attends to in a --problem, what its heads do on --problems, or the 1-WL floor of a --dataset."""
 
+import math
 import pathlib
 import re
 
@@ -7,12 +8,15 @@ from absl import flags
 from gnnattn.experiments import cli
 
 import gnnattn
+from gnnattn import pddl
 from gnnattn.analysis import attention_map, explain, figures, floor
 from gnnattn.inference import solving
 from gnnattn.models.config import Config
 from gnnattn.planning import plans
+from gnnattn.planning.task import Task
 from gnnattn.runtime import files
 from gnnattn.runtime.errors import InputError
+from gnnattn.study import heads
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -24,6 +28,7 @@ def define_flags(values: flags.FlagValues) -> None:
     cli.define(values, "objects", "", "Only the attention of these objects, joined by commas.")
     cli.define(values, "format", "png", f"The picture's format. One of: {', '.join(figures.FORMATS)}.")
     cli.define(values, "seed", 0, "Fixes the noise, if the model has any.", lower_bound=0)
+    cli.define(values, "problems", None, "Files, folders or globs, on which to measure each attention head.")
     cli.define(values, "dataset", None, "A folder from `label`, or a work folder.")
     cli.define(
         values, "preset", None, "For --dataset without --model; by default attention. The flags below change it."
@@ -39,14 +44,17 @@ def main(values: flags.FlagValues) -> None:
         model = model.with_rounds(changes["rounds"])
     if model and values.problem:
         _attention(values, model)
+    if model and values.problems:
+        _heads(values, model)
     if values.dataset:
         _floor(values, model or gnnattn.preset(values.preset or "attention", **changes))
 
 
 def _check(values: flags.FlagValues, settings: set[str]) -> None:
-    if not values.problem and not values.dataset:
-        raise InputError("give --model and --problem for attention, or --dataset for the 1-WL floor")
-    for name, needed in (("problem", "model"), ("plan_file", "problem"), ("objects", "problem"), ("step", "plan_file")):
+    if not (values.problem or values.problems or values.dataset):
+        raise InputError("give --problem for attention, --problems for the heads, or --dataset for the 1-WL floor")
+    needs = {"problem": "model", "problems": "model", "plan_file": "problem", "objects": "problem", "step": "plan_file"}
+    for name, needed in needs.items():
         if values[name].value not in (None, "") and not values[needed].value:
             raise InputError(f"--{name} needs --{needed}")
     if values.model and settings:
@@ -54,12 +62,17 @@ def _check(values: flags.FlagValues, settings: set[str]) -> None:
     figures.check_format(values.format)
 
 
-def _attention(values: flags.FlagValues, model: gnnattn.Model) -> None:
-    task = gnnattn.load_task(values.domain, values.problem)
+def _task(values: flags.FlagValues, model: gnnattn.Model, problem: str) -> Task:
+    task = gnnattn.load_task(values.domain, problem)
     try:
         solving.check(model, task.domain, None)
     except InputError as error:
         raise InputError(f"{values.model}: {error}") from None
+    return task
+
+
+def _attention(values: flags.FlagValues, model: gnnattn.Model) -> None:
+    task = _task(values, model, values.problem)
     state = plans.follow(task, values.plan_file, values.step) if values.plan_file else task.initial_state
     objects = [name.strip() for name in re.findall(r"\s*\(.*?\)|[^,]+", values.objects)]  # A pair has a comma.
     found = attention_map.attend(model, gnnattn.State.from_task(task, state), objects, values.seed)
@@ -68,6 +81,19 @@ def _attention(values: flags.FlagValues, model: gnnattn.Model) -> None:
     files.write_csv(table, explain.Row._fields, (row._asdict() for row in found.rows()))
     figures.save(figure, picture)
     print(f"V = {found.value:.2f}. The weights of {len(found.edges)} messages are in {table} and {picture}")
+
+
+def _heads(values: flags.FlagValues, model: gnnattn.Model) -> None:
+    tasks = {str(path): _task(values, model, str(path)) for path in pddl.find_problems(values.problems)}
+    output, tables = pathlib.Path(values.output), heads.examine(model, tasks)
+    for name, kind, table in zip(
+        ("roles", "entropy", "ablations"), (heads.Role, heads.Entropy, heads.Ablation), tables
+    ):
+        files.write_csv(output / f"{name}.csv", kind._fields, (row._asdict() for row in table))
+    print(f"change   head  solved of {len(tasks)}")
+    for change, head in dict.fromkeys(row[1:3] for row in tables[2]):
+        print(f"{change:8} {head:>4} {sum(row[1:3] == (change, head) and row.cost < math.inf for row in tables[2]):7}")
+    print(f"roles.csv, entropy.csv and ablations.csv are in {output}")
 
 
 def _floor(values: flags.FlagValues, model: gnnattn.Model | Config) -> None:

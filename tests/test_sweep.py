@@ -62,12 +62,15 @@ def test_a_crash_costs_its_rows_and_is_tried_again(blocks, tmp_path):
     }
     base = {"preset": "attention", "width": 4, "rounds": 1, "steps": 2, "validations": 1, "shards": 1, "seeds": 0}
     design = {"domains": {"own": paths}, "base": base, "variants": {"mine": {"aggregation": broken}}}
+    design["test_labels"] = False
     (row,) = gnnattn.sweep(design, tmp_path, progress_bar=False)
     assert row["status"] == "crashed"
     assert "a fault of the user's" in row["detail"]
     design["variants"]["mine"]["aggregation"] = lambda param, messages, receivers, embeddings: embeddings
     (row,) = gnnattn.sweep(design, tmp_path, progress_bar=False)
     assert (row["status"], row["steps"], row["test_objects"]) == ("done", 2, [4])
+    assert "test_error" not in row and np.isnan(row["test_optimal"]).all()
+    assert not list(tmp_path.glob(f"data/own/labels/{blocks.problems[2].stem}*"))
     assert "crashed" in (tmp_path / "runs/mine/own/failed-1-seed-0/row.json").read_text()
 
 

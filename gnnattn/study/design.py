@@ -65,10 +65,11 @@ class Variant:
 
 
 class TestLimits(NamedTuple):
-    """What one test problem gets. With `evaluations`, its search may backtrack."""
+    """What one test problem gets. With `evaluations`, its search may backtrack. With `labels`, V* is sought."""
 
     seconds: float
     evaluations: int | None
+    labels: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -140,7 +141,7 @@ def _check_names(names: Any) -> None:
 
 
 def _design(table: dict[str, Any], folder: pathlib.Path) -> Design:
-    _table(table, "base", "variants", "domains", "labels", "test_seconds", "test_evaluations")
+    _table(table, "base", "variants", "domains", "labels", "test_seconds", "test_evaluations", "test_labels")
     for key in ("variants", "domains"):
         with _within(key):
             if not _table(table.get(key, {})):
@@ -159,7 +160,8 @@ def _design(table: dict[str, Any], folder: pathlib.Path) -> Design:
             variants.append(_variant(name, base, _table(entry)))
     evaluations = _one("test_evaluations", table["test_evaluations"], int, 1) if "test_evaluations" in table else None
     seconds = _one("test_seconds", table.get("test_seconds", math.inf if evaluations else 60), float, 1e-3)
-    return Design(tuple(domains), tuple(variants), labels, TestLimits(seconds, evaluations))
+    test = TestLimits(seconds, evaluations, _one("test_labels", table.get("test_labels", True), bool))
+    return Design(tuple(domains), tuple(variants), labels, test)
 
 
 def _source(name: str, entry: dict[str, Any], folder: pathlib.Path) -> Source:

@@ -58,10 +58,10 @@ class Materials:
         """The problems of another part that are also trained on, and have their labels from that."""
         return {problem.source for problem in self.problems["train"] if part != "train"}
 
-    def label(self) -> None:
+    def label(self, *, tests: bool = True) -> None:
         """Makes the labels that are missing. Another process that wants them waits here."""
         with files.locked(self.folder), Worker() as worker:
-            for part in PARTS:
+            for part in PARTS if tests else PARTS[:2]:
                 self._label_part(worker, part)
 
     def _label_part(self, worker: Worker, part: str) -> None:

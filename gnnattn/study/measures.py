@@ -46,14 +46,16 @@ def errors(model: Model, part: str, sets: Sequence[Labels], *, sample: bool) -> 
 def planning(model: Model, domain: Domain, problems: Sequence[str], limits: TestLimits) -> dict[str, Any]:
     """Follows the model's action head if it has one, or else descends on V until that stalls.
 
-    With a limit on evaluations, the search is `best_first` or `gbfs` instead.
+    With a limit on evaluations, the search is `best_first` or `gbfs` instead. `problems` go from small to large.
     """
-    predictor, costs, objects, late = Predictor(model, tighten=False), [], [], 0
-    for problem in problems:
+    costs, objects, late, room = list[float](), list[int](), 0, math.inf
+    for problem in reversed(problems):  # On JAX, the shape compiled for one problem serves those a little smaller.
         task, budget = Task(domain, pddl.read_problem(problem, domain)), Budget(time.monotonic() + limits.seconds)
-        costs.append(_cost(task, predictor.guide(task, budget), limits.evaluations))
-        late += costs[-1] == math.inf and time.monotonic() > budget.deadline
-        objects.append(len(task.instance.objects))
+        objects.insert(0, len(task.instance.objects))
+        if 2 * objects[0] < room:
+            predictor, room = Predictor(model, tighten=False), objects[0]
+        costs.insert(0, cost(task, plan(task, predictor.guide(task, budget), limits.evaluations)))
+        late += costs[0] == math.inf and time.monotonic() > budget.deadline
     solved = int(np.isfinite(costs).sum())
     return {
         "solved": solved,
@@ -65,16 +67,21 @@ def planning(model: Model, domain: Domain, problems: Sequence[str], limits: Test
     }
 
 
-def _cost(task: Task, guide: Guide, evaluations: int | None) -> float:
+def plan(task: Task, guide: Guide, evaluations: int | None) -> Sequence[int] | None:
+    """The plan of `planning`'s search, if it finds one that replays."""
     try:
         if evaluations:
             guide.budget.max_evaluations = evaluations
-            plan = (policy_search.best_first if guide.policy else heuristic_search.gbfs)(task, guide)
+            found = (policy_search.best_first if guide.policy else heuristic_search.gbfs)(task, guide)
         elif guide.policy:
             guide.budget.max_evaluations = validation.step_limit(task)
-            plan = policy_search.rollout(task, guide)
+            found = policy_search.rollout(task, guide)
         else:
-            plan = heuristic_search.greedy(task, guide, patience(task))
+            found = heuristic_search.greedy(task, guide, patience(task))
     except Stopped:
-        return math.inf
-    return float(sum(map(task.cost, plan))) if plans.is_valid(task, plan) else math.inf
+        return None
+    return found if plans.is_valid(task, found) else None
+
+
+def cost(task: Task, actions: Sequence[int] | None) -> float:
+    return math.inf if actions is None else float(sum(map(task.cost, actions)))

@@ -111,7 +111,7 @@ class _Cell(NamedTuple):
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(f"{path}: damaged; remove its folder to do that run again") from None
         archive.check_version(path, "run record", version, rows_lib.FORMAT_VERSION)
-        before.setdefault("test_evaluations", None)
+        before = {"test_evaluations": None, "test_labels": True} | before
         changed = [name for name, now in self.fingerprint.items() if before.get(name, now) != now]
         if changed and row.get("status") not in _FINAL:
             return None
@@ -185,7 +185,7 @@ class _Sweep:
         with Worker(environment) as worker:
             for cell in cells:
                 if cell.materials.name not in self._labelled:
-                    cell.materials.label()
+                    cell.materials.label(tests=self._design.test.labels)
                     self._labelled.add(cell.materials.name)
                 with files.locked(cell.folder):
                     if seeds := cell.pending():

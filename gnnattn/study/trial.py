@@ -35,7 +35,7 @@ def run(
     materials: Materials, variant: Variant, settings: Settings, folder: pathlib.Path, test: TestLimits | None
 ) -> Row:
     """Returns the run's measures. Without `test` it is a run for tuning, which sees no test problem."""
-    labelled = {part: materials.labelled(part) for part in (PARTS if test else PARTS[:2])}
+    labelled = {part: materials.labelled(part) for part in (PARTS if test and test.labels else PARTS[:2])}
     if not (problems := [result.problem for result in labelled["train"] if result.labels]):
         raise InputError(f"no training problem has labels ({labelled['train'][0].detail}); see [labels]")
     resumed = WorkFolder(folder).checkpoints.exists()
@@ -72,6 +72,7 @@ def run(
         tests = [problem.source for problem in materials.problems["test"]]
         with Stopwatch() as testing:
             row.update(measures.planning(model, materials.domain, tests, test))
-        optimal = [math.nan if result.initial_cost is None else result.initial_cost for result in labelled["test"]]
+        known = [result.initial_cost for result in labelled["test"]] if test.labels else [None] * len(tests)
+        optimal = [math.nan if cost is None else cost for cost in known]
         row.update(test_optimal=optimal, test_seconds=testing.seconds - testing.compiling)
     return row

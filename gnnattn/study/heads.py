@@ -1,0 +1,142 @@
+"""What attention heads have learned: the roles that each attends to, its entropy, and the plans without it."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from gnnattn.analysis.explain import Explanation, explain
+from gnnattn.data.state import State
+from gnnattn.inference.predictor import Predictor
+from gnnattn.models.model import Model
+from gnnattn.planning.task import Task
+from gnnattn.runtime.errors import InputError
+from gnnattn.search.base import Budget
+from gnnattn.study import measures
+from gnnattn.training import validation
+
+_log = logging.getLogger("gnnattn")
+
+
+class Role(NamedTuple):
+    """The weight that a head gives to a relation's slot, in the objects that have that role and another.
+
+    `even` is what uniform attention would give.
+    """
+
+    problem: str
+    head: int
+    relation: str
+    slot: int | None
+    weight: float
+    even: float
+
+
+class Entropy(NamedTuple):
+    """A head's entropy in bits, over the objects that hear several messages, and at the one that hears the most.
+
+    Uniform attention would have `even` bits, and log2(`degree`) at that object.
+    """
+
+    problem: str
+    objects: int
+    head: int
+    entropy: float
+    even: float
+    degree: int
+    busiest_entropy: float
+
+
+class Ablation(NamedTuple):
+    """A plan's cost, infinite if there is none, after a `change` to one head or to `all`."""
+
+    problem: str
+    change: str
+    head: str
+    cost: float
+
+
+def _zeroed(model: Model, names: Sequence[str], heads: Sequence[int], axis: int) -> Model:
+    params = dict(model.params)
+    for name in params.keys() & {f"round/attention/{name}" for name in names}:
+        parts = np.split(np.array(params[name]), model.config.heads, axis)
+        params[name] = np.concatenate([part * (head not in heads) for head, part in enumerate(parts)], axis)
+    return dataclasses.replace(model, params=params)
+
+
+def without(model: Model, heads: Sequence[int]) -> Model:
+    """The model in which these heads add nothing to the aggregate."""
+    return _zeroed(model, ["output/w"], heads, axis=-2)
+
+
+def uniform(model: Model, heads: Sequence[int]) -> Model:
+    """The model in which these heads have no query, and so take the mean of their values."""
+    return _zeroed(model, ["query/w", "query/b"], heads, axis=-1)
+
+
+def check(model: Model) -> None:
+    config = model.config
+    if (config.aggregation, config.attention_score, config.scope) != ("attention", "dot", "local"):
+        raise InputError("--problems needs a model with aggregation=attention, attention_score=dot and scope=local")
+    if config.attention_scale.startswith("count_"):
+        raise InputError(f"--problems cannot take a head out of a model with attention_scale={config.attention_scale}")
+
+
+def roles(problem: str, found: Explanation) -> Iterator[Role]:
+    """Means over the rounds and the objects. An object with a single role has no choice, and is left out."""
+    assert found.attention is not None
+    weights, heard = found.attention.mean(axis=0), dict[str, dict[tuple[str, int | None], list[int]]]()
+    for e, edge in enumerate(found.edges):
+        heard.setdefault(edge.receiver, {}).setdefault((edge.source.partition("(")[0], edge.slot), []).append(e)
+    shares = dict[tuple[str, int | None], list[np.ndarray]]()
+    for own in (own for own in heard.values() if len(own) > 1):
+        degree = sum(map(len, own.values()))
+        for role, edges in own.items():
+            shares.setdefault(role, []).append(np.append(weights[edges].sum(axis=0), len(edges) / degree))
+    for role in sorted(shares):
+        *by_head, even = np.mean(shares[role], axis=0).tolist()
+        yield from (Role(problem, head, *role, weight, even) for head, weight in enumerate(by_head))
+
+
+def entropies(problem: str, found: Explanation) -> Iterator[Entropy]:
+    """Means over the rounds."""
+    assert found.attention is not None
+    _, receivers, degrees = np.unique([edge.receiver for edge in found.edges], return_inverse=True, return_counts=True)
+    if (several := degrees > 1).any():
+        even, busiest = float(np.log2(degrees[several]).mean()), degrees.argmax()
+        for head, terms in enumerate(special.entr(found.attention).mean(axis=0).T / math.log(2)):
+            bits = np.bincount(receivers, terms)
+            mean, at_busiest = float(bits[several].mean()), float(bits[busiest])
+            yield Entropy(problem, len(found.objects), head, mean, even, int(degrees[busiest]), at_busiest)
+
+
+def examine(model: Model, tasks: dict[str, Task]) -> tuple[list[Role], list[Entropy], list[Ablation]]:
+    """Plans on each task with validation's limit on evaluations, and looks at the state halfway along the plan.
+
+    Where the whole model finds no plan, that is the initial state.
+    """
+    check(model)
+    everything = range(model.config.heads)
+    changed = {("none", ""): model, ("uniform", "all"): uniform(model, everything)}
+    for name, change in (("removed", without), ("uniform", uniform)):
+        changed |= {(name, str(head)): change(model, [head]) for head in everything}
+    predictors = {key: Predictor(one, tighten=False) for key, one in changed.items()}
+    all_roles, all_entropies, ablations = list[Role](), list[Entropy](), list[Ablation]()
+    for name, task in tasks.items():
+        limit = validation.step_limit(task) if model.config.action_head else None
+        plans = {key: measures.plan(task, one.guide(task, Budget()), limit) for key, one in predictors.items()}
+        ablations += [Ablation(name, *key, measures.cost(task, plan)) for key, plan in plans.items()]
+        state, plan = task.initial_state, plans["none", ""] or []
+        for action in plan[: len(plan) // 2]:
+            state = task.successor(state, action)
+        found = explain(model, State.from_task(task, state))
+        all_roles += roles(name, found)
+        all_entropies += entropies(name, found)
+        _log.info(f"{name}: {sum(plan is not None for plan in plans.values())} of {len(plans)} models find a plan")
+    return all_roles, all_entropies, ablations
