@@ -64,9 +64,9 @@ def test_the_table_compares_costs_on_solved_tasks_with_a_reference():
     assert "| d | 4 | 3 | 11 | 14 | 1.00 |" in table
 
 
-def test_there_are_seventeen_small_pretrained_models():
+def test_there_are_27_small_pretrained_models():
     files = list(pathlib.Path(gnnattn.__file__).parent.glob("pretrained/*/*.safetensors"))
-    assert len(pretrained()) == len(files) == 17
+    assert len(pretrained()) == len(files) == 27
     assert max(path.stat().st_size for path in files) < 1e6
     for name in pretrained():
         assert all(np.isfinite(value).all() for value in gnnattn.load_model(name).params.values())
@@ -74,7 +74,10 @@ def test_there_are_seventeen_small_pretrained_models():
         gnnattn.load_model("pretrained:ipc23/../ferry")
 
 
-def test_a_pretrained_model_solves_a_large_problem_well():
+@pytest.mark.parametrize("suite, preset", [("ipc23", "default"), ("ipc23-attention", "attention_policy")])
+def test_a_pretrained_model_solves_a_large_problem_well(suite, preset):
+    model = gnnattn.load_model(f"pretrained:{suite}/ferry")
+    assert model.config == gnnattn.preset(preset)
     domain = """(define (domain crossing) (:types car location)
       (:predicates (empty-ferry) (on ?c - car) (at ?c - car ?l - location) (at-ferry ?l - location))
       (:action board :parameters (?c - car ?l - location) :precondition (and (empty-ferry) (at-ferry ?l) (at ?c ?l))
@@ -88,6 +91,6 @@ def test_a_pretrained_model_solves_a_large_problem_well():
       (:objects {" ".join(f"c{i}" for i in cars)} - car {" ".join(f"l{i}" for i in cars)} - location)
       (:init (empty-ferry) (at-ferry l0) {" ".join(f"(at c{i} l{i})" for i in cars)})
       (:goal (and {" ".join(f"(at c{i} l{(i + 7) % 60})" for i in cars)})))"""
-    solution = gnnattn.solve(gnnattn.load_model("pretrained:ipc23/ferry"), task_of(domain, problem), search="rollout")
+    solution = gnnattn.solve(model, task_of(domain, problem), search="rollout")
     # The cars form one cycle, so three actions a car are optimal, and four are what the plainest policy takes.
     assert 3 * 60 <= solution.cost <= 4 * 60
