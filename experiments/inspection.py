@@ -1,5 +1,6 @@
 """Shows what a model attends to in a --problem, what its heads do on --problems, or the 1-WL floor of a --dataset."""
 
+import collections
 import math
 import pathlib
 import re
@@ -85,14 +86,16 @@ def _attention(values: flags.FlagValues, model: gnnattn.Model) -> None:
 
 def _heads(values: flags.FlagValues, model: gnnattn.Model) -> None:
     tasks = {str(path): _task(values, model, str(path)) for path in pddl.find_problems(values.problems)}
-    output, tables = pathlib.Path(values.output), heads.examine(model, tasks)
-    for name, kind, table in zip(
-        ("roles", "entropy", "ablations"), (heads.Role, heads.Entropy, heads.Ablation), tables
-    ):
-        files.write_csv(output / f"{name}.csv", kind._fields, (row._asdict() for row in table))
+    output, (roles, entropies, ablations) = pathlib.Path(values.output), heads.examine(model, tasks)
+    files.write_csv(output / "roles.csv", heads.Role._fields, (row._asdict() for row in roles))
+    files.write_csv(output / "entropy.csv", heads.Entropy._fields, (row._asdict() for row in entropies))
+    files.write_csv(output / "ablations.csv", heads.Ablation._fields, (row._asdict() for row in ablations))
+    solved = collections.Counter[tuple[str, str]]()
+    for row in ablations:
+        solved[row.change, row.head] += row.cost < math.inf
     print(f"change   head  solved of {len(tasks)}")
-    for change, head in dict.fromkeys(row[1:3] for row in tables[2]):
-        print(f"{change:8} {head:>4} {sum(row[1:3] == (change, head) and row.cost < math.inf for row in tables[2]):7}")
+    for (change, head), count in solved.items():
+        print(f"{change:8} {head:>4} {count:7}")
     print(f"roles.csv, entropy.csv and ablations.csv are in {output}")
 
 

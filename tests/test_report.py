@@ -199,14 +199,17 @@ def test_bad_input_is_refused_and_nothing_is_written(tmp_path, monkeypatch, cont
     assert jobs.contents(tmp_path) == before
 
 
-def test_the_studys_page_has_the_tables_that_its_rows_give(tmp_path, monkeypatch):
+@pytest.mark.parametrize("domains, name, margin", [("real", "study", 10), ("small", "study-small", 5)])
+def test_the_studys_page_has_the_tables_that_its_rows_give(tmp_path, monkeypatch, domains, name, margin):
     monkeypatch.setattr(reporting, "_figures", lambda *_, **__: ())
-    made = gnnattn.report(ROOT / "experiments/results/study.csv", tmp_path, cpu_time=True).read_text(encoding="utf-8")
-    page = (ROOT / "docs/study.md").read_text(encoding="utf-8")
+    made = gnnattn.report(ROOT / f"experiments/results/{name}.csv", tmp_path, cpu_time=True, margin=margin)
+    made, page = (path.read_text(encoding="utf-8") for path in (made, ROOT / "docs/study.md"))
     (variants,) = re.findall(r"^\| Variant \| Parameters.*\n(?:\|.*\n)+", page, re.MULTILINE)
-    assert variants in made
+    assert (variants in made) == (domains == "real")
     effect = r"([+-][\d.]+ \(.*?\))"
-    shown = re.findall(rf"\| (\w+) \| (\w+) \| {effect} \| {effect} \| (.*) \|", page)
-    given = re.findall(rf"\| (\w+) \| (\w+) \| {effect} \| ([a-z ]+) \| {effect} \| \4 \|", made)
-    assert len(shown) == 23
-    assert set(shown) == {(*names, coverage, quality, answer) for *names, coverage, answer, quality in given}
+    shown = re.findall(rf"\| {domains} \| (\w+) \| (\w+) \| {effect} \| {effect} \| (.*) \|", page)
+    given = re.findall(rf"\| (\w+) \| (\w+) \| {effect} \| ([a-z ]+) \| {effect} \| ([a-z ]+) \|", made)
+    assert shown and shown == [
+        (*names, coverage, quality, first if first == second else f"{first}; {second} in quality")
+        for *names, coverage, first, quality, second in given
+    ]
