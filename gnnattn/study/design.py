@@ -72,6 +72,11 @@ class TestLimits(NamedTuple):
     labels: bool = True
 
 
+def labelled_parts(test: TestLimits | None) -> tuple[str, ...]:
+    """Which of `PARTS` have labels in a run. One for tuning has no `test`."""
+    return PARTS if test and test.labels else PARTS[:2]
+
+
 @dataclasses.dataclass(frozen=True)
 class Design:
     """A whole sweep."""

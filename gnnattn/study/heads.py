@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import logging
 import math
 from collections.abc import Iterator, Sequence
@@ -132,9 +133,8 @@ def examine(model: Model, tasks: dict[str, Task]) -> tuple[list[Role], list[Entr
         limit = validation.step_limit(task) if model.config.action_head else None
         plans = {key: measures.plan(task, one.guide(task, Budget()), limit) for key, one in predictors.items()}
         ablations += [Ablation(name, *key, measures.cost(task, plan)) for key, plan in plans.items()]
-        state, plan = task.initial_state, plans["none", ""] or []
-        for action in plan[: len(plan) // 2]:
-            state = task.successor(state, action)
+        plan = plans["none", ""] or []
+        state = functools.reduce(task.successor, plan[: len(plan) // 2], task.initial_state)
         found = explain(model, State.from_task(task, state))
         all_roles += roles(name, found)
         all_entropies += entropies(name, found)

@@ -6,6 +6,7 @@ import dataclasses
 import logging
 import math
 import pathlib
+from collections.abc import Sequence
 
 from gnnattn import generators, pddl
 from gnnattn.labelling import curriculum, downward, reading
@@ -58,10 +59,10 @@ class Materials:
         """The problems of another part that are also trained on, and have their labels from that."""
         return {problem.source for problem in self.problems["train"] if part != "train"}
 
-    def label(self, *, tests: bool = True) -> None:
+    def label(self, parts: Sequence[str]) -> None:
         """Makes the labels that are missing. Another process that wants them waits here."""
         with files.locked(self.folder), Worker() as worker:
-            for part in PARTS if tests else PARTS[:2]:
+            for part in parts:
                 self._label_part(worker, part)
 
     def _label_part(self, worker: Worker, part: str) -> None:

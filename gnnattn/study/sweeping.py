@@ -185,7 +185,7 @@ class _Sweep:
         with Worker(environment) as worker:
             for cell in cells:
                 if cell.materials.name not in self._labelled:
-                    cell.materials.label(tests=self._design.test.labels)
+                    cell.materials.label(design_lib.labelled_parts(self._design.test))
                     self._labelled.add(cell.materials.name)
                 with files.locked(cell.folder):
                     if seeds := cell.pending():

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from gnnattn.runtime.errors import InputError, TrainingStopped
 from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.study import measures, rows
-from gnnattn.study.design import PARTS, TestLimits, Variant
+from gnnattn.study.design import TestLimits, Variant, labelled_parts
 from gnnattn.study.materials import Materials
 from gnnattn.study.rows import Row
 from gnnattn.training import lockstep
@@ -35,7 +35,7 @@ def run(
     materials: Materials, variant: Variant, settings: Settings, folder: pathlib.Path, test: TestLimits | None
 ) -> Row:
     """Returns the run's measures. Without `test` it is a run for tuning, which sees no test problem."""
-    labelled = {part: materials.labelled(part) for part in (PARTS if test and test.labels else PARTS[:2])}
+    labelled = {part: materials.labelled(part) for part in labelled_parts(test)}
     if not (problems := [result.problem for result in labelled["train"] if result.labels]):
         raise InputError(f"no training problem has labels ({labelled['train'][0].detail}); see [labels]")
     resumed = WorkFolder(folder).checkpoints.exists()
