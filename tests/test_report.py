@@ -199,15 +199,14 @@ def test_bad_input_is_refused_and_nothing_is_written(tmp_path, monkeypatch, cont
     assert jobs.contents(tmp_path) == before
 
 
-@pytest.mark.parametrize("domains, name, margin", [("real", "study", 10), ("small", "study-small", 5)])
-def test_the_studys_page_has_the_tables_that_its_rows_give(tmp_path, monkeypatch, domains, name, margin):
+def test_the_studys_page_has_the_tables_that_its_rows_give(tmp_path, monkeypatch):
     monkeypatch.setattr(reporting, "_figures", lambda *_, **__: ())
-    made = gnnattn.report(ROOT / f"experiments/results/{name}.csv", tmp_path, cpu_time=True, margin=margin)
+    made = gnnattn.report(ROOT / "experiments/results/study.csv", tmp_path, cpu_time=True, margin=10)
     made, page = (path.read_text(encoding="utf-8") for path in (made, ROOT / "docs/study.md"))
     (variants,) = re.findall(r"^\| Variant \| Parameters.*\n(?:\|.*\n)+", page, re.MULTILINE)
-    assert (variants in made) == (domains == "real")
+    assert variants in made
     effect = r"([+-][\d.]+ \(.*?\))"
-    shown = re.findall(rf"\| {domains} \| (\w+) \| (\w+) \| {effect} \| {effect} \| (.*) \|", page)
+    shown = re.findall(rf"\| (\w+) \| (\w+) \| {effect} \| {effect} \| (.*) \|", page)
     given = re.findall(rf"\| (\w+) \| (\w+) \| {effect} \| ([a-z ]+) \| {effect} \| ([a-z ]+) \|", made)
     assert shown and shown == [
         (*names, coverage, quality, first if first == second else f"{first}; {second} in quality")

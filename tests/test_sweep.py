@@ -147,10 +147,8 @@ def test_other_files_a_bad_index_and_a_leaked_test_problem_are_refused(blocks, t
         gnnattn.sweep(design, tmp_path)
 
 
-@pytest.mark.parametrize("name, questions", [("study", range(1, 5)), ("study-small", range(5, 11))])
-def test_the_study_has_a_row_for_every_run_of_its_questions(name, questions):
-    design = design_lib.read_design(ROOT / f"experiments/{name}.toml")
-    variants = [v for v in design.variants if any(int(group[1:].partition("-")[0]) in questions for group in v.groups)]
-    wanted = [(v.name, d.name, str(seed)) for v in variants for d in design.domains for seed in v.seeds]
-    found = rows(ROOT / f"experiments/results/{name}.csv")
-    assert [(row["variant"], row["domain"], row["seed"]) for row in found] == wanted
+def test_the_study_has_a_row_for_every_run_of_its_design():
+    design = design_lib.read_design(ROOT / "experiments/study.toml")
+    wanted = [(v.name, d.name, str(seed), "done") for v in design.variants for d in design.domains for seed in v.seeds]
+    found = rows(ROOT / "experiments/results/study.csv")
+    assert [(row["variant"], row["domain"], row["seed"], row["status"]) for row in found] == wanted
