@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from planning_cases import Oracle, as_set, bundled, lamps, task_of, tolls, walk
 
+import gnnattn
 from gnnattn import generators, pddl
 from gnnattn.inference import depth
 from gnnattn.labelling import downward, labels, sources
@@ -189,3 +190,30 @@ def test_shortening_is_greedy_action_elimination(family):
 def test_the_longest_chain_of_a_grid_is_its_diameter():
     assert depth.longest_chain(bundled("visitall", 25)) == 8
     assert depth.longest_chain(tolls({(f"p{i}", f"p{i + 1}"): 1 for i in range(12)})) == 12
+
+
+@pytest.mark.parametrize("without_native", ["", "1"])
+def test_an_action_is_refused_where_it_does_not_apply(without_native, monkeypatch):
+    monkeypatch.setenv("GNNATTN_NO_NATIVE", without_native)
+    for task, name in ((tolls({("start", "end"): 1}), "(go start end)"), (lamps(), "(press c)")):
+        (action,) = (action for action in task.actions(task.initial_state) if str(task.step(action)) == name)
+        after = task.successor(task.initial_state, action)
+        with pytest.raises(gnnattn.InputError, match="does not apply") as refusal:
+            task.successor(after, action)
+        assert name in str(refusal.value)
+
+
+@pytest.mark.parametrize("action_atoms", [False, True])
+def test_action_scores_are_in_the_order_of_the_tasks_actions(action_atoms):
+    task = bundled("gripper", 5)
+    config = gnnattn.preset("default", width=8, rounds=2, action_atoms=action_atoms)
+    model = gnnattn.Model.initial(config, gnnattn.Signature.from_domain(task.domain, [task.problem]))
+    assert len(task.actions(task.initial_state, prune=True)) < len(task.actions(task.initial_state))
+    for state in walk(task, np.random.default_rng(0), 3)[0]:
+        whole, pruned = (gnnattn.State.from_task(task, state, prune=prune) for prune in (False, True))
+        heads = gnnattn.predict(model, [whole, pruned])
+        actions, kept = task.actions(state), task.actions(state, prune=True)
+        assert len(heads.action_scores[0]) == len(actions)
+        assert heads.values[0] == pytest.approx(heads.values[1], abs=1e-4)
+        for action, score in zip(kept, heads.action_scores[1], strict=True):
+            assert heads.action_scores[0][task.symmetric(state, actions, [action])] == pytest.approx(score, abs=1e-4)

@@ -332,6 +332,8 @@ def encode(encoding: Encoding, states: Sequence[State]) -> Graphs:
             if encoding.needs_actions and schemas[1] and schemas[0] != schemas[1]:
                 raise InputError(f"the state's actions are not those of the model, which is for {ours.name}")
             atoms, actions = [s.atoms for s in run], [s.actions for s in run]
+            if encoding.action_atoms:  # They then shape V, so the network must get those that it was trained on.
+                actions = [s.pruned()[0].actions for s in run]
             parts.append(Encoder(encoding, run[0].instance)(*join(atoms), *join(actions)))
     return concatenate(parts)
 

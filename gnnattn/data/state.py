@@ -22,12 +22,14 @@ class State:
       instance: the objects' names and types, the static atoms and the goal.
       atoms: [A, 1 + arity] the other atoms: the index of a predicate of `signature`, then objects, then -1s.
       actions: [T, 1 + arity] applicable actions in the same form, for the action head.
+      representatives: [T] for each action, the position of the symmetric one that stands for it, if these are known.
     """
 
     signature: Signature
     instance: Instance
     atoms: np.ndarray
     actions: np.ndarray
+    representatives: np.ndarray | None = None
 
     @classmethod
     def from_atoms(
@@ -74,11 +76,19 @@ class State:
         return cls(signature, instance, true, np.zeros((0, 2), np.int32))
 
     @classmethod
-    def from_task(cls, task: Task, state: int | None = None) -> State:
-        """A state of a task, by default the initial one, with one of each set of symmetric applicable actions."""
+    def from_task(cls, task: Task, state: int | None = None, *, prune: bool = False) -> State:
+        """A state of a task, by default the initial one. Its actions are `task.actions(state, prune=prune)`."""
         state = task.initial_state if state is None else state
-        actions = task.action_rows(task.actions(state, prune=True))
-        return cls(Signature.from_domain(task.domain), task.instance, task.atoms(state), actions)
+        actions = task.action_rows(task.actions(state, prune=prune))
+        representatives = None if prune else task.representatives(state)
+        return cls(Signature.from_domain(task.domain), task.instance, task.atoms(state), actions, representatives)
+
+    def pruned(self) -> tuple[State, np.ndarray]:
+        """This state with one of each set of symmetric actions, as a search has it; and each action's place in it."""
+        if self.representatives is None or len(self.representatives) != len(self.actions):
+            return self, np.arange(len(self.actions))
+        kept, places = np.unique(self.representatives, return_inverse=True)
+        return dataclasses.replace(self, actions=self.actions[kept], representatives=None), places
 
 
 def _table(signature: Signature, num_objects: int, atoms: Mapping[str, npt.ArrayLike]) -> np.ndarray:

@@ -29,7 +29,8 @@ class Prediction:
     Attributes:
       values: [S] the estimated cost to go.
       dead_ends: [S] the probability of a dead end.
-      action_scores: for each state, a score for each row of `State.actions`. Higher is better.
+      action_scores: for each state, a score for each row of `State.actions`, which for a state of a task are
+        `task.actions(state)`. Higher is better.
     """
 
     values: np.ndarray
@@ -72,6 +73,8 @@ class Predictor:
             graphs = encoding_lib.encode(self.model.encoding, states)
             values, log_odds, scores, _ = self.network.run_any(graphs)
             by_state = np.split(scores, graphs.action_spans[:-1, encoding_lib.LENGTH].cumsum())
+            if config.action_atoms and config.action_head:
+                by_state = [own[state.pruned()[1]] for state, own in zip(states, by_state)]
         return Prediction(
             values,
             np.exp(-np.logaddexp(0, -log_odds)) if config.dead_end_head else None,

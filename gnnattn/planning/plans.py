@@ -51,7 +51,7 @@ def from_rows(task: Task, rows: Iterable[Sequence[int]]) -> list[int]:
         actions = task.actions(state)
         (action,) = actions[(task.action_rows(actions)[:, : len(row)] == row).all(axis=1)].tolist()
         plan.append(action)
-        state = task.successor(state, action)
+        state = task.apply(state, action)
     return plan
 
 
@@ -72,7 +72,7 @@ def read(task: Task, path: PathLike, length: int | None = None, *, to_goal: bool
 
 def follow(task: Task, path: PathLike, length: int | None = None) -> int:
     """The state after a plan file's first `length` actions, by default all."""
-    return functools.reduce(task.successor, read(task, path, length, to_goal=False), task.initial_state)
+    return functools.reduce(task.apply, read(task, path, length, to_goal=False), task.initial_state)
 
 
 def eliminate_actions(task: Task, plan: Sequence[int], deadline: float = math.inf) -> list[int]:

@@ -13,10 +13,11 @@ import numpy as np
 
 from gnnattn import native, pddl
 from gnnattn.pddl.syntax import Atom, Domain, Or, Problem
-from gnnattn.planning import lifted, strips, successors, symmetry
+from gnnattn.planning import applicability, lifted, strips, successors, symmetry
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.limits import Limits
 from gnnattn.planning.rows import Numbers
+from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 
 
@@ -73,6 +74,7 @@ class Task:
         )
         self.engine = self._engine(init)
         self.initial_state = self.engine.initial_state
+        self._applicability = applicability.test(domain, problem, self.engine)
 
     def _engine(self, init: np.ndarray) -> successors.Successors:
         if self.is_strips and (compiled := native.load("_strips")):
@@ -186,8 +188,22 @@ class Task:
         """
         return self.engine.actions_of([state], self._fixed_twins if prune else None, Limits(deadline))[0]
 
+    def is_applicable(self, state: int, action: int) -> bool:
+        """Whether an action, which may have been listed for another state, applies in this one."""
+        return self._applicability(int(state), int(action))
+
     def successor(self, state: int, action: int) -> int:
-        """The state after an applicable action."""
+        """The state after an action.
+
+        Raises:
+          InputError: if the action does not apply in the state.
+        """
+        if not self.is_applicable(state, action):
+            raise InputError(f"{self._parsed.source}: {self.step(action)} does not apply in state {state}")
+        return self.apply(state, action)
+
+    def apply(self, state: int, action: int) -> int:
+        """`successor` without its check, for an action that is known to apply, such as one of `actions(state)`."""
         return self.engine.successor(state, action)
 
     def transitions(self, states: Numbers, *, prune: bool = False, deadline: float = math.inf) -> Transitions:
@@ -233,10 +249,20 @@ class Task:
 
     def symmetric(self, state: int, actions: Numbers, others: Numbers) -> np.ndarray:
         """Which of `actions` are among `others`, or differ from one of them only by twins in `state`."""
+        return rows_lib.isin(*self._orbits(state, actions, others))
+
+    def representatives(self, state: int) -> np.ndarray:
+        """For each of `actions(state)`, the position among them of the action that stands for it under `prune`."""
+        every, kept = self.actions(state), self.actions(state, prune=True)
+        orbits, kept_orbits = map(rows_lib.as_items, self._orbits(state, every, kept))
+        order = kept_orbits.argsort()
+        return rows_lib.inverse(every)[kept[order[kept_orbits.searchsorted(orbits, sorter=order)]]]
+
+    def _orbits(self, state: int, *groups: Numbers) -> list[np.ndarray]:
         classes = np.arange(len(self.instance.objects))
         if self._fixed_twins is not None:
             classes = self.engine.refine(self._fixed_twins, self.atoms(state))
-        return rows_lib.isin(*(symmetry.orbits(self.action_rows(group), classes) for group in (actions, others)))
+        return [symmetry.orbits(self.action_rows(actions), classes) for actions in groups]
 
     @functools.cached_property
     def _fixed_twins(self) -> np.ndarray | None:

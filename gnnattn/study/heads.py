@@ -134,8 +134,8 @@ def examine(model: Model, tasks: dict[str, Task]) -> tuple[list[Role], list[Entr
         plans = {key: measures.plan(task, one.guide(task, Budget()), limit) for key, one in predictors.items()}
         ablations += [Ablation(name, *key, measures.cost(task, plan)) for key, plan in plans.items()]
         plan = plans["none", ""] or []
-        state = functools.reduce(task.successor, plan[: len(plan) // 2], task.initial_state)
-        found = explain(model, State.from_task(task, state))
+        state = functools.reduce(task.apply, plan[: len(plan) // 2], task.initial_state)
+        found = explain(model, State.from_task(task, state, prune=True))
         all_roles += roles(name, found)
         all_entropies += entropies(name, found)
         _log.info(f"{name}: {sum(plan is not None for plan in plans.values())} of {len(plans)} models find a plan")
