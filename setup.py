@@ -3,7 +3,9 @@
 import os
 import pathlib
 import re
+import sysconfig
 
+import jax.ffi
 import setuptools
 from pybind11.setup_helpers import Pybind11Extension
 
@@ -14,15 +16,21 @@ GCS = ["gcsfs>=2025.3.0"]
 UNIFIED_PLANNING = ["unified-planning>=1.3.0"]
 FLAGS = os.environ.get("GNNATTN_CXXFLAGS", "").split()
 NOTEBOOK = ["ipykernel", "nbclient"]
+# On a GPU, these releases make a scatter-add hundreds of times slower where many rows share an index, as ours do.
+SOUND_ON_GPUS = "!=0.10.2,!=0.11.0"
+# XLA refuses a handler from newer headers than its own. So those of a jaxlib that the environment already has come
+# before those of the isolated build's, which is the one that a new environment will get.
+XLA_HEADERS = [os.path.join(sysconfig.get_path("platlib"), "jaxlib", "include"), jax.ffi.include_dir()]
 
 
 def extension(folder: pathlib.Path) -> Pybind11Extension:
-    """A module of the compiled back end. It is optional: without a compiler, gnnattn runs on JAX and pymimir."""
+    """A module of the compiled back end. Without a compiler, gnnattn installs with fewer and slower searches."""
     sources = sorted(path.relative_to(HERE).as_posix() for path in folder.iterdir())
     return Pybind11Extension(
         f"gnnattn.native._{folder.name}",
         [name for name in sources if name.endswith(".cpp")],
         depends=sources,
+        include_dirs=XLA_HEADERS,
         cxx_std=17,
         extra_compile_args=["-O2", "-ffp-contract=fast", *FLAGS],
         extra_link_args=list(FLAGS),
@@ -39,17 +47,19 @@ setuptools.setup(
     python_requires=">=3.11",
     packages=[*setuptools.find_packages(include=["gnnattn", "gnnattn.*"]), "gnnattn.experiments"],
     package_dir={"gnnattn": "gnnattn", "gnnattn.experiments": "experiments"},
-    package_data={"gnnattn": ["py.typed", "pretrained/*/*.safetensors"]},
+    package_data={"gnnattn": ["py.typed", "*.pyi", "pretrained/*/*.safetensors"]},
     ext_modules=[extension(folder) for folder in sorted({path.parent for path in HERE.glob("gnnattn/native/*/*.cpp")})],
     options={"build_ext": {"parallel": 2}},
     install_requires=[  # .ci/run tests these very versions. Those of JAX and Flax are Colab's.
         "absl-py>=1.4.0",
         "chex>=0.1.90",
         "cloudpickle>=3.0.0",
+        "filelock>=3.16.1",
         "flax>=0.11.2",
         "fsspec>=2025.3.0",
         "jax>=0.7.2",
         "jraph>=0.0.6.dev0",
+        "lazy-loader>=0.4",
         "matplotlib>=3.9.2",
         "numpy>=2.0.2",
         "optax>=0.2.5",
@@ -58,11 +68,12 @@ setuptools.setup(
         "pymimir==0.13.63",
         "safetensors>=0.4.5",
         "scipy>=1.13.1",
+        "tabulate>=0.9.0",
         "tqdm>=4.66.1",
     ],
     extras_require={
         "planner": PLANNER,
-        "cuda": ["jax[cuda12]"],
+        "cuda": [f"jax[cuda12]{SOUND_ON_GPUS}", f"jaxlib{SOUND_ON_GPUS}"],
         "tpu": ["jax[tpu]", *GCS],
         "gcs": GCS,
         "up": UNIFIED_PLANNING,
@@ -79,7 +90,7 @@ setuptools.setup(
             "pytest-xdist",
             "setuptools>=70.1",
         ],
-        "lint": ["mypy", "ruff", "types-psutil"],
+        "lint": ["clang-format==23.*", "mypy", "ruff", "types-psutil", "types-tabulate"],
     },
     entry_points={"console_scripts": ["gnnattn = gnnattn.experiments.cli:main"]},
 )

@@ -1,19 +1,19 @@
 """Prints the versions, devices, back end and planner, checks a training step against the CPU's, and times it.
 
+usage: gnnattn doctor
+
 Exits 1 if something is wrong.
 """
 
-from absl import flags
-from gnnattn.experiments import cli
+from collections.abc import Sequence
+
+from gnnattn.experiments import program
 
 from gnnattn.benchmarks import doctor
 
 
-def define_flags(values: flags.FlagValues) -> None:
-    """It has none of its own."""
-
-
-def main(values: flags.FlagValues) -> int:
+def main(argv: Sequence[str]) -> int:
+    program.arguments(argv)
     faults = 0
     for topic, text, fault in doctor.examine():
         print(f"{topic:9} {'FAULT: ' * fault}{text}", flush=True)
@@ -23,4 +23,4 @@ def main(values: flags.FlagValues) -> int:
 
 
 if __name__ == "__main__":
-    cli.run("doctor")
+    program.run(main)

@@ -1,36 +1,37 @@
-"""Solves many problems, each under a time and a memory limit, and writes a row for each."""
+"""Solves many problems, each under a time and a memory limit, and writes a row for each.
+
+usage: gnnattn evaluate --model=M --domain=D --problems=P --output=F.csv
+"""
+
+from collections.abc import Sequence
 
 from absl import flags
-from gnnattn.experiments import cli
+from gnnattn.experiments import common_flags, program
 
 import gnnattn
+from gnnattn.runtime import outputs
+
+FLAGS = flags.FLAGS
+common_flags.define_required(
+    model=common_flags.MODEL,
+    domain=common_flags.DOMAIN,
+    problems=common_flags.PROBLEMS,
+    output="The CSV file to write.",
+)
+flags.DEFINE_string("plan_dir", None, "A folder for the plans.")
+flags.DEFINE_bool("fresh", False, "Give each problem a new process with no compilation cache.")
+common_flags.define_search()
 
 
-def define_flags(values: flags.FlagValues) -> None:
-    cli.define_model(values)
-    cli.define_search(values)
-    cli.define_required(
-        values,
-        problems="Files, folders or globs.",
-        output="The CSV file to write.",
-    )
-    cli.define(values, "plan_dir", None, "A folder for the plans.")
-    cli.define(values, "fresh", False, "Give each problem a new process with no compilation cache.")
-
-
-def main(values: flags.FlagValues) -> None:
-    options = {
-        "output": values.output,
-        "plan_dir": values.plan_dir,
-        "fresh": values.fresh,
-        **cli.search_options(values),
-    }
-    solutions = [found.solution for found in gnnattn.evaluate(values.model, values.domain, values.problems, **options)]
-    print(
-        f"solved {sum(solution.solved for solution in solutions)} of {len(solutions)}; the rows are in {values.output}"
-    )
-    cli.refuse_bad_problems(solution.detail for solution in solutions if solution.status == "bad_input")
+def main(argv: Sequence[str]) -> None:
+    program.arguments(argv)
+    outputs.check_harmless(FLAGS.output, *program.own_files())
+    options = common_flags.values("output", "plan_dir", "fresh") | common_flags.search_options()
+    solutions = [found.solution for found in gnnattn.evaluate(FLAGS.model, FLAGS.domain, FLAGS.problems, **options)]
+    solved = sum(solution.solved for solution in solutions)
+    print(f"solved {solved} of {len(solutions)}; the rows are in {FLAGS.output}")
+    program.refuse_bad_problems(solution.detail for solution in solutions if solution.status == "bad_input")
 
 
 if __name__ == "__main__":
-    cli.run("evaluate")
+    program.run(main)

@@ -1,34 +1,38 @@
-"""Expands small problems for exact costs to go, and stores the labels for `train --dataset`."""
+"""Expands small problems for exact costs to go, and stores the labels for `train --dataset`.
+
+usage: gnnattn label --domain=D --problems=P --output=DIR
+"""
+
+from collections.abc import Sequence
 
 from absl import flags
-from gnnattn.experiments import cli
+from gnnattn.experiments import common_flags, program
 
+import gnnattn
 from gnnattn import pddl
-from gnnattn.labelling import curriculum, dataset
+from gnnattn.labelling import dataset
 from gnnattn.labelling.sources import LabelOptions
-from gnnattn.runtime import files
+from gnnattn.runtime import csv_files, outputs
+
+FLAGS = flags.FLAGS
+common_flags.define_required(domain=common_flags.DOMAIN, problems=common_flags.PROBLEMS, output="The dataset's folder.")
+flags.DEFINE_string("summary", None, "A CSV file with a row for each problem.")
+common_flags.define_limits(300.0)
+common_flags.define_fields(LabelOptions)
 
 
-def define_flags(values: flags.FlagValues) -> None:
-    cli.define_required(
-        values, domain="The domain file.", problems="Files, folders or globs.", output="The dataset's folder."
-    )
-    cli.define(values, "summary", None, "A CSV file with a row for each problem.")
-    cli.define_limits(values, 300.0)
-    cli.define_fields(values, LabelOptions)
-
-
-def main(values: flags.FlagValues) -> None:
-    limits = {"time_limit": values.time_limit, "memory_limit": values.memory_limit, **cli.given(values, LabelOptions)}
-    if values.summary:
-        pddl.read_domain(values.domain)  # A fault in the domain comes first, as it may explain the others.
-        files.check_output(values.summary, values.domain, *pddl.find_problems(values.problems))
-    results = curriculum.label(values.domain, values.problems, values.output, **limits)
-    if values.summary:
-        files.write_csv(values.summary, dataset.SUMMARY_COLUMNS, map(dataset.summary_row, results))
-    print(f"labelled {sum(bool(result.labels) for result in results)} of {len(results)} problems in {values.output}")
-    cli.refuse_bad_problems(result.detail for result in results if result.status == "bad_input")
+def main(argv: Sequence[str]) -> None:
+    program.arguments(argv)
+    limits = common_flags.values("time_limit", "memory_limit") | common_flags.given(LabelOptions)
+    if FLAGS.summary:
+        pddl.read_domain(FLAGS.domain)  # A fault in the domain comes first, as it may explain the others.
+        outputs.check(FLAGS.summary, FLAGS.domain, *pddl.find_problems(FLAGS.problems), *program.own_files())
+    results = gnnattn.label(FLAGS.domain, FLAGS.problems, FLAGS.output, **limits)
+    if FLAGS.summary:
+        csv_files.write(FLAGS.summary, dataset.SUMMARY_COLUMNS, map(dataset.summary_row, results))
+    print(f"labelled {sum(bool(result.labels) for result in results)} of {len(results)} problems in {FLAGS.output}")
+    program.refuse_bad_problems(result.detail for result in results if result.status == "bad_input")
 
 
 if __name__ == "__main__":
-    cli.run("label")
+    program.run(main)

@@ -1,25 +1,29 @@
-"""Trains the attention model on Blocks problems with 3 to 6 blocks, then solves some with 18 to 30."""
+"""Trains the attention model on Blocks problems with 3 to 6 blocks, then solves some with 18 to 30.
+
+usage: gnnattn quickstart
+"""
 
 import pathlib
+from collections.abc import Sequence
 
 from absl import flags
-from gnnattn.experiments import cli
+from gnnattn.experiments import planner, program
 
 import gnnattn
 
+FLAGS = flags.FLAGS
+flags.DEFINE_string("workdir", "runs/quickstart", "The folder for the problems, the model and the plans.")
+flags.DEFINE_integer("steps", 1500, "Training steps.")
 
-def define_flags(values: flags.FlagValues) -> None:
-    cli.define(values, "workdir", "runs/quickstart", "The folder for the problems, the model and the plans.")
-    cli.define(values, "steps", 1500, "Training steps.")
 
-
-def main(values: flags.FlagValues) -> int:
-    folder = pathlib.Path(values.workdir)
+def main(argv: Sequence[str]) -> int:
+    program.arguments(argv)
+    folder = pathlib.Path(FLAGS.workdir)
     small = gnnattn.generate("blocks", [3, 4, 5, 6], 6, folder / "train")
     medium = gnnattn.generate("blocks", [12], 6, folder / "validation", seed=1)
     large = gnnattn.generate("blocks", [18, 24, 30], 2, folder / "test", seed=2)
     domain = folder / "train" / "domain.pddl"
-    model = gnnattn.train(domain, small, folder / "model", validation=medium, preset="attention", steps=values.steps)
+    model = gnnattn.train(domain, small, folder / "model", validation=medium, preset="attention", steps=FLAGS.steps)
     results = gnnattn.evaluate(
         model, domain, large, output=folder / "results.csv", plan_dir=folder / "plans", time_limit=15
     )
@@ -31,8 +35,8 @@ def main(values: flags.FlagValues) -> int:
         print(line(pathlib.Path(result.problem).name, *cells))
     solved = sum(result.solution.solved for result in results)
     print(f"\nSolved {solved} of {len(results)}. The model and the plans are in {folder}.")
-    return 0 if solved else cli.NO_PLAN
+    return 0 if solved else planner.exit_status(*(result.solution for result in results))
 
 
 if __name__ == "__main__":
-    cli.run("quickstart")
+    program.run(main)

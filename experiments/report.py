@@ -1,31 +1,41 @@
-"""Makes tables in Markdown, LaTeX and CSV, and plots, from a sweep or from runs of `train`."""
+"""Makes tables in Markdown, LaTeX and CSV, and plots, from a sweep or from runs of `train`.
+
+usage: gnnattn report --results=R --output=DIR
+"""
+
+import pathlib
+from collections.abc import Sequence
 
 from absl import flags
-from gnnattn.experiments import cli
+from gnnattn.experiments import common_flags, program
 
 import gnnattn
 from gnnattn.analysis import figures
+from gnnattn.runtime import globs
+
+FLAGS = flags.FLAGS
+common_flags.define_required(
+    results="Sweeps' tables or folders, work folders, tables of `evaluate`, or globs, joined by commas.",
+    output="The folder for report.md, tables/ and plots/.",
+)
+flags.DEFINE_string("baseline", None, "The variant that the others are compared with; by default the first.")
+flags.DEFINE_enum("format", "png", figures.FORMATS, "The plots' format.")
+flags.DEFINE_bool("cpu_time", False, "Show training time in CPU seconds.")
+flags.DEFINE_bool("tensorboard", False, "Also write logs for TensorBoard. Needs tensorboardX.")
+flags.DEFINE_float("margin", 5.0, "Within so many points of 100, a variant is as good as another.")
 
 
-def define_flags(values: flags.FlagValues) -> None:
-    cli.define_required(
-        values,
-        results="Sweeps' tables or folders, work folders, or globs, joined by commas.",
-        output="The folder for report.md, tables/ and plots/.",
-    )
-    cli.define(values, "baseline", None, "The variant that the others are compared with; by default the first.")
-    cli.define_choice(values, "format", "png", figures.FORMATS, "The plots' format.")
-    cli.define(values, "cpu_time", False, "Show training time in CPU seconds.")
-    cli.define(values, "tensorboard", False, "Also write logs for TensorBoard. Needs tensorboardX.")
-    cli.define(values, "margin", 5.0, "Within so many points of 100, a variant is as good as another.")
-
-
-def main(values: flags.FlagValues) -> None:
-    options = {name: getattr(values, name) for name in ("baseline", "format", "cpu_time", "tensorboard", "margin")}
-    page = gnnattn.report(values.results, values.output, **options)
-    print((page.parent / "tables" / "all.md").read_text(encoding="utf-8"))
+def main(argv: Sequence[str]) -> None:
+    program.arguments(argv)
+    tables = pathlib.Path(FLAGS.output, "tables")
+    for name, paths in globs.expand(FLAGS.results):
+        if any(pathlib.Path(path).resolve().parent == tables.resolve() for path in paths):
+            raise gnnattn.InputError(f"{name}: this input is among the report's own tables, and could be overwritten")
+    options = common_flags.values("baseline", "format", "cpu_time", "tensorboard", "margin")
+    page = gnnattn.report(FLAGS.results, FLAGS.output, **options)
+    print((tables / "all.md").read_text(encoding="utf-8"))
     print(f"{page} has all the tables and plots")
 
 
 if __name__ == "__main__":
-    cli.run("report")
+    program.run(main)

@@ -1,28 +1,32 @@
-"""Checks a plan against the PDDL. Exits 0 with its cost, or 3 with the first step that fails and the cause."""
+"""Checks a plan against the PDDL. Exits 0 with its cost, or 3 with the first step that fails and the cause.
+
+usage: gnnattn validate --domain=D --problem=P --plan_file=F
+"""
+
+from collections.abc import Sequence
 
 from absl import flags
-from gnnattn.experiments import cli
+from gnnattn.experiments import common_flags, program
 
 from gnnattn import pddl
-from gnnattn.pddl import plan_files
-from gnnattn.planning import interpreter
+from gnnattn.planning import validation
+
+FLAGS = flags.FLAGS
+common_flags.define_required(domain="The domain file.", problem="The problem file.", plan_file="The plan to check.")
 
 
-def define_flags(values: flags.FlagValues) -> None:
-    cli.define_required(values, domain="The domain file.", problem="The problem file.", plan_file="The plan to check.")
-
-
-def main(values: flags.FlagValues) -> int:
-    domain = pddl.read_domain(values.domain)
-    problem, lines = pddl.read_problem(values.problem, domain), plan_files.read_plan(values.plan_file)
+def main(argv: Sequence[str]) -> int:
+    program.arguments(argv)
+    domain = pddl.read_domain(FLAGS.domain)
+    problem, lines = pddl.read_problem(FLAGS.problem, domain), plan_files.read_plan(FLAGS.plan_file)
     outcome = interpreter.replay(domain, problem, [line.action for line in lines])
     if not (flaw := outcome.flaw):
-        print(f"{values.plan_file}: valid: {len(lines)} steps, cost {outcome.cost:.10g}")
+        print(f"{FLAGS.plan_file}: valid: {len(lines)} steps, cost {outcome.cost:.10g}")
         return 0
     place = "" if flaw.cause == "goal" else f":{lines[flaw.step].number}"
-    print(f"{values.plan_file}{place}: invalid: {flaw}")
-    return cli.NO_PLAN
+    print(f"{FLAGS.plan_file}{place}: invalid: {flaw}")
+    return program.NO_PLAN
 
 
 if __name__ == "__main__":
-    cli.run("validate")
+    program.run(main)

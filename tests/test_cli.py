@@ -1,5 +1,8 @@
 """The binaries: their outputs, and their answers to bad input."""
 
+import dataclasses
+import os
+import re
 import shutil
 import sys
 
@@ -8,7 +11,10 @@ import pytest
 from gnnattn.experiments import cli
 from jobs import binary, call, contents, expect, rows, spawn
 
+import gnnattn
+from gnnattn.inference import coverage
 from gnnattn.labelling import curriculum
+from gnnattn.training.settings import Settings
 
 blocks = jobs.blocks
 COMMAND = [sys.executable, "-m", "gnnattn.experiments.cli"]
@@ -44,6 +50,7 @@ def usual(blocks, tmp_path, monkeypatch):
 
 def test_the_command_lists_its_binaries():
     expect(spawn(*COMMAND, "--help"), 0, *(f"\n  {name} " for name in CORE))
+    expect(spawn(*COMMAND, "generate", "--help"), 0, "usage: gnnattn generate", "--family")
     expect(spawn(*COMMAND, "trian"), 2, "unknown binary trian")
 
 
@@ -52,9 +59,21 @@ def test_every_listed_binary_has_help(name):
     expect(call(name, "--help"), 0, f"usage: gnnattn {name}", "\n  --")
 
 
-@pytest.mark.parametrize("name", ["generate", "label", "plan", "evaluate", "sweep", "report", "inspect"])
-def test_a_script_is_its_binary(name):
-    expect(binary(name), 2, f"gnnattn {name}: ", "is required")
+@pytest.mark.parametrize("name", ["plan", "train"])
+def test_a_script_is_its_binary_and_needs_no_jax_for_its_flags(name):
+    result = binary(name, PYTHONPROFILEIMPORTTIME=1)
+    expect(result, 2, f"gnnattn {name}: ", "is required")
+    assert "jax" not in {line.rpartition("|")[2].strip() for line in result.stdout.splitlines()}
+
+
+def test_no_script_hides_a_module_of_python():
+    assert not {path.stem for path in jobs.ROOT.glob("experiments/*.py")} & sys.stdlib_module_names
+
+
+def test_train_has_a_flag_for_each_setting():
+    fields = (*dataclasses.fields(Settings), *dataclasses.fields(gnnattn.Config))
+    listed = set(re.findall(r"^  --(?:\[no\])?(\w+):", call("train", "-h").stdout, re.MULTILINE))
+    assert {"plugin", *(field.name for field in fields)} <= listed
 
 
 @pytest.mark.parametrize(
@@ -153,3 +172,88 @@ def test_evaluate_keeps_shared_stems_and_odd_names_apart(usual, blocks, tmp_path
     for (name, plan), row in zip(names.items(), solved):
         assert_valid(blocks.domain, tmp_path / name, tmp_path / "plans" / plan)
         assert (tmp_path / "plans" / plan).read_text().count("\n") - 1 == int(row["plan_length"])
+
+
+@pytest.mark.parametrize("name, output", [("plan", "plan_file"), ("evaluate", "output"), ("label", "summary")])
+def test_no_output_replaces_an_input_a_model_or_a_file_of_a_run(usual, blocks, tmp_path, name, output):
+    shutil.copytree(blocks.run, "run")
+    shutil.copy("run/model.safetensors", "other")
+    os.symlink("run/run.json", "link")
+    (tmp_path / "outer").write_text("--flagfile=inner\n")
+    (tmp_path / "inner").write_text("--seed=0\n")
+    flags, before = [*usual(name), "--flagfile", "outer"], contents(tmp_path)
+    own = ["model.safetensors", "metrics.jsonl", "checkpoints/40/checkpoint.json", "checkpoints/50"]
+    for path in (*(f"run/{file}" for file in own), "other", "link", "outer", "inner", blocks.domain):
+        expect(call(name, *flags, f"--{output}={path}"), 2, f"{path}: this ")
+    assert contents(tmp_path) == before
+
+
+def test_no_file_in_an_output_folder_replaces_an_input_or_a_model(usual, blocks, tmp_path):
+    os.makedirs("out/tables")
+    model, domain = f"--model={blocks.run}", f"--domain={blocks.domain}"
+    shutil.copy(blocks.run / "model.safetensors", f"out/{blocks.problems[0].stem}.plan")
+    for name in ("attention.csv", "results.csv", "tables/all.csv"):
+        shutil.copy(blocks.problems[0], f"out/{name}")
+    before = contents(tmp_path / "out")
+    expect(call("evaluate", *usual("evaluate"), "--plan_dir=out"), 2, "a model or a dataset")
+    expect(call("inspect", model, domain, "--problem=out/attention.csv", "--output=out"), 2, "one of the inputs")
+    expect(call("sweep", "--design=out/results.csv", "--workdir=out"), 2, "one of the inputs")
+    expect(call("report", "--results=out/tables/all.csv", "--output=out"), 2, "overwritten")
+    assert contents(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize("crash", [lambda *_: 1 / 0, lambda *_: os._exit(3)])
+def test_a_crashed_search_exits_4_and_not_as_one_without_a_plan(usual, monkeypatch, crash):
+    monkeypatch.setattr(coverage, "_solve_task", crash)
+    expect(call("plan", *usual("plan")), 4, "crashed")
+
+
+def test_a_crash_of_the_binary_itself_exits_4_with_its_traceback(usual, monkeypatch):
+    monkeypatch.setattr(gnnattn, "generate", lambda *_, **__: 1 / 0)
+    result = call("generate", *usual("generate"))
+    assert result.returncode == 4 and "Traceback" in result.stdout and "ZeroDivisionError" in result.stdout
+
+
+@pytest.mark.parametrize("stage", ["gnnattn.pddl.parse_domain", "gnnattn.inference.solving.check"])
+@pytest.mark.parametrize(
+    "hog, flag, status",
+    [
+        ("time.sleep(600)", "--time_limit=0.3", "time_limit"),
+        ("b'x' * 2**29, time.sleep(600)", "--memory_limit=200", "memory_limit"),
+    ],
+)
+def test_the_limits_cover_reading_the_domain_and_checking_the_model(
+    usual, tmp_path, monkeypatch, stage, hog, flag, status
+):
+    module = stage.rpartition(".")[0]
+    (tmp_path / "sitecustomize.py").write_text(f"import time, {module}\n{stage} = lambda *_: ({hog})\n")
+    monkeypatch.syspath_prepend(tmp_path)  # Workers get this path, and so import that file.
+    expect(call("plan", *usual("plan"), flag), 3, status)
+
+
+def test_the_reported_time_covers_every_search(usual, monkeypatch):
+    from gnnattn.inference import fallback
+
+    failed = coverage.Outcome("p", 3, gnnattn.Solution("time_limit", seconds=500.0))
+    monkeypatch.setattr(coverage, "outcomes", lambda *_, **__: [failed])
+    monkeypatch.setattr(fallback, "lama", lambda *_, **__: gnnattn.Solution("solved", ("(a)",), 1.0, seconds=0.0))
+    result = call("plan", *usual("plan"), "--fallback=lama", "--time_limit=1000")
+    assert float(re.search(r"([\d.]+) s\b.*, by LAMA", result.stdout)[1]) >= 500
+
+
+def test_the_learning_track_gets_numbered_models_and_plans(blocks, tmp_path, monkeypatch):
+    """The track's parser accepts nothing if a name that begins with dk is anything but dk.N."""
+    monkeypatch.chdir(tmp_path)
+    learn = ["dk", blocks.domain, *blocks.problems, *jobs.TINY, *jobs.SCHEDULE]
+    expect(call("learn", *learn), 0, "dk.1")
+    models = sorted(tmp_path.glob("dk*"))
+    assert [path.name for path in models] in (["dk.1"], ["dk.1", "dk.2"])
+    assert models[-1].read_bytes() == (tmp_path / ".dk-run/model.safetensors").read_bytes()
+    os.rename(".dk-run", "dk-run")  # Where release 0.2.0 kept it.
+    expect(call("learn", *learn), 0, "finished")
+    assert sorted(tmp_path.glob("dk*")) == models
+    for number, model in enumerate((models[-1].name, "dk"), 1):
+        expect(call("plan", model, blocks.domain, blocks.problems[2], "plan"), 0, "solved")
+        assert_valid(blocks.domain, blocks.problems[2], tmp_path / f"plan.{number}")
+    expect(call("learn", "dk", blocks.domain), 2, "usage: gnnattn learn DK DOMAIN TASK...")
+    expect(call("plan", "dk", blocks.domain, blocks.problems[2], "plan", "more"), 2, "unexpected argument more")

@@ -1,4 +1,4 @@
-"""`validate`, the unified-planning engine, and the entry points of the IPC learning track."""
+"""`validate` and the unified-planning engine."""
 
 import io
 import random
@@ -7,7 +7,6 @@ import jobs
 import pytest
 import unified_planning.shortcuts as up
 from jobs import call, expect
-from test_cli import assert_valid
 from unified_planning.engines import PlanGenerationResultStatus as Status
 from unified_planning.engines import SequentialPlanValidator
 from unified_planning.io import PDDLReader, PDDLWriter
@@ -126,19 +125,3 @@ def test_the_engine_solves_problems_that_were_built_in_unified_planning(tmp_path
 def test_the_engine_takes_a_model_of_the_pddl_that_a_problem_was_read_from(blocks):
     problem = PDDLReader().parse_problem(str(blocks.domain), str(blocks.problems[2]))
     assert SequentialPlanValidator().validate(problem, gnnattn.up.Engine(blocks.run).solve(problem).plan)
-
-
-def test_the_learning_track_gets_numbered_models_and_plans(blocks, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    learn = ["dk", blocks.domain, *blocks.problems, *jobs.TINY, *jobs.SCHEDULE]
-    expect(call("learn", *learn), 0, "dk.1")
-    models = sorted(tmp_path.glob("dk.*"))
-    assert [path.name for path in models] in (["dk.1"], ["dk.1", "dk.2"])
-    assert models[-1].read_bytes() == (tmp_path / "dk-run/model.safetensors").read_bytes()
-    expect(call("learn", *learn), 0, "finished")
-    assert sorted(tmp_path.glob("dk.*")) == models
-    for number, model in enumerate((models[-1].name, "dk"), 1):
-        expect(call("plan", model, blocks.domain, blocks.problems[2], "plan"), 0, "solved")
-        assert_valid(blocks.domain, blocks.problems[2], tmp_path / f"plan.{number}")
-    expect(call("learn", "dk", blocks.domain), 2, "usage: gnnattn learn DK DOMAIN TASK...")
-    expect(call("plan", "dk", blocks.domain, blocks.problems[2], "plan", "more"), 2, "unexpected argument more")

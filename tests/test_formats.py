@@ -17,7 +17,7 @@ import gnnattn
 from gnnattn import pddl
 from gnnattn.labelling import dataset, sources
 from gnnattn.models import model as model_lib
-from gnnattn.runtime import archive, files, workdir
+from gnnattn.runtime import archive, csv_files, workdir
 from gnnattn.study import rows
 from gnnattn.training import checkpoints
 
@@ -151,7 +151,7 @@ def full_disk():
 @pytest.mark.parametrize(
     "write",
     [
-        lambda folder, step, x: files.write_csv(folder / "rows.csv", ["x"], ({"x": float(value)} for value in x)),
+        lambda folder, step, x: csv_files.write(folder / "rows.csv", ["x"], ({"x": float(value)} for value in x)),
         lambda folder, step, x: archive.write(folder / "file", "model", 1, {}, {"x": x}),
         lambda folder, step, x: checkpoints.save(folder, step, {"x": x}, {}),
     ],
@@ -166,7 +166,7 @@ def test_a_full_disk_leaves_the_last_good_file_and_no_litter(tmp_path, write):
 
 def test_cells_stay_text(tmp_path):
     plain, formulas = ['a,"b"', "a\rb", "a\nb", "é"], ["=1+1", "+x", "-x", "@x", "\tx"]
-    files.write_csv(tmp_path / "rows.csv", ["name", "cost"], ({"name": x, "cost": -1.0} for x in plain + formulas))
+    csv_files.write(tmp_path / "rows.csv", ["name", "cost"], ({"name": x, "cost": -1.0} for x in plain + formulas))
     assert jobs.rows(tmp_path / "rows.csv") == [{"name": x, "cost": "-1"} for x in plain + ["'" + x for x in formulas]]
 
 

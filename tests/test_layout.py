@@ -1,18 +1,17 @@
 """Which package may import which."""
 
 import ast
+import re
 import sys
 
 import pytest
 from jobs import ROOT, expect, spawn
 
+import gnnattn
+
 # Each package may import only those before it.
 ORDER = ["runtime", "native", "pddl", "generators", "planning", "search", "labelling", "ops", "data", "models"]
 ORDER += ["inference", "training", "analysis", "study", "benchmarks", "experiments"]
-# These only pass names on, and nothing of ours uses them.
-RELEASED_PATHS = {"planning/labels.py", "planning/pddl.py", "planning/generators.py"}
-RELEASED_PATHS |= {"evaluation/__init__.py", "evaluation/explain.py"}
-PROBE = "benchmarks/probe.py"  # A script that other releases run, so it uses the public names.
 DEVICES = "runtime/accelerators.py"  # It asks JAX in a worker process.
 
 
@@ -35,13 +34,13 @@ def users(library):
 
 
 def test_every_package_has_a_place():
-    assert {module.split("/")[0] for module in IMPORTS.keys() - RELEASED_PATHS} == set(ORDER)
+    assert {module.split("/")[0] for module in IMPORTS} == set(ORDER)
 
 
 @pytest.mark.parametrize("package", ORDER[:-1])
 def test_a_package_imports_only_those_before_it(package):
     for module, names in IMPORTS.items():
-        if module.startswith(f"{package}/") and module not in {*RELEASED_PATHS, PROBE}:
+        if module.startswith(f"{package}/"):
             ours = {name[1] if name[1:] else "everything" for name in names if name[0] == "gnnattn"}
             assert ours - {"__version__"} <= set(ORDER[: ORDER.index(package) + 1]), module
 
@@ -61,13 +60,9 @@ def test_labelling_and_the_caller_of_evaluate_do_not_load_jax():
     expect(spawn(sys.executable, "-c", code), 0)
 
 
-def test_released_import_paths_lead_to_the_same_objects():
-    from gnnattn import pddl
-    from gnnattn.labelling.labels import Labels
-    from gnnattn.planning import labels as old_labels
-    from gnnattn.planning import pddl as old_pddl
-
-    assert old_labels.Labels is Labels
-    assert [getattr(old_pddl, name) for name in pddl.__all__] == [getattr(pddl, name) for name in pddl.__all__]
-    used = {f"{name[1]}/{name[2]}.py" for names in IMPORTS.values() for name in names if len(name) > 2}
-    assert not used & RELEASED_PATHS
+def test_every_name_that_the_docs_teach_is_public():
+    pages = [ROOT / "README.md", ROOT / "experiments/tour.ipynb", *ROOT.glob("docs/*.md")]
+    taught = {name for page in pages for name in re.findall(r"\bgnnattn\.([A-Za-z]\w*)", page.read_text("utf-8"))}
+    assert "train" in taught and taught <= set(gnnattn.__all__)
+    assert all(getattr(gnnattn, name) for name in gnnattn.__all__)
+    assert gnnattn.Task is gnnattn.planning.task.Task and callable(gnnattn.graph_labels)

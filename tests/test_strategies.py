@@ -231,7 +231,7 @@ def plan(tmp_path):
 
 
 def test_anytime_writes_cheaper_and_cheaper_plans(plan, tmp_path, monkeypatch):
-    monkeypatch.setattr("gnnattn.experiments.plan.itertools", types.SimpleNamespace(count=lambda seed: [seed]))
+    monkeypatch.setattr("gnnattn.experiments.planner.itertools", types.SimpleNamespace(count=lambda seed: [seed]))
     result = plan(4, "--anytime", "--search=lookahead")
     costs = [int(cost) for cost in re.findall(r"cost (\d+)", result.stdout)]
     assert result.returncode == 0 and len(costs) > 1 and costs == sorted(set(costs), reverse=True)

@@ -21,6 +21,7 @@ from gnnattn.runtime.workers import ON_CPU, Worker, WorkerFailed
 
 _PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "pymimir")
 _PLUGINS = ("jax-cuda", "jax_cuda", "jax-rocm", "jax_rocm")  # JAX refuses one of another version than jaxlib's.
+_SLOW_ON_GPUS = ("0.10.2", "0.11.0")  # The `cuda` extra excludes them.
 _AGREEMENT = 1e-3  # Of the gradient's norm. TF32 or bfloat16 products would exceed it.
 _TIMED_CALLS, _SECONDS = 5, 600.0
 
@@ -43,7 +44,8 @@ def examine() -> Iterator[Finding]:
     yield Finding("gnnattn", f"{__version__}, on Python {platform.python_version()}, {platform.platform()}")
     yield from _versions()
     module = native.load("_network") if native.load("_strips") else None
-    yield Finding("back end", f"compiled, with {module.INSTRUCTION_SETS[0]}" if module else "JAX and pymimir only")
+    missing = "JAX and pymimir only, so there are no searches on relaxed plans; install again with a C++17 compiler"
+    yield Finding("back end", f"compiled, with {module.INSTRUCTION_SETS[0]}" if module else missing)
     yield _planner()
     try:
         with Worker(accelerators.for_one_worker()) as device, Worker(ON_CPU) as cpu:
@@ -63,6 +65,9 @@ def _versions() -> Iterator[Finding]:
     for name in sorted(name for name in installed if name.startswith(_PLUGINS)):
         if fault := installed[name] != version.get("jaxlib"):
             yield Finding("plugin", f"{name} is {installed[name]}, and must have the version of jaxlib", fault)
+        elif installed[name] in _SLOW_ON_GPUS:
+            text = f"{name} is {installed[name]}, whose scatter-add is very slow; install the `cuda` extra again"
+            yield Finding("plugin", text, fault=True)
         else:
             yield Finding("plugin", f"{name} {installed[name]}")
 

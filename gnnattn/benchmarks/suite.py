@@ -18,7 +18,7 @@ from gnnattn.benchmarks import suites
 from gnnattn.benchmarks.suites import SuiteDomain
 from gnnattn.inference import coverage, solving
 from gnnattn.labelling import dataset
-from gnnattn.runtime import cores, files
+from gnnattn.runtime import cores, csv_files, files
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workers import Worker, WorkerFailed
 
@@ -151,7 +151,7 @@ class Suite:
                 {*(name for name in earlier if (self._root / name).is_dir()), *(d.name for d in self._chosen)}
             )
             rows = [row for domain in suites.find_domains(self._root, names) for row in self._rows(domain)]
-            files.write_csv(self._results / "results.csv", COLUMNS, rows)
+            csv_files.write(self._results / "results.csv", COLUMNS, rows)
 
 
 def table(rows: Sequence[Row]) -> str:

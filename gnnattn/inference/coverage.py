@@ -6,6 +6,7 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import importlib
 import itertools
 import logging
 import os
@@ -14,10 +15,11 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from gnnattn import pddl
+from gnnattn import native, pddl
 from gnnattn.pddl.syntax import Domain
+from gnnattn.pddl.text import read_text
 from gnnattn.planning.solution import Solution
-from gnnattn.runtime import accelerators, files
+from gnnattn.runtime import accelerators, csv_files, files, outputs
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workers import MEMORY_LIMIT, Worker, WorkerFailed
@@ -69,15 +71,19 @@ def _load(model: Model | PathLike, domain: Domain, options: dict) -> Model:
     return loaded
 
 
-def _check(model: Model | PathLike, domain: Domain, options: dict) -> None:
-    _load(model, domain, options)
+def _start(backend: str | None) -> None:
+    """Imports what a search needs, and reads no input."""
+    importlib.import_module("gnnattn.inference.solving")
+    if backend == "jax" or not native.load("_network"):
+        importlib.import_module("gnnattn.models.network")
 
 
-def _read_task(model: Model | PathLike, domain: Domain, path: PathLike, options: dict) -> int | Solution:
+def _read_task(model: Model | PathLike, text: str, source: str, path: PathLike, options: dict) -> int | Solution:
     """The number of objects, which the caller then knows even if the search has to be stopped."""
     from gnnattn.planning.task import Task
 
     global _read
+    domain = pddl.parse_domain(text, source)
     loaded = _load(model, domain, options)
     try:
         _read = loaded, Task(domain, pddl.read_problem(path, domain))
@@ -118,6 +124,19 @@ def _environment(fresh: bool, backend: str | None) -> dict[str, str]:
     return environment | (accelerators.for_one_worker() if backend == "jax" else {})
 
 
+def _fetched(model: Model | PathLike) -> Model | PathLike:
+    """Downloads a model from a bucket, once. One that does not exist is refused however short the time limit."""
+    if not isinstance(model, str | os.PathLike):
+        return model
+    if files.is_url(model):
+        from gnnattn.models.model import read_model
+
+        return read_model(model)
+    if not (os.path.exists(model) or str(model).startswith("pretrained:")):
+        raise InputError(f"{model}: no such model file")
+    return model
+
+
 def outcomes(
     model: Model | PathLike,
     domain: PathLike,
@@ -129,19 +148,15 @@ def outcomes(
     **options: Any,
 ) -> Iterator[Outcome]:
     """Yields each problem's outcome as it comes. The arguments are those of `evaluate`."""
-    parsed = pddl.read_domain(domain)
-    if isinstance(model, str | os.PathLike) and files.is_url(model):  # Once, and off the clock.
-        from gnnattn.models.model import read_model
-
-        model = read_model(model)
+    text, model = read_text(domain), _fetched(model)
     with Worker(_environment(fresh, options.get("backend"))) as worker:
         for path in paths:
             if not (fresh or worker.is_running):  # Off the clock, so that one failure does not cost the next its time.
                 with contextlib.suppress(WorkerFailed):
-                    worker.call(functools.partial(_check, model, parsed, options), seconds=_LOADING_SECONDS)
+                    worker.call(functools.partial(_start, options.get("backend")), seconds=_LOADING_SECONDS)
             started, objects = time.monotonic(), None
             try:
-                work = functools.partial(_read_task, model, parsed, path, options)
+                work = functools.partial(_read_task, model, text, str(domain), path, options)
                 solution = worker.call(work, seconds=time_limit, megabytes=memory_limit)
                 if not isinstance(solution, Solution):
                     objects, left = solution, started + time_limit - time.monotonic()
@@ -174,18 +189,18 @@ def evaluate(
       problems: files, folders or globs.
       output: a CSV file, which gets its row after each problem.
       plan_dir: a folder for the plans, each named after its problem.
-      time_limit: seconds for each problem, reading and compiling included.
+      time_limit: seconds for each problem. They cover reading it and the domain, checking the model, and compiling.
       memory_limit: megabytes for each problem.
       fresh: give each problem a new process with no compilation cache, and count its start, as benchmarks should.
       **options: passed to `solve`.
     """
     paths, results = pddl.find_problems(problems), []
     if output is not None:
-        files.check_output(output, domain, *paths, *([model] if isinstance(model, str | os.PathLike) else []))
+        outputs.check(output, domain, *paths, *([model] if isinstance(model, str | os.PathLike) else []))
     if plan_dir is not None:
         files.make_folder(plan_dir)
     each = outcomes(model, domain, paths, time_limit=time_limit, memory_limit=memory_limit, fresh=fresh, **options)
-    with contextlib.nullcontext(lambda row: None) if output is None else files.growing_csv(output, COLUMNS) as add:
+    with contextlib.nullcontext(lambda row: None) if output is None else csv_files.growing(output, COLUMNS) as add:
         for outcome, name in zip(each, plan_names(paths)):
             results.append(outcome)
             _log.info(f"{outcome.problem}: {outcome.solution.summary()}")

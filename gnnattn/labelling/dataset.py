@@ -16,7 +16,7 @@ from gnnattn.labelling.labels import Labels
 from gnnattn.labelling.sources import Labelled, LabelOptions
 from gnnattn.pddl.syntax import Domain
 from gnnattn.planning.task import Instance
-from gnnattn.runtime import archive
+from gnnattn.runtime import archive, migrations
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 
@@ -97,8 +97,7 @@ class Dataset:
         made_with = dataclasses.asdict(LabelOptions()) | header.get("limits", {})  # An older file lacks newer options.
         if made_with != dataclasses.asdict(limits) and not (any_limits and sets):
             return None
-        # In version 1, derived predicates may have been misjudged, and a planner's refusal taken for a hard problem.
-        if header["format_version"] == 1 and (self._domain.axioms or (limits.planner and not sets)):
+        if not migrations.dataset_is_sound(header, has_axioms=bool(self._domain.axioms), wants_planner=limits.planner):
             return None
         cost = header["initial_cost"]
         sets = tuple(dataclasses.replace(found, name=problem) for found in sets)

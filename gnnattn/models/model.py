@@ -17,7 +17,7 @@ from gnnattn.data.encoding import Encoding
 from gnnattn.data.signature import Signature
 from gnnattn.models import rules
 from gnnattn.models.config import Config, describe
-from gnnattn.runtime import archive, buckets, files
+from gnnattn.runtime import archive, buckets, files, migrations
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workdir import MODEL_FILE
@@ -152,11 +152,12 @@ def read_model(source: PathLike, custom: Sequence[Callable[..., Any]] = ()) -> M
                 raise InputError(str(error).replace(copy.name, str(source))) from None
     path = _locate(source)
     header, params = archive.read(path, "model", FORMAT_VERSION)
+    header = migrations.model_header(header)
     try:
-        fields, plugins = dict(header["config"]), header.get("plugins", {})
+        fields, plugins = dict(header["config"]), header["plugins"]
         fields |= {kind: _stored_rule(path, kind, fields[kind], plugins.get(kind), custom) for kind in rules.KINDS}
         signature = Signature.from_json(header["signature"])
-        model = Model(Config(**fields), signature, params, header["search"], header.get("warm_rounds", 0))
+        model = Model(Config(**fields), signature, params, header["search"], header["warm_rounds"])
         _ = model.encoding.relations, model.encoding.link_width  # They fail on a signature that contradicts itself.
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

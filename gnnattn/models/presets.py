@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gnnattn.models.config import Config
+from gnnattn.runtime import migrations
 from gnnattn.runtime.errors import InputError
 
 # Barceló et al. (2022): weights per round, unary atoms as features, no noise and no biases.
@@ -62,8 +63,6 @@ PRESETS = types.MappingProxyType(
         ),
     }
 )
-# What folders of format version 1 mean by a preset's name, where that is not what PRESETS has.
-_IN_VERSION_1 = {"compgcn": {"message_weights": "directed"}}
 
 
 def preset(name: str, **changes: Any) -> Config:
@@ -75,5 +74,4 @@ def preset(name: str, **changes: Any) -> Config:
 
 def resumed(name: str, recorded: Mapping[str, Any], /, **changes: Any) -> Config:
     """`preset`, as it was meant by the run whose settings are `recorded`. Those are empty for a new run."""
-    earlier = _IN_VERSION_1.get(name, {})
-    return preset(name, **(earlier | changes if earlier.items() <= recorded.items() else changes))
+    return preset(name, **migrations.preset_changes(name, recorded) | changes)

@@ -6,9 +6,11 @@ import os
 import sys
 from typing import NamedTuple
 
+from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workers import ON_CPU, Worker, WorkerFailed
 
 _MEMORY_SHARE = 0.8  # Of a GPU, for all the processes on it. Each also needs room for its own CUDA context.
+_FRACTION, _OLD_FRACTION = "XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"
 _PROBING_SECONDS = 300.0
 
 
@@ -27,14 +29,27 @@ def environments(processes: int) -> list[dict[str, str]]:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = visible.split(",")[:number] if visible else [*map(str, range(number))]
     chosen = [names[i % len(names)] for i in range(processes)]
+    share = _memory_share()
     return [
         {
             "JAX_PLATFORMS": os.environ.get("JAX_PLATFORMS", ""),
             "CUDA_VISIBLE_DEVICES": name,
-            "XLA_PYTHON_CLIENT_MEM_FRACTION": f"{_MEMORY_SHARE / chosen.count(name):.3g}",
+            _FRACTION: f"{share / chosen.count(name):.3g}",
+            _OLD_FRACTION: "",  # jaxlib refuses to start if both have a value.
         }
         for name in chosen
     ]
+
+
+def _memory_share() -> float:
+    """The share of a GPU's memory that its processes divide: the user's, if they have set one."""
+    for variable in (_FRACTION, _OLD_FRACTION):
+        if text := os.environ.get(variable):
+            try:
+                return float(text)
+            except ValueError:
+                raise InputError(f"{variable}={text}: expected a number, such as {_MEMORY_SHARE}") from None
+    return _MEMORY_SHARE
 
 
 def for_one_worker() -> dict[str, str]:

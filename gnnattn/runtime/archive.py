@@ -12,11 +12,10 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from gnnattn.runtime import files
+from gnnattn.runtime import files, migrations
 from gnnattn.runtime.errors import InputError
 
 _KEY, _CHECKSUM = "gnnattn", "crc32"
-_ARRAYS_ALONE = 1  # The format version whose checksum leaves out the header.
 
 
 def checksum(arrays: Mapping[str, np.ndarray]) -> int:
@@ -28,7 +27,7 @@ def checksum(arrays: Mapping[str, np.ndarray]) -> int:
 
 def _checksum_of_file(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> int:
     """All versions keep their checksum in one field, so a file whose version is damaged fails the other's check."""
-    if header["format_version"] == _ARRAYS_ALONE:
+    if not migrations.checksum_covers_header(header):
         return checksum(arrays)
     fields = {name: value for name, value in header.items() if name != _CHECKSUM}
     forms = {name: [array.dtype.name, array.shape] for name, array in arrays.items()}

@@ -20,7 +20,7 @@ def load(names: Iterable[str]) -> None:
     """Imports modules by name, from Python's path or else from the current folder."""
     for name in names:
         if name.endswith(".py") or not all(part.isidentifier() for part in name.split(".")):
-            raise InputError(f"--plugin={name}: expected a module's name, such as my_rules for the file my_rules.py")
+            raise InputError(f"plugin={name}: expected a module's name, such as my_rules for the file my_rules.py")
         if os.getcwd() not in sys.path:
             sys.path.append(os.getcwd())  # Last, so that a file here hides no installed package.
         importlib.invalidate_caches()
@@ -28,8 +28,8 @@ def load(names: Iterable[str]) -> None:
             importlib.import_module(name)
         except Exception as error:
             if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
-                raise InputError(f"--plugin={name}: no such module in this folder or on Python's path") from None
-            raise InputError(f"--plugin={name}: importing it failed: {type(error).__name__}: {error}") from error
+                raise InputError(f"plugin={name}: no such module in this folder or on Python's path") from None
+            raise InputError(f"plugin={name}: importing it failed: {type(error).__name__}: {error}") from error
         note(name)
 
 

@@ -10,13 +10,12 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gnnattn.runtime import archive, buckets, files
+from gnnattn.runtime import archive, buckets, files, locks, migrations
 from gnnattn.runtime.errors import InputError
 
 FORMAT_VERSION = 2
 MODEL_FILE = "model.safetensors"
 FREE_TO_CHANGE = ("checkpoint_every", "backend", "memory_limit", "steps_per_call")
-_IN_VERSION_1 = {"optimizer": None, "init": None, "plans": None}  # No run could have these.
 
 
 class WorkFolder:
@@ -53,6 +52,11 @@ class WorkFolder:
     def is_run(self) -> bool:
         return os.path.isfile(self.record)
 
+    def owns(self, path: pathlib.Path) -> bool:
+        """Whether a path is, or is under, one that the run writes."""
+        own = self.record, self.flags, self.model, self.metrics, self.checkpoints, self.labels, self.path / locks.FILE
+        return any(map(path.is_relative_to, own))
+
     def recorded(self) -> dict[str, Any] | None:
         """The settings of the run, if there is one. A run that stopped before it made anything is none."""
         if not os.path.exists(self.record):
@@ -63,7 +67,7 @@ class WorkFolder:
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(f"{self.record}: damaged, or not the record of a gnnattn run") from None
         archive.check_version(self.record, "work folder", version, FORMAT_VERSION)
-        settings = _IN_VERSION_1 | settings if version == 1 else settings
+        settings = migrations.run_settings(version, settings)
         return settings if files.visible(self.path) - {self.record.name, self.flags.name} else None
 
     @contextlib.contextmanager
@@ -76,13 +80,13 @@ class WorkFolder:
         """
         files.make_folder(self.path)
         if files.visible(self.path) and not self.record.exists():
-            raise InputError(f"--workdir={self}: this folder exists and holds other files; choose a new or empty one")
-        with files.locked(self.path, busy=f"--workdir={self}: another run is using this folder"):
+            raise InputError(f"workdir={self}: this folder exists and holds other files; choose a new or empty one")
+        with locks.locked(self.path, busy=f"workdir={self}: another run is using this folder"):
             if (before := self.recorded()) is None:
                 run = {"format_version": FORMAT_VERSION, "settings": settings}
                 files.write_atomically(self.record, json.dumps(run, indent=1) + "\n")
             elif changes := _changes(before, settings):
-                raise InputError(f"--workdir={self} holds a run with other settings: {'; '.join(changes)}")
+                raise InputError(f"workdir={self} holds a run with other settings: {'; '.join(changes)}")
             if before is None or not self.flags.exists():
                 files.write_atomically(self.flags, flags)
             files.remove_partials(self.path)
@@ -97,11 +101,11 @@ def opened(place: files.PathLike | None) -> Iterator[WorkFolder]:
     if place is None:
         with tempfile.TemporaryDirectory() as name:
             yield WorkFolder(name)
-    elif files.is_url(place):
+    elif buckets.is_remote(place):
         with buckets.mirrored(os.fspath(place)) as mirror:
             yield WorkFolder(mirror.local, mirror)
     else:
-        yield WorkFolder(place)
+        yield WorkFolder(buckets.on_disk(place))
 
 
 def _changes(before: Mapping[str, Any], settings: Mapping[str, Any]) -> list[str]:

@@ -14,7 +14,7 @@ from gnnattn.labelling import dataset as dataset_lib
 from gnnattn.labelling.reading import Outline
 from gnnattn.labelling.sources import Labelled, LabelOptions
 from gnnattn.pddl.syntax import Domain
-from gnnattn.runtime import files
+from gnnattn.runtime import files, locks
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workers import Worker, WorkerFailed
 from gnnattn.study.design import PARTS, Drawn, Source
@@ -61,7 +61,7 @@ class Materials:
 
     def label(self, parts: Sequence[str]) -> None:
         """Makes the labels that are missing. Another process that wants them waits here."""
-        with files.locked(self.folder), Worker() as worker:
+        with locks.locked(self.folder), Worker() as worker:
             for part in parts:
                 self._label_part(worker, part)
 

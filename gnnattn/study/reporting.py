@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from matplotlib.figure import Figure
 
 from gnnattn.analysis import figures
-from gnnattn.runtime import files, globs
+from gnnattn.runtime import csv_files, files, globs
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workdir import WorkFolder
@@ -142,7 +142,7 @@ def _stems(names: Sequence[str]) -> list[str]:
 def _write_differences(folder: pathlib.Path, groups: Mapping[str, Sequence[Row]], margin: float) -> list[str]:
     if not (found := differences.compare(groups, margin)):
         return []
-    files.write_csv(folder / "tables" / "all.differences.csv", found[0]._fields, (one._asdict() for one in found))
+    csv_files.write(folder / "tables" / "all.differences.csv", found[0]._fields, (one._asdict() for one in found))
     return ["## Differences", differences.legend(len(found), margin), differences.markdown(found).rstrip()]
 
 
@@ -151,7 +151,7 @@ def _write_tables(folder: pathlib.Path, stem: str, rows: Sequence[Row], columns:
         table = tables.compare(rows, columns, by_domain=bool(suffix))
         files.write_atomically(folder / f"{stem}{suffix}.md", table.markdown())
         files.write_atomically(folder / f"{stem}{suffix}.tex", table.latex())
-        files.write_csv(folder / f"{stem}{suffix}.csv", list(table.records()[0]), table.records())
+        csv_files.write(folder / f"{stem}{suffix}.csv", list(table.records()[0]), table.records())
         yield table.markdown().rstrip()
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gnnattn.runtime import archive, files
+from gnnattn.runtime import archive, csv_files
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workdir import WorkFolder
@@ -50,7 +50,7 @@ def write(path: PathLike, rows: Iterable[Row]) -> None:
         return value
 
     table = ({name: cell(name, value) for name, value in row.items()} for row in rows)
-    files.write_csv(path, COLUMNS, ({**row, "format_version": FORMAT_VERSION} for row in table))
+    csv_files.write(path, COLUMNS, ({**row, "format_version": FORMAT_VERSION} for row in table))
 
 
 def read(path: PathLike) -> list[Row]:

@@ -18,7 +18,7 @@ import tqdm
 
 from gnnattn.models import presets
 from gnnattn.models.config import describe
-from gnnattn.runtime import archive, buckets, cores, files
+from gnnattn.runtime import archive, buckets, cores, files, locks, migrations
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workdir import FREE_TO_CHANGE, WorkFolder
@@ -111,7 +111,7 @@ class _Cell(NamedTuple):
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(f"{path}: damaged; remove its folder to do that run again") from None
         archive.check_version(path, "run record", version, rows_lib.FORMAT_VERSION)
-        before = {"test_evaluations": None, "test_labels": True} | before
+        before = migrations.sweep_settings(before)
         changed = [name for name, now in self.fingerprint.items() if before.get(name, now) != now]
         if changed and row.get("status") not in _FINAL:
             return None
@@ -187,7 +187,7 @@ class _Sweep:
                 if cell.materials.name not in self._labelled:
                     cell.materials.label(design_lib.labelled_parts(self._design.test))
                     self._labelled.add(cell.materials.name)
-                with files.locked(cell.folder):
+                with locks.locked(cell.folder):
                     if seeds := cell.pending():
                         self._run_cell(worker, cell, [seeds] if together else [[seed] for seed in seeds], bar)
                 if worker.is_running:
@@ -253,7 +253,7 @@ class _Sweep:
 
     def _write_table(self) -> list[Row]:
         """The table is made anew from the runs' own records, so parts that share a folder need no other accord."""
-        with files.locked(self._workdir):
+        with locks.locked(self._workdir):
             rows = [
                 {"variant": cell.variant.name, "domain": cell.materials.name, "seed": seed, **row}
                 | {"groups": list(cell.variant.groups)}

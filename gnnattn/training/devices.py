@@ -24,16 +24,16 @@ def join(coordinator: str | None, num_processes: int | None, process_id: int | N
     options: dict[str, Any] = {}
     if coordinator:
         if num_processes is None or process_id is None or process_id >= num_processes:
-            raise InputError("--coordinator needs --num_processes, and a --process_id below that")
+            raise InputError(f"coordinator={coordinator}: needs --num_processes, and a --process_id below that")
         host, _, port = coordinator.rpartition(":")
         if not (host and port.isdecimal() and 0 < int(port) < 2**16):
-            raise InputError(f"--coordinator={coordinator}: expected HOST:PORT")
+            raise InputError(f"coordinator={coordinator}: expected HOST:PORT")
         # Left to itself, the coordinator would listen on every interface.
         options = {"coordinator_bind_address": coordinator, "cluster_detection_method": "deactivate"}
     try:
         jax.distributed.initialize(coordinator, num_processes, process_id, **options)
     except ValueError as error:
-        raise InputError(f"--distributed: no cluster was detected ({error}); give --coordinator") from None
+        raise InputError(f"no cluster was detected for --distributed ({error}); give --coordinator") from None
     signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))  # Back from JAX, whose handler only notes it.
     if coordinator and host in ("127.0.0.1", "localhost"):
         _keep_collectives_local()
@@ -93,7 +93,7 @@ class Placement:
     def __init__(self, shards: int) -> None:
         processes = jax.process_count()
         if shards % processes:
-            raise InputError(f"--shards={shards}: must be a multiple of the number of processes, {processes}")
+            raise InputError(f"shards={shards}: must be a multiple of the number of processes, {processes}")
         local = shards // processes
         used = max(n for n in range(1, jax.local_device_count() + 1) if local % n == 0)
         devices = [device for i in range(processes) for device in jax.local_devices(i)[:used]]

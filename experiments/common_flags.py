@@ -1,0 +1,102 @@
+"""The flags that several binaries have."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Collection
+from typing import Any
+
+from absl import flags
+
+import gnnattn
+from gnnattn.native import BACKENDS
+from gnnattn.runtime.workers import MEMORY_LIMIT
+
+FLAGS = flags.FLAGS
+DOMAIN = "The domain file."
+PROBLEMS = "Files, folders or globs."
+MODEL = "A work folder, a model file, or pretrained:SUITE/DOMAIN."
+_OPEN_TO_PLUGINS = ("message", "aggregation", "update", "readout")
+_DEFINERS: dict[type, Callable[..., Any]] = {
+    bool: flags.DEFINE_bool,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    str: flags.DEFINE_string,
+}
+
+flags.disclaim_key_flags()  # The flags belong to the binary that asks for them, and its --help lists them.
+
+
+def define_required(**texts: str) -> None:
+    """Flags that may be neither absent nor empty."""
+    for name, text in texts.items():
+        flags.DEFINE_string(name, None, f"{text} Required.")
+        flags.register_validator(name, bool, f"--{name} is required: {text}")
+
+
+def define_fields(record: type, *, defaults: bool = True, skip: Collection[str] = ()) -> None:
+    """A flag for each field of an option record. Without `defaults`, an absent flag is None."""
+    for field in dataclasses.fields(record):
+        default: Any = field.default if defaults else None
+        text, choices = field.metadata["help"], field.metadata["choices"]
+        if field.name in skip:
+            continue
+        if field.name in _OPEN_TO_PLUGINS:
+            flags.DEFINE_string(field.name, default, f"{text} One of: {', '.join(choices)}; or a plugin's.")
+        elif choices:
+            flags.DEFINE_enum(field.name, default, choices, text)
+        else:
+            _DEFINERS[field.metadata["kind"]](field.name, default, text)
+
+
+def values(*names: str) -> dict[str, Any]:
+    """Flags as keywords."""
+    return {name: FLAGS[name].value for name in names}
+
+
+def given(*records: type) -> dict[str, Any]:
+    """The fields of option records whose flags have a value."""
+    names = (field.name for record in records for field in dataclasses.fields(record))
+    return {name: value for name, value in values(*names).items() if value is not None}
+
+
+def define_limits(seconds: float) -> None:
+    flags.DEFINE_float("time_limit", seconds, "Seconds for each problem.", lower_bound=1e-3)
+    flags.DEFINE_float("memory_limit", MEMORY_LIMIT, "Megabytes for each problem.", lower_bound=1)
+
+
+def define_backend() -> None:
+    flags.DEFINE_enum("backend", "auto", BACKENDS, "What runs the network; auto is native where that can.")
+
+
+def define_search() -> None:
+    define_limits(60.0)
+    flags.DEFINE_string("search", None, f"One of: {', '.join(gnnattn.SEARCHES)}. By default the model's own.")
+    flags.DEFINE_float("weight", 2.0, "The weight of V in wastar.", lower_bound=0)
+    flags.DEFINE_integer("rounds", None, "Run the network for this many rounds, not the model's own.", lower_bound=1)
+    flags.DEFINE_integer("seed", 0, "Fixes the noise, if the model has any.", lower_bound=0)
+    define_backend()
+
+
+def search_options() -> dict[str, Any]:
+    """The flags of `define_search`, as keywords of `evaluate`."""
+    return values("time_limit", "memory_limit", "search", "weight", "rounds", "seed", "backend")
+
+
+def define_recipe(*, skip: Collection[str] = ()) -> None:
+    """The flags that say how to train, whatever the domain: a flag for each field of `Settings` and of `Config`."""
+    from gnnattn.training.settings import Settings
+
+    text = "The model, which its own flags change. By default that of --init, or else `default`."
+    flags.DEFINE_enum("preset", None, list(gnnattn.PRESETS), text)
+    flags.DEFINE_string("init", None, "The model to start from: a work folder, a file, or pretrained:SUITE/DOMAIN.")
+    define_fields(Settings, skip=skip)
+    define_fields(gnnattn.Config, defaults=False)
+
+
+def recipe(*, minutes: float | None = None) -> dict[str, Any]:
+    """The flags of `define_recipe`, as keywords of `train`. A run with no limit of its own gets `minutes`."""
+    from gnnattn.training.settings import Settings
+
+    limit = {"max_minutes": minutes} if minutes and not FLAGS.steps else {}
+    return limit | values("preset", "init") | given(Settings, gnnattn.Config)
