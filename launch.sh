@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
 # usage: ./launch.sh                               set up, then run the quick start
-#        ./launch.sh test [PYTEST ARGUMENTS...]    run the tests
+#        ./launch.sh test [PYTEST ARGUMENTS...]    run the quick tests; -m slow runs the others
 #        ./launch.sh BINARY FLAGS...               run `gnnattn BINARY FLAGS...`
 #        ./launch.sh --processes=N train FLAGS...  train with N processes on 127.0.0.1
 #        ./launch.sh install [EXTRA...]            only set up, with extras from setup.py
 #
-# PYTHON               the interpreter for a new environment: 3.11 or later
+# PYTHON               the interpreter for a new environment: 3.11 to 3.14
 # GNNATTN_VENV         where the environment is; by default .venv beside this script
 # GNNATTN_ACCELERATOR  cpu, cuda or tpu; by default it is detected
 set -euo pipefail
@@ -21,98 +21,77 @@ unfinished=$venv/.unfinished # Present while the environment is being changed.
 
 say() { echo "launch.sh: $*" >&2; }
 refuse() { say "$@" && exit 2; }
-is_recent() { "$1" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; }
+is_supported() { "$1" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' 2>/dev/null; }
+is_sound() { [[ ! -e $unfinished ]] && is_supported "$python"; }
 
 find_python() {
-  local candidate
-  if [[ -n ${PYTHON:-} ]]; then
-    is_recent "$PYTHON" || refuse "PYTHON=$PYTHON is not Python 3.11 or later"
-    echo "$PYTHON" && return
-  fi
-  for candidate in python3.12 python3.11 python3 python3.13 python; do
-    if is_recent "$candidate"; then echo "$candidate" && return; fi
+  local candidate candidates=(python3.12 python3.11 python3 python3.13 python3.14 python)
+  [[ -z ${PYTHON:-} ]] || candidates=("$PYTHON")
+  for candidate in "${candidates[@]}"; do
+    if is_supported "$candidate"; then echo "$candidate" && return; fi
   done
-  refuse "found no Python 3.11 or later; install one, or name it in PYTHON"
-}
-
-# pip's own message would not say why it found no pymimir.
-name_the_platform() {
-  local platform
-  platform="$(uname -s) $(uname -m)"
-  [[ $platform == "Linux x86_64" || $platform == "Darwin arm64" ]] ||
-    say "gnnattn needs pymimir, which has wheels only for x86-64 Linux and arm64 macOS; this is $platform"
-}
-
-has_tpu() {
-  local device # Google's network and disk adapters have the same PCI vendor as its TPUs.
-  for device in /sys/bus/pci/devices/*; do
-    if grep -qs 0x1ae0 "$device/vendor" && grep -qsE '0x00(27|56|5e|62|63|6f|76|7c|83)' "$device/device"; then return; fi
-  done
-  return 1
+  refuse "pymimir has wheels for Python 3.11 to 3.14 only; name such a Python in place of PYTHON=${PYTHON:-}"
 }
 
 detect_accelerator() {
-  if [[ $(nvidia-smi -L 2>/dev/null) == *GPU\ [0-9]* ]]; then echo cuda; elif has_tpu; then echo tpu; else echo cpu; fi
-}
-
-# Keeps a sound environment. One that an interrupted installation may have left broken is made again.
-make_environment() {
-  if [[ ! -e $unfinished ]] && is_recent "$python"; then return; fi
-  if [[ ! -e $unfinished && ! -e $venv/pyvenv.cfg && -n $(ls -A "$venv" 2>/dev/null) ]]; then
-    refuse "$venv exists and is not a virtual environment"
-  fi
-  local base
-  base=$(find_python)
-  say "making $venv"
-  mkdir -p "$venv" && touch "$unfinished"
-  find "$venv/" -mindepth 1 -maxdepth 1 ! -name .unfinished -exec rm -rf {} +
-  "$base" -m venv "$venv" || refuse "$base cannot make a virtual environment; on Debian, install python3-venv"
-  rm "$unfinished"
-}
-
-is_installed() {
-  local name
-  for name in "$@"; do [[ $(cat "$venv/.installed-$name" 2>/dev/null) == "$stamp" ]] || return; done
-}
-
-# Installs the project with the named extras that are missing, or older than setup.py or the C++. `cpu` is no extra.
-install() {
-  local name missing=() extras='' status=0
-  for name in "$@"; do
-    ! is_installed "$name" || continue
-    missing+=("$name")
-    [[ $name == cpu ]] || extras=${extras:+$extras,}$name
+  local device tpus='0x00(27|56|5e|62|63|6f|76|7c|83)' # Google's network and disk adapters have the same PCI vendor.
+  if [[ $(nvidia-smi -L 2>/dev/null) == *GPU\ [0-9]* ]]; then echo cuda && return; fi
+  for device in /sys/bus/pci/devices/*; do
+    if grep -qs 0x1ae0 "$device/vendor" && grep -qsE "$tpus" "$device/device"; then echo tpu && return; fi
   done
-  ((${#missing[@]})) || return 0
-  say "installing gnnattn (${missing[*]})"
+  echo cpu
+}
+
+# Prints those of the named extras that are not installed, or are older than setup.py or the C++. `cpu` is no extra.
+missing() {
+  local name
+  for name in "$@"; do grep -qsxF "$name $stamp" "$venv/.installed" || echo "$name"; done
+}
+
+install() {
+  local name names extras status=0
+  names=$(missing "$@")
+  [[ $names ]] || return 0
+  extras=$(sed /^cpu$/d <<<"$names" | paste -sd, -)
+  say "installing gnnattn${extras:+[$extras]}"
   touch "$unfinished"
   # Most of pip's time would go to compiling modules that are never imported.
-  "$python" -m pip install --quiet --disable-pip-version-check --no-compile --editable "$root${extras:+[$extras]}" >&2 ||
-    status=$?
-  ((status > 128)) || rm "$unfinished"
-  ((status == 0)) || { name_the_platform && return "$status"; }
-  for name in "${missing[@]}"; do echo "$stamp" >"$venv/.installed-$name"; done
-}
-
-# The tasks of a cluster job all start at once. On NFS a lock needs a file that is open for writing, and macOS has no
-# flock command. The lock lasts for as long as this shell keeps the file open.
-lock() {
-  local locker=$python
-  [[ ! -e $unfinished ]] && is_recent "$locker" || locker=$(find_python)
-  { mkdir -p "$(dirname -- "$venv")" && exec 9>>"$venv.lock"; } || refuse "cannot write $venv.lock; set GNNATTN_VENV"
-  "$locker" -c 'import fcntl; fcntl.flock(9, fcntl.LOCK_EX)' 2>/dev/null ||
-    refuse "cannot lock $venv.lock; set GNNATTN_VENV to a folder on a file system that has locks"
+  PIP_COMPILE=false "$python" -m pip install --quiet --disable-pip-version-check --no-compile \
+    --editable "$root${extras:+[$extras]}" >&2 || status=$?
+  ((status > 128)) || rm "$unfinished" # A pip that was killed may have left anything.
+  ((status == 0)) || return "$status"
+  grep -qsF " $stamp" "$venv/.installed" || : >"$venv/.installed"
+  for name in $names; do echo "$name $stamp" >>"$venv/.installed"; done
 }
 
 set_up() (
   trap 'exit 130' INT
-  stamp="$root $(cat "$root/setup.py" "$root/pyproject.toml" "$root"/gnnattn/native/*/*.{cpp,h} | cksum)"
+  stamp=$({ echo "$root" && cat "$root/setup.py" "$root/pyproject.toml" "$root"/gnnattn/native/*/*.{cpp,h}; } | cksum)
   planner=''
   [[ ! $binary =~ ^(label|train|learn|suite|sweep)$ ]] || planner=planner
-  if [[ ! -e $unfinished ]] && is_installed "$accelerator" "$@" $planner && is_recent "$python"; then return; fi
-  lock
-  make_environment
-  install "$accelerator" "$@" || { say "the installation failed; run the same command to try again" && exit 1; }
+  if is_sound && [[ -z $(missing "$accelerator" "$@" $planner) ]]; then return; fi
+
+  # A cluster job's tasks all start at once. On NFS a lock needs a file open for writing; macOS has no flock command.
+  if is_sound; then base=$python; else base=$(find_python); fi
+  mkdir -p "$(dirname -- "$venv")" && exec 9>>"$venv.lock" &&
+    "$base" -c 'import fcntl; fcntl.flock(9, fcntl.LOCK_EX)' 2>/dev/null ||
+    refuse "cannot lock $venv.lock; set GNNATTN_VENV to a folder that you can write and that has locks"
+
+  if ! is_sound; then
+    [[ -e $unfinished || -e $venv/pyvenv.cfg || -z $(ls -A "$venv" 2>/dev/null) ]] ||
+      refuse "$venv exists and is not a virtual environment"
+    [[ -e $unfinished ]] || ! "$python" -c '' 2>/dev/null || refuse "$venv has another Python than 3.11 to 3.14"
+    base=$(find_python)
+    say "making $venv"
+    mkdir -p "$venv" && touch "$unfinished"
+    find "$venv/" -mindepth 1 -maxdepth 1 ! -name .unfinished -exec rm -rf {} +
+    "$base" -m venv "$venv" || refuse "$base cannot make a virtual environment; on Debian, install python3-venv"
+    rm "$unfinished"
+  fi
+  if ! install "$accelerator" "$@"; then
+    say "the installation failed; run the same command to try again"
+    say "pymimir has wheels only for x86-64 Linux and arm64 macOS; this is $(uname -s) $(uname -m)" && exit 1
+  fi
   if [[ $planner ]]; then install planner || say "going on without Fast Downward"; fi
 )
 

@@ -1,13 +1,20 @@
 """What GPUs and TPUs need, as far as a CPU can show it."""
 
 import functools
+import importlib.metadata
 import os
+import runpy
+import sys
+import types
+from unittest import mock
 
 import jobs
 import numpy as np
 import pytest
 from fixtures.make import DESIGN
+from jaxlib import xla_client
 from jobs import call, expect
+from packaging.requirements import Requirement
 
 import gnnattn
 from gnnattn.benchmarks import doctor
@@ -37,6 +44,7 @@ def counting(monkeypatch, name):
     return calls
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("quick_compilation")
 def test_many_steps_a_call_and_seeds_under_vmap_match_the_plain_loop(blocks, tmp_path, monkeypatch):
     def train(name, **options):
@@ -60,6 +68,7 @@ def test_many_steps_a_call_and_seeds_under_vmap_match_the_plain_loop(blocks, tmp
         assert_same_run(tmp_path / f"plain{seed}", tmp_path / f"together{seed}")
 
 
+@pytest.mark.slow
 def test_a_sweep_gives_the_same_rows_with_its_seeds_together(blocks, tmp_path):
     (tmp_path / "design.toml").write_text(DESIGN)
     tables = []
@@ -83,10 +92,30 @@ def test_processes_share_the_gpus_and_one_has_the_tpu(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,GPU-7")
     monkeypatch.delenv("JAX_PLATFORMS", raising=False)
     given = shares(monkeypatch, Devices("gpu", 2), 3)
-    on_gpus = sorted((own["CUDA_VISIBLE_DEVICES"], own["XLA_PYTHON_CLIENT_MEM_FRACTION"]) for own in given)
+    on_gpus = sorted((own["CUDA_VISIBLE_DEVICES"], own["XLA_CLIENT_MEM_FRACTION"]) for own in given)
     assert on_gpus == [("5", "0.4"), ("5", "0.4"), ("GPU-7", "0.8")]
     assert shares(monkeypatch, Devices("tpu", 4), 8) == [{"JAX_PLATFORMS": ""}]
     assert shares(monkeypatch, Devices("cpu", 1), 2) == [{"JAX_PLATFORMS": "cpu"}] * 2
+
+
+@pytest.mark.parametrize("variable", ["XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"])
+def test_jaxlib_accepts_the_share_of_memory_whichever_variable_the_user_has_set(monkeypatch, variable):
+    monkeypatch.setenv(variable, "0.5")
+    for name, value in shares(monkeypatch, Devices("gpu", 1), 2)[0].items():
+        monkeypatch.setenv(name, value)
+    assert xla_client.generate_pjrt_gpu_plugin_options()["memory_fraction"] == 0.25
+
+
+def test_the_cuda_extra_and_doctor_refuse_the_releases_with_a_slow_scatter(monkeypatch):
+    for name in ("setuptools", "pybind11.setup_helpers"):
+        monkeypatch.setitem(sys.modules, name, mock.MagicMock())
+    setup = runpy.run_path(str(jobs.ROOT / "setup.py"))["setuptools"].setup
+    (jaxlib,) = (r for r in map(Requirement, setup.call_args.kwargs["extras_require"]["cuda"]) if r.name == "jaxlib")
+    for version, sound in {"0.10.1": True, "0.10.2": False, "0.11.0": False, "0.11.1": True}.items():
+        installed = [types.SimpleNamespace(name=name, version=version) for name in ("jaxlib", "jax-cuda12-plugin")]
+        monkeypatch.setattr(importlib.metadata, "distributions", lambda installed=installed: installed)
+        plugin = next(finding for finding in doctor.examine() if finding.topic == "plugin")
+        assert (version in jaxlib.specifier, not plugin.fault) == (sound, sound)
 
 
 def test_a_worker_stays_on_the_cpu_unless_it_is_given_more(monkeypatch):
@@ -96,6 +125,7 @@ def test_a_worker_stays_on_the_cpu_unless_it_is_given_more(monkeypatch):
             assert worker.call(functools.partial(os.getenv, "JAX_PLATFORMS")) == platform
 
 
+@pytest.mark.slow
 def test_doctor_finds_all_well_and_names_a_device_that_is_missing(blocks, monkeypatch):
     expect(call("doctor"), 0, "jaxlib", "Fast Downward", "ms on JAX's CPU", "all is well")
     monkeypatch.setenv("JAX_PLATFORMS", "nonsense")
@@ -104,5 +134,5 @@ def test_doctor_finds_all_well_and_names_a_device_that_is_missing(blocks, monkey
 
 @pytest.mark.parametrize("factor, fault", [(1.00001, False), (1.01, True), (np.nan, True)])
 def test_doctor_faults_a_gradient_that_differs(factor, fault):
-    reference = doctor._Step("the CPU", 1.0, np.ones(3), 1.0)
-    assert doctor._compared(reference._replace(gradient=np.full(3, factor)), reference).fault == fault
+    reference = doctor.Step("the CPU", 1.0, np.ones(3), 1.0)
+    assert doctor.compared(reference._replace(gradient=np.full(3, factor)), reference).fault == fault

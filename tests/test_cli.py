@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 
+import in_workers
 import jobs
 import pytest
 from gnnattn.experiments import cli
@@ -13,7 +14,6 @@ from jobs import binary, call, contents, expect, rows, spawn
 
 import gnnattn
 from gnnattn.inference import coverage
-from gnnattn.labelling import curriculum
 from gnnattn.training.settings import Settings
 
 blocks = jobs.blocks
@@ -134,17 +134,18 @@ def test_label_gives_inf_if_unsolvable_and_a_blank_over_a_limit(usual, tmp_path)
     assert (large["initial_cost"], large["status"]) == ("", "state_limit")
 
 
-def test_a_dataset_is_reused_until_its_pddl_changes(usual, blocks, tmp_path, monkeypatch):
+def test_a_dataset_is_reused_until_its_pddl_changes(usual, blocks, tmp_path):
     problem = shutil.copy(blocks.problems[0], tmp_path / "p.pddl")
     flags = [*usual("label"), "--problems=p.pddl"]
     expect(call("label", *flags), 0)
     first = rows("out.csv")
-    with monkeypatch.context() as patch:
-        patch.setattr(curriculum, "_label_in_worker", lambda *_, **__: pytest.fail("labelled again"))
-        expect(call("label", *flags), 0)
-        assert rows("out.csv") == first
-        training = [*blocks.training, "--problems=p.pddl", "--dataset=out", "--workdir=run"]
-        expect(call("train", *training, "--steps=1", "--validations=1"), 0)
+    (stored,) = (tmp_path / "out").glob("*.safetensors")
+    os.utime(stored, (0, 0))
+    expect(call("label", *flags), 0)
+    assert rows("out.csv") == first
+    training = [*blocks.training, "--problems=p.pddl", "--dataset=out", "--workdir=run"]
+    expect(call("train", *training, "--steps=1", "--validations=1"), 0)
+    assert stored.stat().st_mtime == 0
     shutil.copy(blocks.problems[2], problem)
     expect(call("label", *flags), 0, "stale")
     assert rows("out.csv")[0]["states"] == "125"
@@ -202,9 +203,9 @@ def test_no_file_in_an_output_folder_replaces_an_input_or_a_model(usual, blocks,
     assert contents(tmp_path / "out") == before
 
 
-@pytest.mark.parametrize("crash", [lambda *_: 1 / 0, lambda *_: os._exit(3)])
-def test_a_crashed_search_exits_4_and_not_as_one_without_a_plan(usual, monkeypatch, crash):
-    monkeypatch.setattr(coverage, "_solve_task", crash)
+@pytest.mark.parametrize("crash", ["1 / 0", "os._exit(3)"])
+def test_a_crashed_search_exits_4_and_not_as_one_without_a_plan(usual, tmp_path, monkeypatch, crash):
+    in_workers.patch(monkeypatch, tmp_path, "gnnattn.inference.solving.solve", crash)
     expect(call("plan", *usual("plan")), 4, "crashed")
 
 
@@ -225,9 +226,7 @@ def test_a_crash_of_the_binary_itself_exits_4_with_its_traceback(usual, monkeypa
 def test_the_limits_cover_reading_the_domain_and_checking_the_model(
     usual, tmp_path, monkeypatch, stage, hog, flag, status
 ):
-    module = stage.rpartition(".")[0]
-    (tmp_path / "sitecustomize.py").write_text(f"import time, {module}\n{stage} = lambda *_: ({hog})\n")
-    monkeypatch.syspath_prepend(tmp_path)  # Workers get this path, and so import that file.
+    in_workers.patch(monkeypatch, tmp_path, stage, hog)
     expect(call("plan", *usual("plan"), flag), 3, status)
 
 

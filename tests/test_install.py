@@ -65,6 +65,7 @@ def run_the_examples_of_extending(python, folder):
         assert re.search(EXAMPLES[name], result.stdout, re.MULTILINE), result.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not all(map(importlib.util.find_spec, ["pip", "setuptools"])), reason="needs the test extra")
 @pytest.mark.parametrize("source", ["wheel", "git", "clone"])
 def test_installed_outside_the_checkout_it_plans(blocks, checkout, tmp_path, source):
@@ -151,6 +152,15 @@ def test_launch_names_a_platform_without_wheels(launch, tmp_path):
     (tmp_path / "uname").write_text('#!/bin/sh\n[ "$1" = -s ] && echo Linux || echo aarch64\n')
     (tmp_path / "uname").chmod(0o755)
     expect(finish(launch(KILLED=1, PATH=f"{tmp_path}:{os.environ['PATH']}")), 1, "pymimir", "this is Linux aarch64")
+
+
+def test_launch_keeps_an_environment_whose_python_is_too_old_or_too_new(launch, tmp_path):
+    (tmp_path / "own/bin").mkdir(parents=True)
+    (tmp_path / "own/pyvenv.cfg").touch()
+    (python := tmp_path / "own/bin/python").write_text('#!/bin/sh\n[ -z "$2" ]\n')
+    python.chmod(0o755)
+    expect(finish(launch(GNNATTN_VENV="own")), 2, "3.11 to 3.14")
+    assert not (tmp_path / "log").exists()
 
 
 def test_launch_refuses_bad_settings(launch, checkout):

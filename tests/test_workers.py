@@ -1,6 +1,5 @@
 """A problem that crashes, hangs or grows too large costs its own row and nothing else."""
 
-import functools
 import itertools
 import os
 import pathlib
@@ -10,6 +9,7 @@ import sys
 import tempfile
 import time
 
+import in_workers
 import jobs
 import psutil
 import pytest
@@ -17,7 +17,6 @@ import pytest
 import gnnattn
 from gnnattn import pddl
 from gnnattn.inference import coverage
-from gnnattn.labelling import curriculum
 from gnnattn.runtime.workers import Worker, WorkerFailed
 
 blocks = jobs.blocks
@@ -71,17 +70,13 @@ def test_a_busy_worker_ends_with_a_killed_caller():
 
 
 def test_label_passes_over_a_crash_and_the_limits(blocks, tmp_path, monkeypatch):
-    def crashing(domain, path, *rest):
-        from gnnattn.labelling.curriculum import _label_file
-
-        return os._exit(9) if "003-0" in path else _label_file(domain, path, *rest)
-
     huge = gnnattn.generate("blocks", [14], 1, tmp_path / "huge")[0]
     flags = [f"--domain={blocks.domain}", f"--output={tmp_path / 'labels'}", f"--summary={tmp_path / 'rows.csv'}"]
     flags += ["--max_states=1000000000"]
     jobs.expect(jobs.call("label", *flags, f"--problems={huge}", "--memory_limit=20"), 0, "memory limit")
     assert [(row["status"], row["initial_cost"]) for row in jobs.rows(tmp_path / "rows.csv")] == [("memory_limit", "")]
-    monkeypatch.setattr(curriculum, "_label_file", crashing)
+    crashing = "os._exit(9) if '003-0' in str(args[0]) else original(*args, **kwargs)"
+    in_workers.patch(monkeypatch, tmp_path, "gnnattn.pddl.read_problem", crashing)
     problems = f"--problems={blocks.problems[0]},{huge},{blocks.problems[1]}"
     jobs.expect(jobs.call("label", *flags, problems, "--time_limit=1"), 0)
     found = [(row["status"], bool(row["initial_cost"])) for row in jobs.rows(tmp_path / "rows.csv")]
@@ -109,12 +104,8 @@ def test_a_validation_problem_with_millions_of_actions_costs_a_note(blocks, tmp_
 
 
 def test_evaluate_passes_over_a_crash(blocks, tmp_path, monkeypatch):
-    def crashing(*arguments):
-        from gnnattn.inference import coverage
-
-        return os._exit(9) if "003-0" in coverage._read[1].problem.source else coverage._solve_task(*arguments)
-
-    monkeypatch.setattr(coverage, "_solve_task", functools.partial(crashing))
+    crashing = "os._exit(9) if '003-0' in args[1].problem.source else original(*args, **kwargs)"
+    in_workers.patch(monkeypatch, tmp_path, "gnnattn.inference.solving.solve", crashing)
     gnnattn.evaluate(blocks.run, blocks.domain, blocks.problems[:2], output=tmp_path / "rows.csv")
     crashed, solved = jobs.rows(tmp_path / "rows.csv")
     assert (crashed["status"], crashed["objects"], solved["status"]) == ("crashed", "3", "solved")

@@ -32,7 +32,7 @@ class Finding(NamedTuple):
     fault: bool = False
 
 
-class _Step(NamedTuple):
+class Step(NamedTuple):
     place: str
     loss: float
     gradient: np.ndarray
@@ -51,9 +51,9 @@ def examine() -> Iterator[Finding]:
         with Worker(accelerators.for_one_worker()) as device, Worker(ON_CPU) as cpu:
             yield Finding("devices", device.call(_devices, seconds=_SECONDS))
             reference = cpu.call(functools.partial(_step, "jax"), seconds=_SECONDS)
-            yield _compared(reference, reference)
+            yield compared(reference, reference)
             if (own := device.call(functools.partial(_step, "auto"), seconds=_SECONDS)).place != reference.place:
-                yield _compared(own, reference)
+                yield compared(own, reference)
     except (WorkerFailed, InputError) as failure:
         yield Finding("JAX", f"does not run: {failure}", fault=True)
 
@@ -86,7 +86,8 @@ def _problem() -> tuple[pddl.Domain, pddl.Problem]:
     return domain, pddl.parse_problem(generators.problem_text("blocks", 5, 0), domain, "blocks")
 
 
-def _compared(step: _Step, reference: _Step) -> Finding:
+def compared(step: Step, reference: Step) -> Finding:
+    """A step's time, and a fault if its loss or gradient is not that of the reference."""
     error = np.linalg.norm(step.gradient - reference.gradient) / np.linalg.norm(reference.gradient)
     error = np.maximum(error, abs(step.loss / reference.loss - 1))
     text = f"{step.milliseconds:.2f} ms on {step.place}"
@@ -102,7 +103,7 @@ def _devices() -> str:
     return f"{jax.device_count()} of {jax.devices()[0].device_kind} ({jax.default_backend()})"
 
 
-def _step(backend: str) -> _Step:
+def _step(backend: str) -> Step:
     """The `default` preset's, as `train` takes it. Adam's first mean is in proportion to the gradient."""
     import jax
 
@@ -137,4 +138,4 @@ def _step(backend: str) -> _Step:
         state, _ = jax.block_until_ready(learner.steps(state, Stretch.of(inputs, 1e-3, size)))
         times.append(1e3 * (time.perf_counter() - started) / size)
     place = "the compiled back end" if compiled else f"JAX's {jax.default_backend().upper()}"
-    return _Step(place, loss, mean, statistics.median(times))
+    return Step(place, loss, mean, statistics.median(times))
