@@ -6,6 +6,7 @@ By default each domain gets 10 minutes of one core, and each test task 60 s and 
 """
 
 import pathlib
+import sys
 from collections.abc import Sequence
 
 from absl import flags
@@ -29,7 +30,7 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
-def main(argv: Sequence[str]) -> None:
+def main(argv: Sequence[str]) -> int:
     program.arguments(argv)
     recipe = {name: value for name, value in common_flags.recipe(minutes=10.0).items() if name != "time_limit"}
     limits = common_flags.values("time_limit", "memory_limit", "search")
@@ -38,7 +39,11 @@ def main(argv: Sequence[str]) -> None:
         run = suite.Suite(pathlib.Path(FLAGS.root), workdir, recipe, limits, FLAGS.give_up_after, without)
         rows = run.run(domains, FLAGS.processes)
     print(suite.table(rows))
+    if run.crashes:
+        print(*run.errors, *run.crashes, sep="\n", file=sys.stderr)
+        return program.CRASHED
     program.refuse_bad_problems([*run.errors, *(row["detail"] for row in rows if row["status"] == "bad_input")])
+    return 0
 
 
 if __name__ == "__main__":

@@ -209,6 +209,14 @@ def test_a_crashed_search_exits_4_and_not_as_one_without_a_plan(usual, tmp_path,
     expect(call("plan", *usual("plan")), 4, "crashed")
 
 
+def test_a_suite_whose_training_crashes_exits_4(blocks, tmp_path, monkeypatch):
+    for part in ("train", "test"):
+        shutil.copytree(blocks.folder, tmp_path / "root/blocks" / part)
+    (tmp_path / "sitecustomize.py").write_text("import os; os._exit(9)")
+    monkeypatch.syspath_prepend(tmp_path)  # Every worker dies as it starts.
+    expect(call("suite", f"--root={tmp_path / 'root'}", f"--workdir={tmp_path / 'out'}"), 4, "blocks: ", "status 9")
+
+
 def test_a_crash_of_the_binary_itself_exits_4_with_its_traceback(usual, monkeypatch):
     monkeypatch.setattr(gnnattn, "generate", lambda *_, **__: 1 / 0)
     result = call("generate", *usual("generate"))
