@@ -42,6 +42,7 @@ CASES = {
     "linear_attention": tiny(
         message="linear", aggregation="attention", attention_scale="log_degree", heads=5, message_residual=True
     ),
+    "mlp_max": tiny(aggregation="max", message_residual=True, activation="sigmoid", width=65, **HEADS),
     "mlp_mean": tiny(aggregation="mean", pairs=True, unary="features", layer_norm="output", readout="additive"),
     "mlp_attention": tiny(aggregation="attention", value_width=9, activation="mish", layer_norm="update", **HEADS),
 }
@@ -58,7 +59,9 @@ def test_values_and_gradients_agree_with_jax(name):
     if config.pairs:
         signature = dataclasses.replace(signature, predicates=tuple((p, min(m, 2)) for p, m in signature.predicates))
     model, worlds = random_model(config, signature), random_worlds(rng, signature)
-    worlds += [] if config.pairs else [random_world(rng, signature, size=170, count=120), worlds[0]]
+    if not config.pairs:  # Enough objects to be run in several parts, and an object with many messages in one role.
+        worlds += [random_world(rng, signature, size=170, count=120), random_world(rng, signature, size=7, count=200)]
+        worlds.append(worlds[0])
     graphs = encode(model.encoding, [world.state(signature) for world in worlds])
     layout = batch_lib.tight_layout(model.encoding, graphs)
     layout = dataclasses.replace(layout, sizes=tuple(size + 2 for size in layout.sizes))
@@ -79,13 +82,16 @@ def test_values_and_gradients_agree_with_jax(name):
     warm_ups = (1, 0) if config.recall else (None,)
     theirs = differentiated(network.forward)
     expected = [theirs(model.params, warm_up) for warm_up in warm_ups]
+    # With room for the checkpoints of all the states, of some, and of none.
+    per_object = 4 * config.rounds * 5 * packing.padded(config.width)
     for i, label in INSTRUCTION_SETS:
-        ours = differentiated(functools.partial(kernel.forward, instruction_set=i))
-        for warm_up, (gradient, outputs) in zip(warm_ups, expected):
-            flat, own = ours(packing.flatten(packed, model.params), warm_up)
-            assert_close(flat, packing.flatten(packed, gradient), label=label)
-            for actual, wanted in zip(own, outputs, strict=True):
-                assert_close(actual, wanted, label=label)
+        for room in (2**27, (layout.objects - 4) * per_object, 0) if i == 0 else (2**27,):
+            ours = differentiated(functools.partial(kernel.forward, instruction_set=i, checkpoint_bytes=room))
+            for warm_up, (gradient, outputs) in zip(warm_ups, expected):
+                flat, own = ours(packing.flatten(packed, model.params), warm_up)
+                assert_close(flat, packing.flatten(packed, gradient), label=f"{label}, {room} bytes")
+                for actual, wanted in zip(own, outputs, strict=True):
+                    assert_close(actual, wanted, label=label)
         heads = CompiledNetwork(model, 7, i).run(graphs)
         for actual, wanted in zip([heads.values, *[heads.dead_ends] * config.dead_end_head, heads.scores], outputs):
             assert_close(actual, wanted, label=label)
@@ -139,6 +145,34 @@ def test_a_model_that_is_not_covered_runs_on_jax_or_is_refused():
         gnnattn.Predictor(model, backend="native")
     with pytest.raises(gnnattn.InputError, match="choose one of auto, native, jax"):
         gnnattn.Predictor(model, backend="gpu")
+
+
+@pytest.fixture
+def refusing_xla(monkeypatch):
+    def refuse(*arguments, **options):
+        raise jax.errors.JaxRuntimeError("INVALID_ARGUMENT: the handler's API version is incompatible")
+
+    monkeypatch.setattr(jax.ffi, "register_ffi_target", refuse)
+    kernel.register.cache_clear()
+    yield
+    kernel.register.cache_clear()
+
+
+def test_training_takes_the_kernels_where_they_can_run():
+    assert kernel.can_train(small("default")) and kernel.can_train(small("default"), "native", one_device=False)
+    assert not kernel.can_train(small("default"), "jax")
+    assert not kernel.can_train(small("default"), one_device=False)
+    assert not kernel.can_train(small("rgcn"))
+
+
+def test_training_is_left_to_jax_where_xla_refuses_the_kernels(refusing_xla, caplog):
+    assert not kernel.can_train(small("default"))
+    with pytest.raises(gnnattn.InputError, match="backend=native cannot train: .* another jaxlib"):
+        kernel.can_train(small("default"), "native")
+    assert caplog.text.count("install it again") == 1
+    assert (
+        gnnattn.Predictor(gnnattn.Model.initial(small("default"), gnnattn.Signature.of({"p": 2}))).backend == "native"
+    )
 
 
 def test_a_batch_with_an_index_out_of_range_is_an_error():

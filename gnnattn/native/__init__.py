@@ -29,4 +29,6 @@ def _imported(name: str) -> Any:
 def _say_missing() -> None:
     if not os.environ.get("GNNATTN_SAID_NO_NATIVE"):
         os.environ["GNNATTN_SAID_NO_NATIVE"] = "1"  # Worker processes inherit it.
-        logging.getLogger("gnnattn").warning(f"{MISSING}, so it runs on JAX and pymimir, which is slower.")
+        logging.getLogger("gnnattn").warning(
+            f"{MISSING}, so it runs slowly on JAX and pymimir, and has no relaxed plans to search with."
+        )

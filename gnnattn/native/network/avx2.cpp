@@ -23,6 +23,7 @@ inline Vector smaller(Vector a, Vector b) { return _mm256_min_ps(a, b); }
 inline Vector repeat(Quad quad) { return _mm256_set_m128(quad, quad); }
 inline Quad fold(Vector x) { return _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1); }
 inline Vector inverse(Vector x) { return 1.0f / x; }
+inline unsigned nonzero(Vector x) { return _mm256_movemask_ps((Vector)(x != 0.0f)); }
 
 #include "loops.h"
 

@@ -31,6 +31,7 @@ inline Vector inverse(Vector x) {
   Vector guess = _mm512_rcp14_ps(x);
   return guess + guess * (1.0f - x * guess);
 }
+inline unsigned nonzero(Vector x) { return _mm512_cmp_ps_mask(x, Vector{}, _CMP_NEQ_UQ); }
 
 #include "loops.h"
 

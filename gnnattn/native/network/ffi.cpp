@@ -1,40 +1,47 @@
 #include "ffi.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <type_traits>
 
 #include "network.h"
-#include "xla.h"
+#include "xla/ffi/api/ffi.h"
 
 namespace gnnattn {
 namespace {
 
+namespace ffi = xla::ffi;
+
 // A call's operands or results, taken in order.
+template <class Remaining>
 class Arrays {
  public:
-  explicit Arrays(const xla::Buffers& buffers) : buffers_(buffers) {}
+  explicit Arrays(Remaining remaining) : remaining_(remaining) {}
 
   template <class T>
   Span<T> next() {
-    using Plain = std::remove_const_t<T>;
-    require(taken_ < buffers_.size && buffers_.types[taken_] == xla::kBufferArgument, "an array is missing");
-    const auto& buffer = *static_cast<const xla::Buffer*>(buffers_.items[taken_++]);
-    const int type = buffer.dtype == xla::kPred ? xla::kU8 : buffer.dtype;
-    require(type == (std::is_same_v<Plain, float> ? xla::kF32 : std::is_same_v<Plain, Index> ? xla::kS32 : xla::kU8),
-            "an array has the wrong type");
-    Size size = 1;
-    for (Size axis = 0; axis < buffer.rank; ++axis) size *= buffer.dims[axis];
-    return {static_cast<T*>(buffer.data), size};
+    auto found = remaining_.template get<ffi::AnyBuffer>(taken_++);
+    require(found.has_value(), "an array is missing");
+    const ffi::AnyBuffer buffer = unwrap(found.value());
+    require(holds(buffer.element_type(), std::remove_const_t<T>()), "an array has the wrong type");
+    return {static_cast<T*>(buffer.untyped_data()), Size(buffer.element_count())};
   }
 
  private:
-  const xla::Buffers& buffers_;
-  Size taken_ = 0;
+  static ffi::AnyBuffer unwrap(ffi::AnyBuffer operand) { return operand; }
+  static ffi::AnyBuffer unwrap(ffi::Result<ffi::AnyBuffer> result) { return *result; }
+  static bool holds(ffi::DataType type, float) { return type == ffi::F32; }
+  static bool holds(ffi::DataType type, Index) { return type == ffi::S32; }
+  static bool holds(ffi::DataType type, std::uint8_t) { return type == ffi::U8 || type == ffi::PRED; }
+
+  Remaining remaining_;
+  size_t taken_ = 0;
 };
 
 // The operands that both handlers start with: the network, then the fields of data/batch.py's Batch.
 struct Call {
-  Arrays operands;
+  Arrays<ffi::RemainingArgs> operands;
   Architecture architecture{operands.next<const Index>()};
   Span<const Index> index = operands.next<const Index>();
   Span<const Index> settings = operands.next<const Index>();  // The instruction set and the rounds.
@@ -55,7 +62,7 @@ struct Call {
   std::vector<Graph> graphs;
   Indices graph_of, firsts;  // Each state's graph, and each graph's first object.
 
-  explicit Call(const xla::Buffers& given) : operands(given) {
+  explicit Call(ffi::RemainingArgs given) : operands(given) {
     const auto usable = available_kernels();
     require(settings.size == 2 && 0 <= settings[0] && settings[0] < Size(usable.size()), "no such instruction set");
     require(sizes.size == Size(2 + architecture.arities.size() + architecture.schemas.size()), "the layout is wrong");
@@ -124,66 +131,78 @@ struct Call {
   }
 
   // The values, dead ends and scores, or their gradients.
-  Ends ends(Arrays& arrays, bool clear) const {
-    const Span<float> all[] = {arrays.next<float>(), arrays.next<float>(), arrays.next<float>()};
+  template <class Remaining>
+  Ends ends(Arrays<Remaining>& arrays, bool clear) const {
+    Span<float> all[3];
+    for (Span<float>& array : all) array = arrays.template next<float>();
     require(all[0].size == states && all[1].size == states && all[2].size == action_state.size,
             "an output has the wrong size");
     for (Span<float> array : all) std::fill_n(array.data, clear ? array.size : 0, 0.0f);
     return {all[0].data, all[1].data, all[2].data};
   }
 
+  // The history begins with every round's embeddings. The graphs take its rest for their checkpoints, while it lasts.
   void run(const Weights& weights, Arena& arena, Span<float> history, void (Pass::*method)(const Run&, Ends),
            Ends ends) {
     const Size each = (Size(rounds) + 1) * architecture.columns();
     require(history.size / each >= objects, "the history has the wrong size");
+    Size used = objects * each;
     for (size_t g = 0; g < graphs.size(); ++g) {
       Pass pass(architecture, weights, *kernels, arena, graphs[g]);
-      (pass.*method)({rounds, noise, nullptr, warm_up[0], history.data + firsts[g] * each}, ends);
+      Run run{rounds, noise, nullptr, warm_up[0], history.data + firsts[g] * each};
+      if (const Size size = pass.checkpoint_size(); size && (history.size - used) / size >= rounds) {
+        run.checkpoints = history.data + used;
+        used += rounds * size;
+      }
+      (pass.*method)(run, ends);
     }
   }
 };
 
-void forward(const xla::CallFrame& frame) {
-  thread_local Arena arena;
-  Call call(frame.args);
-  Arrays results(frame.rets);
-  const Weights weights(call.architecture, *call.kernels, arena, call.index, call.parameters, false);
-  const Ends outputs = call.ends(results, true);
-  call.run(weights, arena, results.next<float>(), &Pass::forward, outputs);
+// XLA allocates the history for each call. On Linux, small pages would then take as long to map as checkpoints save.
+void prefer_huge_pages([[maybe_unused]] Span<float> array) {
+#if defined(MADV_HUGEPAGE)
+  constexpr std::uintptr_t kHuge = 2 << 20;
+  const auto start = (reinterpret_cast<std::uintptr_t>(array.data) + kHuge - 1) / kHuge * kHuge;
+  const auto end = reinterpret_cast<std::uintptr_t>(array.data + array.size) / kHuge * kHuge;
+  if (start < end) madvise(reinterpret_cast<void*>(start), end - start, MADV_HUGEPAGE);
+#endif
 }
 
-void backward(const xla::CallFrame& frame) {
+void forward(Call call, Arrays<ffi::RemainingRets> results) {
   thread_local Arena arena;
-  Call call(frame.args);
+  const Weights weights(call.architecture, *call.kernels, arena, call.index, call.parameters, false);
+  const Ends outputs = call.ends(results, true);
+  const Span<float> history = results.next<float>();
+  prefer_huge_pages(history);
+  call.run(weights, arena, history, &Pass::forward, outputs);
+}
+
+void backward(Call call, Arrays<ffi::RemainingRets> results) {
+  thread_local Arena arena;
   Weights weights(call.architecture, *call.kernels, arena, call.index, call.parameters, true);
   const Ends gradients = call.ends(call.operands, false);
   call.run(weights, arena, call.operands.next<float>(), &Pass::backward, gradients);
-  const Span<float> result = Arrays(frame.rets).next<float>();
+  const Span<float> result = results.next<float>();
   require(result.size == call.parameters.size, "the gradient has the wrong size");
   std::fill_n(result.data, result.size, 0.0f);
   weights.collect_gradients(call.index, result.data);
 }
 
-void* handle(void* call_frame, void (*body)(const xla::CallFrame&)) {
-  const auto& frame = *static_cast<const xla::CallFrame*>(call_frame);
-  if (frame.extension_start && frame.extension_start->type == xla::kMetadataExtension) {
-    xla::Metadata& metadata = *reinterpret_cast<xla::MetadataExtension*>(frame.extension_start)->metadata;
-    metadata.api_version = {sizeof(xla::Version), nullptr, xla::kMajorVersion, xla::kMinorVersion};
-    metadata.traits = 0;
-    return nullptr;
-  }
+template <auto kBody>
+ffi::Error handle(ffi::RemainingArgs operands, ffi::RemainingRets results) {
   try {
-    if (frame.stage == xla::kExecuteStage) body(frame);
-    return nullptr;
+    kBody(Call(operands), Arrays(results));
+    return ffi::Error::Success();
   } catch (const std::exception& error) {
-    xla::ErrorArguments arguments{sizeof arguments, nullptr, error.what(), xla::kInvalidArgument};
-    return frame.api->create_error(&arguments);
+    return ffi::Error::InvalidArgument(error.what());
   }
 }
 
+auto binding() { return ffi::Ffi::Bind().RemainingArgs().RemainingRets(); }
+
 }  // namespace
-
-void* forward_handler(void* call_frame) { return handle(call_frame, forward); }
-void* backward_handler(void* call_frame) { return handle(call_frame, backward); }
-
 }  // namespace gnnattn
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(gnnattn_forward, gnnattn::handle<gnnattn::forward>, gnnattn::binding());
+XLA_FFI_DEFINE_HANDLER_SYMBOL(gnnattn_backward, gnnattn::handle<gnnattn::backward>, gnnattn::binding());

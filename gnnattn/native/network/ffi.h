@@ -1,9 +1,7 @@
 // The network on a padded batch, as two handlers of XLA's foreign function interface. models/kernel.py calls them.
 #pragma once
 
-namespace gnnattn {
+#include "xla/ffi/api/c_api.h"
 
-void* forward_handler(void* call_frame);
-void* backward_handler(void* call_frame);
-
-}  // namespace gnnattn
+extern "C" XLA_FFI_Error* gnnattn_forward(XLA_FFI_CallFrame* frame);
+extern "C" XLA_FFI_Error* gnnattn_backward(XLA_FFI_CallFrame* frame);

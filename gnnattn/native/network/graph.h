@@ -16,8 +16,8 @@ struct Grouping {
   Indices receivers, own, starts{0}, senders;
 
   Groups view() const {
-    return {Size(receivers.size()), fan, receivers.data(), own.empty() ? nullptr : own.data(), starts.data(),
-            senders.data()};
+    return {Size(receivers.size()), fan,           receivers.data(), own.empty() ? nullptr : own.data(),
+            starts.data(),          senders.data()};
   }
   Size messages() const { return starts.back(); }
 };

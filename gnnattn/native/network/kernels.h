@@ -40,6 +40,12 @@ struct Matrix {
 enum class Activation { kRelu, kMish, kSigmoid };
 enum class Pooling { kSum, kMax, kSmoothMax };
 
+// For each cell of a maximum, the first message that attains it. A table's messages are numbered from `first` on.
+struct Winners {
+  Index* cells;
+  Index first;
+};
+
 // Four heads' attention over one table's messages. `shares` and `totals` have kQuad columns.
 struct Attention {
   Matrix queries, keys, values, output;
@@ -52,24 +58,31 @@ struct Kernels {
   void (*multiply)(Rows out, Rows start, Rows left, const float* right, Size rows, int depth, int columns);
   // out += leftᵀ · right.
   void (*add_outer)(float* out, Rows left, const float* right, Size rows, int depth, int columns);
+  // Both gradients of out = left · right, where that of `out` is mostly zero. `transposed` is rightᵀ.
+  void (*multiply_backward_sparse)(Matrix out, Matrix left, Matrix transposed);
   // out = left + right, or left alone.
   void (*add)(Rows out, Rows left, Rows right, Size rows, int columns);
+  // out += the sum of the rows.
+  void (*add_rows)(float* out, const float* x, Size rows, int columns);
   // Row i becomes `value` where counts[i] > 0, and zero elsewhere.
   void (*fill)(float* out, const float* counts, float value, Size rows, int columns);
   void (*scale_rows)(float* x, const float* factors, Size rows, int columns);
   void (*scale_each)(float* x, const float* factors, Size count);
   void (*exp)(float* x, Size count);
-  // In place. `slopes`, if given, gets the derivatives.
-  void (*activate)(Activation kind, float* x, float* slopes, Size count);
-  // In place, over the first `width` columns. `saved`, if given, has room for rows · (columns + 1) floats.
-  void (*normalise)(Matrix x, Matrix scale, Matrix bias, int width, float* saved);
+  // `out` may be `x`. `slopes`, if given, gets the derivatives.
+  void (*activate)(Activation kind, float* out, const float* x, float* slopes, Size count);
+  // Over the first `width` columns. `out` may be `x`. `saved`, if given, has room for rows · (columns + 1) floats.
+  void (*normalise)(float* out, Matrix x, Matrix scale, Matrix bias, int width, float* saved);
   void (*normalise_backward)(Matrix x, Matrix scale, Matrix bias, int width, const float* saved);
   // Combines messages into `out`. The smooth maximum adds exp α(m − peak) to it.
   void (*pool)(Pooling kind, Groups groups, Matrix messages, float* out, const float* peaks, float alpha);
   // peaks += log(totals) / α where totals > 0.
   void (*finish_smooth_max)(float* peaks, const float* totals, float alpha, Size count);
-  // The maximum gives its gradient to the first message that attains it, and clears it in `out`.
+  // For the sum and the smooth maximum.
   void (*pool_backward)(Pooling kind, Groups groups, Matrix messages, Matrix out, float alpha);
+  // The maximum, for a pass that has a gradient to come.
+  void (*find_winners)(Groups groups, Matrix messages, float* out, Winners winners);
+  void (*winners_backward)(Groups groups, Matrix messages, const float* gradient, Winners winners);
   // Scores into `shares`, and each receiver's largest into `peaks`.
   void (*score)(Groups groups, const Attention& attention);
   void (*subtract_peaks)(Groups groups, const Attention& attention);

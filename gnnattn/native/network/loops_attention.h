@@ -2,10 +2,10 @@
 // and `repeat` spreads their weights over a value.
 
 // The columns from `column` on of message e's senders, summed.
-template <bool kSingle>
+template <int kFan>
 inline Vector sent(const Groups& groups, Size e, const Matrix& rows, int column) {
   Vector sum[1];
-  gather<1, kSingle>(sum, groups, e, rows.value + column, rows.columns);
+  gather<1, kFan>(sum, groups, e, rows.value + column, rows.columns);
   return sum[0];
 }
 
@@ -16,7 +16,7 @@ inline Vector own_term(const Groups& groups, Size g, const Matrix& rows, int col
 }
 
 // kColumns, unless it is 0, is the keys' width.
-template <bool kSingle, int kColumns>
+template <int kFan, int kColumns>
 void score_as(Groups groups, const Attention& attention) {
   Matrix keys = attention.keys;
   if (kColumns) keys.columns = kColumns;
@@ -29,7 +29,7 @@ void score_as(Groups groups, const Attention& attention) {
     Quad peak = load<Quad>(attention.peaks + receiver * kQuad);
     for (Size e = groups.starts[g], end = groups.starts[g + 1]; e < end; ++e) {
       Vector products = own;
-      for (int c = 0; c < keys.columns; c += kLanes) products += load(query + c) * sent<kSingle>(groups, e, keys, c);
+      for (int c = 0; c < keys.columns; c += kLanes) products += load(query + c) * sent<kFan>(groups, e, keys, c);
       const Quad scores = fold(products);
       store(shares + e * kQuad, scores);
       peak = peak > scores ? peak : scores;
@@ -40,7 +40,7 @@ void score_as(Groups groups, const Attention& attention) {
 
 void score(Groups groups, const Attention& attention) {
   const bool usual = groups.fan == 1 && attention.keys.columns == kBlock;
-  (usual ? score_as<true, kBlock> : score_as<false, 0>)(groups, attention);
+  (usual ? score_as<1, kBlock> : score_as<0, 0>)(groups, attention);
 }
 
 void subtract_peaks(Groups groups, const Attention& attention) {
@@ -54,7 +54,7 @@ void subtract_peaks(Groups groups, const Attention& attention) {
   }
 }
 
-template <int C, bool kSingle>
+template <int C, int kFan>
 void weigh_strip(Groups groups, const Attention& attention, int column) {
   const Size stride = attention.values.columns;
   const float *rows = attention.values.value + column, *shares = attention.shares;
@@ -63,7 +63,7 @@ void weigh_strip(Groups groups, const Attention& attention, int column) {
     Vector own[C], message[C], sum[C] = {}, weight = {};
     gather_own(own, groups, g, rows, stride);
     for (Size e = groups.starts[g], end = groups.starts[g + 1]; e < end; ++e) {
-      gather<C, kSingle>(message, groups, e, rows, stride);
+      gather<C, kFan>(message, groups, e, rows, stride);
       const Vector share = repeat(load<Quad>(shares + e * kQuad));
       UNROLLED for (int c = 0; c < C; ++c) sum[c] += share * message[c];
       weight += share;
@@ -78,7 +78,7 @@ void weigh(Groups groups, const Attention& attention) {
   constexpr int kNarrow = kBlock / kLanes, kWide = kLanes > 4 ? 2 * kNarrow : kNarrow;
   for (int c = 0; c < attention.values.columns;) {
     const bool wide = groups.fan == 1 && c + kWide * kLanes <= attention.values.columns;
-    (wide ? weigh_strip<kWide, true> : weigh_strip<kNarrow, false>)(groups, attention, c);
+    (wide ? weigh_strip<kWide, 1> : weigh_strip<kNarrow, 0>)(groups, attention, c);
     c += (wide ? kWide : kNarrow) * kLanes;
   }
 }
@@ -109,13 +109,12 @@ void attend_backward(Groups groups, const Attention& attention) {
       Vector products = {};
       for (int c = 0; c < y.columns; c += kLanes) {
         const Vector due = weight * load(y.gradient + out + c);
-        products +=
-            due * (sent<false>(groups, e, values, c) + own_term(groups, g, values, c) - load(y.value + out + c));
+        products += due * (sent<0>(groups, e, values, c) + own_term(groups, g, values, c) - load(y.value + out + c));
         give(g, e, values, c, due);
       }
       const Vector due = repeat(fold(products));
       for (int c = 0; c < keys.columns; c += kLanes) {
-        add_to(queries.gradient + query + c, due * (sent<false>(groups, e, keys, c) + own_term(groups, g, keys, c)));
+        add_to(queries.gradient + query + c, due * (sent<0>(groups, e, keys, c) + own_term(groups, g, keys, c)));
         give(g, e, keys, c, due * load(queries.value + query + c));
       }
     }

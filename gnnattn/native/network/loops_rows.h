@@ -1,14 +1,25 @@
 // Kernels that treat each row, or each number, by itself.
 
-// eˣ = 2ⁿ eʳ with |r| ≤ ln 2 / 2, and eʳ by its Taylor polynomial. The relative error is under 3·10⁻⁷.
+// eˣ = 2ⁿ 2ʳ with |r| ≤ ½, and 2ʳ by a minimax polynomial, for x up to `most`. The relative error is under
+// (2 + |x|) · 10⁻⁷. Each step waits for the one before, so N vectors take their steps in turn.
+template <int N>
+[[gnu::always_inline]] inline void exponentials(Vector (&x)[N], float most = 87.0f) {
+  constexpr float kLog2E = 1.44269504f, kRounder = 12582912.0f + 127;  // Adding it leaves n + 127 in the lowest bits.
+  constexpr float kTerms[] = {0.00132647352f, 0.00967151754f, 0.0555073377f, 0.24022242f, 0.693146978f, 1.0f};
+  Vector shifted[N], r[N];
+  UNROLLED for (int i = 0; i < N; ++i) x[i] = smaller(splat(most), larger(splat(-87.0f), x[i]));
+  UNROLLED for (int i = 0; i < N; ++i) shifted[i] = x[i] * kLog2E + kRounder;
+  UNROLLED for (int i = 0; i < N; ++i) r[i] = x[i] * kLog2E - (shifted[i] - kRounder), x[i] = splat(kTerms[0]);
+  UNROLLED for (int term = 1; term < 6; ++term) {
+    UNROLLED for (int i = 0; i < N; ++i) x[i] = x[i] * r[i] + kTerms[term];
+  }
+  UNROLLED for (int i = 0; i < N; ++i) x[i] *= (Vector)((Bits)shifted[i] << 23);
+}
+
 inline Vector exponential(Vector x) {
-  constexpr float kRounder = 12582912.0f + 127;  // Adding it leaves n + 127 in the lowest bits.
-  x = smaller(splat(87.0f), larger(splat(-87.0f), x));
-  Vector shifted = x * 1.44269504f + kRounder, n = shifted - kRounder;
-  Vector r = x - n * 0.693359375f + n * 2.12194440e-4f;
-  Vector series = r * (1.0f / 720) + 1.0f / 120;
-  series = ((((series * r + 1.0f / 24) * r + 1.0f / 6) * r + 0.5f) * r + 1.0f) * r + 1.0f;
-  return series * (Vector)((Bits)shifted << 23);
+  Vector one[] = {x};
+  exponentials(one);
+  return one[0];
 }
 
 // For x ≥ 1: log x = n ln 2 + 2 artanh((m − 1) / (m + 1)), where x = 2ⁿ m and √½ ≤ m < √2.
@@ -28,10 +39,23 @@ void add(Rows out, Rows left, Rows right, Size rows, int columns) {
   for (Size i = 0; i < rows; ++i) {
     float* to = row(out, i);
     const float *a = row(left, i), *b = right.data ? row(right, i) : nullptr;
-    if (b)
-      for (int c = 0; c < columns; c += kLanes) store(to + c, load(a + c) + load(b + c));
-    else
-      for (int c = 0; c < columns; c += kLanes) store(to + c, load(a + c));
+    for (Size block = 0; block < columns; block += kBlock) {
+      UNROLLED for (int lane = 0; lane < kBlock; lane += kLanes) {
+        const Size c = block + lane;
+        store(to + c, b ? load(a + c) + load(b + c) : load(a + c));
+      }
+    }
+  }
+}
+
+void add_rows(float* out, const float* x, Size rows, int columns) {
+  constexpr int C = kBlock / kLanes;
+  for (int block = 0; block < columns; block += kBlock) {
+    Vector sum[C] = {};
+    for (Size i = 0; i < rows; ++i) {
+      UNROLLED for (int c = 0; c < C; ++c) sum[c] += load(x + i * columns + block + c * kLanes);
+    }
+    UNROLLED for (int c = 0; c < C; ++c) add_to(out + block + c * kLanes, sum[c]);
   }
 }
 
@@ -55,32 +79,48 @@ void exp_each(float* x, Size count) {
   for (Size i = 0; i < count; i += kLanes) store(x + i, exponential(load(x + i)));
 }
 
-template <Activation kKind, bool kSlopes>
-void activate_as(float* data, float* slopes, Size count) {
-  for (Size i = 0; i < count; i += kLanes) {
-    Vector x = load(data + i), y, slope;
+// N vectors from `first` on.
+template <Activation kKind, bool kSlopes, int N>
+inline void activate_some(float* out, const float* in, float* slopes, Size first) {
+  Vector e[N];
+  UNROLLED for (int i = 0; i < N; ++i) {
+    const Vector x = load(in + first + i * kLanes);
+    e[i] = kKind == Activation::kMish ? x : -x;
+  }
+  if (kKind != Activation::kRelu) exponentials(e, kKind == Activation::kMish ? 20.0f : 87.0f);
+  UNROLLED for (int i = 0; i < N; ++i) {
+    const Size at = first + i * kLanes;
+    Vector x = load(in + at), y, slope;
     if (kKind == Activation::kRelu) {
       y = larger(Vector{}, x), slope = x > 0.0f ? splat(1.0f) : Vector{};
     } else if (kKind == Activation::kSigmoid) {
-      y = inverse(1.0f + exponential(-x)), slope = y - y * y;
+      y = inverse(1.0f + e[i]), slope = y - y * y;
     } else {  // tanh(softplus x) = n / (n + 2), where n = eˣ(eˣ + 2).
-      Vector capped = smaller(splat(20.0f), x), e = exponential(capped), n = e * (e + 2.0f), d = inverse(n + 2.0f);
-      y = x * (n * d), slope = (n + 4.0f * capped * ((n - e) * d)) * d;
+      const Vector n = e[i] * (e[i] + 2.0f), d = inverse(n + 2.0f);
+      y = x * (n * d), slope = (n + 4.0f * smaller(splat(20.0f), x) * ((n - e[i]) * d)) * d;
     }
-    store(data + i, y);
-    if (kSlopes) store(slopes + i, slope);
+    store(out + at, y);
+    if (kSlopes) store(slopes + at, slope);
   }
 }
 
-template <Activation kKind>
-void activate_as(float* x, float* slopes, Size count) {
-  slopes ? activate_as<kKind, true>(x, slopes, count) : activate_as<kKind, false>(x, slopes, count);
+template <Activation kKind, bool kSlopes>
+void activate_as(float* out, const float* x, float* slopes, Size count) {
+  constexpr int N = 4;
+  Size i = 0;
+  for (; i + N * kLanes <= count; i += N * kLanes) activate_some<kKind, kSlopes, N>(out, x, slopes, i);
+  for (; i < count; i += kLanes) activate_some<kKind, kSlopes, 1>(out, x, slopes, i);
 }
 
-void activate(Activation kind, float* x, float* slopes, Size count) {
-  if (kind == Activation::kRelu) activate_as<Activation::kRelu>(x, slopes, count);
-  if (kind == Activation::kMish) activate_as<Activation::kMish>(x, slopes, count);
-  if (kind == Activation::kSigmoid) activate_as<Activation::kSigmoid>(x, slopes, count);
+template <Activation kKind>
+void activate_as(float* out, const float* x, float* slopes, Size count) {
+  (slopes ? activate_as<kKind, true> : activate_as<kKind, false>)(out, x, slopes, count);
+}
+
+void activate(Activation kind, float* out, const float* x, float* slopes, Size count) {
+  if (kind == Activation::kRelu) activate_as<Activation::kRelu>(out, x, slopes, count);
+  if (kind == Activation::kMish) activate_as<Activation::kMish>(out, x, slopes, count);
+  if (kind == Activation::kSigmoid) activate_as<Activation::kSigmoid>(out, x, slopes, count);
 }
 
 // x in the columns before `width`, and zero in the padding.
@@ -90,7 +130,7 @@ inline Vector unpadded(Vector x, int column, int width) {
 }
 
 // Each pass takes several rows, whose sums do not wait for one another. The padding of x, scale and bias is zero.
-void normalise(Matrix x, Matrix scale, Matrix bias, int width, float* saved) {
+void normalise(float* out, Matrix x, Matrix scale, Matrix bias, int width, float* saved) {
   const int columns = x.columns;
   const float share = 1.0f / width;
   for (Size first = 0; first < x.rows; first += kBlock) {
@@ -118,7 +158,7 @@ void normalise(Matrix x, Matrix scale, Matrix bias, int width, float* saved) {
       for (int c = 0; c < columns; c += kLanes) {
         Vector normal = (load(block + i * columns + c) - means[i]) * factors[i];
         if (saved) store(saved + (first + i) * columns + c, normal);
-        store(block + i * columns + c, normal * load(scale.value + c) + load(bias.value + c));
+        store(out + (first + i) * columns + c, normal * load(scale.value + c) + load(bias.value + c));
       }
       if (saved) saved[x.rows * columns + first + i] = factors[i];
     }

@@ -151,8 +151,8 @@ PYBIND11_MODULE(_network, module) {
   py::list names;
   for (const Kernels* kernels : available_kernels()) names.append(kernels->name);
   module.attr("INSTRUCTION_SETS") = py::tuple(names);
-  module.attr("FORWARD") = py::capsule(reinterpret_cast<void*>(forward_handler));
-  module.attr("BACKWARD") = py::capsule(reinterpret_cast<void*>(backward_handler));
+  module.attr("FORWARD") = py::capsule(reinterpret_cast<void*>(gnnattn_forward));
+  module.attr("BACKWARD") = py::capsule(reinterpret_cast<void*>(gnnattn_backward));
   module.def("spin", [](Size count) { return kernels_at(0).spin(count); });
   py::class_<TaskNetwork>(module, "TaskNetwork").def("run", &TaskNetwork::run);
   py::class_<Network>(module, "Network")

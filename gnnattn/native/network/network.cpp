@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -10,6 +11,7 @@
 namespace gnnattn {
 namespace {
 
+constexpr Size kRowsAtOnce = 48;  // Their hidden layer stays in the first-level cache.
 constexpr Size kActionsAtOnce = 96;
 
 // Subnormal numbers count as zero while this lives, as they do in XLA. On x86 each would cost a hundred cycles.
@@ -26,28 +28,46 @@ struct FlushSubnormals {
 class Pool {
  public:
   Pool(Tape& tape, Aggregation kind, float alpha, const std::vector<float>& counts, int columns)
-      : tape_(tape), kind_(kind), alpha_(alpha), counts_(counts), out_(tape.make(Size(counts.size()), columns)) {
+      : tape_(tape),
+        kind_(kind),
+        alpha_(alpha),
+        counts_(counts),
+        out_(tape.make_checkpoint(Size(counts.size()), columns)) {
+    const Size cells = out_.rows * columns;
+    if (kind == Aggregation::kMax && (tape.recording || tape.has_checkpoints()))
+      winners_ = reinterpret_cast<Index*>(tape.checkpoint(cells));
+    if (!tape.computing) return;
     tape.kernels.fill(out_.value, counts.data(), adds() ? 0 : -INFINITY, out_.rows, columns);
+    if (winners_) std::memset(winners_, 0, cells * sizeof(Index));
   }
 
   // Unless `keeps_messages`, they may be freed after this.
   void add(Groups groups, Matrix messages) {
-    tape_.kernels.pool(adds() ? Pooling::kSum : Pooling::kMax, groups, messages, out_.value, nullptr, 0);
-    if (keeps_messages() || tape_.recording) sources_.emplace_back(groups, messages);
+    const Kernels& kernels = tape_.kernels;
+    const Winners winners{winners_, Index(messages_)};
+    messages_ += groups.starts[groups.count];
+    require(messages_ <= INT32_MAX, "a state has too many atoms");
+    if (winners_) {
+      if (tape_.computing) kernels.find_winners(groups, messages, out_.value, winners);
+      tape_.record([=, &kernels, due = out_.gradient] { kernels.winners_backward(groups, messages, due, winners); });
+      return;
+    }
+    if (tape_.computing) kernels.pool(adds() ? Pooling::kSum : Pooling::kMax, groups, messages, out_.value, nullptr, 0);
+    if (keeps_messages()) sources_.emplace_back(groups, messages);
+    const Pooling rule = adds() ? Pooling::kSum : Pooling::kSmoothMax;
+    tape_.record(
+        [=, &kernels, out = out_, alpha = alpha_] { kernels.pool_backward(rule, groups, messages, out, alpha); });
   }
   bool keeps_messages() const { return kind_ == Aggregation::kSmoothMax; }
 
   Matrix finish() {
     const Kernels& kernels = tape_.kernels;
-    const Pooling rule = adds() ? Pooling::kSum : keeps_messages() ? Pooling::kSmoothMax : Pooling::kMax;
-    if (rule == Pooling::kSmoothMax) {
+    if (kind_ == Aggregation::kSmoothMax) {
       float* totals = tape_.zeros(out_.rows * out_.columns);
-      for (const auto& [groups, messages] : sources_) kernels.pool(rule, groups, messages, totals, out_.value, alpha_);
+      for (const auto& [groups, messages] : sources_)
+        kernels.pool(Pooling::kSmoothMax, groups, messages, totals, out_.value, alpha_);
       kernels.finish_smooth_max(out_.value, totals, alpha_, out_.rows * out_.columns);
     }
-    tape_.record([&kernels, rule, sources = std::move(sources_), out = out_, alpha = alpha_] {
-      for (const auto& [groups, messages] : sources) kernels.pool_backward(rule, groups, messages, out, alpha);
-    });
     if (kind_ == Aggregation::kMean) {
       float* factors = tape_.scratch(out_.rows);
       for (Size i = 0; i < out_.rows; ++i) factors[i] = 1 / std::max(counts_[i], 1.0f);
@@ -64,6 +84,8 @@ class Pool {
   float alpha_;
   const std::vector<float>& counts_;
   Matrix out_;
+  Index* winners_ = nullptr;
+  Size messages_ = 0;
   std::vector<std::pair<Groups, Matrix>> sources_;
 };
 
@@ -91,8 +113,8 @@ void Pass::forward(const Run& run, Ends outputs) {
     if (run.history && i >= 0) std::copy_n(f.value, count, run.history + i * count);
     if (i >= run.rounds) break;
     run.poll();
-    Tape::Scope scope(tape);
-    round(tape, f, recalled, after);
+    Tape of_round(kernels_, arena_, false, checkpoints_of(run, i));
+    round(of_round, f, recalled, after);
     std::swap(f, after);
   }
   if (run.last) std::copy_n(f.value, count, run.last);
@@ -106,9 +128,10 @@ void Pass::backward(const Run& run, Ends gradients) {
   const View recalled = prepare_rounds(whole, first);
   const Size count = first.rows * first.columns;
   Matrix f = whole.make(first.rows, first.columns), after = whole.make(first.rows, first.columns);
+  float* const unused = after.value;  // For what a round gives, which the history already has.
   for (Size i = run.rounds; i >= 0; --i) {
-    Tape tape(kernels_, arena_, true);
-    std::copy_n(run.history + i * count, count, f.value);
+    Tape tape(kernels_, arena_, true, checkpoints_of(run, i));
+    f.value = run.history + i * count, after.value = unused;
     std::fill_n(f.gradient, count, 0.0f);
     if (i == run.rounds)
       read_out(tape, f, gradients);
@@ -119,6 +142,22 @@ void Pass::backward(const Run& run, Ends gradients) {
   }
   if (!run.warm_up) std::copy_n(after.gradient, count, first.gradient);
   whole.backward();
+}
+
+// A pool has two matrices: its result and its winners. The update has its hidden layer and the input of its norm.
+Size Pass::checkpoint_size() const {
+  const Aggregation kind = architecture_.aggregation;
+  if (kind == Aggregation::kAttention || kind == Aggregation::kSmoothMax) return 0;
+  Size rows = 3 * graph_.objects() + (architecture_.summary ? 2 * graph_.states() : 0);
+  if (architecture_.mlp_messages)
+    for (const auto& table : graph_.tables) rows += table->count * table->arity;
+  return rows * architecture_.columns() + graph_.objects() * architecture_.hidden_columns();
+}
+
+Span<float> Pass::checkpoints_of(const Run& run, Size round) const {
+  if (!run.checkpoints || round < 0 || round >= run.rounds) return {};
+  const Size size = checkpoint_size();
+  return {run.checkpoints + round * size, size};
 }
 
 Matrix Pass::first_embeddings(Tape& tape, Span<const float> noise) const {
@@ -136,13 +175,16 @@ Matrix Pass::first_embeddings(Tape& tape, Span<const float> noise) const {
 
 // Does the work that all rounds share. Returns the part of the update's hidden layer that never changes.
 View Pass::prepare_rounds(Tape& tape, Matrix first) {
+  constexpr float kSparseFrom = 3;  // The mean degree from which it pays to skip the messages that a maximum drops.
+  const float messages = std::accumulate(graph_.degrees.begin(), graph_.degrees.end(), 0.0f);
+  few_winners_ = architecture_.aggregation == Aggregation::kMax && messages >= kSparseFrom * first.rows;
+  has_messages_ = tape.scratch(first.rows);
+  for (Size i = 0; i < first.rows; ++i) has_messages_[i] = graph_.degrees[i] > 0;
   if (architecture_.aggregation == Aggregation::kAttention) {
-    query_factors_ = tape.scratch(first.rows), has_messages_ = tape.scratch(first.rows);
+    query_factors_ = tape.scratch(first.rows);
     const float scale = 1 / std::sqrt(float(architecture_.key_width));
-    for (Size i = 0; i < first.rows; ++i) {
+    for (Size i = 0; i < first.rows; ++i)
       query_factors_[i] = architecture_.log_degree ? scale * std::log1p(graph_.degrees[i]) : scale;
-      has_messages_[i] = graph_.degrees[i] > 0;
-    }
   }
   if (!architecture_.recall) return each_row(weights_.update_bias);
   return tape.dense(first, {weights_.recall, weights_.update_bias});
@@ -153,22 +195,23 @@ void Pass::round(Tape& tape, Matrix f, View recalled, Matrix after) const {
   Matrix summary;
   if (architecture_.summary)
     summary = tape.dense(pool_states(tape, f, graph_.everyone, architecture_.summary_pooling), {weights_.summary, {}});
-  constexpr Size kRowsAtOnce = 48;  // Their hidden layer stays in the first-level cache.
-  const Size step = tape.recording ? f.rows : kRowsAtOnce;
-  for (Size first = 0; first < f.rows; first += step) {
+  for (Size first = 0; first < f.rows; first += kRowsAtOnce) {
     Tape::Scope scope(tape);
-    const Size rows = std::min(step, f.rows - first);
+    const Size rows = std::min(kRowsAtOnce, f.rows - first);
     const Matrix before = slice(f, first, rows), out = slice(after, first, rows);
-    const Matrix hidden = tape.make(rows, architecture_.hidden_columns());
+    const Matrix hidden = tape.make_checkpoint(rows, architecture_.hidden_columns());
     tape.multiply(hidden, recalled.repeated ? recalled : slice(recalled.matrix, first, rows), before,
                   weights_.update_own);
     tape.multiply(hidden, hidden, slice(incoming, first, rows), weights_.update_incoming);
     if (summary.value) tape.add(hidden, hidden, {summary, graph_.state_of.data() + first}, rows);
-    tape.activate(hidden, architecture_.activation);
-    tape.multiply(out, each_row(weights_.update_outer.bias), hidden, weights_.update_outer.weight);
     const Norm norm = architecture_.norm;
-    if (architecture_.residual && norm != Norm::kUpdate) tape.add(out, out, before, rows);
-    if (norm != Norm::kNone) tape.normalise(out, weights_.norm_scale, weights_.norm_bias, architecture_.width);
+    Matrix update = out;
+    if (norm != Norm::kNone && tape.has_checkpoints()) update.value = tape.checkpoint(rows * out.columns);
+    tape.multiply(update, each_row(weights_.update_outer.bias), tape.activate(hidden, architecture_.activation),
+                  weights_.update_outer.weight);
+    if (architecture_.residual && norm != Norm::kUpdate) tape.add(update, update, before, rows);
+    if (norm != Norm::kNone)
+      tape.normalise(out.value, update, weights_.norm_scale, weights_.norm_bias, architecture_.width);
     if (architecture_.residual && norm == Norm::kUpdate) tape.add(out, out, before, rows);
   }
 }
@@ -186,20 +229,35 @@ Matrix Pass::project(Tape& tape, Matrix f, const Table& table, const BySlot& lay
 
 // The rows that the table's messages are sums of.
 Matrix Pass::send(Tape& tape, Matrix f, const Table& table) const {
+  if (architecture_.mlp_messages) return send_by_mlp(tape, f, table);
+  return reshape(project(tape, f, table, weights_.messages[table.symbol].inner), f.columns);
+}
+
+// Where no object fills a slot twice, there are no projections to share, and they are summed as they are made.
+Matrix Pass::send_by_mlp(Tape& tape, Matrix f, const Table& table) const {
   const MessageWeights& weights = weights_.messages[table.symbol];
-  if (!architecture_.mlp_messages) return reshape(project(tape, f, table, weights.inner), f.columns);
   const Matrix out = tape.make(table.count, table.arity * f.columns);
   Tape::Scope scope(tape);
-  const Matrix projected = project(tape, f, table, weights.inner);
-  constexpr Size kAtomsAtOnce = 48;
-  for (Size first = 0; first < table.count; first += kAtomsAtOnce) {
+  const bool shares = table.distinct.size() < table.arguments.size();
+  const Matrix projected = shares ? project(tape, f, table, weights.inner) : Matrix();
+  for (Size first = 0; first < table.count; first += kRowsAtOnce) {
     Tape::Scope chunk(tape);
-    const Size rows = std::min(kAtomsAtOnce, table.count - first);
-    const Matrix hidden = tape.make(rows, out.columns), sent = reshape(slice(out, first, rows), f.columns);
-    sum_slots(tape, hidden, {}, projected, table, first);
-    tape.activate(hidden, architecture_.activation);
-    tape.multiply(slice(out, first, rows), each_row(weights.outer.bias), hidden, weights.outer.weight);
-    if (architecture_.message_residual)
+    const Size rows = std::min(kRowsAtOnce, table.count - first);
+    const Matrix hidden = tape.make_checkpoint(rows, out.columns), sent = reshape(slice(out, first, rows), f.columns);
+    if (shares) {
+      sum_slots(tape, hidden, {}, projected, table, first);
+    } else {
+      for (int slot = 0; slot < table.arity; ++slot) {
+        const View arguments(f, table.distinct.data() + table.slot_starts[slot] + first);
+        tape.multiply(hidden, slot ? hidden : each_row(weights.inner.bias), arguments, weights.inner.slots[slot]);
+      }
+    }
+    const Matrix activated = tape.activate(hidden, architecture_.activation);
+    if (few_winners_)
+      tape.sparse_dense(slice(out, first, rows), activated, weights.outer);
+    else
+      tape.multiply(slice(out, first, rows), each_row(weights.outer.bias), activated, weights.outer.weight);
+    if (architecture_.message_residual && !residual_after_pooling())
       tape.add(sent, sent, {f, table.arguments.data() + first * table.arity}, sent.rows);
   }
   return reshape(out, f.columns);
@@ -215,7 +273,12 @@ Matrix Pass::aggregate(Tape& tape, Matrix f) const {
       pool.add(table->messages.view(), send(tape, f, *table));
     }
   }
-  return pool.finish();
+  const Matrix pooled = pool.finish();
+  if (residual_after_pooling()) {
+    tape.add(pooled, pooled, f, f.rows);
+    tape.scale_rows(pooled, has_messages_);
+  }
+  return pooled;
 }
 
 Matrix Pass::attend(Tape& tape, Matrix f) const {
@@ -277,9 +340,7 @@ Matrix Pass::pool_states(Tape& tape, Matrix f, const Members& members, Aggregati
 }
 
 Matrix Pass::mlp(Tape& tape, Matrix x, const Mlp& layers) const {
-  const Matrix hidden = tape.dense(x, layers.inner);
-  tape.activate(hidden, architecture_.activation);
-  return tape.dense(hidden, layers.outer);
+  return tape.dense(tape.activate(tape.dense(x, layers.inner), architecture_.activation), layers.outer);
 }
 
 void Pass::read_out(Tape& tape, Matrix f, Ends ends) const {
@@ -320,8 +381,8 @@ void Pass::score_actions(Tape& tape, Matrix f, float* scores) const {
       for (Size i = 0; i < count; ++i) rows[i] = Index(marked[link + i] - first);
       tape.add({hidden, rows}, {hidden, rows}, {weights.links, actions.links.from.data() + link}, count);
       link += count;
-      tape.activate(hidden, architecture_.activation);
-      tape.emit(tape.dense(hidden, weights.outer), actions.places.data() + first, scores);
+      const Matrix activated = tape.activate(hidden, architecture_.activation);
+      tape.emit(tape.dense(activated, weights.outer), actions.places.data() + first, scores);
     }
   }
 }

@@ -18,11 +18,12 @@ struct Ends {
 
 struct Run {
   Size rounds;
-  Span<const float> noise;       // Rows of noise_width() floats.
-  const float* start = nullptr;  // Embeddings to start from, in place of the first.
-  Size warm_up = 0;              // Rounds to run first, which the gradient does not pass through.
-  float* history = nullptr;      // [rounds + 1, objects, columns], for the backward pass.
-  float* last = nullptr;         // Where to leave the last embeddings.
+  Span<const float> noise;             // Rows of noise_width() floats.
+  const float* start = nullptr;        // Embeddings to start from, in place of the first.
+  Size warm_up = 0;                    // Rounds to run first, which the gradient does not pass through.
+  float* history = nullptr;            // [rounds + 1, objects, columns], for the backward pass.
+  float* last = nullptr;               // Where to leave the last embeddings.
+  float* checkpoints = nullptr;        // [rounds, checkpoint_size()], for the backward pass.
   std::function<void()> poll = [] {};  // Called every round. It may throw.
 };
 
@@ -33,14 +34,18 @@ class Pass {
       : architecture_(architecture), weights_(weights), kernels_(kernels), arena_(arena), graph_(graph) {}
 
   void forward(const Run& run, Ends outputs);
-  // Adds to the weights' gradients. Each round is run again from `history`: that is faster than storing it.
+  // Adds to the weights' gradients. Without checkpoints, each round is computed again from `history`.
   void backward(const Run& run, Ends gradients);
+  // The floats that a round's checkpoints take, or 0 for an aggregation that has none.
+  Size checkpoint_size() const;
 
  private:
+  Span<float> checkpoints_of(const Run& run, Size round) const;
   Matrix first_embeddings(Tape& tape, Span<const float> noise) const;
   View prepare_rounds(Tape& tape, Matrix first);
   void round(Tape& tape, Matrix f, View recalled, Matrix after) const;
   Matrix project(Tape& tape, Matrix f, const Table& table, const BySlot& layer) const;
+  Matrix send_by_mlp(Tape& tape, Matrix f, const Table& table) const;
   Matrix send(Tape& tape, Matrix f, const Table& table) const;
   Matrix aggregate(Tape& tape, Matrix f) const;
   Matrix attend(Tape& tape, Matrix f) const;
@@ -50,12 +55,19 @@ class Pass {
   void read_out(Tape& tape, Matrix f, Ends ends) const;
   void score_actions(Tape& tape, Matrix f, float* scores) const;
 
+  // All of an object's messages have the same residual, which can thus be added to their maximum.
+  bool residual_after_pooling() const {
+    return architecture_.mlp_messages && architecture_.message_residual &&
+           architecture_.aggregation == Aggregation::kMax;
+  }
+
   const Architecture& architecture_;
   const Weights& weights_;
   const Kernels& kernels_;
   Arena& arena_;
   const Graph& graph_;
   float *query_factors_ = nullptr, *has_messages_ = nullptr;  // By object.
+  bool few_winners_ = false;
 };
 
 }  // namespace gnnattn

@@ -18,6 +18,7 @@ inline Vector smaller(Vector a, Vector b) { return a < b ? a : b; }
 inline Vector repeat(Quad quad) { return quad; }
 inline Quad fold(Vector x) { return x; }
 inline Vector inverse(Vector x) { return 1.0f / x; }
+inline unsigned nonzero(Vector x) { return (x[0] != 0) | (x[1] != 0) << 1 | (x[2] != 0) << 2 | (x[3] != 0) << 3; }
 
 #include "loops.h"
 

@@ -36,7 +36,7 @@ inline Matrix reshape(Matrix x, int columns) { return {x.value, x.gradient, x.ro
 // The right factor of a product. The backward pass needs its transpose.
 struct Factor {
   Matrix matrix;
-  const float* transposed = nullptr;
+  Matrix transposed = {};
 };
 
 struct Dense {
@@ -62,10 +62,18 @@ class Arena {
 };
 
 // Operations work in place where they can: a matrix may be changed only until something reads it.
+//
+// A tape with `checkpoints` has there the matrices that the backward steps need. Going forward it writes them. When
+// recording it replays: it finds them there, and computes nothing but activations and norms.
 class Tape {
  public:
-  Tape(const Kernels& kernels, Arena& arena, bool recording)
-      : kernels(kernels), recording(recording), arena_(arena), base_(arena.used) {}
+  Tape(const Kernels& kernels, Arena& arena, bool recording, Span<float> checkpoints = {})
+      : kernels(kernels),
+        recording(recording),
+        computing(!recording || !checkpoints.data),
+        arena_(arena),
+        base_(arena.used),
+        checkpoints_(checkpoints) {}
   ~Tape() { arena_.used = base_; }
   Tape(const Tape&) = delete;
 
@@ -85,18 +93,26 @@ class Tape {
   float* scratch(Size count) { return arena_.take(count); }
   float* zeros(Size count);
   Matrix make(Size rows, int columns) { return adopt(scratch(rows * columns), rows, columns); }
+  // Room for what a backward step reads.
+  float* checkpoint(Size count);
+  Matrix make_checkpoint(Size rows, int columns) { return adopt(checkpoint(rows * columns), rows, columns); }
+  bool has_checkpoints() const { return checkpoints_.data; }
   Matrix adopt(float* value, Size rows, int columns);
-  Factor factor(Matrix matrix);
+  // With `sparse`, it can be the layer of a `sparse_dense`.
+  Factor factor(Matrix matrix, bool sparse = false);
 
   // out = start + left · right. `start` may be `out`, or nothing.
   void multiply(Matrix out, View start, View left, const Factor& right);
   Matrix dense(Matrix x, const Dense& layer);
+  // out = x · weight + bias, where the gradient of `out` will be mostly zero.
+  void sparse_dense(Matrix out, Matrix x, const Dense& layer);
   // out = left + right for `rows` rows. `left` may be `out`, and `right` may be nothing.
   void add(View out, View left, View right, Size rows);
   // `factors` must last until the backward pass.
   void scale_rows(Matrix x, const float* factors);
-  void activate(Matrix x, Activation kind);
-  void normalise(Matrix x, Matrix scale, Matrix bias, int width);
+  // These two leave a checkpoint as it is. Their result shares its gradient with x.
+  Matrix activate(Matrix x, Activation kind);
+  void normalise(float* out, Matrix x, Matrix scale, Matrix bias, int width);
   // Writes the first column to ends[places]; when recording, reads its gradient from there.
   void emit(Matrix x, const Index* places, float* ends);
 
@@ -107,13 +123,14 @@ class Tape {
   void backward();
 
   const Kernels& kernels;
-  const bool recording;
+  const bool recording, computing;
 
  private:
   void pass_on(View from, View to, Size rows) const;
 
   Arena& arena_;
   size_t base_;
+  Span<float> checkpoints_;  // What is left of them.
   std::vector<std::function<void()>> steps_;
 };
 

@@ -13,7 +13,7 @@ Weights::Weights(const Architecture& architecture, const Kernels& kernels, Arena
   features = next(architecture.features, k);
   for (int arity : architecture.arities) {
     MessageWeights own{next_slots(arity, k, arity * k), {}};
-    if (architecture.mlp_messages) own.outer = next_dense(arity * k, arity * k);
+    if (architecture.mlp_messages) own.outer = {tape_.factor(next(arity * k, arity * k), true), next(1, arity * k)};
     if (!architecture.mlp_messages && architecture.message_residual)
       for (Size slot = 0; slot < arity; ++slot)
         for (Size c = 0; c < architecture.width; ++c)
