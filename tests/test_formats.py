@@ -16,7 +16,7 @@ from fixtures.make import DOMAIN, PROBLEM
 import gnnattn
 from gnnattn import pddl
 from gnnattn.labelling import dataset, sources
-from gnnattn.models import model as model_lib
+from gnnattn.models import loading, model_file
 from gnnattn.runtime import archive, csv_files, workdir
 from gnnattn.study import rows
 from gnnattn.training import checkpoints
@@ -30,7 +30,7 @@ READERS = {"model": ("run/model.safetensors", gnnattn.load_model), "dataset": ("
 
 def test_the_newest_fixtures_have_the_versions_that_are_written():
     headers = {
-        model_lib: archive.read(NEWEST / "run/model.safetensors", "model", model_lib.FORMAT_VERSION)[0],
+        model_file: archive.read(NEWEST / "run/model.safetensors", "model", model_file.FORMAT_VERSION)[0],
         dataset: dataset.read_labels(next(NEWEST.glob("dataset/*")))[1],
         workdir: json.loads((NEWEST / "run/run.json").read_text()),
         checkpoints: json.loads((NEWEST / "run/checkpoints/4/checkpoint.json").read_text()),
@@ -117,23 +117,23 @@ def test_a_newer_or_damaged_run_is_refused(tmp_path, name, read):
     ],
 )
 def test_the_checksum_covers_the_header(tmp_path, old, new):
-    model_lib.read_model(V1 / "run").save(path := tmp_path / "model")
+    loading.read_model(V1 / "run").save(path := tmp_path / "model")
     path.write_bytes(path.read_bytes().replace(old, new, 1))
     with pytest.raises(gnnattn.InputError, match="checksum does not match"):
-        model_lib.read_model(path)
+        loading.read_model(path)
 
 
 def test_a_warm_start_is_stored_and_checked(tmp_path):
-    model, path = model_lib.read_model(V1 / "run"), tmp_path / "model"
+    model, path = loading.read_model(V1 / "run"), tmp_path / "model"
     dataclasses.replace(model, warm_rounds=3).save(path)
-    assert (model.warm_rounds, model_lib.read_model(path).warm_rounds) == (0, 3)
+    assert (model.warm_rounds, loading.read_model(path).warm_rounds) == (0, 3)
     dataclasses.replace(model, warm_rounds=-1).save(path)
     with pytest.raises(gnnattn.InputError, match="do not match"):
-        model_lib.read_model(path)
+        loading.read_model(path)
 
 
 def test_a_model_is_read_without_jax():
-    code = f"from gnnattn.models import model, presets; model.read_model({str(V1 / 'run')!r}).encoding"
+    code = f"from gnnattn.models import loading, presets; loading.read_model({str(V1 / 'run')!r}).encoding"
     jobs.expect(jobs.spawn(sys.executable, "-c", code + "; import sys; sys.exit('jax' in sys.modules)"), 0)
 
 

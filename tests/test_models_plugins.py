@@ -12,7 +12,7 @@ from reference_cases import assert_close, random_model, run, tiny
 from reference_worlds import random_world
 
 import gnnattn
-from gnnattn.models import aggregation, messages, model, readouts, rules, updates
+from gnnattn.models import aggregation, loading, messages, readouts, rules, updates
 from gnnattn.runtime import plugins
 from gnnattn.runtime.workers import Worker
 
@@ -81,7 +81,7 @@ def test_a_model_file_names_its_plugin_and_does_not_import_it(monkeypatch, caplo
         gnnattn.load_model("model")
     assert "own_rules" not in sys.modules
     gnnattn.register("update", "product")(lambda param, f, g: g)
-    assert model.read_model("model").config.update == "product"
+    assert loading.read_model("model").config.update == "product"
     assert f"product of own_rules, not of {__name__}" in caplog.text
 
 
@@ -91,7 +91,7 @@ def test_a_worker_sees_the_rules_of_a_plugin_and_of_a_script():
     exec("import gnnattn\ngnnattn.register('message', 'echo')(lambda param, x: x)", {"__name__": "__main__"})
     config = tiny(message="echo")
     with Worker() as worker:
-        assert worker.call(lambda: model.read_model("model").config.rules.update.plugin) == "own_rules"
+        assert worker.call(lambda: loading.read_model("model").config.rules.update.plugin) == "own_rules"
         assert worker.call(lambda: config.replace(width=3).rules.message.function(None, 7)) == 7
 
 
@@ -117,5 +117,5 @@ def test_a_rule_that_is_registered_again_replaces_the_first():
 )
 def test_a_bad_plugin_is_refused_with_the_cause(tmp_path, name, text, reason):
     (tmp_path / "bad.py").write_text(text)
-    with pytest.raises(gnnattn.InputError, match=f"--plugin={name}: .*{reason}"):
+    with pytest.raises(gnnattn.InputError, match=f"^plugin={name}: .*{reason}"):
         plugins.load([name])

@@ -24,7 +24,7 @@ def attend(model: Model, state: State, objects: Sequence[str] = (), seed: int = 
     A maximum is attention with a head for each channel. Its weight is the mean over those heads.
     """
     rule = model.config.rules.aggregation
-    sharpness = rule.sharpness(model.config) if rule.sharpness else 0.0
+    sharpness = rule.sharpness(model.config.smooth_max_alpha) if rule.sharpness else 0.0
     if not rule.has_heads and not sharpness:
         raise InputError(
             f"this model's aggregation is {rule.name}: only attention and the maximum weigh their messages"

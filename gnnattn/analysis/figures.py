@@ -37,7 +37,7 @@ def text(name: str) -> str:
 
 def check_format(name: str) -> None:
     if name not in FORMATS:
-        raise InputError(f"--format={name}: choose one of {', '.join(FORMATS)}")
+        raise InputError(f"format={name}: choose one of {', '.join(FORMATS)}")
 
 
 def save(figure: Figure, path: PathLike) -> None:

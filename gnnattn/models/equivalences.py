@@ -101,7 +101,7 @@ def max_as_attention(model: Model, *, beta: float = 1e4) -> Model:
     if not 0 < beta < math.inf:
         raise InputError(f"beta={beta}: must be positive and finite")
     assert config.rules.aggregation.sharpness
-    sharpness, identity = config.rules.aggregation.sharpness(config), np.eye(config.width)
+    sharpness, identity = config.rules.aggregation.sharpness(config.smooth_max_alpha), np.eye(config.width)
     smooth = sharpness < math.inf
     query = sharpness if smooth else beta
     values = {

@@ -60,9 +60,9 @@ def obstacle(config: Config) -> str | None:
 def runs_natively(config: Config, backend: str, *, on_cpu: bool = True) -> bool:
     """What `backend` means for this model. `auto` is native where that can run, unless JAX has an accelerator."""
     if backend not in native.BACKENDS:
-        raise InputError(f"--backend={backend}: choose one of {', '.join(native.BACKENDS)}")
+        raise InputError(f"backend={backend}: choose one of {', '.join(native.BACKENDS)}")
     if backend == "native" and (reason := obstacle(config)):
-        raise InputError(f"--backend=native cannot run this model: {reason}")
+        raise InputError(f"backend=native cannot run this model: {reason}")
     return backend == "native" or (backend == "auto" and on_cpu and not obstacle(config))
 
 

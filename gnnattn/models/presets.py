@@ -15,11 +15,11 @@ _RGCN = Config(
     rounds=6, unary="features", noise=False, biases=False, shared_rounds=False, message="sender", update="linear"
 )
 # What trains fast and carries over to larger problems, whatever the message and the aggregation.
-_TRUNK = Config(
+_BASE = Config(
     rounds=12, goal="split", unary="features", noise=False, residual=True, layer_norm="output", readout="additive"
 )
-_TRANSFORMER = _TRUNK.replace(rounds=8, message="identity", aggregation="attention", update="transformer")
-_POLICY = _TRUNK.replace(
+_TRANSFORMER = _BASE.replace(rounds=8, message="identity", aggregation="attention", update="transformer")
+_POLICY = _BASE.replace(
     rounds=8,
     message="linear",
     aggregation="max",
@@ -45,15 +45,15 @@ PRESETS = types.MappingProxyType(
             layer_norm="update",
             readout="sum",
         ),
-        "attention": _TRUNK.replace(
+        "attention": _BASE.replace(
             message="linear", aggregation="attention", key_width=4, rounds=8, max_rounds=64, recall=True
         ),
         "morris": _RGCN.replace(scope="neighbours", message_weights="shared"),
         "rgcn": _RGCN,
         "rgcn_mean": _RGCN.replace(aggregation="role_mean"),
         "compgcn": _RGCN.replace(message="compgcn", message_weights="by_direction"),
-        "role_concat": _TRUNK.replace(message="sender", aggregation="role_concat"),
-        "atom_attention": _TRUNK.replace(message="self_attention", aggregation="max", rounds=8),
+        "role_concat": _BASE.replace(message="sender", aggregation="role_concat"),
+        "atom_attention": _BASE.replace(message="self_attention", aggregation="max", rounds=8),
         "graph_transformer": _TRANSFORMER.replace(scope="neighbours"),
         "transformer": _TRANSFORMER.replace(scope="dense"),
         "default": _POLICY,
@@ -66,9 +66,14 @@ PRESETS = types.MappingProxyType(
 
 
 def preset(name: str, **changes: Any) -> Config:
-    """A named model, with any of `Config`'s fields changed."""
+    """A named model.
+
+    Args:
+      name: a key of `PRESETS`.
+      **changes: any of `Config`'s fields.
+    """
     if name not in PRESETS:
-        raise InputError(f"--preset={name}: unknown preset; choose one of {', '.join(PRESETS)}")
+        raise InputError(f"preset={name}: unknown preset; choose one of {', '.join(PRESETS)}")
     return PRESETS[name].replace(**changes)
 
 

@@ -8,16 +8,13 @@ from __future__ import annotations
 
 import dataclasses
 import importlib
+import inspect
 import math
-import sys
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from gnnattn.runtime import plugins
 from gnnattn.runtime.errors import InputError
-
-if TYPE_CHECKING:
-    from gnnattn.models.config import Config
 
 Function = Callable[..., Any]
 Counting = Literal["all", "proportions", "none"]
@@ -42,7 +39,7 @@ class Rule:
       by_role: an aggregation that needs to know each message's role.
       concatenates: an aggregation that gives k numbers for each role.
       counts: how much of its messages' multiplicities an aggregation keeps.
-      sharpness: for an aggregation that weighs a channel's messages m by softmax(β m), gives β.
+      sharpness: for an aggregation that weighs a channel's messages m by softmax(β m), gives β from `smooth_max_alpha`.
       mixes_roles: an update whose first layer takes concatenated roles as they are.
     """
 
@@ -57,7 +54,7 @@ class Rule:
     by_role: bool = False
     concatenates: bool = False
     counts: Counting = "all"
-    sharpness: Callable[[Config], float] | None = None
+    sharpness: Callable[[float], float] | None = None
     mixes_roles: bool = False
 
     @property
@@ -83,8 +80,8 @@ _TABLE = {
         Rule("message", "identity", "identity", between_objects="directed"),
         Rule("aggregation", "sum", "total"),
         Rule("aggregation", "mean", "mean", counts="proportions"),
-        Rule("aggregation", "max", "maximum", counts="none", sharpness=lambda config: math.inf),
-        Rule("aggregation", "smooth_max", "smooth_max", sharpness=lambda config: config.smooth_max_alpha),
+        Rule("aggregation", "max", "maximum", counts="none", sharpness=lambda alpha: math.inf),
+        Rule("aggregation", "smooth_max", "smooth_max", sharpness=lambda alpha: alpha),
         Rule("aggregation", "attention", "attention", has_heads=True, counts="proportions"),
         Rule("aggregation", "role_mean", "role_mean", by_role=True),
         Rule("aggregation", "role_concat", "role_concat", by_role=True, concatenates=True),
@@ -140,7 +137,9 @@ def register(kind: str, name: str | None = None) -> Callable[[_F], _F]:
     """
     if kind not in KINDS:
         raise InputError(f"register({kind!r}): the kind of rule comes first, and is one of {', '.join(KINDS)}")
-    plugin = sys._getframe(1).f_globals.get("__name__", SCRIPT)  # The function itself may come from anywhere.
+    frame = inspect.currentframe()
+    assert frame and frame.f_back
+    plugin = frame.f_back.f_globals.get("__name__", SCRIPT)  # The caller, as the function may be a library's.
 
     def decorate(function: _F) -> _F:
         label = getattr(function, "__name__", "") if name is None else name

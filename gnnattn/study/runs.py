@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from gnnattn.labelling import dataset
+from gnnattn.models import loading
 from gnnattn.models import model as model_lib
 from gnnattn.models.config import describe
 from gnnattn.models.presets import PRESETS
@@ -30,7 +31,7 @@ _TEST_COLUMNS = {"problem", "objects", "status", "plan_cost", "seconds"}
 def read(folders: Sequence[pathlib.Path]) -> list[Row]:
     """A row for each folder. Runs with the same settings, but for the seed, are of one variant."""
     recorded = [WorkFolder(folder).recorded() or {} for folder in folders]
-    models = [model_lib.load_model(folder) for folder in folders]
+    models = [loading.load_model(folder) for folder in folders]
     rows, problems = [], dict[str, list[Any]]()
     for folder, settings, model in zip(folders, recorded, models):
         name, data = model.signature.name, (settings.get("problems"), settings.get("validation"))

@@ -14,7 +14,8 @@ import optax
 
 from gnnattn.labelling.dataset import Dataset
 from gnnattn.models.config import Config, describe
-from gnnattn.models.model import Model, load_model
+from gnnattn.models.loading import load_model
+from gnnattn.models.model import Model
 from gnnattn.runtime import workdir as workdir_lib
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
