@@ -18,13 +18,11 @@ common_flags.define_required(domain="The domain file.", problem="The problem fil
 def main(argv: Sequence[str]) -> int:
     program.arguments(argv)
     domain = pddl.read_domain(FLAGS.domain)
-    problem, lines = pddl.read_problem(FLAGS.problem, domain), plan_files.read_plan(FLAGS.plan_file)
-    outcome = interpreter.replay(domain, problem, [line.action for line in lines])
-    if not (flaw := outcome.flaw):
-        print(f"{FLAGS.plan_file}: valid: {len(lines)} steps, cost {outcome.cost:.10g}")
+    replay, place = validation.validate(domain, pddl.read_problem(FLAGS.problem, domain), FLAGS.plan_file)
+    if replay.valid:
+        print(f"{place}: valid: {len(replay.steps)} steps, cost {replay.cost:.15g}")
         return 0
-    place = "" if flaw.cause == "goal" else f":{lines[flaw.step].number}"
-    print(f"{FLAGS.plan_file}{place}: invalid: {flaw}")
+    print(f"{place}: invalid: {replay.flaw}")
     return program.NO_PLAN
 
 

@@ -1,5 +1,6 @@
-"""The interpreter against the definitions, evaluated over all objects; replays; and plan files."""
+"""The interpreter against the definitions, evaluated over all objects; and replays."""
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from planning_cases import TOLLS, lamps, task_of, tolls
 from random_tasks import DERIVED, Space, random_task
 
+from gnnattn import pddl
 from gnnattn.labelling import sources
 from gnnattn.pddl import And, Atom, Forall, Not, Or, analysis
 from gnnattn.planning import interpreter, plans
@@ -45,14 +47,14 @@ def by_definition(domain, problem, state):
     for schema in domain.schemas:
         for binding in bindings(schema.parameters, {}):
             terms = [problem.values.get(ground(t, binding)) if isinstance(t, Atom) else t for t in schema.cost]
-            terms = terms if problem.metric else [1]
             if None not in terms and holds(schema.precondition, binding):
+                cost = sum(terms) if problem.metric else 1
                 changes = {True: set(), False: set()}
                 for effect in schema.effects:
                     for inner in bindings(effect.parameters, binding):
                         if holds(effect.condition, inner):
                             changes[effect.positive].add(ground(effect.atom, inner))
-                edges.add(((schema, tuple(binding.values())), sum(terms), state - changes[False] | changes[True]))
+                edges.add(((schema, tuple(binding.values())), cost, state - changes[False] | changes[True]))
     return full, edges
 
 
@@ -62,6 +64,49 @@ def test_joins_give_what_trying_every_object_gives():
         truth = Space(domain, problem, 4)
         for state, edges in truth.edges.items():
             assert (truth.atoms[state], set(edges)) == by_definition(domain, problem, state), seed
+
+
+def test_deriving_on_demand_gives_what_deriving_everything_gives():
+    """With many more objects, of a type that nothing mentions, a relation is too large to derive whole."""
+    compared = 0
+    for seed in range(2003, 2203, 4):
+        domain, problem, _ = random_task(seed)
+        domain = dataclasses.replace(domain, types={**domain.types, "apart": frozenset({"apart"})})
+        crowded = dataclasses.replace(problem, objects={**problem.objects, **{f"x{i}": "apart" for i in range(110)}})
+        whole, _ = by_definition(domain, problem, frozenset(problem.init))
+        world = interpreter.Interpreter(domain, crowded)
+        for name in {axiom.predicate for axiom in domain.axioms}:
+            for args in itertools.product(problem.objects, repeat=len(domain.predicates[name])):
+                assert world.holds(Atom(name, args), {}) == (Atom(name, args) in whole), seed
+                compared += Atom(name, args) in whole and len(args) == 2
+    assert compared
+
+
+@pytest.mark.parametrize("last, valid", [("o30", True), ("apart", False)])
+def test_a_wide_derived_predicate_is_not_derived_whole(last, valid):
+    domain = pddl.parse_domain("""(define (domain d) (:predicates (in ?x) (next ?x ?y) (done))
+      (:derived (crowd ?a ?b ?c ?d ?e ?f) (and (in ?a) (in ?b) (in ?c) (in ?d) (in ?e) (= ?f o0)))
+      (:derived (crowd ?a ?b ?c ?d ?e ?f) (exists (?g) (and (next ?g ?f) (crowd ?a ?b ?c ?d ?e ?g))))
+      (:action meet :parameters (?a ?b ?c ?d ?e ?f) :precondition (crowd ?a ?b ?c ?d ?e ?f) :effect (done)))""")
+    init = " ".join(f"(in o{i}) (next o{i} o{i + 1})" for i in range(60))
+    objects = " ".join(f"o{i}" for i in range(61))
+    problem = pddl.parse_problem(
+        f"(define (problem p) (:objects apart {objects}) (:init {init}) (:goal (done)))", domain
+    )
+    assert interpreter.replay(domain, problem, [Atom("meet", ("o1", "o2", "o3", "o4", "o5", last))]).valid == valid
+
+
+def test_actions_that_share_a_name_are_read_in_the_cheapest_way_that_is_a_plan():
+    go = "(:action go :precondition (start) :effect (and (not (start)) ({}) (increase (total-cost) {})))"
+    schemas = " ".join(go.format(*way) for way in (("trap", 1), ("open", 5), ("open", 3)))
+    task = task_of(
+        f"""(define (domain d) (:predicates (start) (trap) (open) (done)) {schemas}
+            (:action end :precondition (open) :effect (done)))""",
+        "(define (problem p) (:init (start)) (:goal (done)) (:metric minimize (total-cost)))",
+    )
+    outcome = interpreter.replay(task.domain, task.problem, [Atom("go"), Atom("end")])
+    assert outcome.valid and outcome.cost == 3
+    assert interpreter.replay(task.domain, task.problem, [Atom("go")]).flaw.cause == "goal"
 
 
 def trip():
@@ -94,25 +139,8 @@ def test_flaws_beyond_strips():
     task = task_of(
         TOLLS, "(define (problem p) (:objects a) (:init (at a) (road a a)) (:goal ()) (:metric minimize (total-cost)))"
     )
-    assert interpreter.replay(task.domain, task.problem, [Atom("go", ("a", "a"))]).flaw.cause == "undefined_cost"
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "(go start mid)\n(go mid end)\n; cost = 3.5 (general cost)\n",
-        "( GO Start Mid )\r\n\r\n(go mid end )",
-        "0.000: (go start mid) [1.000]\n1.001: (go mid end) [1.000]\n",
-        "; Time 0.1\n10: (go mid end)\n9: (go start mid)\n",
-        "step 0: GO START MID\n     1: GO MID END\n",
-        "(go start mid) (go mid end)",
-    ],
-)
-def test_plan_files_as_planners_write_them(tmp_path, text):
-    (tmp_path / "plan").write_text(text)
-    task = trip()
-    solution = plans.checked(task, plans.read(task, tmp_path / "plan"))
-    assert (solution.plan, solution.cost) == (("(go start mid)", "(go mid end)"), 3.5)
+    for problem in (task.problem, dataclasses.replace(task.problem, metric=False)):
+        assert interpreter.replay(task.domain, problem, [Atom("go", ("a", "a"))]).flaw.cause == "undefined_cost"
 
 
 @pytest.mark.parametrize(

@@ -152,6 +152,14 @@ def test_names_may_start_or_end_with_a_dash():
     ]
 
 
+@pytest.mark.parametrize("before, after", [("nothing- fern nada- bed", ""), ("", "nothing- fern")])
+def test_a_glued_dash_that_nothing_uses_gives_two_objects_as_in_other_planners(before, after):
+    _, usual = load("holly - fern", "holly - fern")
+    _, problem = load("holly - fern", f"{before} holly - fern {after}")
+    assert problem.objects.keys() - usual.objects.keys() == {*before.split(), *after.split()}
+    assert (problem.objects["holly"], problem.init) == ("fern", usual.init)
+
+
 def test_a_dash_within_a_name_is_blamed_only_before_a_type():
     with pytest.raises(InputError, match="undefined object holly$"):
         load("holly - fern", "holly-bush - fern")

@@ -217,3 +217,23 @@ def test_action_scores_are_in_the_order_of_the_tasks_actions(action_atoms):
         assert heads.values[0] == pytest.approx(heads.values[1], abs=1e-4)
         for action, score in zip(kept, heads.action_scores[1], strict=True):
             assert heads.action_scores[0][task.symmetric(state, actions, [action])] == pytest.approx(score, abs=1e-4)
+
+
+@pytest.mark.parametrize("without_native", ["", "1"])
+@pytest.mark.parametrize("precondition", ["(ready ?a)", "(or (ready ?a) (done ?a))"])
+def test_parameters_that_nothing_reads_are_not_enumerated(precondition, without_native, monkeypatch, tmp_path):
+    monkeypatch.setenv("GNNATTN_NO_NATIVE", without_native)
+    task = task_of(
+        f"""(define (domain d) (:predicates (ready ?x) (done ?x))
+            (:action go :parameters (?b ?a ?c ?d ?e) :precondition {precondition} :effect (done ?a)))""",
+        "(define (problem p) (:objects a b c d e f g) (:init (ready f) (ready g)) (:goal (done g)))",
+    )
+    assert len(task.actions(task.initial_state)) == len(task.actions(task.initial_state, prune=True)) == 2
+    (tmp_path / "plan").write_text("(go b g c d e)")
+    assert plans.checked(task, plans.read(task, tmp_path / "plan")).solved
+
+
+def test_costs_are_printed_in_full():
+    task = tolls({("start", "end"): 123456789012.5})
+    solution = plans.checked(task, task.actions(task.initial_state))
+    assert "cost 123456789012.5," in solution.summary() and "= 123456789012.5 " in solution.plan_text()

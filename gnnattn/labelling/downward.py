@@ -8,6 +8,7 @@ import importlib.util
 import math
 import pathlib
 import re
+import resource
 import subprocess
 import sys
 import tempfile
@@ -19,7 +20,7 @@ from fractions import Fraction
 from typing import Literal
 
 from gnnattn import pddl
-from gnnattn.pddl import costs, plan_files
+from gnnattn.pddl import costs
 from gnnattn.pddl.syntax import Domain, Problem
 from gnnattn.planning import interpreter, strips
 
@@ -31,7 +32,9 @@ MISSING = (
 Status = Literal["solved", "unsolvable", "over_limit", "unsupported", "crashed", "missing"]
 
 _EVALUATED = re.compile(r"(\d+) evaluated")
-_MEMORY = "4G"
+_MEGABYTES = 4096
+_LEAST_MEGABYTES = 64  # With less, its translator cannot start, and so cannot say why.
+_UNLIMITED = 2**40
 _MAX_PATH_COST = 2**29  # Fast Downward keeps the cost of a path in 30 bits, with a sign.
 _MAX_SCALED_COST = 2**22  # It leaves room for 127 of the dearest actions.
 _ROUNDING = Fraction(1, 10_000)  # The most that rounding may change a cost by, as a share of it.
@@ -83,6 +86,7 @@ def find_plan(
     *,
     max_evaluations: int,
     seconds: float = math.inf,
+    megabytes: float = _MEGABYTES,
     optimal: bool = True,
     alias: str | None = None,
 ) -> Outcome:
@@ -91,36 +95,37 @@ def find_plan(
     The limit on evaluations is read off the planner's progress lines, so the outcome does not depend on the clock
     unless `seconds` is set. An optimal plan comes from A*, with LM-cut if it is accepted and otherwise blind; any other
     from greedy search on the FF heuristic, or without `seconds` from weighted A*, which reports progress in a stall.
-    `alias` names one of its own configurations to run instead.
+    `alias` names one of its own configurations to run instead. On Linux, `megabytes` limits its address space.
     """
     if (script := driver()) is None:
         return Outcome("missing", detail=MISSING)
     deadline = time.monotonic() + seconds
-    every_cost = {
-        cost for s in domain.schemas if problem.metric for cost in costs.cost_table(s, problem).costs.values()
-    }
+    priced = domain.schemas if problem.metric else ()
+    every_cost = {cost for schema in priced for cost in costs.cost_table(schema, problem).costs.values()}
     price = _whole_numbers(every_cost)
     dearest = max(map(price, every_cost), default=1)
     searches: Sequence[Sequence[str]] = [_GREEDY if math.isfinite(seconds) else _WEIGHTED]
     if optimal:
         if dearest >= _MAX_PATH_COST:
             return _OUT_OF_RANGE
-        searches = (
-            [_LMCUT, _LMCUT_ON_ATOMS, _BLIND] if strips.is_strips(domain) and not problem.goal_choice else [_BLIND]
-        )
+        is_plain = strips.is_strips(domain) and not problem.goal_choice
+        searches = [_LMCUT, _LMCUT_ON_ATOMS, _BLIND] if is_plain else [_BLIND]
     elif dearest > _MAX_SCALED_COST:
         price = _unit
+    if alias:
+        searches = [("--alias", alias)]
+    command = [sys.executable, str(script), *_memory_options(megabytes)]
     with tempfile.TemporaryDirectory() as name:
         folder = pathlib.Path(name)
         for file, text in zip(("domain.pddl", "problem.pddl"), pddl.engine_text(domain, problem, price)):
             (folder / file).write_text(text, encoding="ascii")
-        for search in [("--alias", alias)] if alias else searches:
-            if (outcome := _run(script, folder, search, max_evaluations, deadline)).status != "unsupported":
+        for search in searches:
+            if (outcome := _run(command, folder, search, max_evaluations, deadline)).status != "unsupported":
                 break
         if outcome.status != "solved":
             return outcome
-        actions = [line.action for line in plan_files.read_plan(folder / "sas_plan")]
-    plan = [tuple(int(alias[1:]) for alias in (schema, *args)) for schema, args in actions]
+        lines = (folder / "sas_plan").read_text(encoding="ascii").splitlines()
+    plan = [tuple(map(int, re.findall("[0-9]+", line))) for line in lines if line.startswith("(")]  # (a2 o0 o7)
     replay = interpreter.replay(domain, problem, steps(domain, problem, plan))
     if optimal and every_cost and replay.cost * dearest >= (_MAX_PATH_COST - dearest) * float(max(every_cost)) > 0:
         return _OUT_OF_RANGE
@@ -148,13 +153,23 @@ def _whole_numbers(every_cost: set[Decimal]) -> Callable[[Decimal], int]:
     return lambda cost: round(Fraction(cost) * factor)
 
 
+def _memory_options(megabytes: float) -> list[str]:
+    """The driver fails if it is asked for more than a hard `ulimit -v`, and on macOS if it is asked for any limit."""
+    megabytes = max(megabytes, _LEAST_MEGABYTES)
+    soft, _ = resource.getrlimit(resource.RLIMIT_AS)
+    if soft != resource.RLIM_INFINITY:
+        megabytes = min(megabytes, soft / 2**20)
+    if sys.platform != "linux" or megabytes >= _UNLIMITED:
+        return []
+    return ["--overall-memory-limit", f"{int(megabytes)}M"]
+
+
 def _run(
-    script: pathlib.Path, folder: pathlib.Path, search: Sequence[str], max_evaluations: int, deadline: float
+    command: Sequence[str], folder: pathlib.Path, search: Sequence[str], max_evaluations: int, deadline: float
 ) -> Outcome:
-    limits = ["--overall-memory-limit", _MEMORY] if sys.platform == "linux" else []
     inputs = "domain.pddl", "problem.pddl"
     with subprocess.Popen(
-        [sys.executable, str(script), *limits, *((*search, *inputs) if "--alias" in search else (*inputs, *search))],
+        [*command, *((*search, *inputs) if "--alias" in search else (*inputs, *search))],
         cwd=folder,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,

@@ -34,7 +34,7 @@ def _names(folders: Sequence[str], stem: str) -> list[str]:
 def match(folder: PathLike, problems: Sequence[str]) -> dict[str, list[pathlib.Path]]:
     """Each problem's plan files, for those that have any: the ones that share most of the end of its path."""
     if not os.path.isdir(folder):
-        raise InputError(f"--plans={folder}: no such folder")
+        raise InputError(f"plans={folder}: no such folder")
     by_name, every = collections.defaultdict(list), []
     for path in sorted(pathlib.Path(folder).rglob("*")):
         if (name := _PLAN_NAME.fullmatch(path.name)) and path.is_file():
@@ -54,7 +54,7 @@ def match(folder: PathLike, problems: Sequence[str]) -> dict[str, list[pathlib.P
             raise InputError(f"{path}: this could be for {owner} or {rivals[0]}; put its problem's folder in its name")
         matched[owner].append(path)
     if not matched:
-        raise InputError(f"--plans={folder}: no plan for any problem; that of p01.pddl is named p01.plan")
+        raise InputError(f"plans={folder}: no plan for any problem; that of p01.pddl is named p01.plan")
     reading.note_passed_over([str(path) for path in every if path not in claims], "no problem has that name")
     return dict(matched)
 

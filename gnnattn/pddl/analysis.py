@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from gnnattn.pddl.syntax import And, Atom, Axiom, Domain, Formula, Not, Or
+from gnnattn.pddl.syntax import And, Atom, Axiom, Domain, Formula, Not, Or, Schema
+
+MAX_IDLE_CHOICES = 100  # How many times over an action is listed for the sake of parameters that nothing reads.
 
 
 def static_predicates(domain: Domain) -> frozenset[str]:
@@ -16,6 +19,18 @@ def static_predicates(domain: Domain) -> frozenset[str]:
 def objects_of(types: Sequence[str], domain: Domain, objects: Mapping[str, str]) -> list[str]:
     """The objects that belong to any of `types`, in their order."""
     return [name for name, declared in objects.items() if not domain.types[declared].isdisjoint(types)]
+
+
+def pinned(schema: Schema, domain: Domain, objects: Mapping[str, str]) -> dict[int, str]:
+    """If parameters that nothing reads would multiply a schema's actions: their positions, and one object for each."""
+    mentions = [*atoms(schema.precondition), *(term for term in schema.cost if isinstance(term, Atom))]
+    for effect in schema.effects:
+        mentions += [effect.atom, *atoms(effect.condition)]
+    read = {arg for atom in mentions for arg in atom.args}
+    idle = {i: objects_of(p.types, domain, objects) for i, p in enumerate(schema.parameters) if p.name not in read}
+    if math.prod(map(len, idle.values())) <= MAX_IDLE_CHOICES:
+        return {}
+    return {position: members[0] for position, members in idle.items()}
 
 
 def signed_atoms(formula: Formula, positive: bool = True) -> Iterator[tuple[Atom, bool]]:

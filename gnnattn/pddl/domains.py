@@ -41,7 +41,8 @@ def parse_domain(text: str, source: str = "<domain>") -> Domain:
     with document.blamed():
         name, _, sections = forms.definition(document, "domain", _SECTIONS)
         types = _types(sections[":types"])
-        constants = {item: kind for item, kind, _, _ in forms.objects(sections[":constants"], types, "constant")}
+        declared = forms.objects(document, sections[":constants"], types, "constant")
+        constants = {item: kind for item, kind, _, _ in declared}
         predicates = _predicates(sections[":predicates"], sections[":derived"], types)
         functions = _functions(sections[":functions"], types)
         undeclared: dict[str, str] = {}

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
+import logging
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping
@@ -47,7 +49,7 @@ def undefined(
 
     hint = ""
     name, glue, kinds = re.escape(word), f"[-:{DASHES}]", "|".join(map(re.escape, types))
-    pattern = f"{name}{glue}.+|.+{glue}{name}" if what == "type" else f"{name}{glue}({kinds})"
+    pattern = f"{name}{glue}.+|.+{glue}{name}" if what == "type" else f"{name}{glue}({kinds})?"
     if glued := next(filter(re.compile(pattern).fullmatch, known), None):
         hint = f"; {show(glued)} is one name, and {_DASH_ADVICE}"
     elif similar := difflib.get_close_matches(word[:80], list(itertools.islice(known, _MAX_SUGGESTED)), 1, 0.8):
@@ -140,14 +142,20 @@ def _check_end(document: Document, start: int, kind: str) -> None:
 
 
 def typed_list(
-    node: Node, start: int, types: Collection[str] | None, default: str = "object"
+    node: Node, start: int, types: Collection[str] | None, default: str = "object", document: Document | None = None
 ) -> Iterator[tuple[int, tuple[str, ...]]]:
-    """The index and types of each entry of `a b - t c - (either u v) d`. Types must be among `types`, if given."""
+    """The index and types of each entry of `a b - t c - (either u v) d`.
+
+    Args:
+      types: if given, the types that there are.
+      document: if given, `name- type` passes for two names where the rest of this file does not use them.
+    """
     pending: list[int] = []
     index = start
     while index < len(node):
         item = node[index]
-        if isinstance(item, str) and not (item.isascii() and item[0].isalpha() and item[-1].isalnum()):
+        is_odd = isinstance(item, str) and not (item.isascii() and item[0].isalpha() and item[-1].isalnum())
+        if is_odd and not (document and _is_harmless_slip(node, index, pending, types or (), document)):
             _check_separator(node, index, types)
         if isinstance(item, str) and item[0] == "-" and _starts_type(item, types):
             index += item == "-"
@@ -169,6 +177,25 @@ def typed_list(
 def _starts_type(word: str, types: Collection[str] | None) -> bool:
     """Whether a word that starts with a dash is `-` or `-type`, and not a name such as `-1`."""
     return word == "-" or word[1].isalpha() or (number(word) is None if types is None else word[1:] in types)
+
+
+def _is_harmless_slip(node: Node, index: int, pending: list[int], types: Collection[str], document: Document) -> bool:
+    """Whether this is `name- type`, and the file uses none of the names that the type was perhaps meant for."""
+    word, following = str(node[index]), node[index + 1] if index + 1 < len(node) else None
+    if not (word[0].isalnum() and word.endswith("-") and isinstance(following, str) and following in types):
+        return False
+    before = [str(node[i]) for i in pending if not str(node[i - 1]).endswith("-") or node[i - 1] == "-"]
+    if document.count(word[:-1]) or any(document.count(name) > 1 for name in before):
+        return False
+    if any(node[i] == following for i in pending):
+        return False
+    _warn_of_slip(f"{show(word)} {show(following)}")
+    return True
+
+
+@functools.cache  # A generator makes the same slip in every problem.
+def _warn_of_slip(words: str) -> None:
+    logging.getLogger("gnnattn").warning(f"{words} is read as two objects, as other planners read it: {_DASH_ADVICE}")
 
 
 def _check_separator(node: Node, index: int, types: Collection[str] | None) -> None:
@@ -206,11 +233,11 @@ def parameters(node: Node, start: int, types: Collection[str], *, distinct: bool
     return tuple(found)
 
 
-def objects(sections: list[Node], types: Mapping[str, object], what: str) -> Iterator[tuple[str, str, Node, int]]:
+def objects(document: Document, sections: list[Node], types: Mapping[str, object], what: str) -> Iterator[tuple[str, str, Node, int]]:
     """The name, type and place of each object or constant."""
     seen = set()
     for section in sections:
-        for index, found in typed_list(section, 1, types):
+        for index, found in typed_list(section, 1, types, document=document):
             item = name(section, index, "a name")
             if item in seen:
                 raise Fault(f"{what} {show(item)} declared twice", section, index)

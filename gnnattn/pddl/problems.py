@@ -43,7 +43,7 @@ def parse_problem(text: str, domain: Domain, source: str = "<problem>") -> Probl
             _check_length(node)
         if not sections[":goal"]:
             raise Fault("no :goal section", define)
-        facts = _Facts(domain, _objects(sections[":objects"], domain, source))
+        facts = _Facts(domain, _objects(document, sections[":objects"], domain))
         facts.read_init(sections[":init"])
         goal = facts.read_goal(sections[":goal"][0])
         metric = any(map(_minimises_cost, sections[":metric"]))
@@ -52,10 +52,10 @@ def parse_problem(text: str, domain: Domain, source: str = "<problem>") -> Probl
     )
 
 
-def _objects(sections: list[Node], domain: Domain, source: str) -> dict[str, str]:
+def _objects(document: Document, sections: list[Node], domain: Domain) -> dict[str, str]:
     objects = dict(domain.constants)
     missing = dict(domain.undeclared) if isinstance(domain, OpenDomain) else {}
-    for name, kind, node, index in forms.objects(sections, domain.types, "object"):
+    for name, kind, node, index in forms.objects(document, sections, domain.types, "object"):
         missing.pop(name, None)
         before = objects.get(name, "object")
         if before in domain.types[kind]:  # A constant may be repeated, and then has the narrower of its two types.
@@ -64,7 +64,8 @@ def _objects(sections: list[Node], domain: Domain, source: str) -> dict[str, str
             cause = f"object {show(name)} declared twice: as {show(kind)}, and as a constant of type {show(before)}"
             raise Fault(cause, node, index)
     for name, place in missing.items():
-        raise InputError(f"{place}: undefined object {show(name)}: it is not a constant, nor an object of {source}")
+        cause = f"it is not a constant, nor an object of {document.source}"
+        raise InputError(f"{place}: undefined object {show(name)}: {cause}")
     return objects
 
 
@@ -186,9 +187,9 @@ class _Facts:
             term = self._reader.function_term(forms.child(node, 1, "a function term"), {})
         self._check_types(term, self.domain.functions[term.predicate], node)
         if value < 0 and term.predicate in self._costs:
-            raise Fault(f"negative costs are not supported: {show(str(term))} is {value:g}", node)
+            raise Fault(f"negative costs are not supported: {show(str(term))} is {value:.15g}", node)
         if self.values.setdefault(term, value) != value:
-            raise Fault(f"{show(str(term))} has two values, {self.values[term]:g} and {value:g}", node)
+            raise Fault(f"{show(str(term))} has two values, {self.values[term]:.15g} and {value:.15g}", node)
 
     def _of_type(self, parameter: Parameter) -> dict[str, str]:
         if parameter.types not in self._members:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import gc
+import itertools
 import json
 import os
 import re
@@ -70,6 +71,15 @@ def clean(text: str) -> str:
     return text.lower().rstrip("\x1a\n")  # DOS editors end a file with Ctrl-Z.
 
 
+def refuse_binary(text: str, source: str) -> None:
+    """Raises an InputError at the first character of cleaned text that no text file has."""
+    if match := _NOT_TEXT.search(text):
+        what = "a byte that is not UTF-8" if match[0] == "\ufffd" else f"the control character {match[0]!r}"
+        cause = f"not a text file in UTF-8: it has {what}; save it as UTF-8, or unpack it if it is compressed"
+        line = text.count("\n", 0, match.start()) + 1
+        raise InputError(f"{source}:{line}: {cause}")
+
+
 @contextlib.contextmanager
 def without_collection() -> Iterator[None]:
     """Pauses the cycle collector. Reading makes no cycles, and it would go through the growing lists many times."""
@@ -108,10 +118,7 @@ class Document:
         self._build()
 
     def _check_characters(self) -> None:
-        if match := _NOT_TEXT.search(self._text):
-            what = "a byte that is not UTF-8" if match[0] == "\ufffd" else f"the control character {match[0]!r}"
-            cause = f"not a text file in UTF-8: it has {what}; save it as UTF-8, or unpack it if it is compressed"
-            raise self._error_at(match.start(), cause)
+        refuse_binary(self._text, self.source)
         if "," in self._text:
             self._text = _HARMLESS_COMMA.sub(lambda match: match[0][:-1] + " ", self._text)
             comma = self._text.find(",")
@@ -157,6 +164,10 @@ class Document:
         except Fault as fault:
             raise InputError(f"{self.place(fault.node, fault.index)}: {fault}") from None
 
+    def count(self, word: str) -> int:
+        """How often a word stands in the file."""
+        return len(re.findall(rf"(?<![^\s()]){re.escape(word)}(?![^\s()])", self._text))
+
     def place(self, node: Node, index: int | None = None) -> str:
         """`FILE:LINE` of a list, or of one of its items."""
         return f"{self.source}:{self._line(self._number(node, index))}"
@@ -184,11 +195,9 @@ class Document:
 
     def _line(self, token_number: int) -> int:
         lines, matches = self._lines
-        for match in matches if len(lines) <= token_number else ():
+        for match in itertools.islice(matches, max(0, token_number + 1 - len(lines))):
             line, offset = lines[-1] if lines else (1, 0)
             lines.append((line + self._text.count("\n", offset, match.start()), match.start()))
-            if len(lines) > token_number:
-                break
         return lines[min(token_number, len(lines) - 1)][0] if lines else 1
 
     @functools.cached_property

@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 
-from gnnattn.pddl import normal
+from gnnattn.pddl import analysis, normal
 from gnnattn.pddl.costs import cost_table
 from gnnattn.pddl.normal import Case, Literal, Names, Rule
 from gnnattn.pddl.syntax import Atom, Domain, Effect, Problem, Schema, form
@@ -73,9 +73,8 @@ class Writer:
         """The text without goal or rules. Derived predicates become fluents, for the caller to put into each state."""
         derived = sorted(self.tested.intersection(rule.head.predicate for rule in self.normal.rules))
         effects = form("and", *(Atom(name, ("?x",) * self.normal.arities[name]) for name in derived))
-        return self._text(
-            [f"(:action never :parameters (?x) :precondition (f0) :effect {effects})"] * bool(derived), []
-        )
+        never = f"(:action never :parameters (?x) :precondition (f0) :effect {effects})"
+        return self._text([never] if derived else [], [])
 
     def _text(self, definitions: Iterable[str], goal: list[Literal]) -> tuple[str, str]:
         domain, problem, aliases = self._domain, self._problem, self.normal.objects
@@ -113,11 +112,12 @@ class Writer:
     def _action(self, index: int, schema: Schema) -> str:
         variables, names = self.normal.bind(schema.parameters, {})
         effects = list(dict.fromkeys(text for effect in schema.effects for text in self._effects(effect, names)))
-        priced: Case = ()
+        cost, guards = self._cost(f"c{index}", schema, names)
         if self._problem.metric:
-            cost, priced = self._cost(f"c{index}", schema, names)
             effects.append(f"(increase (total-cost) {cost})")
-        cases = [self._condition(variables, case + priced) for case in self.normal.cases(schema.precondition, names)]
+        for position, name in analysis.pinned(schema, self._domain, self._problem.objects).items():
+            guards += (Literal(Atom(self.normal.table(1, [[name]]), (variables[position],))),)
+        cases = [self._condition(variables, case + guards) for case in self.normal.cases(schema.precondition, names)]
         return (
             f"(:action a{index} :parameters {form(*variables)}\n"
             f"  :precondition {cases[0] if len(cases) == 1 else form('or', *cases)}\n"
@@ -130,8 +130,9 @@ class Writer:
         if not any(isinstance(term, Atom) for term in schema.cost):
             return self._number(costs[()]), ()
         self._functions.append(f"{_declaration(function, len(variables))} - number")
-        for row, cost in costs.items():
-            self._values.append(form("=", form(function, *map(self.normal.objects.get, row)), self._number(cost)))
+        if self._problem.metric:
+            for row, cost in costs.items():
+                self._values.append(form("=", form(function, *map(self.normal.objects.get, row)), self._number(cost)))
         args = tuple(names[variable] for variable in variables)
         return form(function, *args), (Literal(Atom(self.normal.table(len(args), costs), args)),)
 

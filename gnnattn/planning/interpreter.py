@@ -5,14 +5,20 @@ from __future__ import annotations
 import collections
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import heapq
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from gnnattn.pddl.syntax import And, Atom, Axiom, Domain, Exists, Forall, Formula, Not, Or, Parameter, Problem, Schema
+from gnnattn.runtime.errors import InputError
 
 Binding = Mapping[str, str]
 Signed = tuple[Formula, bool]  # A formula, and the truth value that it must have.
-Cause = Literal["unknown_action", "wrong_arguments", "precondition", "undefined_cost", "goal"]
+Cause = Literal["unknown_action", "wrong_arguments", "precondition", "undefined_cost", "interference", "goal"]
+
+_MAX_READINGS = 1000  # Of a plan whose actions share names: how many states it may be in at once.
+_WHOLE_RELATION = 10_000  # A derived predicate with more possible atoms is derived only as far as it is asked about.
 
 
 class Step(NamedTuple):
@@ -36,23 +42,19 @@ class Flaw:
     Attributes:
       step: the index of the first action that does not apply, or the number of actions if the goal is missed.
       missing: the ground part of the precondition or goal that is false, or the cost term that has no value.
+      reason: why the action does not apply, in words.
     """
 
     cause: Cause
     step: int
     action: str = ""
     missing: Formula | None = None
+    reason: str = ""
 
     def __str__(self) -> str:
         if self.cause == "goal":
             return f"the plan ends without its goal {self.missing}"
-        reasons = {
-            "unknown_action": "the domain has no action of that name",
-            "wrong_arguments": "its arguments are not objects of the right number and types",
-            "precondition": f"its precondition {self.missing} is false",
-            "undefined_cost": f"its cost {self.missing} has no value",
-        }
-        return f"step {self.step + 1}, {self.action}, does not apply: {reasons[self.cause]}"
+        return f"step {self.step + 1}, {self.action}, does not apply: {self.reason}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,24 +70,130 @@ class Replay:
         return self.flaw is None
 
 
+class _Reading(NamedTuple):
+    """One way to take the actions of a plan so far: its cost, its last step, and the reading before that."""
+
+    cost: float = 0.0
+    step: Step | None = None
+    before: _Reading | None = None
+
+    def replay(self, flaw: Flaw | None) -> Replay:
+        steps, reading = [], self
+        while reading.step and reading.before:
+            steps.append(reading.step)
+            reading = reading.before
+        return Replay(tuple(reversed(steps)), self.cost, flaw)
+
+
 def replay(domain: Domain, problem: Problem, plan: Iterable[Step | Atom]) -> Replay:
-    """Runs a plan from the initial state. An action given by name is the first schema of that name that applies."""
+    """Runs a plan from the initial state.
+
+    An action given by name may be any schema of that name. The result is then the cheapest reading that is a plan.
+
+    Raises:
+      InputError: if no reading is a plan, but there were too many to try them all.
+    """
     world = Interpreter(domain, problem)
-    steps: list[Step] = []
-    cost = 0.0
+    readings = {frozenset[Atom](): _Reading()}  # Each by the atoms in which its state differs from the world's.
+    flaw, tried_all, index = None, True, -1
     for index, action in enumerate(plan):
-        if isinstance(action, Step):
-            readings = [action]
-        else:
-            readings = [Step(schema, action.args) for schema in domain.schemas if schema.name == action.predicate]
-        flaws = [world.flaw(step, index) for step in readings] or [Flaw("unknown_action", index, str(action))]
-        if None not in flaws:
-            return Replay(tuple(steps), cost, flaws[0])
-        steps.append(step := readings[flaws.index(None)])
-        cost += world.cost(step)
-        world.apply(step)
-    missing = world.missing_goal()
-    return Replay(tuple(steps), cost, None if missing is None else Flaw("goal", len(steps), missing=missing))
+        following, flaw = _advance(world, readings, action, index)
+        if not following:
+            break
+        tried_all = tried_all and len(following) <= _MAX_READINGS
+        world.flip(first := next(iter(following)))
+        readings = {changes ^ first: one for changes, one in itertools.islice(following.items(), _MAX_READINGS)}
+    else:
+        for changes, reading in sorted(readings.items(), key=lambda item: item[1].cost):
+            world.flip(changes)
+            if world.missing_goal() is None:
+                return reading.replay(None)
+            world.flip(changes)
+        flaw = Flaw("goal", index + 1, missing=world.missing_goal())
+    if not tried_all:
+        raise InputError(f"{domain.source}: actions share names, so the plan has too many readings; rename them")
+    return readings[frozenset()].replay(flaw)
+
+
+def _advance(
+    world: Interpreter, readings: Mapping[frozenset[Atom], _Reading], action: Step | Atom, index: int
+) -> tuple[dict[frozenset[Atom], _Reading], Flaw]:
+    """The cheapest reading for each state that an action can lead to, and what to blame if there is none."""
+    if isinstance(action, Step):
+        steps = [action]
+    else:
+        steps = [Step(schema, action.args) for schema in world.domain.schemas if schema.name == action.predicate]
+    following: dict[frozenset[Atom], _Reading] = {}
+    flaws = []
+    for changes, reading in readings.items():
+        world.flip(changes)
+        for step in steps:
+            if flaw := world.flaw(step, index):
+                flaws.append(flaw)
+                continue
+            after, longer = changes ^ set(world.changes(step)), _Reading(reading.cost + world.cost(step), step, reading)
+            if after not in following or longer.cost < following[after].cost:
+                following[after] = longer
+        world.flip(changes)
+    flaws.sort(key=lambda flaw: flaw.cause == "wrong_arguments")  # A schema that fits them says more.
+    unknown = Flaw("unknown_action", index, str(action), reason="the domain has no action of that name")
+    return following, flaws[0] if flaws else unknown
+
+
+class _Query(NamedTuple):
+    """The atoms of a derived predicate that have these arguments, where None stands for any."""
+
+    predicate: str
+    args: tuple[str | None, ...]
+
+
+class _Derivation:
+    """The derived atoms of one state, found on demand by tabling.
+
+    A query is answered again when one that it read has grown. Lower strata go first, so that a predicate is complete
+    before an answer rests on its negation.
+    """
+
+    def __init__(self, levels: Mapping[str, int], answer: Callable[[_Query], set[Atom]]) -> None:
+        self.facts = _Facts(())
+        self._levels, self._answer = levels, answer
+        self._counts: dict[_Query, int] = {}
+        self._readers: dict[_Query, dict[_Query, None]] = collections.defaultdict(dict)
+        self._heap: list[tuple[int, int, _Query]] = []
+        self._waiting: set[_Query] = set()
+        self._order = itertools.count()
+        self._current: _Query | None = None
+
+    def ask(self, query: _Query) -> None:
+        """Makes `facts` complete for a query; or, while another is being answered, notes that it depends on this."""
+        if query not in self._counts:
+            self._counts[query] = 0
+            self._put(query)
+        if self._current:
+            self._readers[query][self._current] = None
+            return
+        while self._heap:
+            self._answer_next()
+
+    def _put(self, query: _Query) -> None:
+        if query not in self._waiting:
+            self._waiting.add(query)
+            heapq.heappush(self._heap, (self._levels[query.predicate], -next(self._order), query))
+
+    def _answer_next(self) -> None:
+        level, _, query = heapq.heappop(self._heap)
+        self._waiting.remove(query)
+        self._current = query
+        atoms = self._answer(query)
+        self._current = None
+        if self._heap and self._heap[0][0] < level:  # It read a lower stratum that was not yet complete.
+            self._put(query)
+        elif len(atoms) > self._counts[query]:
+            self._counts[query] = len(atoms)
+            for atom in atoms - self.facts.atoms:
+                self.facts.flip(atom)
+            for reader in self._readers[query]:
+                self._put(reader)
 
 
 class Interpreter:
@@ -93,21 +201,26 @@ class Interpreter:
 
     def __init__(self, domain: Domain, problem: Problem) -> None:
         self.domain, self.problem = domain, problem
-        self._basic, self._derived = _Facts(problem.init), _Facts(())
-        self._strata = _strata(domain.axioms)
-        self._derivable = {axiom.predicate for axiom in domain.axioms}
-        self._users: dict[str, set[int]] = collections.defaultdict(set)  # The rules that mention each predicate.
-        for number, axiom in enumerate(domain.axioms):
-            for atom, _ in _literals(axiom.body):
-                self._users[atom.predicate].add(number)
-        self._stale = True
+        self._basic = _Facts(problem.init)
+        self._levels = _levels(domain.axioms)
+        self._rules: dict[str, list[Axiom]] = {}
+        for axiom in domain.axioms:
+            self._rules.setdefault(axiom.predicate, []).append(axiom)
+        self._read_by_rules = {atom.predicate for axiom in domain.axioms for atom, _ in _literals(axiom.body)}
+        sizes = {name: len(problem.objects) ** len(domain.predicates[name]) for name in self._rules}
+        self._large = {name for name, size in sizes.items() if size > _WHOLE_RELATION}
+        self._derivation: _Derivation | None = None
 
     def state(self) -> frozenset[Atom]:
         """The true atoms, static ones included and derived ones not."""
         return frozenset(self._basic.atoms)
 
     def derived(self) -> frozenset[Atom]:
-        return frozenset(self._derive().atoms)
+        """All the derived atoms."""
+        derivation = self._derived()
+        for name in self._rules:
+            derivation.ask(_Query(name, (None,) * len(self.domain.predicates[name])))
+        return frozenset(derivation.facts.atoms)
 
     def move_to(self, state: Iterable[Atom]) -> None:
         """Makes `state`, as `state()` gives it, the current one."""
@@ -124,13 +237,24 @@ class Interpreter:
 
     def flaw(self, step: Step, index: int = 0) -> Flaw | None:
         """Why an action does not apply, or None if it does. `index` is its place in a plan."""
-        parameters, binding = step.schema.parameters, step.binding
-        if len(step.args) != len(parameters) or not all(map(self._fits, step.args, parameters)):
-            return Flaw("wrong_arguments", index, str(step))
-        if (missing := self._missing(step.schema.precondition, binding)) is not None:
-            return Flaw("precondition", index, str(step), missing)
+        if reason := self._wrong_argument(step):
+            return Flaw("wrong_arguments", index, str(step), reason=reason)
+        if (missing := self._missing(step.schema.precondition, step.binding)) is not None:
+            return Flaw("precondition", index, str(step), missing, f"its precondition {missing} is false")
         if (term := self._undefined_cost(step)) is not None:
-            return Flaw("undefined_cost", index, str(step), term)
+            return Flaw("undefined_cost", index, str(step), term, f"its cost {term} has no value")
+        return None
+
+    def _wrong_argument(self, step: Step) -> str | None:
+        parameters = step.schema.parameters
+        if len(step.args) != len(parameters):
+            return f"wrong number of arguments: expected {len(parameters)}, found {len(step.args)}"
+        for number, (name, parameter) in enumerate(zip(step.args, parameters), 1):
+            if name not in self.problem.objects:
+                return f"argument {number}, {name}, is not an object of the problem"
+            if not self.fits(name, parameter):
+                wanted = " or ".join(parameter.types)
+                return f"argument {number}, {name}, has type {self.problem.objects[name]}, not {wanted}"
         return None
 
     def cost(self, step: Step) -> float:
@@ -139,8 +263,8 @@ class Interpreter:
         values, binding = self.problem.values, step.binding
         return float(sum(values[_ground(t, binding)] if isinstance(t, Atom) else t for t in step.schema.cost))
 
-    def apply(self, step: Step) -> list[Atom]:
-        """Takes an action, without asking whether it applies, and returns the atoms whose truth changed.
+    def effects(self, step: Step) -> dict[Atom, bool]:
+        """The values that an action would give to atoms.
 
         All conditions are judged in the state before, and an atom that is both added and deleted ends up true.
         """
@@ -156,7 +280,15 @@ class Interpreter:
             for inner in bindings:
                 atom = _ground(effect.atom, inner)
                 outcome[atom] = effect.positive or outcome.get(atom, False)
-        changed = [atom for atom, value in outcome.items() if (atom in self._basic.atoms) != value]
+        return outcome
+
+    def changes(self, step: Step) -> list[Atom]:
+        """The atoms whose truth an action would change."""
+        return [atom for atom, value in self.effects(step).items() if (atom in self._basic.atoms) != value]
+
+    def apply(self, step: Step) -> list[Atom]:
+        """Takes an action, without asking whether it applies, and returns its `changes`."""
+        changed = self.changes(step)
         self.flip(changed)
         return changed
 
@@ -164,7 +296,8 @@ class Interpreter:
         """Inverts the truth of some atoms. Given what `apply` returned, it takes the action back."""
         for atom in atoms:
             self._basic.flip(atom)
-            self._stale = self._stale or atom.predicate in self._users
+            if atom.predicate in self._read_by_rules:
+                self._derivation = None
 
     def missing_goal(self) -> Formula | None:
         """The first part of the goal that is false, or None in a goal state."""
@@ -176,7 +309,7 @@ class Interpreter:
         """Whether a formula is true, given an object for each of its free variables."""
         if isinstance(formula, Atom):
             atom = _ground(formula, binding)
-            return atom.args[0] == atom.args[1] if atom.predicate == "=" else atom in self._facts(atom).atoms
+            return atom.args[0] == atom.args[1] if atom.predicate == "=" else atom in self._facts(atom, {}, {}).atoms
         if isinstance(formula, Not):
             return not self.holds(formula.body, binding)
         if isinstance(formula, And | Or):
@@ -193,16 +326,19 @@ class Interpreter:
 
     def _undefined_cost(self, step: Step) -> Atom | None:
         terms = (_ground(term, step.binding) for term in step.schema.cost if isinstance(term, Atom))
-        return next((term for term in terms if term not in self.problem.values), None) if self.problem.metric else None
+        return next((term for term in terms if term not in self.problem.values), None)
 
-    def _fits(self, name: str, parameter: Parameter) -> bool:
+    def fits(self, name: str, parameter: Parameter) -> bool:
+        """Whether a name is an object of a parameter's type."""
         kind = self.problem.objects.get(name)
         return kind is not None and not self.domain.types[kind].isdisjoint(parameter.types)
 
+    def bindings(self, parameters: Sequence[Parameter], formula: Formula, outer: Binding) -> Iterator[Binding]:
+        """Each way, perhaps more than once, to add objects for `parameters` to `outer` and make a formula true."""
+        return self._join([(formula, True)], outer, {p.name: p for p in parameters})
+
     def _satisfying(self, parameters: Sequence[Parameter], formula: Formula, outer: Binding) -> set[tuple[str, ...]]:
-        """The objects for `parameters` that make a formula true."""
-        bindings = self._join([(formula, True)], outer, {p.name: p for p in parameters})
-        return {tuple(binding[p.name] for p in parameters) for binding in bindings}
+        return {tuple(binding[p.name] for p in parameters) for binding in self.bindings(parameters, formula, outer)}
 
     def _join(self, wanted: list[Signed], binding: Binding, unbound: Mapping[str, Parameter]) -> Iterator[Binding]:
         """Each way, perhaps more than once, to bind the `unbound` variables so that all of `wanted` is met."""
@@ -219,19 +355,16 @@ class Interpreter:
         rest = {name: parameter for name, parameter in unbound.items() if name not in names}
         for choice in choices:
             chosen = {name: item for name, item in zip(names, choice) if name in unbound}
-            if all(self._fits(item, unbound[name]) for name, item in chosen.items()):
+            if all(self.fits(item, unbound[name]) for name, item in chosen.items()):
                 yield from self._join(pending, {**binding, **chosen}, rest)
 
     def _choices(
         self, wanted: list[Signed], binding: Binding, unbound: Mapping[str, Parameter]
     ) -> tuple[Sequence[str], Iterable[tuple[str, ...]]]:
         """Some terms and the objects worth trying for them. All objects are tried only if no atom narrows them."""
-        matches = [
-            (atom.args, self._facts(atom).matching(atom, binding, unbound))
-            for atom, value in wanted
-            if value and isinstance(atom, Atom) and atom.predicate != "="
-        ]
-        if matches:
+        atoms = [atom for atom, value in wanted if value and isinstance(atom, Atom) and atom.predicate != "="]
+        if atoms := [atom for atom in atoms if atom.predicate not in self._large] or atoms:
+            matches = [(a.args, self._facts(a, binding, unbound).matching(a, binding, unbound)) for a in atoms]
             return min(matches, key=lambda match: len(match[1]))
         for formula, value in wanted:
             ours = {name: parameter for name, parameter in unbound.items() if name in _free(formula)}
@@ -246,22 +379,29 @@ class Interpreter:
             return list(ours), {tuple(way[name] for name in ours) for way in ways}
         return [next(iter(unbound))], zip(self.problem.objects)
 
-    def _facts(self, atom: Atom) -> _Facts:
-        return self._derive() if atom.predicate in self._derivable else self._basic
+    def _facts(self, atom: Atom, binding: Binding, unbound: Mapping[str, Parameter]) -> _Facts:
+        """A set that has every true instance of `atom`."""
+        if atom.predicate not in self._rules:
+            return self._basic
+        whole = atom.predicate not in self._large
+        args = tuple(None if whole or term in unbound else binding.get(term, term) for term in atom.args)
+        self._derived().ask(_Query(atom.predicate, args))
+        return self._derived().facts
 
-    def _derive(self) -> _Facts:
-        """The least fixed point of each stratum's rules in turn. A rule is tried again when its body may have grown."""
-        if self._stale:
-            self._stale, self._derived = False, _Facts(())
-            for stratum in self._strata:
-                waiting = set(stratum)
-                while waiting:
-                    axiom = self.domain.axioms[waiting.pop()]
-                    heads = {Atom(axiom.predicate, args) for args in self._satisfying(axiom.parameters, axiom.body, {})}
-                    for atom in heads - self._derived.atoms:
-                        self._derived.flip(atom)
-                        waiting |= self._users.get(axiom.predicate, set()) & stratum
-        return self._derived
+    def _derived(self) -> _Derivation:
+        self._derivation = self._derivation or _Derivation(self._levels, self._answer)
+        return self._derivation
+
+    def _answer(self, query: _Query) -> set[Atom]:
+        """What the rules give for a query, from the atoms that are known so far."""
+        atoms = set()
+        for rule in self._rules[query.predicate]:
+            given = {parameter: name for parameter, name in zip(rule.parameters, query.args) if name is not None}
+            if all(self.fits(name, parameter) for parameter, name in given.items()):
+                unbound = [p for p in rule.parameters if p not in given]
+                for binding in self.bindings(unbound, rule.body, {p.name: name for p, name in given.items()}):
+                    atoms.add(Atom(query.predicate, tuple(binding[p.name] for p in rule.parameters)))
+        return atoms
 
 
 class _Facts:
@@ -328,8 +468,8 @@ def _free(formula: Formula) -> frozenset[str]:
     return _free(formula.body) - {p.name for p in (() if isinstance(formula, Not) else formula.parameters)}
 
 
-def _strata(axioms: Sequence[Axiom]) -> list[set[int]]:
-    """The rules' numbers in groups, such that a predicate is complete before any rule uses it negated."""
+def _levels(axioms: Sequence[Axiom]) -> dict[str, int]:
+    """Each derived predicate's stratum: at least that of all that it uses, and above those that it uses negated."""
     level = {axiom.predicate: 0 for axiom in axioms}
     users = collections.defaultdict(list)
     for axiom in axioms:
@@ -342,7 +482,4 @@ def _strata(axioms: Sequence[Axiom]) -> list[set[int]]:
             if level[user] < level[used] + negated:
                 level[user] = level[used] + negated
                 raised.append(user)
-    strata = collections.defaultdict(set)
-    for number, axiom in enumerate(axioms):
-        strata[level[axiom.predicate]].add(number)
-    return [strata[height] for height in sorted(strata)]
+    return level

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gnnattn import pddl
+from gnnattn.pddl import analysis
 from gnnattn.pddl.syntax import Atom, Domain, Problem
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning import strips, symmetry
@@ -48,9 +49,11 @@ def describe(domain: Domain, problem: Problem, static: np.ndarray, init: np.ndar
     predicates = {"=": EQUALITY} | {name: i for i, name in enumerate(sorted(domain.predicates))}
 
     # A number in a cost is a function without arguments, under a name that PDDL cannot write.
-    costs = [schema.cost if problem.metric else (1.0,) for schema in domain.schemas]
+    # Without a metric, a function adds nothing to the cost of 1, but must still have a value.
+    costs = [s.cost if problem.metric else (1.0, *(t for t in s.cost if isinstance(t, Atom))) for s in domain.schemas]
     numbers = {term: Atom(f"({term})") for cost in costs for term in cost if not isinstance(term, Atom)}
-    values = {atom: number for number, atom in numbers.items()} | dict(problem.values if problem.metric else {})
+    values = {atom: number for number, atom in numbers.items()}
+    values |= problem.values if problem.metric else dict.fromkeys(problem.values, 0.0)
     arities = {name: len(slots) for name, slots in domain.functions.items()} | {name: 0 for name, _ in numbers.values()}
     functions = {name: i for i, name in enumerate(arities, len(symbols))}
     symbols += [Symbol(arity, False) for arity in arities.values()]
@@ -68,8 +71,9 @@ def describe(domain: Domain, problem: Problem, static: np.ndarray, init: np.ndar
             return [positions[name] if name in positions else ~objects[name] for name in atom.args]
 
         summed = [term if isinstance(term, Atom) else numbers[term] for term in cost]
+        pinned = analysis.pinned(schema, domain, problem.objects)
         return Schema(
-            [members(parameter.types) for parameter in schema.parameters],
+            [members(p.types)[:1] if i in pinned else members(p.types) for i, p in enumerate(schema.parameters)],
             [Literal(predicates[a.predicate], terms(a), sign) for a, sign in strips.literals(schema.precondition)],
             [Literal(predicates[e.atom.predicate], terms(e.atom), e.positive) for e in schema.effects],
             [Literal(functions[term.predicate], terms(term)) for term in summed],

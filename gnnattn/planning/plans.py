@@ -6,8 +6,8 @@ import functools
 import math
 from collections.abc import Iterable, Sequence
 
-from gnnattn.pddl import plan_files
-from gnnattn.planning import elimination, interpreter, strips
+from gnnattn.pddl import analysis
+from gnnattn.planning import elimination, interpreter, strips, validation
 from gnnattn.planning.solution import Solution
 from gnnattn.planning.task import Task
 from gnnattn.runtime.errors import InputError
@@ -46,8 +46,11 @@ def operators(task: Task, plan: Sequence[int]) -> list[strips.Operator]:
 
 def from_rows(task: Task, rows: Iterable[Sequence[int]]) -> list[int]:
     """The task's numbers for actions that apply in turn, given as rows of schema and arguments."""
+    pinned = [analysis.pinned(schema, task.domain, task.problem.objects) for schema in task.domain.schemas]
+    number = {name: i for i, name in enumerate(task.instance.objects)}
     state, plan = task.initial_state, []
-    for row in rows:
+    for schema, *args in rows:
+        row = [schema, *(number[pinned[schema][slot]] if slot in pinned[schema] else o for slot, o in enumerate(args))]
         actions = task.actions(state)
         (action,) = actions[(task.action_rows(actions)[:, : len(row)] == row).all(axis=1)].tolist()
         plan.append(action)
@@ -57,14 +60,9 @@ def from_rows(task: Task, rows: Iterable[Sequence[int]]) -> list[int]:
 
 def read(task: Task, path: PathLike, length: int | None = None, *, to_goal: bool = True) -> list[int]:
     """A plan file's first `length` actions, by default all. They must apply and, with `to_goal`, reach the goal."""
-    lines = plan_files.read_plan(path)
-    if length is not None and length > len(lines):
-        raise InputError(f"{path}: this plan has only {len(lines)} steps, not {length}")
-    outcome = interpreter.replay(task.domain, task.problem, [line.action for line in lines[:length]])
-    if outcome.flaw and outcome.flaw.cause != "goal":
-        raise InputError(f"{path}:{lines[outcome.flaw.step].number}: {outcome.flaw}")
-    if outcome.flaw and to_goal:
-        raise InputError(f"{path}: {outcome.flaw}")
+    outcome, place = validation.validate(task.domain, task.problem, path, length)
+    if outcome.flaw and (to_goal or outcome.flaw.cause != "goal"):
+        raise InputError(f"{place}: {outcome.flaw}")
     number = {name: i for i, name in enumerate(task.instance.objects)}
     rows = [(task.domain.schemas.index(schema), *(number[name] for name in args)) for schema, args in outcome.steps]
     return from_rows(task, rows)

@@ -33,11 +33,11 @@ class Solution:
         if self.plan is None:
             raise ValueError(f"there is no plan: {self.status}")
         kind = "unit" if self.cost == len(self.plan) else "general"
-        return "".join(f"{step}\n" for step in self.plan) + f"; cost = {self.cost:.10g} ({kind} cost)\n"
+        return "".join(f"{step}\n" for step in self.plan) + f"; cost = {self.cost:.15g} ({kind} cost)\n"
 
     def summary(self) -> str:
         """One line for people."""
         if self.plan is None:
             return f"{self.status} after {self.seconds:.1f} s" + (f" ({self.detail})" if self.detail else "")
-        plan = f"{len(self.plan)} steps, cost {self.cost:g}"
+        plan = f"{len(self.plan)} steps, cost {self.cost:.15g}"
         return f"solved in {self.seconds:.1f} s: {plan}, {self.evaluations} evaluations"

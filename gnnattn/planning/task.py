@@ -181,7 +181,8 @@ class Task:
     def actions(self, state: int, *, prune: bool = False, deadline: float = math.inf) -> np.ndarray:
         """The applicable actions, in an order that is the same in every run.
 
-        With `prune`, only one of each set of actions that differ by twins.
+        With `prune`, only one of each set of actions that differ by twins. Parameters that nothing reads get one
+        object each, if they would multiply a schema's actions by more than 100.
 
         Raises:
           OverLimit: past `deadline`, on `time.monotonic`'s clock.
@@ -218,17 +219,16 @@ class Task:
         """None if it would be too large, or the task is not one for the compiled successor generator.
 
         Args:
-          keep: atoms that can change, but that none of its actions may delete.
+          keep: atoms that none of its actions may delete.
 
         Raises:
           OverLimit: past `deadline`, on `time.monotonic`'s clock.
         """
         if not (relax := getattr(self.engine, "relaxation", None)):
             return None
-        goals = (rows[self._changes[rows[:, 0]]] for rows in self.required)
-        return relax(
-            self.initial_state, *goals, self.required[0][:0] if keep is None else keep, most_operators, Limits(deadline)
-        )
+        keep = self.required[0][:0] if keep is None else keep
+        tables = (rows[self._changes[rows[:, 0]]] for rows in (*self.required, keep))
+        return relax(self.initial_state, *tables, most_operators, Limits(deadline))
 
     def action_rows(self, actions: Numbers) -> np.ndarray:
         """Each action's schema and arguments."""
@@ -278,12 +278,13 @@ class Task:
         """The classes of objects by their types, static atoms and costs."""
         problem = self._parsed
         classes = self.engine.refine(symmetry.by_type(self.domain, problem), self.instance.static)
-        if not problem.metric or not problem.values:
+        if not problem.values:
             return classes
         symbols: dict[tuple[str, float], int] = {}  # A function with one of its values acts as a predicate.
+        values = problem.values if problem.metric else dict.fromkeys(problem.values, 0.0)
         terms = [
             (symbols.setdefault((function, value), len(symbols)), *map(self._object_index.__getitem__, arguments))
-            for (function, arguments), value in problem.values.items()
+            for (function, arguments), value in values.items()
         ]
         return self.engine.refine(classes, rows_lib.table(terms, max(map(len, terms))))
 
