@@ -6,17 +6,20 @@ import os
 import pathlib
 import tempfile
 import warnings
-from typing import IO, Any
+from collections.abc import Collection
+from typing import IO, Any, cast
 
 from unified_planning import engines
 from unified_planning.engines import PlanGenerationResultStatus as Status
 from unified_planning.engines import mixins
 from unified_planning.environment import Environment, get_environment
+from unified_planning.exceptions import UPException
 from unified_planning.io import PDDLWriter
 from unified_planning.model import Problem, ProblemKind
 from unified_planning.plans import ActionInstance, SequentialPlan
 
 from gnnattn.inference import coverage
+from gnnattn.models.loading import read_model
 from gnnattn.models.model import Model
 from gnnattn.planning.solution import Solution
 from gnnattn.runtime.errors import InputError
@@ -89,8 +92,12 @@ class Engine(engines.Engine, mixins.OneshotPlannerMixin):
     ) -> engines.PlanGenerationResult:
         if heuristic is not None:
             warnings.warn("gnnattn follows its model, and ignores `heuristic`", stacklevel=3)
-        writer = PDDLWriter(problem)
-        solution = self._search(writer, self._options | ({} if timeout is None else {"time_limit": timeout}))
+        options = self._options if timeout is None else self._options | {"time_limit": timeout}
+        writer = PDDLWriter(_without_constant_goals(problem), rewrite_bool_assignments=True)
+        if any(goal.simplify().is_false() for goal in problem.goals):
+            solution = Solution("unsolvable", evaluations=0, detail="a goal is false in every state")
+        else:
+            solution = self._search(writer, options)
         if output_stream:
             print(solution.summary(), file=output_stream)
         status = _STATUSES[solution.status]
@@ -106,16 +113,40 @@ class Engine(engines.Engine, mixins.OneshotPlannerMixin):
     def _search(self, writer: PDDLWriter, options: dict[str, Any]) -> Solution:
         with tempfile.TemporaryDirectory() as folder:
             domain, problem = pathlib.Path(folder, "domain.pddl"), pathlib.Path(folder, "problem.pddl")
-            writer.write_domain(os.fspath(domain))
-            writer.write_problem(os.fspath(problem))
             try:
+                model = self._model if isinstance(self._model, Model) else read_model(self._model)
+                _declare_constants(writer, model.signature.constants)
+                writer.write_domain(os.fspath(domain))
+                writer.write_problem(os.fspath(problem))
                 (outcome,) = coverage.outcomes(self._model, domain, [problem], **options)
-            except InputError as error:
+            except (InputError, UPException) as error:
                 return Solution("bad_input", detail=str(error).replace(str(domain), "this problem's"))
         return outcome.solution
+
+
+def _without_constant_goals(problem: Problem) -> Problem:
+    """The writer cannot write `true` or `false`."""
+    goals = [goal for goal in problem.goals if not goal.simplify().is_bool_constant()]
+    if len(goals) == len(problem.goals):
+        return problem
+    copy = problem.clone()
+    copy.clear_goals()
+    for goal in goals:
+        copy.add_goal(goal)
+    return copy
+
+
+def _declare_constants(writer: PDDLWriter, names: Collection[str]) -> None:
+    """Makes constants of the objects with these names. By itself, the writer does so only if an action names them."""
+    writer.get_domain()  # It fills `domain_objects`.
+    assert writer.domain_objects is not None
+    for item in writer.problem.all_objects:
+        if item.name.lower() in names:
+            writer.domain_objects.setdefault(cast(Any, item.type), set()).add(item)
 
 
 def _plan(problem: Problem, writer: PDDLWriter, steps: tuple[str, ...]) -> SequentialPlan:
     """The writer has renamed what PDDL cannot spell."""
     items: list[list[Any]] = [[writer.get_item_named(name) for name in step[1:-1].split()] for step in steps]
-    return SequentialPlan([ActionInstance(action, tuple(args)) for action, *args in items], problem.environment)
+    actions = [ActionInstance(problem.action(action.name), tuple(args)) for action, *args in items]
+    return SequentialPlan(actions, problem.environment)

@@ -3,7 +3,6 @@
 import io
 import random
 
-import jobs
 import pytest
 import unified_planning.shortcuts as up
 from jobs import call, expect
@@ -14,7 +13,6 @@ from unified_planning.io import PDDLReader, PDDLWriter
 import gnnattn
 import gnnattn.up
 
-blocks = jobs.blocks
 TOLLS = """(define (domain tolls) (:requirements :action-costs)
   (:predicates (at ?x) (road ?x ?y) (rested)) (:functions (toll ?x ?y) (total-cost))
   (:action drive :parameters (?x ?y) :precondition (and (at ?x) (road ?x ?y))
@@ -42,7 +40,7 @@ def validate(domain, problem, plan):
         ("(drive a b)\n(drive b c)\n", 3, "without its goal (rested)"),
         ("", 3, "without its goal (at c)"),
         ("(fly a c)", 3, "no action of that name"),
-        ("(drive a d)", 3, "arguments"),
+        ("(drive a d)", 3, "argument 2, d,"),
         ("(drive a b)\n(drive b", 2, "plan:2: expected an action"),
     ],
 )
@@ -122,6 +120,29 @@ def test_the_engine_solves_problems_that_were_built_in_unified_planning(tmp_path
     assert result.status == Status.UNSUPPORTED_PROBLEM and "another domain" in result.log_messages[0].message
 
 
-def test_the_engine_takes_a_model_of_the_pddl_that_a_problem_was_read_from(blocks):
-    problem = PDDLReader().parse_problem(str(blocks.domain), str(blocks.problems[2]))
-    assert SequentialPlanValidator().validate(problem, gnnattn.up.Engine(blocks.run).solve(problem).plan)
+def test_the_engine_takes_a_model_of_the_pddl_that_was_read_with_its_unused_constants(tmp_path):
+    (tmp_path / "domain").write_text("""(define (domain d) (:requirements :typing) (:types side) (:constants up - side)
+        (:predicates (faces ?s - side)) (:action turn :parameters (?s - side) :effect (faces ?s)))""")
+    (tmp_path / "problem").write_text("(define (problem p) (:domain d) (:init) (:goal (faces up)))")
+    model, _ = untrained(tmp_path / "domain", tmp_path / "problem")
+    problem = PDDLReader().parse_problem(str(tmp_path / "domain"), str(tmp_path / "problem"))
+    assert SequentialPlanValidator().validate(problem, gnnattn.up.Engine(model).solve(problem).plan)
+
+
+def test_the_engine_takes_assigned_conditions_and_constant_goals(tmp_path):
+    thing, problem = up.UserType("thing"), up.Problem("pairs")
+    same = problem.add_fluent("same", default_initial_value=False)
+    compare = up.InstantaneousAction("compare", a=thing, b=thing)
+    compare.add_effect(same, up.Equals(compare.a, compare.b))
+    problem.add_action(compare)
+    one, two = (problem.add_object(name, thing) for name in ("one", "two"))
+    problem.add_goal(same)
+    writer = PDDLWriter(problem, rewrite_bool_assignments=True)
+    writer.write_domain(tmp_path / "domain")
+    writer.write_problem(tmp_path / "problem")
+    engine = gnnattn.up.Engine(untrained(tmp_path / "domain", tmp_path / "problem")[0])
+    problem.add_goal(up.Equals(one, one))
+    assert engine.supports(problem.kind)
+    assert SequentialPlanValidator().validate(problem, engine.solve(problem).plan)
+    problem.add_goal(up.Equals(one, two))
+    assert engine.solve(problem).status == Status.UNSOLVABLE_PROVEN

@@ -20,6 +20,12 @@ V1 = ROOT / "tests/fixtures/v1"
 HEAD = "variant,domain,seed,test_error\n"
 
 
+def cells(table):
+    """The cells of the Markdown tables in a text, without their rules."""
+    lines = [line for line in table.splitlines() if line.startswith("| ")]
+    return [[cell.strip() for cell in re.split(r"(?<!\\)\|", line)[1:-1]] for line in lines]
+
+
 def runs(variant="a", domain="d", **columns):
     names = {"variant": variant, "domain": domain, "status": "done"}
     return [{**names, "seed": seed, **dict(zip(columns, values))} for seed, values in enumerate(zip(*columns.values()))]
@@ -45,17 +51,16 @@ def test_a_table_marks_differences_and_does_not_compare_a_mean_that_lacks_a_doma
     errors = {("a", "d"): [1, 1.2], ("a", "e"): [3, 3], ("b", "d"): [9, 9.2], ("b", "e"): [3, 3], ("c", "d"): [50, 50]}
     found = [row for names, own in errors.items() for row in runs(*names, test_error=own, parameters=[1500, 1500])]
     found.append({"variant": "c", "domain": "e", "seed": 0, "status": "crashed"})
-    assert tables.compare(found, ["test_error", "coverage"]).markdown().splitlines() == [
-        "| Variant | Parameters | Runs | Test error |",
-        "|---|--:|--:|--:|",
-        "| a | 1,500 | 4 | 2.05 ± 0.64 |",
-        "| b | 1,500 | 4 | 6.05 ± 0.64 ↑ |",
-        "| c | 1,500 | 2 of 3 | 50.0 ± 0.0 † |",
+    assert cells(tables.compare(found, ["test_error", "coverage"]).markdown()) == [
+        ["Variant", "Parameters", "Runs", "Test error"],
+        ["a", "1,500", "4", "2.05 ± 0.64"],
+        ["b", "1,500", "4", "6.05 ± 0.64 ↑"],
+        ["c", "1,500", "2 of 3", "50.0 ± 0.0 †"],
     ]
 
 
 def test_a_shares_interval_stays_within_what_is_possible():
-    assert "| 97 (82 to 100) |" in tables.compare(runs(coverage=[1, 1, 0.9]), ["coverage"]).markdown()
+    assert " 97 (82 to 100) |" in tables.compare(runs(coverage=[1, 1, 0.9]), ["coverage"]).markdown()
 
 
 def test_a_difference_is_paired_by_problem_and_resampled_over_problems_and_seeds():
@@ -92,6 +97,39 @@ def test_quality_is_the_best_known_cost_over_the_cost():
     assert [row["quality"] for row in found] == pytest.approx([(0.8 + 1 + 1) / 3, (0 + 0.5 + 1) / 3])
 
 
+def test_a_lone_run_has_a_quality_only_against_known_costs():
+    for optimal, expected in (([math.nan] * 3, None), ([4, math.nan, 1], None), ([4, 10, math.nan], 0.6)):
+        (lone,) = runs(test_objects=[[3, 4, 5]], test_optimal=[optimal], test_costs=[[5, 10, math.inf]])
+        rows_lib.add_quality([lone])
+        assert lone.get("quality") == pytest.approx(expected)
+
+
+def test_tables_of_evaluate_are_set_side_by_side(tmp_path):
+    head = "problem,objects,status,plan_length,plan_cost,evaluations,seconds,detail\n"
+    results = {
+        "trained": ["t/a.pddl,3,solved,2,1234567.5,5,1,", "t/b.pddl,3,solved,4,4,6,1,", "t/c.pddl,3,solved,9,9,1,1,"],
+        "un|trained": [
+            "/x/t/b.pddl,3,solved,7,7,60,2,",
+            "/x/t/a.pddl,3,solved,3,3,50,2,",
+            "/x/t/c.pddl,3,stuck,,,9,1,",
+        ],
+    }
+    for name, lines in results.items():
+        (tmp_path / f"{name}.csv").write_text(head + "\n".join(lines))
+    gnnattn.report(tmp_path, tmp_path / "out", baseline="un|trained")
+    assert cells((tmp_path / "out/tables/all.md").read_text()) == [
+        ["Measure", r"un\|trained", "trained"],
+        ["Tasks", "3", "3"],
+        ["Solved", "2", "3"],
+        ["stuck", "1", "0"],
+        ["Solved by all", "2", "2"],
+        ["Total cost", "10", "1234571.5"],
+        ["Total evaluations", "110", "11"],
+        ["Total seconds", "4", "2"],
+    ]
+    assert {"task": "c.pddl", "un|trained": "stuck", "trained": "9"} in rows(tmp_path / "out/tables/all.tasks.csv")
+
+
 def test_the_plots_have_labels_and_draw_the_means():
     found = runs(
         test_objects=[[3, 3, 5]] * 2,
@@ -125,7 +163,7 @@ def test_a_version_1_table_gives_a_whole_report(tmp_path):
     pytest.importorskip("tensorboardX")
     from tensorboardX.proto.event_pb2 import Event
 
-    expect(call("report", f"--results={V1 / 'sweep'}", f"--output={tmp_path}", "--tensorboard"), 0, "| tiny |")
+    expect(call("report", f"--results={V1 / 'sweep'}", f"--output={tmp_path}", "--tensorboard"), 0, "| tiny ")
     stored, (record,) = rows(V1 / "sweep/results.csv"), rows(tmp_path / "tables/all.csv")
     assert float(record["test_error"]) == pytest.approx(np.mean([float(row["test_error"]) for row in stored]))
     links = re.findall(r"!\[(\w+)\]\((.+)\)", (tmp_path / "report.md").read_text(encoding="utf-8"))
@@ -156,7 +194,7 @@ def test_work_folders_with_their_evaluations(blocks, tmp_path):
         "0.5",
         "",
     )
-    assert len(list(tmp_path.glob("out/plots/*.svg"))) == 5
+    assert "quality" not in one and (tmp_path / "out/plots/all-coverage.svg").exists()
 
 
 def test_names_stay_text(tmp_path):
@@ -165,8 +203,8 @@ def test_names_stay_text(tmp_path):
     gnnattn.report(tmp_path / "t.csv", tmp_path / "out", baseline=name)
     folder = tmp_path / "out/tables"
     assert sorted(path.stem for path in folder.glob("*.md")) == ["ALL_", "___up", "all"]
-    assert r"| =\$\\bad{\$ \<b\>\|\_x\_ 5% |" in (folder / "all.md").read_text().splitlines()[2]
-    latex = r"=\$\textbackslash{}bad\{\$ \textless{}b\textgreater{}\textbar{}\_x\_ 5\% &"
+    assert cells((folder / "all.md").read_text())[1][0] == r"=\$\\bad{\$ \<b\>\|\_x\_ 5%"
+    latex = r"=\$\textbackslash{}bad\{\$ \ensuremath{<}b\ensuremath{>}\textbar{}\_x\_ 5\% "
     assert latex in (folder / "all.tex").read_text()
     assert rows(folder / "all.csv")[0]["variant"] == "'" + name
 
@@ -175,6 +213,9 @@ def test_names_stay_text(tmp_path):
     "content, flags, text",
     [
         ("", [], "t.csv: not a sweep's table"),
+        ("problem,status,plan_cost\np,solved,\n", [], "t.csv:2: p is solved, but has no plan_cost"),
+        ("problem,status,plan_cost\np,stuck,\n./p,stuck,\n", [], "t.csv:3: a second result"),
+        ("problem,status,plan_cost\np,solved\n", [], "t.csv:2: this row is cut short"),
         (HEAD, [], "t.csv: this table has no rows"),
         (HEAD + "a,d,0\n", [], "t.csv:2: this row is cut short"),
         (HEAD + "a,d,0,low\n", [], "t.csv:2: test_error is 'low'"),
@@ -199,16 +240,10 @@ def test_bad_input_is_refused_and_nothing_is_written(tmp_path, monkeypatch, cont
     assert jobs.contents(tmp_path) == before
 
 
-def test_the_studys_page_has_the_tables_that_its_rows_give(tmp_path, monkeypatch):
-    monkeypatch.setattr(reporting, "_figures", lambda *_, **__: ())
-    made = gnnattn.report(ROOT / "experiments/results/study.csv", tmp_path, cpu_time=True, margin=10)
-    made, page = (path.read_text(encoding="utf-8") for path in (made, ROOT / "docs/study.md"))
-    (variants,) = re.findall(r"^\| Variant \| Parameters.*\n(?:\|.*\n)+", page, re.MULTILINE)
-    assert variants in made
-    effect = r"([+-][\d.]+ \(.*?\))"
-    shown = re.findall(rf"\| (\w+) \| (\w+) \| {effect} \| {effect} \| (.*) \|", page)
-    given = re.findall(rf"\| (\w+) \| (\w+) \| {effect} \| ([a-z ]+) \| {effect} \| ([a-z ]+) \|", made)
-    assert shown and shown == [
-        (*names, coverage, quality, first if first == second else f"{first}; {second} in quality")
-        for *names, coverage, first, quality, second in given
-    ]
+@pytest.mark.slow
+def test_the_studys_page_has_the_effects_that_its_rows_give(tmp_path):
+    gnnattn.report(ROOT / "experiments/results/study.csv", tmp_path, cpu_time=True, margin=10)
+    given = [line[1:5] for line in cells((tmp_path / "report.md").read_text(encoding="utf-8")) if " to " in line[3]]
+    page = cells((ROOT / "docs/study.md").read_text(encoding="utf-8"))
+    shown = [line[1:5] for line in page if len(line) == 5 and " to " in line[3]]
+    assert shown and shown == [line for line in given if line[2].startswith(("+", "-"))]

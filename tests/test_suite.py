@@ -13,7 +13,8 @@ from planning_cases import task_of
 import gnnattn
 from gnnattn.benchmarks import suite
 from gnnattn.labelling import dataset
-from gnnattn.models.loading import pretrained
+from gnnattn.models.loading import pretrained, read_model
+from gnnattn.runtime import cores
 
 
 def rows(workdir):
@@ -24,7 +25,7 @@ def cells(table):
     return [[cell.strip() for cell in line.strip("|").split("|")] for line in table.splitlines()]
 
 
-def test_other_domains_keep_their_rows_under_new_limits(tmp_path):
+def test_other_domains_keep_their_rows_under_new_limits(tmp_path, monkeypatch):
     root, work = tmp_path / "root", tmp_path / "work"
     for name in ("a", "b"):
         for part in ("train", "test"):
@@ -35,7 +36,7 @@ def test_other_domains_keep_their_rows_under_new_limits(tmp_path):
     stamp = json.dumps([dataset.digest(work / "b/model.safetensors", root / "b/test/domain.pddl"), {"time_limit": 60}])
     stored = {f"{test} {dataset.digest(root / test)}": {"status": "solved", "plan_cost": 3}}
     (work / "b" / "rows.json").write_text(json.dumps({"stamp": stamp, "rows": stored}))
-    (root / "a" / "train" / "domain.pddl").write_text("(define (domain")  # So that nothing is trained.
+    monkeypatch.setattr(cores, "share_out", lambda *_: None)  # So that nothing is trained.
     suite.Suite(root, work, {}, {"time_limit": 5}).run(["a"])
     assert (rows(work)[test]["status"], rows(work)[test]["time_limit"]) == ("solved", "60")
     shutil.rmtree(root / "b")
@@ -95,7 +96,7 @@ def test_the_pretrained_models_are_small_and_sound():
     assert len(pretrained()) == len(files) > 0
     assert max(path.stat().st_size for path in files) < 1e6
     for name in pretrained():
-        assert all(np.isfinite(value).all() for value in gnnattn.load_model(name).params.values())
+        assert all(np.isfinite(value).all() for value in read_model(name).params.values())
     with pytest.raises(gnnattn.InputError, match="pretrained:ipc23/ferry"):
         gnnattn.load_model("pretrained:ipc23/../ferry")
 

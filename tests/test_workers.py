@@ -16,7 +16,7 @@ import pytest
 
 import gnnattn
 from gnnattn import pddl
-from gnnattn.inference import coverage
+from gnnattn.inference import plan_dirs
 from gnnattn.runtime.workers import Worker, WorkerFailed
 
 blocks = jobs.blocks
@@ -123,6 +123,6 @@ def test_plan_names_are_distinct_and_fit_a_file_system():
         f"c/{long}/{long}.pddl",
         f"d/{long}/{long}.pddl",
     ]
-    names = coverage.plan_names([pathlib.Path(path) for path in paths])
+    names = [file.name for file in plan_dirs.files_for("plans", list(map(pathlib.Path, paths))).values()]
     assert len({name.casefold() for name in names}) == len(paths) and max(map(len, names)) <= 255
     assert (names[1], names[2], names[4]) == ("b-p.plan", "a-p.plan", "q.plan")

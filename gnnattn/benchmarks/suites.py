@@ -24,13 +24,11 @@ class SuiteDomain:
     tests: tuple[pathlib.Path, ...]
 
 
-def _read(folder: pathlib.Path) -> SuiteDomain | None:
+def read_domain(folder: pathlib.Path) -> SuiteDomain | None:
+    """The domain in a folder, or None if it has neither layout."""
     if (folder / "train" / "domain.pddl").is_file() and (folder / "test").is_dir():
-        domain, validation, own = (
-            folder / "train" / "domain.pddl",
-            folder / "validation",
-            folder / "test" / "domain.pddl",
-        )
+        domain, own = folder / "train" / "domain.pddl", folder / "test" / "domain.pddl"
+        validation = folder / "validation"
         tests = tuple(pddl.find_problems(folder / "test"))
         held_out = validation if validation.is_dir() else None
         return SuiteDomain(folder.name, domain, folder / "train", held_out, own if own.is_file() else domain, tests)
@@ -43,13 +41,13 @@ def _read(folder: pathlib.Path) -> SuiteDomain | None:
 def find_domains(root: pathlib.Path, names: Sequence[str] = ()) -> list[SuiteDomain]:
     """The named domains under `root`, or all of them."""
     if not root.is_dir():
-        raise InputError(f"--root={root}: no such folder")
-    found = [_read(root / name) for name in names] or [_read(folder) for folder in sorted(root.iterdir())]
+        raise InputError(f"root={root}: no such folder")
+    found = [read_domain(root / name) for name in names] or [read_domain(folder) for folder in sorted(root.iterdir())]
     for name, domain in zip(names, found):
         if domain is None:
-            raise InputError(f"--domains: {root / name} is not a domain: expected {_LAYOUTS}")
+            raise InputError(f"domains={name}: {root / name} is not a domain: expected {_LAYOUTS}")
     if not any(found):
-        raise InputError(f"--root={root}: no folder in it is a domain: expected {_LAYOUTS}")
+        raise InputError(f"root={root}: no folder in it is a domain: expected {_LAYOUTS}")
     return list(dict.fromkeys(domain for domain in found if domain))
 
 

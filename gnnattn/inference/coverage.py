@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import dataclasses
 import functools
 import importlib
-import itertools
 import logging
 import os
 import pathlib
@@ -16,6 +14,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from gnnattn import native, pddl
+from gnnattn.inference import plan_dirs
 from gnnattn.pddl.syntax import Domain
 from gnnattn.pddl.text import read_text
 from gnnattn.planning.solution import Solution
@@ -31,7 +30,6 @@ if TYPE_CHECKING:
 COLUMNS = ("problem", "objects", "status", "plan_length", "plan_cost", "evaluations", "seconds", "detail")
 _RESERVE = 0.01  # The share of the time limit that a search leaves for handing its result back.
 _LOADING_SECONDS = 300.0
-_LONGEST_NAME = 240  # Bytes; file systems allow 255.
 _log = logging.getLogger("gnnattn")
 
 
@@ -56,10 +54,10 @@ _read: tuple[Model, Task] | None = None  # In the worker, between the two calls 
 
 def _load(model: Model | PathLike, domain: Domain, options: dict) -> Model:
     from gnnattn.inference import predictor, solving
+    from gnnattn.models import loading, packing
     from gnnattn.models import model as model_lib
-    from gnnattn.models import packing
 
-    loaded = model if isinstance(model, model_lib.Model) else model_lib.read_model(model)
+    loaded = model if isinstance(model, model_lib.Model) else loading.read_model(model)
     try:
         if predictor.is_native(loaded.config, options.get("backend", "auto")):
             packing.check_parameters(loaded.config, loaded.signature, loaded.params)
@@ -94,28 +92,13 @@ def _read_task(model: Model | PathLike, text: str, source: str, path: PathLike, 
 
 def _solve_task(deadline: float, options: dict) -> Solution:
     from gnnattn.inference import solving
+    from gnnattn.planning import missing_costs
 
     global _read
     assert _read
     (model, task), _read = _read, None
-    return solving.solve(model, task, time_limit=deadline - time.monotonic(), **options)
-
-
-def plan_names(paths: Sequence[pathlib.Path]) -> list[str]:
-    """Each problem's stem; where two share one, with as much of their folders in front as tells them apart."""
-    sharing = collections.defaultdict(list)
-    for path in paths:
-        sharing[path.stem.casefold()].append(os.path.dirname(os.path.abspath(path)))
-    names, taken = {}, set()
-    for i, path in sorted(enumerate(paths), key=lambda item: len(sharing[item[1].stem.casefold()])):
-        folder = pathlib.Path(os.path.abspath(path)).parent
-        name = "-".join([*folder.relative_to(os.path.commonpath(sharing[path.stem.casefold()])).parts, path.stem])
-        while len(os.fsencode(name)) > _LONGEST_NAME:
-            name = name[1:]
-        tries = (f"{name}_{number}" if number > 1 else name for number in itertools.count(1))
-        names[i] = next(free for free in tries if free.casefold() not in taken)
-        taken.add(names[i].casefold())
-    return [f"{names[i]}.plan" for i in range(len(paths))]
+    solution = solving.solve(model, task, time_limit=deadline - time.monotonic(), **options)
+    return missing_costs.noted(solution, task.domain, task.problem)
 
 
 def _environment(fresh: bool, backend: str | None) -> dict[str, str]:
@@ -129,7 +112,7 @@ def _fetched(model: Model | PathLike) -> Model | PathLike:
     if not isinstance(model, str | os.PathLike):
         return model
     if files.is_url(model):
-        from gnnattn.models.model import read_model
+        from gnnattn.models.loading import read_model
 
         return read_model(model)
     if not (os.path.exists(model) or str(model).startswith("pretrained:")):
@@ -188,23 +171,29 @@ def evaluate(
       model: a model, or anything that `load_model` takes.
       problems: files, folders or globs.
       output: a CSV file, which gets its row after each problem.
-      plan_dir: a folder for the plans, each named after its problem.
+      plan_dir: a folder for the plans, each named after its problem. A file of that name that is no plan for the
+        problem is renamed to NAME.old.
       time_limit: seconds for each problem. They cover reading it and the domain, checking the model, and compiling.
       memory_limit: megabytes for each problem.
       fresh: give each problem a new process with no compilation cache, and count its start, as benchmarks should.
       **options: passed to `solve`.
     """
     paths, results = pddl.find_problems(problems), []
+    inputs = [domain, *paths, *([model] if isinstance(model, str | os.PathLike) else [])]
+    plan_files = {} if plan_dir is None else plan_dirs.files_for(plan_dir, paths)
     if output is not None:
-        outputs.check(output, domain, *paths, *([model] if isinstance(model, str | os.PathLike) else []))
-    if plan_dir is not None:
-        files.make_folder(plan_dir)
+        outputs.check(output, *inputs)
+    for path, plan_file in plan_files.items():
+        outputs.check(plan_file, *inputs)
+        if output is not None and os.path.realpath(output) == os.path.realpath(plan_file):
+            raise InputError(f"{output}: this is also the name of the plan for {path}; choose another")
     each = outcomes(model, domain, paths, time_limit=time_limit, memory_limit=memory_limit, fresh=fresh, **options)
-    with contextlib.nullcontext(lambda row: None) if output is None else csv_files.growing(output, COLUMNS) as add:
-        for outcome, name in zip(each, plan_names(paths)):
+    table = contextlib.nullcontext(lambda row: None) if output is None else csv_files.growing(output, COLUMNS)
+    with table as add, plan_dirs.Keeper(domain, time_limit, memory_limit) as keeper:
+        for outcome, path in zip(each, paths):
             results.append(outcome)
             _log.info(f"{outcome.problem}: {outcome.solution.summary()}")
-            if plan_dir is not None and outcome.solution.solved:
-                files.write_atomically(pathlib.Path(plan_dir) / name, outcome.solution.plan_text())
+            if plan_files:
+                keeper.update(plan_files[path], path, outcome.solution)
             add(outcome.row())
     return results

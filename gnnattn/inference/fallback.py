@@ -8,9 +8,12 @@ import time
 
 from gnnattn import pddl
 from gnnattn.labelling import downward
+from gnnattn.planning import interpreter
 from gnnattn.planning.solution import Solution
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workers import Worker, WorkerFailed
+
+_ALIAS = "lama-first"
 
 
 def lama(domain: PathLike, problem: PathLike, *, seconds: float, megabytes: float) -> Solution:
@@ -18,18 +21,20 @@ def lama(domain: PathLike, problem: PathLike, *, seconds: float, megabytes: floa
     started = time.monotonic()
     try:
         with Worker() as worker:
-            solution = worker.call(functools.partial(_solve, domain, problem), seconds=seconds, megabytes=megabytes)
+            work = functools.partial(_solve, domain, problem, megabytes)
+            solution = worker.call(work, seconds=seconds, megabytes=megabytes)
     except WorkerFailed as failure:
         solution = Solution(failure.status, detail=str(failure))
     return dataclasses.replace(solution, seconds=time.monotonic() - started)
 
 
-def _solve(domain_file: PathLike, problem_file: PathLike) -> Solution:
-    from gnnattn.planning import interpreter
+def _solve(domain_file: PathLike, problem_file: PathLike, megabytes: float) -> Solution:
+    import psutil  # Only the worker needs it.
 
     domain = pddl.read_domain(domain_file)
     problem = pddl.read_problem(problem_file, domain)
-    outcome = downward.find_plan(domain, problem, max_evaluations=2**62, optimal=False, alias="lama-first")
+    left = megabytes - psutil.Process().memory_info().rss / 2**20  # The planner runs beside this process.
+    outcome = downward.find_plan(domain, problem, max_evaluations=2**62, megabytes=left, optimal=False, alias=_ALIAS)
     if outcome.plan is None:
         status = {"unsolvable": "unsolvable", "over_limit": "memory_limit"}.get(outcome.status, "crashed")
         return Solution(status, detail=outcome.detail)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
+from gnnattn.runtime import tables
 from gnnattn.study import rows as rows_lib
 from gnnattn.study.rows import DONE, Row, split
 from gnnattn.study.statistics import CONFIDENCE
-from gnnattn.study.tables import markdown_text
 
 MEASURES = ("coverage", "quality")
 _RESAMPLES_IN_A_TAIL, _BATCH = 50, 2000
@@ -39,12 +39,19 @@ def legend(count: int, margin: float) -> str:
     )
 
 
+def _shares(draws: np.ndarray) -> np.ndarray:
+    """For [..., n] draws from n items, the share of the draws that each item got."""
+    n = draws.shape[-1]
+    bins = draws.reshape(-1, n) + np.arange(0, draws.size, n)[:, None]
+    return np.bincount(bins.ravel(), minlength=draws.size).reshape(draws.shape) / n
+
+
 def _mean_difference(pairs: Sequence[Pair], *draws: np.ndarray, axis: int = -1) -> np.ndarray:
     """For each domain, `draws` has indices of the variant's seeds, of the baseline's, and of the problems."""
     differences = []
     for i, (ours, theirs) in enumerate(pairs):
         our_seeds, their_seeds, problems = draws[3 * i : 3 * i + 3]
-        each = ours[our_seeds].mean(-2) - theirs[their_seeds].mean(-2)
+        each = _shares(our_seeds) @ ours - _shares(their_seeds) @ theirs
         differences.append(np.take_along_axis(each, problems, -1).mean(-1))
     return np.mean(differences, axis=0)
 
@@ -68,7 +75,9 @@ def interval(pairs: Sequence[Pair], confidence: float) -> tuple[float, float, fl
 def verdict(low: float, high: float, margin: float) -> str:
     if -margin <= low and high <= margin:
         return "as good"
-    return "better" if low > 0 else "worse" if high < 0 else "not decided"
+    if low > 0:
+        return "better"
+    return "worse" if high < 0 else "not decided"
 
 
 def _pairs(ours: Sequence[Row], theirs: Sequence[Row], measure: str) -> list[Pair]:
@@ -106,7 +115,6 @@ def compare(groups: Mapping[str, Sequence[Row]], margin: float) -> list[Differen
 def markdown(differences: Sequence[Difference]) -> str:
     lines: dict[tuple[str, ...], list[str]] = {}
     for one in differences:
-        cells = lines.setdefault(one[:3], list(map(markdown_text, one[:3])))
+        cells = lines.setdefault(one[:3], list(one[:3]))
         cells += [f"{one.difference:+z.1f} ({one.low:+z.1f} to {one.high:+z.1f})", one.verdict]
-    head = "| Group | Variant | Against | Coverage | | Quality | |\n|---|---|---|--:|---|--:|---|\n"
-    return head + "".join(f"| {' | '.join(cells)} |\n" for cells in lines.values())
+    return tables.markdown(["Group", "Variant", "Against", "Coverage", "", "Quality", ""], lines.values(), left=3)

@@ -84,9 +84,11 @@ def uniform(model: Model, heads: Sequence[int]) -> Model:
 def check(model: Model) -> None:
     config = model.config
     if (config.aggregation, config.attention_score, config.scope) != ("attention", "dot", "local"):
-        raise InputError("--problems needs a model with aggregation=attention, attention_score=dot and scope=local")
+        raise InputError(
+            "examining heads needs a model with aggregation=attention, attention_score=dot and scope=local"
+        )
     if config.attention_scale.startswith("count_"):
-        raise InputError(f"--problems cannot take a head out of a model with attention_scale={config.attention_scale}")
+        raise InputError(f"a head cannot be taken out of a model with attention_scale={config.attention_scale}")
 
 
 def roles(problem: str, found: Explanation) -> Iterator[Role]:

@@ -1,4 +1,4 @@
-"""`report`: from sweeps and runs to tables, plots and TensorBoard logs."""
+"""`report`: from sweeps, runs and evaluations to tables, plots and TensorBoard logs."""
 
 from __future__ import annotations
 
@@ -15,8 +15,9 @@ from gnnattn.analysis import figures
 from gnnattn.runtime import csv_files, files, globs
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
+from gnnattn.runtime.tables import latex, markdown, markdown_text
 from gnnattn.runtime.workdir import WorkFolder
-from gnnattn.study import differences, plots, tables
+from gnnattn.study import differences, evaluations, plots, tables
 from gnnattn.study import rows as rows_lib
 from gnnattn.study.rows import DONE, Row, split
 
@@ -38,9 +39,10 @@ def report(
     """Writes tables in Markdown, LaTeX and CSV, and plots, for all the variants and for each group of them.
 
     Args:
-      results: sweeps' tables or folders, work folders of `train`, or folders of those. Globs are expanded.
+      results: sweeps' tables or folders, work folders of `train`, tables of `evaluate`, or folders of those. Globs are
+        expanded. Tables of `evaluate` are set side by side.
       output: a folder. The files of an earlier report in it are overwritten.
-      baseline: the variant that others are compared with, where it is present; by default the first.
+      baseline: the variant that others are compared with, where it is present, or the table that comes first.
       format: `png`, `pdf` or `svg`, for the plots.
       cpu_time: show training time in CPU seconds, which other work on the machine disturbs less.
       tensorboard: also write logs for TensorBoard. Needs tensorboardX.
@@ -51,58 +53,100 @@ def report(
     """
     figures.check_format(format)
     if not margin >= 0:
-        raise InputError(f"--margin={margin}: must be at least 0")
+        raise InputError(f"margin={margin}: must be at least 0")
     if tensorboard and not importlib.util.find_spec("tensorboardX"):
-        raise InputError("--tensorboard needs tensorboardX: pip install tensorboardX")
+        raise InputError("logs for TensorBoard need tensorboardX: pip install tensorboardX")
     folder = pathlib.Path(output)
     _check_folder(folder)
-    rows = _gather(results)
-    if baseline is not None and baseline not in split(rows, "variant"):
-        raise InputError(f"--baseline={baseline}: no such variant; there are: {', '.join(split(rows, 'variant'))}")
-    rows.sort(key=lambda row: row["variant"] != baseline)
-    rows_lib.add_quality(rows)
-    groups = {name: [row for row in rows if name in row["groups"]] for row in rows for name in row["groups"]}
-    clock = "train_cpu_seconds" if cpu_time else "train_seconds"
-    held_out = "test_error" if any("test_error" in row for row in rows) else "validation_error"
-    columns = ("train_error", held_out, "coverage", "quality", clock)
+    paths = list(dict.fromkeys(pathlib.Path(path) for _, matches in globs.expand(results) for path in matches))
+    if not paths:
+        raise InputError("results: give at least one table or folder")
+    tests = {path: _evaluation_tables(path) for path in paths}
+    compared = evaluations.read(list({table.resolve(): table for own in tests.values() for table in own}.values()))
+    rows = _gather([path for path in paths if not tests[path]])
+    names = [*split(rows, "variant"), *compared]
+    if baseline is not None and baseline not in names:
+        raise InputError(f"baseline={baseline}: no such variant or table; there are: {', '.join(names)}")
 
     files.write_atomically(folder / "report.md", _MARK)
-    page = [f"{_MARK}# Report", tables.LEGEND]
-    parts = [(_ALL, rows), *sorted(groups.items(), key=lambda item: globs.natural(item[0]))]
-    page += _write_differences(folder, dict(parts[1:] or parts), margin)
-    for stem, (name, own) in zip(_stems([name for name, _ in parts]), parts):
-        page.append(f"## {tables.markdown_text(name)}")
-        page += _write_tables(folder / "tables", stem, own, columns)
-        for kind, figure in _figures(own, columns, overview=own is rows, by_domain=own is not rows or not groups):
-            figures.save(figure, folder / "plots" / f"{stem}-{kind}.{format}")
-            page.append(f"{'!' * (format != 'pdf')}[{kind}](plots/{stem}-{kind}.{format})")
-    if failures := [row for row in rows if row["status"] != DONE]:
-        texts = (
-            f"{r['variant']} on {r['domain']}, seed {r['seed']}: {r['status']} {r.get('detail', '')}" for r in failures
-        )
-        page += ["## Failed runs", "\n".join(f"- {tables.markdown_text(text).strip()}" for text in texts)]
+    page = [f"{_MARK}# Report"]
+    if compared:
+        compared = dict(sorted(compared.items(), key=lambda item: item[0] != baseline))
+        page += _write_evaluations(folder / "tables", f"{_ALL}.evaluations" if rows else _ALL, compared)
+    if rows:
+        rows.sort(key=lambda row: row["variant"] != baseline)
+        page += _write_runs(folder, rows, format, cpu_time, margin)
     if tensorboard:
         _write_tensorboard(folder / "tensorboard", rows)
     files.write_atomically(folder / "report.md", "\n\n".join(page) + "\n")
     return folder / "report.md"
 
 
+def _write_evaluations(folder: pathlib.Path, stem: str, compared: Mapping[str, evaluations.Results]) -> list[str]:
+    page = ["## Evaluations", evaluations.LEGEND]
+    parts = {stem: ("Measure", evaluations.summary(compared)), f"{stem}.tasks": ("Task", evaluations.by_task(compared))}
+    for name, (title, lines) in parts.items():
+        head, texts = [title, *compared], [list(map(evaluations.text, line)) for line in lines]
+        page.append(markdown(head, texts))
+        files.write_atomically(folder / f"{name}.md", page[-1] + "\n")
+        files.write_atomically(folder / f"{name}.tex", latex(head, texts) + "\n")
+        columns = [title.lower() + "_" * (title.lower() in compared), *compared]
+        csv_files.write(folder / f"{name}.csv", columns, (dict(zip(columns, line)) for line in lines))
+    return page
+
+
+def _write_runs(folder: pathlib.Path, rows: Sequence[Row], format: str, cpu_time: bool, margin: float) -> list[str]:
+    rows_lib.add_quality(rows)
+    groups = {name: [row for row in rows if name in row["groups"]] for row in rows for name in row["groups"]}
+    clock = "train_cpu_seconds" if cpu_time else "train_seconds"
+    held_out = "test_error" if any("test_error" in row for row in rows) else "validation_error"
+    columns = ("train_error", held_out, "coverage", "quality", clock)
+    parts = [(_ALL, rows), *sorted(groups.items(), key=lambda item: globs.natural(item[0]))]
+    page = [tables.LEGEND, *_write_differences(folder, dict(parts[1:] or parts), margin)]
+    for stem, (name, own) in zip(_stems([name for name, _ in parts]), parts):
+        page.append(f"## {markdown_text(name)}")
+        page += _write_tables(folder / "tables", stem, own, columns)
+        for kind, figure in _figures(own, columns, overview=own is rows, by_domain=own is not rows or not groups):
+            figures.save(figure, folder / "plots" / f"{stem}-{kind}.{format}")
+            link = f"[{kind}](plots/{stem}-{kind}.{format})"
+            page.append(link if format == "pdf" else f"!{link}")
+    if failures := [_failure(row) for row in rows if row["status"] != DONE]:
+        page += ["## Failed runs", "\n".join(failures)]
+    return page
+
+
+def _failure(row: Row) -> str:
+    text = f"{row['variant']} on {row['domain']}, seed {row['seed']}: {row['status']} {row.get('detail', '')}"
+    return f"- {markdown_text(text).strip()}"
+
+
 def _check_folder(folder: pathlib.Path) -> None:
     page = folder / "report.md"
     ours = page.is_file() and page.read_bytes().startswith(_MARK.encode())
     if not ours and (taken := [name for name in _OWN if os.path.lexists(folder / name)]):
-        raise InputError(f"--output={folder}: {taken[0]} is there, and is not from a report; choose another folder")
+        raise InputError(f"output={folder}: {taken[0]} is there, and is not from a report; choose another folder")
 
 
-def _gather(results: PathLike | Sequence[PathLike]) -> list[Row]:
+def _evaluation_tables(path: pathlib.Path) -> list[pathlib.Path]:
+    """The path if it is a table of `evaluate`, or those in it if it is a folder without runs."""
+    if not path.is_dir():
+        return [path] if evaluations.is_table(path) else []
+    if any(WorkFolder(folder).is_run for folder in (path, *path.glob("*"))):
+        return []
+    inside = sorted(path.glob("*.csv"), key=lambda table: globs.natural(table.name))
+    is_sweep = (path / rows_lib.FILE_NAME).exists() and not evaluations.is_table(path / rows_lib.FILE_NAME)
+    return [] if is_sweep else list(filter(evaluations.is_table, inside))
+
+
+def _gather(paths: Sequence[pathlib.Path]) -> list[Row]:
     found, folders = [], []
-    for path in dict.fromkeys(pathlib.Path(path) for _, paths in globs.expand(results) for path in paths):
+    for path in paths:
         if WorkFolder(path).is_run:
             folders.append(path)
         elif inner := [folder for folder in sorted(path.glob("*")) if WorkFolder(folder).is_run]:
             folders += inner
         elif path.is_dir() and not (path / rows_lib.FILE_NAME).exists():
-            raise InputError(f"{path}: this folder holds neither a sweep's {rows_lib.FILE_NAME} nor runs of `train`")
+            raise InputError(f"{path}: this folder holds neither tables of a sweep or of `evaluate`, nor runs")
         else:
             found += [(path, row) for row in _read_table(path / rows_lib.FILE_NAME if path.is_dir() else path)]
     if folders := list({folder.resolve(): folder for folder in folders}.values()):
@@ -114,8 +158,6 @@ def _gather(results: PathLike | Sequence[PathLike]) -> list[Row]:
         if (key := (row["variant"], row["domain"], row["seed"])) in places:
             raise InputError(f"{path}: {key[0]} on {key[1]} with seed {key[2]} is also in {places[key]}")
         places[key] = path
-    if not found:
-        raise InputError("results: give at least one table or folder")
     return [row for _, row in found]
 
 
@@ -143,16 +185,17 @@ def _write_differences(folder: pathlib.Path, groups: Mapping[str, Sequence[Row]]
     if not (found := differences.compare(groups, margin)):
         return []
     csv_files.write(folder / "tables" / "all.differences.csv", found[0]._fields, (one._asdict() for one in found))
-    return ["## Differences", differences.legend(len(found), margin), differences.markdown(found).rstrip()]
+    return ["## Differences", differences.legend(len(found), margin), differences.markdown(found)]
 
 
 def _write_tables(folder: pathlib.Path, stem: str, rows: Sequence[Row], columns: Sequence[str]) -> Iterator[str]:
-    for suffix in ("", ".domains") if len(split(rows, "domain")) > 1 else ("",):
+    suffixes = ["", ".domains"] if len(split(rows, "domain")) > 1 else [""]
+    for suffix in suffixes:
         table = tables.compare(rows, columns, by_domain=bool(suffix))
-        files.write_atomically(folder / f"{stem}{suffix}.md", table.markdown())
-        files.write_atomically(folder / f"{stem}{suffix}.tex", table.latex())
+        files.write_atomically(folder / f"{stem}{suffix}.md", table.markdown() + "\n")
+        files.write_atomically(folder / f"{stem}{suffix}.tex", table.latex() + "\n")
         csv_files.write(folder / f"{stem}{suffix}.csv", list(table.records()[0]), table.records())
-        yield table.markdown().rstrip()
+        yield table.markdown()
 
 
 def _figures(
@@ -161,14 +204,15 @@ def _figures(
     """More variants than there are colours go on several pages, each with the first variant."""
     if overview and (table := tables.compare(rows, columns)).columns:
         yield "overview", plots.overview(table)
-    (first, *others), room = split(rows, "variant"), figures.STYLES - 1
-    for page, start in enumerate(range(0, len(others) or 1, room) if by_domain else ()):
-        shown = [
-            row for row in rows if row["status"] == DONE and row["variant"] in (first, *others[start : start + room])
-        ]
-        yield from (
-            (f"{kind}{page + 1 if page else ''}", figure) for kind, figure in plots.by_domain(shown, columns[-1])
-        )
+    if not by_domain:
+        return
+    first, *others = split(rows, "variant")
+    room = figures.STYLES - 1
+    for page, start in enumerate(range(0, len(others) or 1, room), 1):
+        variants = {first, *others[start : start + room]}
+        shown = [row for row in rows if row["status"] == DONE and row["variant"] in variants]
+        for kind, figure in plots.by_domain(shown, columns[-1]):
+            yield f"{kind}{page}" if page > 1 else kind, figure
 
 
 def _write_tensorboard(folder: pathlib.Path, rows: Sequence[Row]) -> None:

@@ -46,7 +46,7 @@ def write(path: PathLike, rows: Iterable[Row]) -> None:
         if isinstance(value, list | tuple):
             return " ".join(str(cell(name, item)) for item in value)
         if isinstance(value, float):
-            return f"{value:.10g}" if name in _LISTS[0] else f"{value:.4g}"
+            return f"{value:.15g}" if name in _LISTS[0] else f"{value:.4g}"
         return value
 
     table = ({name: cell(name, value) for name, value in row.items()} for row in rows)
@@ -128,17 +128,28 @@ def add_quality(rows: Sequence[Row]) -> None:
     """Sets `quality`, the mean over the test problems of best known cost / cost, with 0 for no plan.
 
     The best known cost is the optimal one, or else the least in any row of the same domain and problems. `scores`
-    gets each problem's own coverage and quality.
+    gets each problem's own coverage and quality. A lone run gets neither if a plan has no cost to compare with.
     """
     planned: dict[tuple[Any, ...], list[Row]] = {}
     for row in rows:
         if "test_costs" in row:
             planned.setdefault(problems_of(row), []).append(row)
     for alike in planned.values():
+        if len(alike) == 1 and not _has_references(alike[0]):
+            continue
         best = np.fmin.reduce([row[name] for row in alike for name in ("test_costs", "test_optimal")])
         for row in alike:
-            scores = [
-                0 if cost == math.inf else least / cost if cost else 1 for least, cost in zip(best, row["test_costs"])
-            ]
+            scores = list(map(_quality, best, row["test_costs"]))
             row["quality"] = float(np.mean(scores))
             row["scores"] = {"coverage": np.isfinite(row["test_costs"]), "quality": scores}
+
+
+def _has_references(row: Row) -> bool:
+    solved = np.isfinite(row["test_costs"])
+    return bool(np.isfinite(row["test_optimal"])[solved].all())
+
+
+def _quality(best: float, cost: float) -> float:
+    if cost == math.inf:
+        return 0.0
+    return best / cost if cost else 1.0

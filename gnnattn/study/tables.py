@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import math
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from gnnattn.runtime import tables
 from gnnattn.study import statistics
 from gnnattn.study.rows import DONE, Row, split
 from gnnattn.study.statistics import Estimate
@@ -37,10 +37,6 @@ MEASURES = {
     "train_seconds": Measure("Training, s", 1, 1),
     "train_cpu_seconds": Measure("Training, CPU s", 1, 1),
 }
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"}
-_LATEX |= {"±": r"$\pm$", "↑": r"$\uparrow$", "↓": r"$\downarrow$", "†": r"$\dagger$"}
-_LATEX |= {character: "\\" + character for character in "&%$#_{}"}
 
 
 class Line(NamedTuple):
@@ -69,21 +65,13 @@ class Table:
             counts = ["" if line.parameters is None else f"{line.parameters:,}", runs]
             yield [*line.names.values(), *counts, *(_cell(line, column) for column in self.columns)]
 
-    def _alignment(self, left: str, right: str) -> list[str]:
-        return [left] * len(self.lines[0].names) + [right] * (2 + len(self.columns))
-
     def markdown(self) -> str:
-        head, *body = (f"| {' | '.join(map(markdown_text, cells))} |\n" for cells in self._cells())
-        return "".join([head, f"|{'|'.join(self._alignment('---', '--:'))}|\n", *body])
+        head, *body = self._cells()
+        return tables.markdown(head, body, left=len(self.lines[0].names))
 
     def latex(self) -> str:
-        """A tabular that needs the package booktabs."""
-        head, *body = (
-            " & ".join(_one_line(c).translate(str.maketrans(_LATEX)) for c in cells) for cells in self._cells()
-        )
-        begin = rf"\begin{{tabular}}{{{''.join(self._alignment('l', 'r'))}}}"
-        lines = [begin, r"\toprule", head + r" \\", r"\midrule", *(line + r" \\" for line in body)]
-        return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+        head, *body = self._cells()
+        return tables.latex(head, body, left=len(self.lines[0].names))
 
     def records(self) -> list[dict[str, Any]]:
         """For a CSV file: unrounded and unscaled, with each mean's margin beside it."""
@@ -99,15 +87,6 @@ class Table:
         return records
 
 
-def _one_line(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
-
-
-def markdown_text(text: str) -> str:
-    """Text that stays text. An underscore within a word is harmless."""
-    return re.sub(r"[\\`*\[\]<>|&$~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
-
-
 def _cell(line: Line, column: str) -> str:
     if (found := line.estimates.get(column)) is None:
         return ""
@@ -121,6 +100,12 @@ def _cell(line: Line, column: str) -> str:
     return f"{mean:{form}}{'' if math.isnan(margin) else spread} {line.marks[column]}".strip()
 
 
+def _mark(found: Estimate, first: Estimate, domains: set[str]) -> str:
+    if found.domains < domains:
+        return "†"
+    return {0: "", 1: "↑", -1: "↓"}[found.against(first)]
+
+
 def _lines(rows: Sequence[Row], columns: Sequence[str], names: Mapping[str, str]) -> Iterator[Line]:
     first: dict[str, Estimate] | None = None
     covered = {column: {row["domain"] for row in rows if column in row} for column in columns}
@@ -128,10 +113,7 @@ def _lines(rows: Sequence[Row], columns: Sequence[str], names: Mapping[str, str]
         done = [row for row in own if row["status"] == DONE]
         estimates = {column: found for column in columns if (found := statistics.estimate(done, column))}
         first = estimates if first is None else first
-        marks = {
-            column: "†" if found.domains < covered[column] else ("", "↑", "↓")[found.against(first.get(column, found))]
-            for column, found in estimates.items()
-        }
+        marks = {column: _mark(found, first.get(column, found), covered[column]) for column, found in estimates.items()}
         size = statistics.estimate(done, "parameters")
         parameters = round(size.mean) if size and math.isfinite(size.mean) else None
         yield Line({**names, "variant": variant}, parameters, len(own), len(own) - len(done), estimates, marks)
