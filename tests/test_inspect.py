@@ -2,6 +2,7 @@
 
 import collections
 import math
+import re
 
 import jobs
 import numpy as np
@@ -176,7 +177,8 @@ def test_the_picture_shows_the_weights_under_names_that_stay_text(tmp_path):
     figure = gnnattn.plot_attention(model, state, objects=["_b", "o1"])
     np.testing.assert_allclose(figure.axes[1].images[0].get_array(), np.ones((2, 3)), atol=1e-6)
     figure = gnnattn.plot_attention(model, state)
-    assert "51 of 84 messages" in figure.get_suptitle()
+    shown = re.search(r"(\d+) of 84 messages", figure.get_suptitle())
+    assert int(shown[1]) == len(figure.axes[0].images[0].get_array()) < 84
     figures.save(figure, tmp_path / "names.png")  # Read as mathematics, the first name would raise.
 
 

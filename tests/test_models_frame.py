@@ -90,7 +90,7 @@ def test_a_state_with_far_more_atoms_and_actions_than_objects(changes):
 def test_the_flax_module_is_forward():
     model, noises, batch, noise = prepared(tiny(message="identity", unary="features", readout="sum", biases=False))
     module, key = Network(model.config), jax.random.key(0)
-    fresh = module.init({"params": key, "noise": key}, batch)["params"]
+    fresh = jax.jit(module.init)({"params": key, "noise": key}, batch)["params"]
     assert jax.tree.map(np.shape, fresh) == jax.tree.map(np.shape, dict(model.params))
     assert np.std(fresh["round/update/inner/w"]) == pytest.approx(10**-0.5, rel=0.3)
     apply = jax.jit(module.apply)

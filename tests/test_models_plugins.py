@@ -34,10 +34,19 @@ def readout(param, f, states, count):
 """
 
 
+# The modules' tables, as they are before any test has run.
+TABLES = [
+    (module, name, dict(value))
+    for module in (rules, plugins)
+    for name, value in vars(module).items()
+    if isinstance(value, dict) and not name.startswith("__")
+]
+
+
 def forget(monkeypatch):
     """Returns to the built-in rules, until the test ends."""
-    monkeypatch.setattr(rules, "_TABLE", {key: rule for key, rule in rules._TABLE.items() if rule.built_in})
-    monkeypatch.setattr(plugins, "_loaded", {})
+    for module, name, table in TABLES:
+        monkeypatch.setattr(module, name, dict(table))
     sys.modules.pop("own_rules", None)
 
 
