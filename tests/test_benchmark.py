@@ -1,9 +1,13 @@
 """The benchmark measures what it says. Its figures are not tested."""
 
+import functools
+
+import jax
 import numpy as np
 import pytest
 
 import gnnattn
+from gnnattn.benchmarks import speed
 from gnnattn.benchmarks.workload import Workload
 
 
@@ -23,6 +27,12 @@ def test_inference_and_training_see_the_same_states(workload, quick_compilation)
     assert (found.atoms[:, 1] >= 0).all()
 
 
+def test_only_compiling_counts_as_compile_time():
+    function = functools.partial(jax.jit(lambda x: x + 1), 0)
+    assert speed.warm_up(function, 1) > 0 == speed.warm_up(function, 2)
+
+
+@pytest.mark.slow
 def test_the_peers_weights_give_the_peers_values(workload, quick_compilation):
     pytest.importorskip("pymimir_rgnn")
     from gnnattn.benchmarks.peer import Peer

@@ -38,7 +38,7 @@ class Peer:
     def __init__(self, workload: Workload) -> None:
         backend = jax.default_backend()
         if backend != "cpu" and not (backend == "gpu" and torch.cuda.is_available()):
-            raise InputError(f"--peer: JAX runs on {backend}, and this build of PyTorch cannot")
+            raise InputError(f"JAX runs on {backend}, and the peer's build of PyTorch cannot")
         torch.set_num_threads(1)
         torch.manual_seed(0)
         warnings.filterwarnings("ignore", "index_reduce")

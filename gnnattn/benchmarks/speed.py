@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import statistics
 import time
@@ -18,8 +19,9 @@ from gnnattn.runtime.errors import InputError
 
 _AGREEMENT = 1e-4
 # Enough for inference on JAX to settle on its shapes, as it does in a search.
-_WARM_UP_CALLS = {"infer_4": 2000, "infer_64": 200, "train_64": 2}
+_WARM_UP_CALLS = {"infer_4": 2000, "infer_64": 200, "train_64": 3}
 _SPINS = 2_000_000
+_COMPILING = ("/jax/core/compile/jaxpr_to_mlir_module_duration", "/jax/core/compile/backend_compile_duration")
 _log = logging.getLogger("gnnattn")
 
 
@@ -46,6 +48,27 @@ def milliseconds(function: Callable[[], object]) -> float:
     started = time.perf_counter()
     function()
     return 1e3 * (time.perf_counter() - started)
+
+
+@functools.cache
+def _compilations() -> list[float]:
+    """The seconds of each lowering and compilation from now on, as JAX reports them."""
+    durations: list[float] = []
+
+    def listen(event: str, duration_secs: float, **details: object) -> None:
+        if event in _COMPILING:
+            durations.append(duration_secs)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    return durations
+
+
+def warm_up(function: Callable[[], object], calls: int) -> float:
+    """Calls a function, and returns the milliseconds that JAX spent lowering and compiling meanwhile."""
+    before = len(_compilations())
+    for _ in range(calls):
+        function()
+    return 1e3 * sum(_compilations()[before:])
 
 
 def medians(functions: Sequence[Callable[[], object]], turns: int) -> list[float]:
@@ -84,7 +107,7 @@ def compare(*, with_peer: bool, turns: int, backend: str = "auto") -> tuple[list
         try:
             from gnnattn.benchmarks.peer import Peer
         except ImportError as error:
-            raise InputError(f"--peer needs `pip install torch==2.13.0 pymimir-rgnn==0.2.10` ({error})") from None
+            raise InputError(f"the peer needs `pip install torch==2.13.0 pymimir-rgnn==0.2.10` ({error})") from None
         peer = Peer(workload)
         baseline = peer.as_model()
         with jax.default_matmul_precision("highest"):
@@ -100,17 +123,13 @@ def compare(*, with_peer: bool, turns: int, backend: str = "auto") -> tuple[list
     for kind, size in (("infer", 4), ("infer", 64), ("train", 64)):
         case, make = f"{kind}_{size}", workload.training if kind == "train" else workload.inference
         functions = [make(baseline, size, backend), make(attention, size, backend)]
-        first_calls = [milliseconds(function) for function in functions]
-        for function in functions:
-            for _ in range(_WARM_UP_CALLS[case]):
-                function()
+        compiling = [warm_up(function, _WARM_UP_CALLS[case]) for function in functions]
         if peer:
             functions.append(peer.training(size) if kind == "train" else peer.inference(size))
             functions[-1]()
         ours_ms, attention_ms, *peer_ms = medians(functions, turns)
         timings += [Timing(case, ours_ms, *peer_ms), Timing(f"attention_{case}", attention_ms)]
-        timings += [Timing(f"compile_{case}", first_calls[0] - ours_ms)]
-        timings += [Timing(f"compile_attention_{case}", first_calls[1] - attention_ms)]
+        timings += [Timing(f"compile_{case}", compiling[0]), Timing(f"compile_attention_{case}", compiling[1])]
         gflops = workload.operations(baseline) * size * (3 if kind == "train" else 1) / ours_ms / 1e6
         shares.append(Measure(f"{case}_share_of_peak", 100 * gflops / peak, "%"))
     return timings, shares
