@@ -100,6 +100,13 @@ class Author:
             (:init {" ".join(map(str, init))}) (:goal GOAL) {rng.choice(["", "(:metric minimize (total-cost))"])})"""
         return domain, problem
 
+    def static_literal(self, state):
+        """A literal that no action changes. Most of them are true."""
+        names = self.objects + self.constants
+        atoms = [pddl.Atom(name, args) for name, n in STATIC.items() for args in itertools.product(names, repeat=n)]
+        atom = self.rng.choice(atoms)
+        return str(atom if (atom in state) == (self.rng.random() < 0.8) else pddl.Not(atom))
+
     def goal(self, world):
         """Mostly what a random walk changes, so that it takes a plan; at times with any literal or condition."""
         rng, before = self.rng, world.state() | world.derived()
@@ -110,6 +117,8 @@ class Author:
         parts = rng.sample(changes, min(len(changes), rng.choice([1, 1, 2, 3])))
         if rng.random() < 0.15:
             parts.append(self.literal(self.objects, [name for name in self.basic if name != "="]))
+        if rng.random() < 0.4:
+            parts.append(self.static_literal(before))
         if rng.random() < 0.3:
             other = self.condition(self.objects[: rng.randint(0, 2)], rng.randint(1, 3), self.every)
             return f"({rng.choice(['or', 'or', 'and'])} (and {' '.join(parts)}) {other})"

@@ -1,23 +1,28 @@
-"""The engines, pruning and action elimination against the interpreter, on random tasks.
+"""The engines, pruning, action elimination and every search against the interpreter, on random tasks.
 
-For a longer run: python tests/test_differential.py FIRST_SEED COUNT
+For a longer run: GNNATTN_RANDOM_TASKS=10000 pytest tests/test_differential.py
 """
 
 import collections
 import heapq
 import math
+import os
 import random
-import sys
 
 import pytest
 from planning_cases import as_set
 from random_tasks import Space, random_task
 
+import gnnattn
 from gnnattn.pddl import normal
 from gnnattn.planning import interpreter, plans, space
 from gnnattn.planning.task import Task
 
 MOST_STATES = 40  # Of a larger space, only the first states are compared, and no V*.
+COUNT = int(os.environ.get("GNNATTN_RANDOM_TASKS", "200"))
+BLOCK = 200  # Tasks in one test. For one of them, which has a true static goal, the network also runs on JAX.
+SEARCH_EVERY = 1 if "GNNATTN_RANDOM_TASKS" in os.environ else 5  # Making a task's model takes most of its time.
+NETWORK = gnnattn.preset("default", width=4, rounds=1)
 
 
 def cheapest_plan(task, prune):
@@ -49,7 +54,7 @@ def eliminated(truth, steps):
 
 def compare_successors(task, truth, goal):
     """Returns the task's number for each of the interpreter's states."""
-    numbers = {truth.initial: task.initial_state}
+    numbers, listed = {truth.initial: task.initial_state}, {}
     for state, edges in truth.edges.items():
         number = numbers[state]
         assert as_set(task, task.atoms(number)) == truth.atoms[state]
@@ -58,6 +63,8 @@ def compare_successors(task, truth, goal):
         actions = task.actions(number).tolist()
         ours = {(id(step.schema), step.args): action for step, action in zip(plans.steps(task, actions), actions)}
         assert len(actions) == len(ours) and set(ours) == {(id(step.schema), step.args) for step, _, _ in edges}
+        listed |= {action: key for key, action in ours.items()}
+        assert all(task.is_applicable(number, action) == (key in ours) for action, key in listed.items())
         for step, cost, after in edges:
             action = ours[id(step.schema), step.args]
             assert task.cost(action) == cost
@@ -77,6 +84,8 @@ def compare_values(task, truth, numbers, seen):
             for actions in (every, kept)
         ]
         assert set(kept) <= set(every) and outcomes[0] == outcomes[1]
+        for action, stand_in in zip(every, (every[i] for i in task.representatives(state)), strict=True):
+            assert stand_in in kept and values[task.apply(state, stand_in)] == values[task.apply(state, action)]
         seen["pruned states"] += len(kept) < len(every)
     for prune in (False, True):
         cost, plan = cheapest_plan(task, prune)
@@ -104,6 +113,27 @@ def compare_elimination(task, truth, values, rng, seen):
         seen["shortened"] += 0 < len(short) < length
 
 
+def compare_searches(model, task, truth, backend, seen):
+    """Any search may give up, but none is wrong, and the default one decides so small a task."""
+    least = truth.values()[truth.initial]
+    for search in (None, *gnnattn.SEARCHES):
+        try:
+            solution = gnnattn.solve(model, task, search=search, max_evaluations=2000, backend=backend)
+        except gnnattn.InputError as refusal:
+            assert search and search in str(refusal)
+            continue
+        if solution.solved:
+            states = {truth.initial}
+            for name in solution.plan:
+                states = {after for state in states for step, _, after in truth.edges[state] if str(step) == name}
+            assert states & truth.goals and solution.cost >= least, search
+        elif solution.status == "unsolvable":
+            assert least == math.inf, search
+        else:
+            assert search and solution.status in ("stuck", "evaluation_limit"), (search, solution)
+    seen[f"searches on {backend}"] += 1
+
+
 def compare(seed, seen):
     domain, problem, goal = random_task(seed)
     with pytest.MonkeyPatch.context() as patch:
@@ -113,36 +143,34 @@ def compare(seed, seen):
         if tasks[0].is_strips:
             tasks.append(Task(domain, problem))
     truth = Space(tasks[0].domain, problem, MOST_STATES)
-    for task in tasks:
-        seen[type(task.engine).__name__] += 1
-        numbers = compare_successors(task, truth, goal)
-        if truth.complete:
-            compare_elimination(task, truth, compare_values(task, truth, numbers, seen), random.Random(seed), seen)
-    seen["whole spaces"] += truth.complete
+    numbers = [compare_successors(task, truth, goal) for task in tasks]
+    if not truth.complete:
+        return
+    for task, own in zip(tasks, numbers):
+        compare_elimination(task, truth, compare_values(task, truth, own, seen), random.Random(seed), seen)
     seen["goal choices"] += bool(problem.goal_choice and problem.goal_choice.wanted)
+    has_static = any(atom.predicate not in task.changing for atom in problem.goal)
+    needs_plan = bool(truth.goals) and truth.initial not in truth.goals
+    if seed % SEARCH_EVERY and not (has_static and needs_plan):
+        return
+    model = gnnattn.Model.initial(NETWORK, gnnattn.Signature.from_domain(domain, [problem]))
+    for task in tasks:
+        compare_searches(model, task, truth, "auto", seen)
+    if has_static and needs_plan and not seen["searches on jax"]:
+        compare_searches(model, task, truth, "jax", seen)
+    seen["false static goals"] += has_static and not task.static_goal_holds
 
 
-@pytest.mark.parametrize("first", [0, 100, 200])
+@pytest.mark.usefixtures("quick_compilation")
+@pytest.mark.parametrize("first", range(0, COUNT, BLOCK))
 def test_random_tasks_agree_with_the_interpreter(first):
     seen = collections.Counter()
-    for seed in range(first, first + 100):
+    for seed in range(first, first + BLOCK):
         try:
             compare(seed, seen)
-        except AssertionError as error:
+        except Exception as error:
             error.add_note(f"seed {seed}")
             raise
-    assert all(seen[what] for what in ("pruned states", "needed a plan", "shortened", "goal choices")), seen
-
-
-if __name__ == "__main__":
-    start, count = map(int, sys.argv[1:])
-    tally = collections.Counter()
-    for number in range(start, start + count):
-        try:
-            compare(number, tally)
-        except Exception as failure:
-            tally["FAILED"] += 1
-            failure.add_note(f"seed {number}")
-            sys.excepthook(type(failure), failure, failure.__traceback__)
-    print(dict(tally))
-    sys.exit(bool(tally["FAILED"]))
+    if not first:  # The tasks do try what they are meant to.
+        kinds = ("pruned states", "needed a plan", "shortened", "goal choices", "searches on jax", "false static goals")
+        assert all(seen[kind] for kind in kinds), seen

@@ -7,24 +7,14 @@ import time
 
 import numpy as np
 import pytest
-import test_differential
 from planning_cases import bundled, task_of
-from random_tasks import random_task
 
 from gnnattn import native
-from gnnattn.planning import lifted, space, strips
+from gnnattn.planning import lifted, space
 from gnnattn.planning.limits import Limits, OverLimit
 
 compiled = native.load("_strips")
 pytestmark = pytest.mark.skipif(not compiled, reason=native.MISSING)
-
-
-def test_random_strips_tasks_agree_with_the_interpreter():
-    seen = collections.Counter()
-    for seed in range(1000, 1200):
-        if strips.is_strips(random_task(seed)[0]):
-            test_differential.compare(seed, seen)
-    assert seen["Lifted"] > 30 and seen["pruned states"]
 
 
 @pytest.mark.parametrize("family, size", [("blocks", 4), ("gripper", 3), ("elevator", 3), ("tools", 3), ("roads", 4)])
@@ -91,7 +81,8 @@ def test_dijkstra_refuses_what_is_no_graph(offsets, targets, costs, sources):
 @pytest.mark.parametrize("without", ["", "1"])
 def test_actions_that_all_do_the_same_count_towards_the_cap(without, monkeypatch):
     monkeypatch.setenv("GNNATTN_NO_NATIVE", without)
-    domain = "(define (domain d) (:predicates (done)) (:action a :parameters (?x ?y ?z) :effect (done)))"
+    domain = """(define (domain d) (:predicates (done) (banned ?x ?y ?z))
+        (:action a :parameters (?x ?y ?z) :precondition (not (banned ?x ?y ?z)) :effect (done)))"""
     task = task_of(domain, "(define (problem p) (:domain d) (:objects a b c d e f g h i j) (:init) (:goal (done)))")
     assert len(space.expand(task, max_states=2, max_transitions=20).states) == 2
     with pytest.raises(OverLimit, match="more than 19 transitions"):
@@ -101,13 +92,13 @@ def test_actions_that_all_do_the_same_count_towards_the_cap(without, monkeypatch
 @pytest.fixture
 def endless():
     """Its one schema has 60⁸ bindings, and none applies."""
-    names = [f"?x{i}" for i in range(8)]
-    domain = f"""(define (domain d) (:predicates (p ?x) (done)) (:action a :parameters ({" ".join(names)})
-        :precondition (not (p ?x7)) :effect (and (done) (not (p ?x0)))))"""
+    names = " ".join(f"?x{i}" for i in range(8))
+    domain = f"""(define (domain d) (:predicates (p ?x) (q {names})) (:action a :parameters ({names})
+        :precondition (not (p ?x7)) :effect (and (q {names}) (not (p ?x0)))))"""
     objects = [f"o{i}" for i in range(60)]
     init = " ".join(f"(p {name})" for name in objects)
     return task_of(
-        domain, f"(define (problem p) (:domain d) (:objects {' '.join(objects)}) (:init {init}) (:goal (done)))"
+        domain, f"(define (problem p) (:domain d) (:objects {' '.join(objects)}) (:init {init}) (:goal (not (p o0))))"
     )
 
 

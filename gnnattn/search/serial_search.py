@@ -13,6 +13,7 @@ from gnnattn.planning.task import Task
 from gnnattn.search import policy_search
 from gnnattn.search.base import Guide, Process, Stopped, finish
 
+_MOST_STEPS = 1e12
 _MOST_STAGES = 32  # With more goals than this, a stage takes several.
 _TRIES = 4  # Choices of the next goals, before a stage counts as a dead end.
 _FIRST_STEPS, _GROWTH = 250, 1.2  # What a try may take, and by how much that grows at each dead end.
@@ -58,6 +59,8 @@ def in_stages(task: Task, guide: Guide, seed: int, attempt: Attempt, steps: floa
                 steps *= 2
         else:
             steps *= _GROWTH
+            if steps > _MOST_STEPS:  # Every attempt has ended by itself, so more steps would not help.
+                raise Stopped("stuck")
             missed[still_open] += 1
             del stages[max(1, len(stages) - int(rng.geometric(2 / (len(stages) + 1)))) :]
     return [action for _, plan in stages for action in plan]
