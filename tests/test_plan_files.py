@@ -28,6 +28,7 @@ FORMS = {
     "times out of order": "10: (wait)\n1e-3: (mend old-net) [1.000]\n2.5:\n(search pike)[1]\n9: (catch pike old-net)",
     "fence": f"Here is the plan (as asked):\n\n```pddl\n{PLAN}```\nIt will catch the pike.\nPlan cost: 4",
     "list": "# Plan\n1. `(mend old-net)`\n2. **(search pike)**\n- (catch pike, old-net)\n* wait",
+    "coloured": f"\x1b[1;32mSolved\x1b[0m\n\x1b[1m{PLAN}\x1b[0m",
     "Python": str(STEPS),
     "FF": """ff: parsing domain file
 domain 'POND' defined

@@ -38,7 +38,8 @@ def signed_atoms(formula: Formula, positive: bool = True) -> Iterator[tuple[Atom
     if isinstance(formula, Atom):
         yield formula, positive
     else:
-        for part in formula.parts if isinstance(formula, And | Or) else (formula.body,):
+        parts = formula.parts if isinstance(formula, And | Or) else (formula.body,)
+        for part in parts:
             yield from signed_atoms(part, positive != isinstance(formula, Not))
 
 
@@ -77,7 +78,8 @@ def components(edges: Mapping[str, set[str]]) -> list[frozenset[str]]:
             unplaced.remove(root)
             group = [root]
             for node in group:
-                group += (new := edges[node] & unplaced)
+                new = edges[node] & unplaced
+                group += new
                 unplaced -= new
             groups.append(frozenset(group))
     return groups
@@ -95,8 +97,7 @@ def first_unstratified(axioms: Sequence[Axiom]) -> int | None:
     """The index of the first rule whose predicate depends on its own negation."""
     groups = {name: group for group in recursive_groups(axioms) for name in group}
     for index, axiom in enumerate(axioms):
-        if any(
-            not positive and atom.predicate in groups[axiom.predicate] for atom, positive in signed_atoms(axiom.body)
-        ):
+        negated = {atom.predicate for atom, positive in signed_atoms(axiom.body) if not positive}
+        if negated & groups[axiom.predicate]:
             return index
     return None

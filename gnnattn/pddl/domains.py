@@ -95,7 +95,8 @@ def _predicates(sections: list[Node], rules: list[Node], types: Mapping[str, fro
             _declare(forms.child(section, index, "a predicate"), "predicate", predicates, types)
     implied: Signatures = {}  # The heads of its rules say all that a declaration would.
     for rule in rules:
-        if (name := forms.head(head := forms.child(rule, 1, "a derived predicate"))) not in predicates:
+        head = forms.child(rule, 1, "a derived predicate")
+        if (name := forms.head(head)) not in predicates:
             before = implied.pop(name, ())
             _declare(head, "predicate", implied, types)
             slots = zip(before or implied[name], itertools.chain(implied[name], before))

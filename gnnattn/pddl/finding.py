@@ -38,7 +38,10 @@ def find_problems(spec: PathLike | Sequence[PathLike]) -> list[pathlib.Path]:
     """
     found: dict[str, str] = {}
     for part, matches in globs.expand(spec):
-        if not (files := [file for match in matches for file in (_walk(match) if os.path.isdir(match) else [match])]):
+        files = []
+        for match in matches:
+            files += _walk(match) if os.path.isdir(match) else [match]
+        if not files:
             raise InputError(f"{part}: no .pddl files in this folder")
         for path in sorted(files, key=globs.natural):
             found.setdefault(os.path.realpath(path), path)

@@ -155,7 +155,7 @@ def typed_list(
     while index < len(node):
         item = node[index]
         is_odd = isinstance(item, str) and not (item.isascii() and item[0].isalpha() and item[-1].isalnum())
-        if is_odd and not (document and _is_harmless_slip(node, index, pending, types or (), document)):
+        if is_odd and not (document and types and _is_harmless_slip(node, index, pending, types, document)):
             _check_separator(node, index, types)
         if isinstance(item, str) and item[0] == "-" and _starts_type(item, types):
             index += item == "-"
@@ -181,13 +181,13 @@ def _starts_type(word: str, types: Collection[str] | None) -> bool:
 
 def _is_harmless_slip(node: Node, index: int, pending: list[int], types: Collection[str], document: Document) -> bool:
     """Whether this is `name- type`, and the file uses none of the names that the type was perhaps meant for."""
-    word, following = str(node[index]), node[index + 1] if index + 1 < len(node) else None
-    if not (word[0].isalnum() and word.endswith("-") and isinstance(following, str) and following in types):
+    word, following = str(node[index]), node[index + 1] if index + 1 < len(node) else "-"
+    is_type = isinstance(following, str) and following in types
+    if not (is_type and word[0].isalnum() and word.endswith("-")) or any(node[i] == following for i in pending):
         return False
-    before = [str(node[i]) for i in pending if not str(node[i - 1]).endswith("-") or node[i - 1] == "-"]
-    if document.count(word[:-1]) or any(document.count(name) > 1 for name in before):
-        return False
-    if any(node[i] == following for i in pending):
+    of_earlier_slips = {i + 1 for i in pending if str(node[i]).endswith("-")}
+    names_before = [str(node[i]) for i in pending if i not in of_earlier_slips]
+    if document.count(word[:-1]) or any(document.count(name) > 1 for name in names_before):
         return False
     _warn_of_slip(f"{show(word)} {show(following)}")
     return True
@@ -195,7 +195,7 @@ def _is_harmless_slip(node: Node, index: int, pending: list[int], types: Collect
 
 @functools.cache  # A generator makes the same slip in every problem.
 def _warn_of_slip(words: str) -> None:
-    logging.getLogger("gnnattn").warning(f"{words} is read as two objects, as other planners read it: {_DASH_ADVICE}")
+    logging.getLogger("gnnattn").warning(f"{words} is read as two names, as other planners read it: {_DASH_ADVICE}")
 
 
 def _check_separator(node: Node, index: int, types: Collection[str] | None) -> None:
@@ -233,7 +233,9 @@ def parameters(node: Node, start: int, types: Collection[str], *, distinct: bool
     return tuple(found)
 
 
-def objects(document: Document, sections: list[Node], types: Mapping[str, object], what: str) -> Iterator[tuple[str, str, Node, int]]:
+def objects(
+    document: Document, sections: list[Node], types: Mapping[str, object], what: str
+) -> Iterator[tuple[str, str, Node, int]]:
     """The name, type and place of each object or constant."""
     seen = set()
     for section in sections:

@@ -171,7 +171,8 @@ class Normaliser:
         self.rules += [Rule(head, self.guarded((*head.args, *hidden), case)) for case in cases]
 
     def _declare(self, prefix: str, arity: int) -> str:
-        self.arities[name := f"{prefix}{len(self.arities)}"] = arity
+        name = f"{prefix}{len(self.arities)}"
+        self.arities[name] = arity
         return name
 
     def _members(self, types: Sequence[str]) -> list[str]:

@@ -24,9 +24,12 @@ _LABEL = re.compile(
 )
 _ENCLOSED = re.compile(r"\(\s*(?P<words>[^()\s,][^()]*)\)")  # (move a b)
 _CALL = re.compile(rf"(?P<words>{_NAME}\([^()]*)\)")  # move(a, b)
-_BARE = re.compile(rf"(?P<words>{_NAME}(?:\s+{_NAME})*)(?P<cost>\s+\({_NUMBER}\))?(?=[\s`'\"*]*(?:$|[,\]]))")  # move a b (1)
+_BARE = re.compile(
+    rf"(?P<words>{_NAME}(?:\s+{_NAME})*)(?P<cost>\s+\({_NUMBER}\))?(?=[\s`'\"*]*(?:$|[,\]]))"
+)  # move a b (1)
 _OPENING = re.compile(rf"(?P<called>{_NAME})?\(")
 _REPR = re.compile(r"sequentialplan\((\[[^\[\]]*\])\)")  # Of unified-planning.
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")  # In a log that was copied from a terminal.
 _FENCE = re.compile(r"\s*(?:```|~~~)[^`()]*$")
 _FF_GOAL_STEP = Atom("reach-goal")  # FF ends a plan for a disjunctive goal with an action of its own.
 _EXPECTED = "expected an action such as (move a b)"
@@ -74,7 +77,8 @@ def read_plan(path: PathLike, domain: Domain, problem: Problem) -> PlanFile:
     Raises:
       InputError: for a broken step, or for text between two steps. It names the line.
     """
-    content = _REPR.sub(r"\1", text.clean(_DURATION.sub(" ", text.read_text(path))))
+    content = _DURATION.sub(" ", _COLOUR.sub("", text.read_text(path)))
+    content = _REPR.sub(r"\1", text.clean(content))
     text.refuse_binary(content, str(path))
     reader = _Reader(str(path), domain, problem)
     lines = [reader.line(number, line) for number, line in reader.joined(content)]

@@ -63,7 +63,9 @@ class _Run:
 
         self.landmarks = {len(plan)}
         for step in reversed(range(len(self._steps))):
-            for atom, value in self._steps[step].preconditions if step in self.landmarks else ():
+            if step not in self.landmarks:
+                continue
+            for atom, value in self._steps[step].preconditions:
                 if atom in final and (atom in initial) != value:
                     first, *second = achievers[atom, value][:2]
                     if not second or second[0] >= step:

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import functools
-import heapq
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from gnnattn.pddl.syntax import And, Atom, Axiom, Domain, Exists, Forall, Formula, Not, Or, Parameter, Problem, Schema
+from gnnattn.planning.derivation import Binding, Derivation, Facts, Query, levels, literals
 from gnnattn.runtime.errors import InputError
 
-Binding = Mapping[str, str]
 Signed = tuple[Formula, bool]  # A formula, and the truth value that it must have.
 Cause = Literal["unknown_action", "wrong_arguments", "precondition", "undefined_cost", "interference", "goal"]
 
@@ -140,76 +138,20 @@ def _advance(
     return following, flaws[0] if flaws else unknown
 
 
-class _Query(NamedTuple):
-    """The atoms of a derived predicate that have these arguments, where None stands for any."""
-
-    predicate: str
-    args: tuple[str | None, ...]
-
-
-class _Derivation:
-    """The derived atoms of one state, found on demand by tabling.
-
-    A query is answered again when one that it read has grown. Lower strata go first, so that a predicate is complete
-    before an answer rests on its negation.
-    """
-
-    def __init__(self, levels: Mapping[str, int], answer: Callable[[_Query], set[Atom]]) -> None:
-        self.facts = _Facts(())
-        self._levels, self._answer = levels, answer
-        self._counts: dict[_Query, int] = {}
-        self._readers: dict[_Query, dict[_Query, None]] = collections.defaultdict(dict)
-        self._heap: list[tuple[int, int, _Query]] = []
-        self._waiting: set[_Query] = set()
-        self._order = itertools.count()
-        self._current: _Query | None = None
-
-    def ask(self, query: _Query) -> None:
-        """Makes `facts` complete for a query; or, while another is being answered, notes that it depends on this."""
-        if query not in self._counts:
-            self._counts[query] = 0
-            self._put(query)
-        if self._current:
-            self._readers[query][self._current] = None
-            return
-        while self._heap:
-            self._answer_next()
-
-    def _put(self, query: _Query) -> None:
-        if query not in self._waiting:
-            self._waiting.add(query)
-            heapq.heappush(self._heap, (self._levels[query.predicate], -next(self._order), query))
-
-    def _answer_next(self) -> None:
-        level, _, query = heapq.heappop(self._heap)
-        self._waiting.remove(query)
-        self._current = query
-        atoms = self._answer(query)
-        self._current = None
-        if self._heap and self._heap[0][0] < level:  # It read a lower stratum that was not yet complete.
-            self._put(query)
-        elif len(atoms) > self._counts[query]:
-            self._counts[query] = len(atoms)
-            for atom in atoms - self.facts.atoms:
-                self.facts.flip(atom)
-            for reader in self._readers[query]:
-                self._put(reader)
-
-
 class Interpreter:
     """One state of a task, changed in place. It starts as the initial state."""
 
     def __init__(self, domain: Domain, problem: Problem) -> None:
         self.domain, self.problem = domain, problem
-        self._basic = _Facts(problem.init)
-        self._levels = _levels(domain.axioms)
+        self._basic = Facts(problem.init)
+        self._levels = levels(domain.axioms)
         self._rules: dict[str, list[Axiom]] = {}
         for axiom in domain.axioms:
             self._rules.setdefault(axiom.predicate, []).append(axiom)
-        self._read_by_rules = {atom.predicate for axiom in domain.axioms for atom, _ in _literals(axiom.body)}
+        self._read_by_rules = {atom.predicate for axiom in domain.axioms for atom, _ in literals(axiom.body)}
         sizes = {name: len(problem.objects) ** len(domain.predicates[name]) for name in self._rules}
         self._large = {name for name, size in sizes.items() if size > _WHOLE_RELATION}
-        self._derivation: _Derivation | None = None
+        self._derivation: Derivation | None = None
 
     def state(self) -> frozenset[Atom]:
         """The true atoms, static ones included and derived ones not."""
@@ -219,7 +161,7 @@ class Interpreter:
         """All the derived atoms."""
         derivation = self._derived()
         for name in self._rules:
-            derivation.ask(_Query(name, (None,) * len(self.domain.predicates[name])))
+            derivation.ask(Query(name, (None,) * len(self.domain.predicates[name])))
         return frozenset(derivation.facts.atoms)
 
     def move_to(self, state: Iterable[Atom]) -> None:
@@ -319,7 +261,8 @@ class Interpreter:
         return (next(examples, None) is not None) == exists
 
     def _missing(self, formula: Formula, binding: Binding) -> Formula | None:
-        for part in formula.parts if isinstance(formula, And) else (formula,):
+        parts = formula.parts if isinstance(formula, And) else (formula,)
+        for part in parts:
             if not self.holds(part, binding):
                 return self._missing(part, binding) if isinstance(part, And) else _substituted(part, binding)
         return None
@@ -371,28 +314,27 @@ class Interpreter:
             if isinstance(formula, And | Or):  # A disjunction, since conjunctions have been taken apart.
                 ways = [way for part in formula.parts for way in self._join([(part, value)], binding, ours)]
             elif isinstance(formula, Exists | Forall) and isinstance(formula, Exists) == value:
-                ways = list(
-                    self._join([(formula.body, value)], binding, ours | {p.name: p for p in formula.parameters})
-                )
+                inner = ours | {p.name: p for p in formula.parameters}
+                ways = list(self._join([(formula.body, value)], binding, inner))
             else:
                 continue
             return list(ours), {tuple(way[name] for name in ours) for way in ways}
         return [next(iter(unbound))], zip(self.problem.objects)
 
-    def _facts(self, atom: Atom, binding: Binding, unbound: Mapping[str, Parameter]) -> _Facts:
+    def _facts(self, atom: Atom, binding: Binding, unbound: Mapping[str, Parameter]) -> Facts:
         """A set that has every true instance of `atom`."""
         if atom.predicate not in self._rules:
             return self._basic
         whole = atom.predicate not in self._large
         args = tuple(None if whole or term in unbound else binding.get(term, term) for term in atom.args)
-        self._derived().ask(_Query(atom.predicate, args))
+        self._derived().ask(Query(atom.predicate, args))
         return self._derived().facts
 
-    def _derived(self) -> _Derivation:
-        self._derivation = self._derivation or _Derivation(self._levels, self._answer)
+    def _derived(self) -> Derivation:
+        self._derivation = self._derivation or Derivation(self._levels, self._answer)
         return self._derivation
 
-    def _answer(self, query: _Query) -> set[Atom]:
+    def _answer(self, query: Query) -> set[Atom]:
         """What the rules give for a query, from the atoms that are known so far."""
         atoms = set()
         for rule in self._rules[query.predicate]:
@@ -402,30 +344,6 @@ class Interpreter:
                 for binding in self.bindings(unbound, rule.body, {p.name: name for p, name in given.items()}):
                     atoms.add(Atom(query.predicate, tuple(binding[p.name] for p in rule.parameters)))
         return atoms
-
-
-class _Facts:
-    """A set of atoms. It is indexed by a predicate's known arguments once a join asks for that."""
-
-    def __init__(self, atoms: Iterable[Atom]) -> None:
-        self.atoms = set(atoms)
-        self._indexes: dict[str, dict[tuple[int, ...], dict[tuple[str, ...], set[tuple[str, ...]]]]] = {}
-
-    def flip(self, atom: Atom) -> None:
-        self.atoms ^= {atom}
-        for known, index in self._indexes.get(atom.predicate, {}).items():
-            index[tuple(atom.args[i] for i in known)] ^= {atom.args}
-
-    def matching(self, pattern: Atom, binding: Binding, unbound: Mapping[str, object]) -> set[tuple[str, ...]]:
-        """The arguments of the atoms that agree with `pattern` wherever it has no unbound variable."""
-        known = tuple(i for i, term in enumerate(pattern.args) if term not in unbound)
-        indexes = self._indexes.setdefault(pattern.predicate, {})
-        if known not in indexes:
-            indexes[known] = collections.defaultdict(set)
-            for predicate, args in self.atoms:
-                if predicate == pattern.predicate:
-                    indexes[known][tuple(args[i] for i in known)].add(args)
-        return indexes[known][tuple(binding.get(pattern.args[i], pattern.args[i]) for i in known)]
 
 
 def _ground(atom: Atom, binding: Binding) -> Atom:
@@ -450,14 +368,6 @@ def _conjuncts(wanted: Iterable[Signed]) -> Iterator[Signed]:
             yield formula, value
 
 
-def _literals(formula: Formula, positive: bool = True) -> Iterator[tuple[Atom, bool]]:
-    if isinstance(formula, Atom):
-        yield formula, positive
-    else:
-        for part in formula.parts if isinstance(formula, And | Or) else (formula.body,):
-            yield from _literals(part, positive != isinstance(formula, Not))
-
-
 @functools.lru_cache(maxsize=4096)
 def _free(formula: Formula) -> frozenset[str]:
     """The terms of a formula that none of its own quantifiers binds."""
@@ -466,20 +376,3 @@ def _free(formula: Formula) -> frozenset[str]:
     if isinstance(formula, And | Or):
         return frozenset().union(*map(_free, formula.parts))
     return _free(formula.body) - {p.name for p in (() if isinstance(formula, Not) else formula.parameters)}
-
-
-def _levels(axioms: Sequence[Axiom]) -> dict[str, int]:
-    """Each derived predicate's stratum: at least that of all that it uses, and above those that it uses negated."""
-    level = {axiom.predicate: 0 for axiom in axioms}
-    users = collections.defaultdict(list)
-    for axiom in axioms:
-        for atom, positive in _literals(axiom.body):
-            users[atom.predicate].append((axiom.predicate, not positive))
-    raised = collections.deque(level)
-    while raised:
-        used = raised.popleft()
-        for user, negated in users[used]:
-            if level[user] < level[used] + negated:
-                level[user] = level[used] + negated
-                raised.append(user)
-    return level

@@ -50,6 +50,7 @@ def describe(domain: Domain, problem: Problem, static: np.ndarray, init: np.ndar
 
     # A number in a cost is a function without arguments, under a name that PDDL cannot write.
     # Without a metric, a function adds nothing to the cost of 1, but must still have a value.
+    costs: list[Iterable[float | Atom]]
     costs = [s.cost if problem.metric else (1.0, *(t for t in s.cost if isinstance(t, Atom))) for s in domain.schemas]
     numbers = {term: Atom(f"({term})") for cost in costs for term in cost if not isinstance(term, Atom)}
     values = {atom: number for number, atom in numbers.items()}
