@@ -12,6 +12,7 @@ from jobs import ROOT, call, expect, rows
 from scipy import stats
 
 import gnnattn
+from gnnattn.analysis import figures
 from gnnattn.study import differences, plots, reporting, statistics, tables
 from gnnattn.study import rows as rows_lib
 
@@ -241,7 +242,8 @@ def test_bad_input_is_refused_and_nothing_is_written(tmp_path, monkeypatch, cont
 
 
 @pytest.mark.slow
-def test_the_studys_page_has_the_effects_that_its_rows_give(tmp_path):
+def test_the_studys_page_has_the_effects_that_its_rows_give(tmp_path, monkeypatch):
+    monkeypatch.setattr(figures, "save", lambda *_: None)
     gnnattn.report(ROOT / "experiments/results/study.csv", tmp_path, cpu_time=True, margin=10)
     given = [line[1:5] for line in cells((tmp_path / "report.md").read_text(encoding="utf-8")) if " to " in line[3]]
     page = cells((ROOT / "docs/study.md").read_text(encoding="utf-8"))
