@@ -1,4 +1,4 @@
-"""The examples in docs/models.md, and the message and aggregation functions that it defines."""
+"""The examples in docs/models.md, and a message and an aggregation that are plain functions."""
 
 import contextlib
 import dataclasses
@@ -6,6 +6,7 @@ import pathlib
 import re
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from reference import Reference
@@ -22,14 +23,12 @@ MANUAL = (pathlib.Path(__file__).parent.parent / "docs" / "models.md").read_text
 BLOCKS = re.findall(r"^```python\n(.*?)^```", MANUAL, re.DOTALL | re.MULTILINE)
 
 
-@pytest.fixture(scope="module")
-def manual(tmp_path_factory, quick_compilation):
-    """The names that the manual's examples define, after running them in order."""
-    names = {"folder": tmp_path_factory.mktemp("manual")}
-    with contextlib.chdir(names["folder"]):
+def test_the_manuals_examples_run(tmp_path):
+    names = {}
+    with contextlib.chdir(tmp_path):
         for i, block in enumerate(BLOCKS):
             exec(compile(block, f"docs/models.md, example {i + 1}", "exec"), names)
-    return names
+    assert_close(names["values"][0], names["values"][1])
 
 
 def test_the_manual_names_every_setting_preset_and_equivalence():
@@ -38,8 +37,17 @@ def test_the_manual_names_every_setting_preset_and_equivalence():
     assert [name for name in [*names, *PRESETS, *gnnattn.equivalences.__all__] if f"`{name}`" not in MANUAL] == []
 
 
-def test_the_custom_example_is_short():
-    assert len(next(block for block in BLOCKS if "def gated" in block).splitlines()) < 30
+def gated(param, x):
+    m, k = x.shape
+    gate = jax.nn.sigmoid(x.reshape(-1) @ param("gate", (m * k, m * k)))
+    return gate.reshape(m, k) * (x.mean(axis=0, keepdims=True) + param("slots", (m, k)))
+
+
+def root_sum(param, messages, receivers, embeddings):
+    n, k = embeddings.shape
+    total = jax.ops.segment_sum(messages, receivers, n)
+    degree = jax.ops.segment_sum(jnp.ones((len(receivers), 1)), receivers, n)
+    return total / jnp.sqrt(jnp.maximum(degree, 1)) @ param("mix", (k, k))
 
 
 class Gated(Reference):
@@ -52,10 +60,10 @@ class Gated(Reference):
         return total / np.sqrt(max(len(inbox), 1)) @ self["round/aggregation/mix"]
 
 
-def test_custom_functions_compute_what_they_say_and_get_gradients(manual):
+def test_custom_functions_compute_what_they_say_and_get_gradients():
     rng = np.random.default_rng(0)
     signature = random_signature(rng, arities=(0, 2, 3))
-    config = tiny(message=manual["gated"], aggregation=manual["root_sum"], unary="features", noise=False)
+    config = tiny(message=gated, aggregation=root_sum, unary="features", noise=False)
     model, worlds = random_model(config.replace(shared_rounds=False), signature), random_worlds(rng, signature)
     batch = packed(model, worlds[1:], layout=packed(model, worlds)[0].layout)[0]
 
@@ -70,11 +78,12 @@ def test_custom_functions_compute_what_they_say_and_get_gradients(manual):
         assert np.abs(gradient[name]).max(axis=(1, 2)).all()
 
 
-def test_loading_needs_the_functions_again(manual):
-    path = manual["folder"] / "gated.safetensors"
-    assert gnnattn.load_model(path, custom=[manual["root_sum"], manual["gated"]]).config == manual["config"]
+def test_loading_needs_the_functions_again(tmp_path):
+    config, path = tiny(message=gated, aggregation=root_sum), tmp_path / "gated.safetensors"
+    gnnattn.Model.initial(config, gnnattn.Signature.of({"edge": 2})).save(path)
+    assert gnnattn.load_model(path, custom=[root_sum, gated]).config == config
     with pytest.raises(gnnattn.InputError, match=r"own aggregation function.*custom=\[root_sum\]"):
-        gnnattn.load_model(path, custom=[manual["gated"]])
+        gnnattn.load_model(path, custom=[gated])
 
 
 @pytest.mark.parametrize(

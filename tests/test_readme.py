@@ -14,11 +14,19 @@ def test_the_readmes_program_solves_its_problem(tmp_path, monkeypatch):
     assert len(names["solution"].plan) >= 2 * 30
 
 
-def test_links_lead_to_files():
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_to_files_and_headings():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    links = [(page, link) for page in pages for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8"))]
+    pattern = r"\]\(([^)#:]*)(?:#([^)]+))?\)"
+    links = [(page, *link) for page in pages for link in re.findall(pattern, page.read_text("utf-8"))]
     assert links
-    assert [link for page, link in links if not (page.parent / link).exists()] == []
+    for page, name, anchor in links:
+        target = page.parent / name if name else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{page.name}: {name}#{anchor}"
 
 
 def test_the_training_loop_of_the_docs_gives_a_gradient():

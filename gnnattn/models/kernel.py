@@ -48,7 +48,7 @@ def register() -> str | None:
         jax.ffi.register_ffi_target(_FORWARD, module.FORWARD, platform="cpu")
         jax.ffi.register_ffi_target(_BACKWARD, module.BACKWARD, platform="cpu")
     except jax.errors.JaxRuntimeError as error:
-        reason = f"gnnattn was built for another jaxlib; install it again to build it for this one ({error})"
+        reason = f"gnnattn was built for another jaxlib; delete its build folder and install it again ({error})"
         logging.getLogger("gnnattn").warning(f"The compiled training step is not available: {reason}")
         return reason
     return None
