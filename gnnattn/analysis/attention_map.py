@@ -60,6 +60,8 @@ def plot_attention(model: Model, state: State, *, objects: Sequence[str] = (), s
     For a model that takes the maximum, it shows the share of the channels that each message wins.
 
     Args:
+      model: one that aggregates by attention or by a maximum.
+      state: a state of the model's domain.
       objects: whose attention to show; by default that of as many as fit.
       seed: fixes the noise, if the model has any.
     """

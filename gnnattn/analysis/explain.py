@@ -83,7 +83,13 @@ class Explanation:
 
 
 def explain(model: Model, state: State, *, seed: int = 0) -> Explanation:
-    """Runs `model` on `state` and keeps everything. `seed` fixes the noise, as it does in `predict`."""
+    """Runs a model on one state, and keeps every round's work.
+
+    Args:
+      model: any model; it runs on JAX.
+      state: a state of the model's domain.
+      seed: fixes the noise, as it does in `predict`.
+    """
     config = model.config
     graphs = encoding_lib.encode(model.encoding, [state])
     batch, _ = batch_lib.pack(graphs, np.zeros(1, np.int64), batch_lib.tight_layout(model.encoding, graphs))

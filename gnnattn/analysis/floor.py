@@ -84,6 +84,7 @@ def wl_floor(domain: PathLike, dataset: PathLike, model: Model | Config | str = 
     """Finds the labelled states that 1-WL cannot tell apart, and the error that this forces.
 
     Args:
+      domain: the domain's PDDL file.
       dataset: a folder that `label` made, or a work folder of `train`.
       model: a model, a configuration or a preset's name. It decides how the states are encoded.
     """

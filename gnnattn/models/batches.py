@@ -30,6 +30,7 @@ def make_batch(
 
     Args:
       config: a configuration, or a model, which then decides which goals are seen.
+      states: one or more, with the same signature.
       layout: `tight` has no padding, and so a shape of its own for almost every batch. `bucketed` rounds the sizes up,
         so that batches share a few shapes. With a layout from `fixed_layout` they all have one.
     """
@@ -49,7 +50,13 @@ def make_batch(
 
 
 def fixed_layout(config: Config | Model, states: Sequence[State], batch_size: int) -> Layout:
-    """The layout for `make_batch` that holds any `batch_size` of `states`, or fewer."""
+    """The layout for `make_batch` that holds any `batch_size` of `states`, or fewer.
+
+    Args:
+      config: as for `make_batch`.
+      states: all that batches will be drawn from.
+      batch_size: the most states in a batch.
+    """
     encoding, graphs = _encode(config, states)
     return _holding_any(encoding, graphs, graphs.sizes, batch_size)
 
@@ -62,9 +69,11 @@ def labelled_batches(
     Dead ends are among the examples if the model has a head for them.
 
     Args:
+      model: decides how the states are encoded; its weights are not read.
       labelled: what `label` returned, for the model's domain.
       batch_size: examples in each batch.
       successors: follow each example by its successors, for a loss that compares them.
+      seed: fixes the series.
     """
     dead_ends = model.config.dead_end_head
     sets = [labels for result in labelled for labels in result.labels]

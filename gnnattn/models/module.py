@@ -48,6 +48,13 @@ class Network(nn.Module):
     def __call__(
         self, batch: Batch, noise: jax.Array | None = None, *, warm_up: jax.Array | None = None
     ) -> network.Outputs:
+        """The values, and the outputs of the model's other heads.
+
+        Args:
+          batch: from `make_batch` or `labelled_batches`.
+          noise: [objects + 1, width // 2], in place of a draw.
+          warm_up: a number of extra rounds, which run first and which the gradient does not pass through.
+        """
         if not self.is_mutable_collection("params"):
             batch = _as_seen_by(self.variables.get("params", {}), self.config, batch)
         specs = network.parameter_specs(self.config, batch.layout.encoding.signature)

@@ -113,8 +113,9 @@ def _architecture(config: Config, signature: Signature) -> np.ndarray:
     numbers += [*map(choice, ("layer_norm", "activation", "readout"))]
     numbers += [int(np.float32(config.smooth_max_alpha).view(np.int32)), encoding.num_features]
     numbers += [len(encoding.senders), *(relation.arity for relation in encoding.senders), len(encoding.schemas)]
-    for action in signature.actions if config.action_head else ():
-        numbers += [action.arity, LINK_FEATURES * len(action.links)]
+    if config.action_head:
+        for action in signature.actions:
+            numbers += [action.arity, LINK_FEATURES * len(action.links)]
     return np.array(numbers, np.int32)
 
 

@@ -13,7 +13,7 @@ _EXCLUDED = 1e9
 
 
 def regression(values: jax.Array, optimal: jax.Array) -> jax.Array:
-    """|V − V*|."""
+    """|V − V*|, for the network's `values` and the `optimal` costs (Ståhlberg, Bonet and Geffner, ICAPS 2022)."""
     chex.assert_equal_shape([values, optimal])
     return jnp.abs(values - optimal)
 
@@ -25,14 +25,29 @@ def backup(values: jax.Array, costs: jax.Array, parents: jax.Array) -> jax.Array
 
 
 def bellman(values: jax.Array, backups: jax.Array, optimal: jax.Array) -> jax.Array:
-    """max(0, b − V) + max(0, V* − V) + max(0, V − 2V*), and |V| where V* = 0."""
+    """max(0, b − V) + max(0, V* − V) + max(0, V − 2V*), and |V| where V* = 0.
+
+    The loss L1 of Ståhlberg, Bonet and Geffner (KR 2022): V need not be optimal, if following it makes progress.
+
+    Args:
+      values: V.
+      backups: b, from `backup`.
+      optimal: V*.
+    """
     chex.assert_equal_shape([values, backups, optimal])
     descent = jnp.where(optimal > 0, jax.nn.relu(backups - values), 0)
     return descent + jax.nn.relu(optimal - values) + jax.nn.relu(values - 2 * optimal)
 
 
 def ranking(scores: jax.Array, best: jax.Array, ids: jax.Array, count: int) -> jax.Array:
-    """−log of the probability that a segment's softmax puts on its best rows; 0 for a segment with none."""
+    """−log of the probability that a segment's softmax puts on its best rows; 0 for a segment with none.
+
+    Args:
+      scores: one for each row; higher is better.
+      best: whether each row is optimal.
+      ids: each row's segment.
+      count: the number of segments.
+    """
     chex.assert_equal_shape([scores, best, ids])
     everything = segments.segment_logsumexp(scores, ids, count)
     chosen = segments.segment_logsumexp(jnp.where(best, scores, -_EXCLUDED), ids, count)
