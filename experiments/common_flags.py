@@ -74,13 +74,16 @@ def define_search() -> None:
     flags.DEFINE_string("search", None, f"One of: {', '.join(gnnattn.SEARCHES)}. By default the model's own.")
     flags.DEFINE_float("weight", 2.0, "The weight of V in wastar.", lower_bound=0)
     flags.DEFINE_integer("rounds", None, "Run the network for this many rounds, not the model's own.", lower_bound=1)
-    flags.DEFINE_integer("seed", 0, "Fixes the noise, if the model has any.", lower_bound=0)
+    flags.DEFINE_integer("seed", 0, "Fixes the noise of the model and of the search's restarts.", lower_bound=0)
+    flags.DEFINE_integer("max_evaluations", None, "The most states that the network may evaluate.", lower_bound=1)
+    flags.DEFINE_bool("untrained", False, "Use the model's untrained twin, to see what is due to learning.")
     define_backend()
 
 
 def search_options() -> dict[str, Any]:
     """The flags of `define_search`, as keywords of `evaluate`."""
-    return values("time_limit", "memory_limit", "search", "weight", "rounds", "seed", "backend")
+    chosen = {name: value for name, value in values("max_evaluations", "untrained").items() if value}
+    return values("time_limit", "memory_limit", "search", "weight", "rounds", "seed", "backend") | chosen
 
 
 def define_recipe(*, skip: Collection[str] = ()) -> None:

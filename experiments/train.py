@@ -1,4 +1,4 @@
-"""Labels small problems and trains a model on them. Run the same command again to resume.
+"""Trains a model on some problems. Run the same command again to resume.
 
 usage: gnnattn train --domain=D --problems=P --workdir=W
 """
@@ -8,9 +8,9 @@ import time
 from collections.abc import Sequence
 
 from absl import flags
-from gnnattn.experiments import common_flags, program
 
 import gnnattn
+from gnnattn.experiments import common_flags, program
 from gnnattn.runtime.workdir import MODEL_FILE
 
 FLAGS = flags.FLAGS

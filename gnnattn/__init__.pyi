@@ -35,6 +35,7 @@ from .runtime.errors import TrainingStopped as TrainingStopped
 from .search.base import Budget as Budget
 from .search.base import Guide as Guide
 from .search.base import Stopped as Stopped
+from .search.options import SearchOptions as SearchOptions
 from .search.table import SEARCHES as SEARCHES
 from .study.reporting import report as report
 from .study.sweeping import sweep as sweep

@@ -18,9 +18,9 @@ import time
 from unittest import mock
 
 import pytest
-from gnnattn.experiments import cli
 
 import gnnattn
+from gnnattn.experiments import cli
 
 ROOT = pathlib.Path(__file__).parent.parent
 TINY = ["--preset=attention", "--width=8", "--rounds=2", "--shards=1", "--batch_size=8", "--more_goals=0"]
@@ -117,11 +117,16 @@ class InProcess:
 
     is_running = True
 
+    def __init__(self, *_):
+        pass
+
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
         pass
+
+    interrupt = close = __exit__
 
     def call(self, function, **limits):
         return function()
@@ -131,6 +136,8 @@ class InProcess:
 def in_process(monkeypatch):
     """For tests of training that are not about its worker."""
     monkeypatch.setattr("gnnattn.training.pipeline.Worker", InProcess)
+    monkeypatch.setattr("gnnattn.training.actors.Worker", InProcess)
+    monkeypatch.setattr("gnnattn.training.pipeline.cores", lambda: 1)
 
 
 def metrics(folder):

@@ -78,7 +78,7 @@ def test_a_function_is_a_loss_beside_the_named_ones(train, tmp_path):
         ({"loss": []}, "at least one"),
         ({"init": "pretrained:ipc23/ferry"}, "width=8"),
         ({"init": "absent"}, "absent"),
-        ({"plans": "absent"}, "--plans=absent"),
+        ({"plans": "absent"}, "^plans=absent"),
     ],
 )
 def test_a_bad_argument_is_named(train, options, text):
@@ -116,7 +116,7 @@ def test_plans_label_a_problem_that_is_too_large_and_are_checked_first(blocks, t
     shutil.copy("plans/one.plan", "plans/other.plan")
     expect(call("train", *flags, "--workdir=run"), 0, "1 have plans of yours", "other.plan")
     (labels,), _ = read_labels("run/labels/0.safetensors")
-    assert set(labels.values.tolist()) == {3, 2, 1, 0}  # The needless round trip is gone.
+    assert set(labels.values[: len(labels.action_counts)].tolist()) == {3, 2, 1, 0}  # The needless round trip is gone.
     (tmp_path / "plans/one.plan").write_text("\n".join([board, sail, debark]))
     expect(call("train", *flags, "--workdir=run"), 2, "--plans was")
 

@@ -1,7 +1,6 @@
 """Files: old ones load, bad ones are refused clearly, and a failing disk leaves the last good one."""
 
 import contextlib
-import dataclasses
 import json
 import resource
 import shutil
@@ -110,7 +109,7 @@ def test_a_newer_or_damaged_run_is_refused(tmp_path, name, read):
     "old, new",
     [
         (rb'"rounds\": 2', rb'"rounds\": 3'),
-        (rb'"format_version\": 2', rb'"format_version\": 1'),
+        (rb'"format_version\": 3', rb'"format_version\": 1'),
         (rb"crc32", rb"crc33"),
         (rb'"F32"', rb'"I32"'),
         (rb"value/object/inner/b", rb"value/object/inner/c"),
@@ -120,15 +119,6 @@ def test_the_checksum_covers_the_header(tmp_path, old, new):
     loading.read_model(V1 / "run").save(path := tmp_path / "model")
     path.write_bytes(path.read_bytes().replace(old, new, 1))
     with pytest.raises(gnnattn.InputError, match="checksum does not match"):
-        loading.read_model(path)
-
-
-def test_a_warm_start_is_stored_and_checked(tmp_path):
-    model, path = loading.read_model(V1 / "run"), tmp_path / "model"
-    dataclasses.replace(model, warm_rounds=3).save(path)
-    assert (model.warm_rounds, loading.read_model(path).warm_rounds) == (0, 3)
-    dataclasses.replace(model, warm_rounds=-1).save(path)
-    with pytest.raises(gnnattn.InputError, match="do not match"):
         loading.read_model(path)
 
 

@@ -21,6 +21,7 @@ def free_address():
         return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
+@pytest.mark.slow
 def test_raw_gradients_agree_on_devices_and_processes_with_uneven_padding(blocks, tmp_path):
     command, address = [ROOT / "tests/jobs_gradient.py", blocks.domain], free_address()
     for count in (1, 4):
@@ -45,10 +46,11 @@ def losses(folder):
     return [line["loss"] for line in jobs.metrics(folder)]
 
 
+@pytest.mark.slow
 def test_four_devices_resume_on_one_and_match_two_processes(blocks, tmp_path):
     flags, moved, paired = [*blocks.training, *FOUR_SHARDS], tmp_path / "moved", tmp_path / "paired"
     by_default = [flag for flag in flags if not flag.startswith("--shards")] + [f"--workdir={moved}"]
-    stopped = "SIGTERM", "gnnattn.training.loop.Run._step", "", 7
+    stopped = "SIGTERM", "gnnattn.training.lockstep.advance", "", 7
     expect(finish(training(*by_default, signalled=stopped, devices=4)), 143, "stopped at step 7")
     assert "--shards=4\n" in (moved / "flags.txt").read_text()
     expect(finish(training(*by_default)), 0, "resuming from step 7")
@@ -62,6 +64,17 @@ def test_four_devices_resume_on_one_and_match_two_processes(blocks, tmp_path):
     assert gnnattn.load_model(paired).params.keys() == gnnattn.load_model(moved).params.keys()
 
 
+@pytest.mark.slow
+def test_two_hosts_share_the_acting_and_learn_from_all_of_it(blocks, tmp_path):
+    flags = [*blocks.training, *FOUR_SHARDS, "--preset=default", "--max_rounds=0", "--max_states=1", "--log_every=1"]
+    flags += ["--steps=4", "--round_steps=2", "--round_effort=900", "--round_parts=4", "--actors=1"]
+    expect(finish(training(*flags, f"--workdir={tmp_path / 'alone'}")), 0)
+    for result in train_in_two(*[[*flags, f"--workdir={tmp_path / 'paired'}"]] * 2):
+        expect(result, 0)
+    np.testing.assert_allclose(losses(tmp_path / "paired")[:2], losses(tmp_path / "alone")[:2], rtol=1e-3)
+
+
+@pytest.mark.slow
 def test_only_the_first_process_writes_and_its_refusal_ends_both(blocks, tmp_path):
     flags = [*blocks.training, *FOUR_SHARDS, *jobs.unsolvable(tmp_path.parent)]
     first, second = train_in_two([*flags, f"--workdir={tmp_path / 'a'}"], [*flags, f"--workdir={tmp_path / 'b'}"])

@@ -106,18 +106,6 @@ def test_a_traced_number_of_rounds():
         assert_close(values(rounds), expected(model.with_rounds(rounds), noises))
 
 
-def test_a_warm_start_goes_on_from_given_embeddings_and_recalls_its_own_first_ones():
-    model, noises, batch, noise = prepared(tiny(message="linear", unary="features", recall=True))
-
-    @jax.jit
-    def values(params):
-        start = network.embed(model.config, params, batch, noise)
-        warm = network.embed(model.config, params, batch, noise, rounds=3, start=start)
-        return network.read_out(model.config, params, batch, warm).values
-
-    assert_close(values(model.params), expected(model.with_rounds(2 + 3), noises))
-
-
 def test_warm_up_adds_rounds_that_the_gradient_does_not_pass_through():
     model, noises, batch, noise = prepared(tiny(unary="features", activation="mish"))
 

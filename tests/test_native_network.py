@@ -108,37 +108,26 @@ def test_noise_is_that_of_jax():
 
 
 @pytest.mark.parametrize(
-    ("make", "changes", "warm_rounds"),
+    ("make", "changes"),
     [
-        (lambda: bundled("tools", 3), {}, 0),
-        (lambda: bundled("blocks", 5), {}, 1),
-        (lamps, {"action_atoms": True, "goal": "copy", "noise": True, "unary": "messages"}, 2),
-        (lambda: bundled("blocks", 3), {"pairs": True, "max_rounds": 0}, 0),
+        (lambda: bundled("tools", 3), {}),
+        (lambda: bundled("blocks", 5), {}),
+        (lamps, {"action_atoms": True, "goal": "copy", "noise": True, "unary": "messages"}),
+        (lambda: bundled("blocks", 3), {"pairs": True, "max_rounds": 0}),
     ],
 )
-def test_both_back_ends_guide_a_search_alike(make, changes, warm_rounds):
+def test_both_back_ends_guide_a_search_alike(make, changes):
     task = make()
     states, actions = walk(task, np.random.default_rng(0), 6)
     atoms = task.atoms(states[-1])
     task = task.with_goal(atoms[1:], atoms[:1])
     model = random_model(small("default", **changes), gnnattn.Signature.from_domain(task.domain, [task.problem]))
-    model = dataclasses.replace(model, warm_rounds=warm_rounds)
     guides = [gnnattn.Predictor(model, backend=backend, seed=3).guide(task) for backend in ("native", "jax")]
     for state, arrival in zip(states, [None, *zip(states, actions)]):
         options = task.actions(state, prune=True)
         for ours, theirs in zip(*(guide.advice(state, options, arrival) for guide in guides)):
             assert_close(ours, theirs)
-    assert_close(*(guide.values(states[1:4], states[0]) for guide in guides))
-
-
-def test_a_warm_start_goes_on_from_the_parent():
-    task = bundled("blocks", 4)
-    config = small("default", max_rounds=0, focus=False)
-    model = random_model(config, gnnattn.Signature.from_domain(task.domain, [task.problem]))
-    guide, states = gnnattn.Predictor(dataclasses.replace(model, warm_rounds=3)).guide(task), [task.initial_state]
-    cold, deeper = (gnnattn.Predictor(model.with_rounds(n)).guide(task).values(states) for n in (2, 5))
-    assert guide.values(states, states[0]) == cold != deeper  # Nothing is known of the parent yet.
-    assert guide.values(states, states[0]) == deeper
+    assert_close(*(guide.values(states[1:4]) for guide in guides))
 
 
 def test_a_model_that_is_not_covered_runs_on_jax_or_is_refused():

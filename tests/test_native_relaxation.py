@@ -11,8 +11,9 @@ from gnnattn import native
 from gnnattn.planning import plans, space, strips
 from gnnattn.planning.limits import OverLimit
 from gnnattn.planning.task import Task
-from gnnattn.search import relaxed_search
+from gnnattn.search import relaxed
 from gnnattn.search.base import Advice, Budget, Guide, Stopped
+from gnnattn.search.table import SEARCHES
 
 pytestmark = pytest.mark.skipif(not native.load("_strips"), reason=native.MISSING)
 TRUCKS = """(define (domain trucks) (:predicates (at ?x ?y) (in ?p ?t) (road ?x ?y) (truck ?t) (parcel ?p))
@@ -63,8 +64,8 @@ def test_a_relaxation_that_is_too_large_or_too_slow_is_not_made():
 @pytest.mark.parametrize("large", [False, True])
 def test_it_is_sound_and_complete_on_random_tasks(large, monkeypatch):
     if large:
-        monkeypatch.setattr(relaxed_search, "_ALWAYS_FRESH", 0)
-        monkeypatch.setattr(relaxed_search, "_OPERATORS_PER_GOAL", 1)
+        monkeypatch.setattr(relaxed, "_ALWAYS_FRESH", 0)
+        monkeypatch.setattr(relaxed, "_OPERATORS_PER_GOAL", 1)
     seen = set()
     for domain, problem, _ in map(random_task, range(300)):
         if not (strips.is_strips(domain) and (task := Task(domain, problem)).static_goal_holds):
@@ -78,16 +79,18 @@ def test_it_is_sound_and_complete_on_random_tasks(large, monkeypatch):
             steps = relaxation.first_steps(state, np.arange(len(relaxation.costs())))[0]
             assert set(steps) <= set(task.actions(state))
             assert len(steps) or value in (0, math.inf)
+        if task.goal_choice:
+            continue
         seen.add(solvable := distances[whole.position[task.initial_state]] < math.inf)
         if solvable:
-            assert plans.is_valid(task, relaxed_search.lookahead(task, indifferent()))
+            assert plans.is_valid(task, SEARCHES["lookahead"](task, indifferent()))
         else:
             with pytest.raises(Stopped, match="unsolvable"):
-                relaxed_search.lookahead(task, indifferent())
+                SEARCHES["lookahead"](task, indifferent())
     assert seen == {True, False}
 
 
 def test_a_task_without_dead_ends_takes_about_one_evaluation_a_step():
     task, guide = bundled("gripper", 40), indifferent()
-    plan = relaxed_search.lookahead(task, guide)
+    plan = SEARCHES["lookahead"](task, guide)
     assert plans.is_valid(task, plan) and guide.budget.evaluations <= 1.5 * len(plan)

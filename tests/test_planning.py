@@ -15,6 +15,10 @@ from gnnattn.planning import plans, space
 SIZES = {"blocks": 4, "gripper": 3, "elevator": 2, "visitall": 6, "roads": 3, "tools": 3}
 
 
+def planned(task):
+    return sources.label_problem(task.domain, task.problem, sources.LabelOptions(planner=True), expand=False).labels[0]
+
+
 def expanded(task):
     whole = space.expand(task, max_states=10**5)
     return whole, whole.own_distances()
@@ -99,7 +103,7 @@ def test_kept_states_are_spread_over_the_distances():
 @pytest.mark.parametrize("family", ["blocks", "gripper", "elevator", "roads"])
 def test_labels_along_the_planners_plan_are_optimal(family):
     task = bundled(family, SIZES[family])
-    found, oracle = sources.along_optimal_plan(task, 10**5, math.inf, np.random.default_rng(0)), Oracle(task)
+    found, oracle = planned(task), Oracle(task)
     states, examples = unpacked(task, found)
     known = ~np.isnan(found.values)
     assert found.values[known].tolist() == [oracle.values[state] for state, k in zip(states, known) if k]
@@ -114,8 +118,8 @@ def test_the_planner_keeps_to_its_limit_and_to_costs():
     large = bundled("blocks", 9)
     assert downward.find_plan(large.domain, large.problem, max_evaluations=3).status == "over_limit"
     task = tolls({("start", "end"): 10, ("start", "mid"): 1, ("mid", "end"): 1})
-    assert sources.along_optimal_plan(task, 100, math.inf, np.random.default_rng(0)).values[0] == 2
-    assert sources.along_optimal_plan(lamps(), 100, math.inf, np.random.default_rng(0)).values[0] == 2
+    assert planned(task).values[0] == 2
+    assert planned(lamps()).values[0] == 2
 
 
 @pytest.mark.parametrize("family", ["gripper", "tools", "elevator"])

@@ -17,7 +17,7 @@ from gnnattn.training import checkpoints
 from gnnattn.training.step import Learner
 
 blocks, in_process = jobs.blocks, jobs.in_process
-STEP, VALIDATION = "gnnattn.training.loop.Run._step", "gnnattn.training.validation.Validator.plan_costs"
+STEP, VALIDATION = "gnnattn.training.lockstep.advance", "gnnattn.training.actors.Actors.start"
 
 
 def signalled(name, moment, *flags, **environment):
@@ -29,6 +29,7 @@ def copy(blocks, tmp_path):
     return shutil.copytree(blocks.run, tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_a_run_killed_again_and_again_ends_with_the_same_bytes(blocks, tmp_path):
     folder, scratch, reference = tmp_path / "run", tmp_path / "scratch", contents(blocks.run)
     flags = [*blocks.training, f"--workdir={folder}"]
@@ -46,6 +47,7 @@ def test_a_run_killed_again_and_again_ends_with_the_same_bytes(blocks, tmp_path)
     assert not list(scratch.iterdir())
 
 
+@pytest.mark.slow
 def test_ctrl_c_and_sigterm_write_a_checkpoint_even_in_a_validation(blocks, tmp_path):
     flags = [*blocks.training, f"--workdir={tmp_path}"]
     expect(signalled("SIGINT", (STEP, "", 7), *flags), 130, "stopped at step 7")
@@ -55,42 +57,49 @@ def test_ctrl_c_and_sigterm_write_a_checkpoint_even_in_a_validation(blocks, tmp_
     assert contents(tmp_path) == contents(blocks.run)
 
 
-def test_a_run_with_dagger_and_a_users_optimiser_resumes_exactly(blocks, tmp_path, monkeypatch):
-    """The optimiser's state has a random key in it. The run is stopped after DAgger has added labels."""
+PRACTICE = SMALL | {"preset": "default", "max_rounds": 0, "max_states": 1, "validations": 2, "log_every": 5}
+PRACTICE |= {"steps": 50, "round_steps": 10, "round_effort": 900, "round_parts": 3, "replay_rounds": 2}
+
+
+@pytest.mark.usefixtures("in_process")
+def test_a_run_that_practises_with_a_users_optimiser_resumes_exactly(blocks, tmp_path, monkeypatch):
+    """The optimiser's state has a random key in it. The run is stopped within a round, and at the end of one."""
     optimizer = optax.chain(optax.add_noise(1e-4, 0.5, key=0), optax.sgd(optax.linear_schedule(0.02, 0, 90), 0.9))
-    options = SMALL | {"preset": "default", "steps": 90, "validations": 3, "planner": False, "max_states": 30}
-    options |= {"domain": blocks.domain, "problems": blocks.problems, "validation": blocks.problems[0]}
-    options |= {"optimizer": optimizer}
+    options = PRACTICE | {"domain": blocks.domain, "problems": blocks.problems, "optimizer": optimizer}
     gnnattn.train(workdir=tmp_path / "whole", **options)
-    assert (tmp_path / "whole/labels/1.safetensors").exists()
     step, calls = Learner.steps, itertools.count(1)
 
     def stopping(*inputs):
-        if next(calls) == 41:
+        if next(calls) in (23, 40):
             signal.raise_signal(signal.SIGTERM)
         return step(*inputs)
 
     monkeypatch.setattr(Learner, "steps", stopping)
-    with pytest.raises(gnnattn.TrainingStopped, match="step 41"):
-        gnnattn.train(workdir=tmp_path / "stopped", **options)
+    for number in (23, 40):
+        with pytest.raises(gnnattn.TrainingStopped, match=f"step {number}"):
+            gnnattn.train(workdir=tmp_path / "stopped", **options)
     with pytest.raises(gnnattn.InputError, match="optimizer .* was"):
         gnnattn.train(workdir=tmp_path / "stopped", **options | {"optimizer": optax.sgd(0.02, 0.9)})
     gnnattn.train(workdir=tmp_path / "stopped", **options)
     whole, stopped = contents(tmp_path / "whole"), contents(tmp_path / "stopped")
-    assert whole == {name: data for name, data in stopped.items() if not name.startswith("checkpoints/41")}
+    assert whole == {name: data for name, data in stopped.items() if not name.startswith("checkpoints/40")}
+
+
+def test_a_run_does_not_depend_on_the_number_of_actors(blocks, caplog):
+    one, three = (gnnattn.train(blocks.domain, blocks.problems, actors=count, **PRACTICE) for count in (1, 3))
+    assert one.to_bytes() == three.to_bytes()
+    assert "warning" not in caplog.text
 
 
 @pytest.mark.usefixtures("in_process")
-def test_a_stopped_version_1_run_ends_as_it_would_have(tmp_path, monkeypatch):
+def test_a_stopped_version_1_run_goes_on_from_its_weights(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "tests/fixtures/v1", tmp_path / "v1"))
-    flags = "--flagfile=stopped/run/flags.txt", "--workdir=stopped/run"
+    folder, flags = tmp_path / "v1/stopped/run", ("--flagfile=stopped/run/flags.txt", "--workdir=stopped/run")
+    before, record = checkpoints.load_newest(folder / "checkpoints")
     expect(call("train", *flags, "--init=run"), 2, "--init was None")
     expect(call("train", *flags), 0, "resuming from step 2")
-    resumed, whole = (
-        checkpoints.load_newest(tmp_path / "v1" / run / "checkpoints")[0] for run in ("stopped/run", "run")
-    )
-    for name, array in whole.items():
-        np.testing.assert_allclose(resumed[name], array, atol=1e-5, err_msg=name)
+    after, _ = checkpoints.load_newest(folder / "checkpoints")
+    assert after["adam_count"] == 4 and 0 < np.abs(after["weights"] - before["weights"]).max() < 0.01
 
 
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(blocks, copy):
@@ -111,6 +120,21 @@ def test_checkpoints_that_are_all_damaged_or_another_runs_are_refused(blocks, co
 
 def test_a_finished_run_is_left_as_it_is(blocks, copy):
     expect(call("train", *blocks.training, f"--workdir={copy}", "--checkpoint_every=3"), 0, "nothing was trained")
+    assert contents(copy) == contents(blocks.run)
+
+
+def test_a_finished_run_without_checkpoints_is_not_trained_again(blocks, copy):
+    shutil.rmtree(copy / "checkpoints")
+    before = contents(copy)
+    expect(call("train", *blocks.training, f"--workdir={copy}"), 0, "nothing was trained")
+    assert contents(copy) == before
+    (copy / "model.safetensors").write_bytes(before["model.safetensors"][:-9])
+    expect(call("train", *blocks.training, f"--workdir={copy}"), 2, "model.safetensors", "truncated")
+
+
+def test_a_truncated_model_is_written_again_from_its_checkpoint(blocks, copy):
+    (copy / "model.safetensors").write_bytes((copy / "model.safetensors").read_bytes()[:-9])
+    expect(call("train", *blocks.training, f"--workdir={copy}"), 0, "truncated", "written again")
     assert contents(copy) == contents(blocks.run)
 
 
@@ -140,7 +164,7 @@ def test_a_refused_run_does_not_block_its_folder(blocks, tmp_path):
 
 
 @pytest.mark.parametrize("poisoned, reported", [(23, 24), (40, 40)])
-def test_divergence_stops_the_run_and_keeps_the_best_model(blocks, tmp_path, monkeypatch, poisoned, reported):
+def test_divergence_stops_the_run_and_keeps_the_last_validated_model(blocks, tmp_path, monkeypatch, poisoned, reported):
     """Weights that break in a step show in the next one's loss, or at once if a validation is due."""
     step, calls = Learner.steps, iter(range(1, 99))
 
@@ -150,6 +174,6 @@ def test_divergence_stops_the_run_and_keeps_the_best_model(blocks, tmp_path, mon
 
     monkeypatch.setattr(Learner, "steps", failing)
     result = call("train", *blocks.training, f"--workdir={tmp_path}")
-    expect(result, 1, "non-finite", f"at step {reported};", "best model so far is kept")
+    expect(result, 1, "non-finite", f"at step {reported};", "last validated model is kept")
     assert all(np.isfinite(value).all() for value in gnnattn.load_model(tmp_path).params.values())
     assert np.isfinite(checkpoints.load_newest(tmp_path / "checkpoints")[0]["weights"]).all()

@@ -10,12 +10,11 @@ import gnnattn
 from gnnattn import generators, pddl
 from gnnattn.data.encoding import Encoder
 from gnnattn.inference import backend, depth, jitted, layouts
-from gnnattn.inference.guidance import Guidance
+from gnnattn.inference.evaluator import Evaluator
 from gnnattn.inference.predictor import Predictor
 from gnnattn.planning import plans, space
-from gnnattn.search import heuristic_search, policy_search
+from gnnattn.search import heuristic_search
 from gnnattn.search.base import Advice, Budget, Guide, Stopped
-from gnnattn.training import warm_start
 
 
 def exact(task):
@@ -29,15 +28,13 @@ def run(name, task, heuristic, budget=None):
         scores = -heuristic([task.successor(state, a) for a in actions]) - [task.cost(a) for a in actions]
         return Advice(float(heuristic([state])[0]), -np.inf, scores)
 
-    guide = Guide(lambda states, parent: heuristic(states), policy, budget or Budget())
+    guide = Guide(heuristic, policy, budget or Budget())
     if name == "wastar":
         return heuristic_search.weighted_astar(task, guide, 1.0)
-    if name in ("greedy", "gbfs"):
-        return getattr(heuristic_search, name)(task, guide)
-    return getattr(policy_search, name)(task, guide)
+    return gnnattn.SEARCHES[name](task, guide)
 
 
-COMPLETE = ("gbfs", "wastar", "best_first")
+COMPLETE = ("gbfs", "wastar", "best_first", "auto")
 ALL = ("greedy", "rollout", *COMPLETE)
 
 
@@ -57,25 +54,23 @@ def test_complete_searches_get_past_guidance_into_dead_ends(name):
     assert plans.is_valid(task, run(name, task, lambda states: 1e6 - heuristic(states)))
 
 
-def visits(roads, flagged):
-    """The places that `best_first` asks about, with a policy that prefers early names and a head that has `flagged`."""
-    task, asked = tolls(dict.fromkeys(roads, 1)), []
+def test_a_predicted_dead_end_is_put_off_but_never_pruned():
+    """The policy prefers early names. From the trap, the search goes back to the safe start, if that leads anywhere."""
 
-    def policy(state, actions, arrival):
-        asked.append(place := task.step(arrival[1]).args[-1] if arrival else "start")
-        scores = np.array([-ord(task.step(action).args[-1][0]) for action in actions], float)
-        return Advice(1.0, 9.0 if place in flagged else -9.0, scores)
+    def visits(*roads):
+        task, asked = tolls(dict.fromkeys(roads, 1)), []
 
-    assert plans.is_valid(task, policy_search.best_first(task, Guide(None, policy, Budget())))
-    return "".join(asked[1:])
+        def policy(state, actions, arrival):
+            asked.append(place := task.step(arrival[1]).args[-1] if arrival else "start")
+            scores = np.array([-0.01 * ord(task.step(action).args[-1][0]) for action in actions])
+            return Advice(1.0, 9.0 if place in "axy" else -9.0, scores)
 
+        assert plans.is_valid(task, gnnattn.SEARCHES["best_first"](task, Guide(None, policy, Budget())))
+        return "".join(asked[1:])
 
-def test_a_step_into_a_predicted_dead_end_is_taken_back_but_never_pruned():
-    fork, trap = [("start", "a"), ("start", "b")], [("a", "x"), ("x", "y"), ("y", "x")]
-    assert visits([*fork, *trap, ("b", "end")], flagged="axy") == "ab"
-    assert visits([*fork, *trap, ("b", "end")], flagged="") == "axyb"
-    assert visits([*fork, *trap, ("y", "end"), ("b", "start")], flagged="abxy") == "abxy"
-    assert visits([*fork, ("a", "end")], flagged="a") == "a"
+    roads = ("start", "a"), ("start", "b"), ("a", "x"), ("a", "y")
+    assert visits(*roads, ("y", "end"), ("b", "end")) == "axb"
+    assert visits(*roads, ("y", "end")) == "axby"
 
 
 @pytest.mark.parametrize("name", ALL)
@@ -125,7 +120,7 @@ def test_the_focus_is_a_feature_of_the_last_actions_arguments():
     # The oracle marks the same objects by a type that has the focus's vector.
     signature = dataclasses.replace(model.signature, types=(*model.signature.types, "marked"))
     params = {name.replace("focus:last", "type:marked"): value for name, value in model.params.items()}
-    state, marked = gnnattn.State.from_task(task, states[1]), task.step(actions[0]).args
+    state, marked = gnnattn.State.from_task(task, states[1], prune=True), task.step(actions[0]).args
     types = tuple(kinds + ("marked",) * (o in marked) for o, kinds in zip(task.instance.objects, task.instance.types))
     state = dataclasses.replace(state, instance=dataclasses.replace(state.instance, types=types))
     expected = gnnattn.predict(gnnattn.Model(model.config.replace(focus=False), signature, params), [state])
@@ -164,7 +159,7 @@ def test_shapes_stay_in_proportion_over_many_tasks_of_growing_size():
 def test_long_chains_get_more_rounds():
     small, large = bundled("visitall", 4), bundled("visitall", 100)
     predictor = Predictor(untrained(small, rounds=4, max_rounds=16))
-    assert [Guidance(predictor.model, predictor.network, task).rounds for task in (small, large)] == [4, 16]
+    assert [Evaluator(predictor.model, predictor.network, task, Budget()).rounds for task in (small, large)] == [4, 16]
     assert depth.longest_chain(large) == 2 * (10 - 1)
 
 
@@ -223,26 +218,3 @@ def test_a_task_past_its_limit_keeps_its_count_of_objects_and_is_never_read_by_t
 
     (outcome,) = gnnattn.evaluate(model, tmp_path / "domain.pddl", problem, search=crash)
     assert (outcome.objects, outcome.solution.status) == (4, "memory_limit")
-
-
-def test_validation_chooses_the_fewest_warm_rounds_that_lose_nothing():
-    model = untrained(bundled("blocks", 3), rounds=8)
-
-    def chosen(costs, model=model):
-        return warm_start.choose(model, lambda candidate: costs[candidate.warm_rounds]).warm_rounds
-
-    assert chosen({0: [50, 50, np.inf], 2: [50, 51, np.inf]}) == 2
-    assert chosen({0: [50, 50], 2: [50, 55], 4: [50, 50]}) == 4
-    assert chosen({0: [50, 50], 2: [9, np.inf], 4: [60, 60]}) == 0
-    assert chosen({0: [np.inf]}) == 0
-    assert chosen({}, dataclasses.replace(model, config=model.config.replace(recall=False))) == 0
-
-
-def test_a_cold_guide_ignores_the_parent():
-    task = bundled("blocks", 3)
-    predictor, start = Predictor(dataclasses.replace(untrained(task), warm_rounds=1)), task.initial_state
-    child = task.successor(start, task.actions(start)[0])
-    for cold in (False, True):
-        guide = predictor.guide(task, warm_rounds=0 if cold else None)
-        guide.values([start])
-        assert (guide.values([child], start) == guide.values([child])) == cold

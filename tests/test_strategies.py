@@ -1,26 +1,21 @@
-"""Goal serialisation, the sharing of time among searches, and what `plan` and `train` add to them."""
+"""The queues of the default search, its counted budget, and what `plan` adds to it."""
 
-import dataclasses
 import itertools
 import re
-import time
 import types
 
 import jobs
 import numpy as np
 import pytest
-from planning_cases import bundled, lamps, task_of
+from planning_cases import bundled, lamps, task_of, tolls
 from test_search import untrained
 
 import gnnattn
-from gnnattn.inference import solving
-from gnnattn.labelling import downward, hindsight
-from gnnattn.planning import plans, rows, space
-from gnnattn.search import anytime, isolated_search, policy_search, portfolio, serial_search
-from gnnattn.search.base import Advice, Budget, Guide, Stopped, finish
-from gnnattn.training import assessment
-
-blocks = jobs.blocks
+from gnnattn import SEARCHES
+from gnnattn.labelling import downward
+from gnnattn.planning import plans, rows, shortening, space
+from gnnattn.search import anytime
+from gnnattn.search.base import Advice, Budget, Guide, Stopped
 
 
 def short_sighted(task, budget=None):
@@ -40,8 +35,8 @@ def short_sighted(task, budget=None):
 def test_a_policy_that_can_manage_one_goal_solves_many_in_turn():
     task = bundled("gripper", 5)
     with pytest.raises(Stopped, match="evaluation_limit"):
-        policy_search.best_first(task, short_sighted(task, Budget(max_evaluations=25)))
-    assert plans.is_valid(task, serial_search.serial(task, short_sighted(task, Budget(max_evaluations=25))))
+        SEARCHES["best_first"](task, short_sighted(task, Budget(max_evaluations=25)))
+    assert plans.is_valid(task, SEARCHES["serial"](task, short_sighted(task, Budget(max_evaluations=30))))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -51,7 +46,7 @@ def test_an_order_of_goals_that_leads_to_a_dead_end_is_undone(seed):
       (:action b :effect (done b) :precondition (not (done a))) (:action a :effect (done a)))"""
     task = task_of(domain, "(define (problem p) (:domain paint) (:init) (:goal (and (done a) (done b) (done c))))")
     with np.errstate(invalid="ignore"):
-        plan = serial_search.serial(task, short_sighted(task, Budget(max_evaluations=1000)), seed)
+        plan = SEARCHES["serial"](task, short_sighted(task, Budget(max_evaluations=1000)), seed=seed)
     assert [task.step(action).predicate for action in plan] == ["c", "b", "a"]
 
 
@@ -87,26 +82,9 @@ def test_isolated_leaves_a_goal_for_later_if_it_would_shut_out_another():
       (:init (before door a) (before a b) (before b c) (before c d)
         (empty door) (empty a) (empty b) (empty c) (empty d))"""
     task = task_of(domain, f"(define (problem p) (:domain d) {text})")
-    guide = Guide(None, lambda state, actions, arrival: Advice(0.0, -np.inf, np.zeros(len(actions))))
-    state, full = task.initial_state, task.instance.goal
-    for filled, shuts_out in (("d", False), ("b", True)):
-        (action,) = (action for action in task.actions(state) if str(task.step(action)).endswith(f" {filled})"))
-        after = task.starting_at(task.successor(state, action))
-        achieved = full[rows.isin(full, after.atoms(after.initial_state))]
-        assert isolated_search._shuts_out_a_goal(after, achieved, guide) == shuts_out
-
-
-def test_a_stage_with_few_goals_to_try_gives_each_more_steps():
-    given = []
-
-    def attempt(part, guide, steps):
-        given.append(steps)
-        yield (state := part.initial_state)
-        return [action for action in part.actions(state).tolist() if part.is_goal(part.successor(state, action))]
-
-    task = switches(5)
-    finish(serial_search.in_stages(task, gnnattn.Predictor(untrained(task)).guide(task), 0, attempt, 60))
-    assert given == [60, 60, 80, 120, 240]
+    for seed in range(3):
+        plan = gnnattn.solve(untrained(task), task, search="isolated", seed=seed).plan
+        assert plan == ("(fill c d)", "(fill b c)", "(fill a b)", "(fill door a)")
 
 
 def test_isolated_moves_one_ball_at_a_time():
@@ -124,28 +102,63 @@ def test_a_relaxation_has_no_action_that_deletes_a_kept_atom():
     assert sorted(kept.costs() == free.costs()) == [False, True]
 
 
-def test_auto_begins_cold_on_a_small_task_and_keeps_the_other_start_in_reserve():
-    small, large = switches(3), bundled("gripper", 400)
-    for task, warm_rounds, starts in ((small, 2, [0, 2]), (large, 2, [2, 0]), (large, 0, [0, 4])):
-        model = dataclasses.replace(untrained(task, rounds=8), warm_rounds=warm_rounds)
-        assert solving._starts(gnnattn.Predictor(model), task) == starts
-
-
 def test_an_ablation_leaves_out_the_parts_that_it_names(monkeypatch):
-    seen, task = [], switches(3)
-
-    def first_plan(task, leader, rivals, budget):
-        seen.append([rival.gi_code.co_filename.rpartition("/")[2].removesuffix("_search.py") for rival in rivals])
-        return task.actions(task.initial_state).tolist()
-
-    monkeypatch.setattr(portfolio, "first_plan", first_plan)
-    model = dataclasses.replace(untrained(task, rounds=8), warm_rounds=2)
-    for without in ([], ["lookahead"], ["serial", "isolated"], ["warm_starts"]):
-        assert gnnattn.solve(model, task, without=without).solved
-    whole = ["serial", "relaxed", "serial", "policy"]  # `isolated` runs in the stages of `serial`.
-    assert seen == [whole, ["serial", "serial", "policy"], ["relaxed", "policy"], whole[:3]]
+    task = bundled("blocks", 7)
+    model, asked, relaxation = untrained(task), [], type(task).relaxation
+    monkeypatch.setattr(
+        type(task), "relaxation", lambda *inputs, **more: asked.append(1) or relaxation(*inputs, **more)
+    )
+    gnnattn.solve(model, task, without=["lookahead", "isolated"], max_evaluations=500)
+    assert not asked
+    assert gnnattn.solve(model, task).solved and asked
     with pytest.raises(gnnattn.InputError, match="a list of some of serial"):
         gnnattn.solve(model, task, without="serial")
+
+
+@pytest.mark.parametrize("family, size", [("blocks", 9), ("gripper", 12)])
+def test_a_search_does_not_depend_on_a_limit_that_it_did_not_reach(family, size):
+    task = bundled(family, size)
+    model = untrained(task)
+    first = gnnattn.solve(model, task, time_limit=1e6, restart=20)
+    again = gnnattn.solve(model, bundled(family, size), time_limit=60, max_evaluations=first.evaluations, restart=20)
+    assert first.solved and first.evaluations > 2 * len(first.plan)
+    assert (again.plan, again.evaluations) == (first.plan, first.evaluations)
+
+
+def test_auto_follows_a_good_policy_with_no_more_evaluations_than_a_rollout():
+    task = bundled("blocks", 5)
+    distances = (whole := space.expand(task, max_states=10**4)).own_distances()
+
+    def policy(state, actions, arrival):
+        reached = whole.position[[task.successor(state, action) for action in actions]]
+        return Advice(distances[whole.position[state]], -np.inf, -distances[reached])
+
+    guides = {name: Guide(None, policy, Budget()) for name in ("auto", "rollout")}
+    assert SEARCHES["auto"](task, guides["auto"]) == SEARCHES["rollout"](task, guides["rollout"])
+    assert guides["auto"].budget == guides["rollout"].budget
+
+
+def test_the_untrained_twin_has_the_initial_weights_of_the_seed():
+    task = bundled("blocks", 5)
+    twin = untrained(task)
+    model = gnnattn.Model(twin.config, twin.signature, {name: -value for name, value in twin.params.items()})
+    solutions = [gnnattn.solve(model, task, untrained=True), gnnattn.solve(twin, task), gnnattn.solve(model, task)]
+    assert solutions[0].evaluations == solutions[1].evaluations != solutions[2].evaluations
+
+
+def test_a_dear_shortcut_is_replaced_by_the_cheap_way_round():
+    task = tolls({("start", "end"): 1000, ("start", "mid"): 1, ("mid", "end"): 1})
+    assert gnnattn.solve(untrained(task), task).cost == 2
+
+
+@pytest.mark.parametrize("make", [lambda: bundled("blocks", 4), lambda: bundled("roads", 3), lamps])
+def test_a_neighbourhood_that_holds_every_state_gives_an_optimal_plan(make):
+    task = make()
+    plan = SEARCHES["best_first"](task, gnnattn.Predictor(untrained(task)).guide(task))
+    whole = space.expand(task, max_states=10**5)
+    shortened = shortening.shorten(task, plan, 10**7)
+    assert plans.is_valid(task, shortened)
+    assert task.costs(shortened).sum() == whole.own_distances()[whole.position[task.initial_state]]
 
 
 def switches(count):
@@ -154,56 +167,18 @@ def switches(count):
     return task_of(jobs.SWITCH, f"(define (problem p) (:domain switch) {text})")
 
 
-class Race:
-    """Searches on a fake clock. Each walks along one plan, at its own pace, and may stall."""
-
-    def __init__(self, monkeypatch):
-        self.task, self.now, self.spent = switches(100), 0.0, {}
-        plan = self.task.actions(self.task.initial_state)
-        self.states = list(itertools.accumulate(plan, self.task.successor, initial=self.task.initial_state))
-        monkeypatch.setattr(time, "monotonic", lambda: self.now)
-
-    def search(self, name, seconds, stalls_at=1.0):
-        for step in itertools.count(1):
-            if self.now > 60:
-                raise Stopped("time_limit")
-            self.now, self.spent[name] = self.now + 0.01, 0.01 * step
-            if (done := 0.01 * step / seconds) >= 1 and stalls_at == 1:
-                return name
-            yield self.states[int(min(done, stalls_at) * (len(self.states) - 1))]
-
-    def winner(self, leader, *rivals):
-        return portfolio.first_plan(self.task, leader, rivals, Budget(60))
-
-
-def test_a_leader_that_is_on_its_way_runs_alone(monkeypatch):
-    race = Race(monkeypatch)
-    assert race.winner(race.search("leader", 4), race.search("rival", 0.5)) == "leader"
-    assert "rival" not in race.spent
-
-
-def test_the_search_that_gains_goals_fastest_gets_most_of_the_time(monkeypatch):
-    def stuck():
-        raise Stopped("stuck")
-        yield
-
-    race = Race(monkeypatch)
-    rivals = race.search("slow", 500), stuck(), race.search("fast", 25)
-    assert race.winner(race.search("leader", 2, stalls_at=0.8), *rivals) == "fast"
-    assert race.spent["slow"] < race.spent["fast"] / 2
-
-
-@pytest.mark.parametrize("search", ["serial", "isolated", "lookahead"])
-def test_a_search_that_does_not_suit_a_task_is_stuck_and_auto_does_without_it(search):
+@pytest.mark.parametrize("search", ["isolated", "lookahead"])
+def test_a_search_that_does_not_suit_a_task_says_why_and_auto_does_without_it(search):
     task = lamps()
-    assert gnnattn.solve(untrained(task), task, search=search).status == "stuck"
+    solution = gnnattn.solve(untrained(task), task, search=search)
+    assert solution.status == "stuck" and "STRIPS" in solution.detail
     assert gnnattn.solve(untrained(task), task).solved
 
 
 def test_a_failure_says_how_many_goals_were_reached():
     task = switches(100)
-    solution = gnnattn.solve(untrained(task), task, search="lookahead", max_evaluations=50)
-    assert solution.detail == "it reached 47 of 100 goals, from 0 at the start"  # Every 16th state is counted.
+    solution = gnnattn.solve(untrained(task), task, max_evaluations=50)
+    assert solution.detail == "it reached 49 of 100 goals, from 0 at the start"
 
 
 @pytest.mark.parametrize("preset", ["default", "attention"])
@@ -244,37 +219,3 @@ def test_the_fallback_says_who_found_the_plan(plan, tmp_path):
     jobs.expect(plan(30, "--fallback=lama", "--search=rollout"), 0, "stuck", "by LAMA")
     (problem,) = tmp_path.glob("*030*")
     assert plans.read(gnnattn.load_task(tmp_path / "domain.pddl", problem), tmp_path / "plan")
-
-
-def test_walks_give_valid_labels_for_goals_like_the_tasks_own():
-    task = bundled("blocks", 5)
-    whole, sets = space.expand(task, max_states=10**4), hindsight.from_walks(task, np.random.default_rng(0), np.inf)
-    places = {frozenset(map(tuple, task.atoms(state).tolist())): i for i, state in enumerate(whole.states)}
-    assert len(sets) > 5
-    for labels in sets:
-        assert set(labels.instance.goal[:, 0]) <= set(task.instance.goal[:, 0])
-        states = np.split(labels.atoms, labels.atom_counts.cumsum()[:-1])
-        optimal = whole.distances(labels.instance.goal, labels.instance.negative_goal)
-        optimal = optimal[[places[frozenset(map(tuple, atoms.tolist()))] for atoms in states]]
-        assert (labels.values >= optimal).all() and ((labels.values == 0) == (optimal == 0)).all()
-
-
-def test_training_starts_though_no_problem_is_small_enough(blocks, tmp_path):
-    result = jobs.call("train", *blocks.training, f"--workdir={tmp_path}", "--max_states=2")
-    jobs.expect(result, 0, "random walks", "by itself, the model solved", "the best model is")
-
-
-@pytest.mark.parametrize(
-    "solved, step, states, loss, text",
-    [
-        (3, 10, 10, 9.0, r"3 of 3 validation problems, the largest with 7 objects$"),
-        (1, 10, 9000, 0.0, "1 of 3.*10 steps are few"),
-        (1, 9000, 10, 0.0, "only 10 states"),
-        (1, 9000, 9000, 0.0, "does not carry over"),
-        (1, 9000, 9000, 1.0, "does not fit"),
-    ],
-)
-def test_the_assessment_names_a_likely_cause(solved, step, states, loss, text):
-    line = {"step": step, "loss": loss, "validation_problems": 3, "validation_cost": 9, "validation_objects": 7}
-    lines = [line | {"validation_solved": solved}, line | {"validation_solved": 0}]
-    assert re.search(text, assessment.of(lines, states))

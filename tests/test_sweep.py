@@ -51,7 +51,7 @@ def test_a_sweep_is_split_resumed_and_extended(blocks, tmp_path):
     design.write_text(DESIGN.replace("width = 4", "width = 6"))
     expect(call("sweep", *flags), 2, "runs/tiny/blocks", "width was 4 and is now 6")
     assert contents(work) == before
-    expect(call("report", f"--results={work}", f"--output={tmp_path / 'report'}"), 0, "| tiny |", "| 0 of 1 |")
+    expect(call("report", f"--results={work}", f"--output={tmp_path / 'report'}"), 0, "| tiny ", " 0 of 1 |")
 
 
 def test_a_crash_costs_its_rows_and_is_tried_again(blocks, tmp_path):

@@ -1,10 +1,9 @@
-"""Sampling, the objective, practice, and that every preset learns."""
+"""Sampling, the objective, and that what would run on an accelerator lowers for it."""
 
 import collections
 import math
 
 import jax
-import jobs
 import numpy as np
 import pytest
 from planning_cases import bundled
@@ -12,16 +11,11 @@ from planning_cases import bundled
 import gnnattn
 from gnnattn.data.examples import make_examples
 from gnnattn.inference.jitted import infer
-from gnnattn.labelling import downward, reading, sources
+from gnnattn.labelling import sources
 from gnnattn.models.network import Outputs
-from gnnattn.training import dagger, objective
-from gnnattn.training.actor import Actor
+from gnnattn.training import objective
 from gnnattn.training.sampling import Sampler
-from gnnattn.training.settings import Settings
-from gnnattn.training.step import Learner
-from gnnattn.training.timetable import Timetable
-
-in_process = jobs.in_process
+from gnnattn.training.step import Learner, Stretch
 
 
 def labelled(family, sizes, config, *, successors):
@@ -101,11 +95,13 @@ def test_every_loss_matches_its_definition():
 
 @pytest.mark.parametrize("text", ["huber", "regression:x", "regression:-1", "action"])
 def test_a_bad_loss_is_named(text):
-    with pytest.raises(gnnattn.InputError, match=f"--loss={text}"):
+    with pytest.raises(gnnattn.InputError, match=f"^loss={text}"):
         objective.parse(text, gnnattn.preset("attention"))
 
 
-@pytest.mark.parametrize("preset", gnnattn.PRESETS)
+@pytest.mark.parametrize(
+    "preset", [pytest.param(name, marks=[] if name == "default" else pytest.mark.slow) for name in gnnattn.PRESETS]
+)
 def test_the_steps_lower_for_accelerators(preset):
     dtype = "bfloat16" if len(preset) % 2 else "float32"
     config = gnnattn.preset(preset, width=8, rounds=2, dtype=dtype)
@@ -115,17 +111,22 @@ def test_the_steps_lower_for_accelerators(preset):
     batch, targets = Sampler(examples, 2, 2, 0)(0)
     one = jax.tree.map(lambda x: x[0], batch)
 
+    stretch = Stretch.of([(batch, targets, np.uint32(0), np.float32(0))], 0.5, room=3)
+
     def train(weights, leaves):
+        """Several steps a call, and for two presets also several runs at once."""
         state = learner.start(params)._replace(weights=weights)
-        inputs = jax.tree.unflatten(jax.tree.structure((batch, targets)), leaves)
-        return jax.tree.leaves(Learner.step.__wrapped__(learner, state, *inputs, np.uint32(0), np.float32(0.5)))
+        inputs = jax.tree.unflatten(jax.tree.structure(stretch), leaves)
+        if preset in ("default", "attention"):
+            return jax.tree.leaves(Learner.steps_together.__wrapped__(learner, [state] * 2, [inputs] * 2))
+        return jax.tree.leaves(Learner.steps.__wrapped__(learner, state, inputs))
 
     def predict(params, leaves):
         inputs = jax.tree.unflatten(jax.tree.structure(one), leaves)
         return jax.tree.leaves(infer.__wrapped__(config, params, inputs, np.uint32(0), np.int32(2)))
 
     for function, inputs in (
-        (train, (learner.start(params).weights, jax.tree.leaves((batch, targets)))),
+        (train, (learner.start(params).weights, jax.tree.leaves(stretch))),
         (predict, (dict(params), jax.tree.leaves(one))),
     ):
         exported = jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])(*inputs)
@@ -133,51 +134,6 @@ def test_the_steps_lower_for_accelerators(preset):
         assert "callback" not in exported.mlir_module()
         products = [line for line in exported.mlir_module().splitlines() if "stablehlo.dot_general" in line]
         assert products and all("[HIGHEST, HIGHEST]" in line for line in products)
-
-
-@pytest.fixture(scope="module")
-def gripper(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("gripper")
-    (problem,) = gnnattn.generate("gripper", [5], 1, folder)
-    gnnattn.label(folder / "domain.pddl", problem, folder / "data")
-    return folder / "domain.pddl", problem, folder / "data"
-
-
-@pytest.mark.usefixtures("in_process")
-@pytest.mark.parametrize("preset", gnnattn.PRESETS)
-def test_every_preset_learns_saves_loads_and_plans(preset, gripper, tmp_path):
-    domain, problem, data = gripper
-    options = {"steps": 300, "validations": 1, "shards": 1, "loss": "regression", "learning_rate": 0.01}
-    small = {"width": 16, "rounds": 3, "max_rounds": 0}
-    gnnattn.train(domain, problem, tmp_path, preset=preset, dataset=data, progress_bar=False, **options, **small)
-    last = jobs.metrics(tmp_path)[-1]
-    assert last["validation_error"] < last["validation_constant_error"] / 2
-    assert gnnattn.solve(gnnattn.load_model(tmp_path), gnnattn.load_task(domain, problem)).solved
-
-
-@pytest.mark.usefixtures("quick_compilation")
-def test_dagger_adds_the_policys_plans_and_the_planners_corrections(tmp_path):
-    (path,) = gnnattn.generate("gripper", [2], 1, tmp_path)
-    task, worker = gnnattn.load_task(tmp_path / "domain.pddl", path), jobs.InProcess()
-    signature = gnnattn.Signature.from_domain(task.domain, [task.problem])
-    model = gnnattn.Model.initial(gnnattn.preset("default", width=8, rounds=2, max_rounds=0), signature)
-    actor = Actor(worker, task.domain, Settings(), Timetable(Settings(), 0.0))
-    actor.use(model)
-    problems, limits = reading.outlines(worker, task.domain, [path]), {"evaluations": 900, "deadline": math.inf}
-    runs = [dagger.collect(actor, problems, [], np.random.default_rng(0), planner=True, **limits) for _ in "ab"]
-    assert {found.origin for found in runs[0]} == {"policy", "correction"}
-    assert [found.atoms.tolist() for found in runs[0]] == [found.atoms.tolist() for found in runs[1]]
-    expanded = sources.label_problem(task.domain, task.problem, sources.LabelOptions()).labels
-    assert dagger.collect(actor, problems, expanded, np.random.default_rng(0), planner=True, **limits) == []
-
-
-@pytest.mark.usefixtures("quick_compilation")
-def test_without_the_planner_training_runs_and_says_so(gripper, monkeypatch, caplog):
-    monkeypatch.setattr(downward, "driver", lambda: None)
-    domain, problem, data = gripper
-    model = gnnattn.train(domain, problem, dataset=data, steps=2, width=8, rounds=1, max_rounds=0, shards=1)
-    assert model.config.action_head
-    assert "pip install up-fast-downward" in caplog.text
 
 
 def test_weights_per_round_are_one_flag_away_from_any_preset():

@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable, Iterator
 
 import numpy as np
+import psutil
 
 from gnnattn import generators, pddl
 from gnnattn.benchmarks.speed import Measure, medians, milliseconds
@@ -35,7 +36,7 @@ from gnnattn.training.pipeline import train
 from gnnattn.training.sampling import AHEAD, Sampler, default_size
 from gnnattn.training.step import Learner
 
-_TRAINING_STEPS, _SEARCH_SECONDS = 600, 15.0
+_TRAINING_STEPS, _PRACTICE_STEPS, _SEARCH_SECONDS = 600, 3000, 15.0
 
 
 def measure_all(backend: str = "auto") -> Iterator[Measure]:
@@ -52,6 +53,7 @@ def measure_all(backend: str = "auto") -> Iterator[Measure]:
             yield from _batches(preset, model, work, backend)
             yield Measure(f"{preset}_cold_plan", _cold_plan(work, domain, problems[-1], backend), "s")
             yield Measure(f"{preset}_compilations_400_objects", _compilations(model, domain, large), "compilations")
+        yield from _experience(folder)
     for family, size in (("blocks", 400), ("gripper", 400), ("visitall", 900)):
         yield Measure(f"attention_over_max_{family}_{size}", _attention_over_max(family, size, backend), "times")
     for preset in ("attention", "rgnn_residual"):
@@ -82,6 +84,28 @@ def _batches(preset: str, model: Model, work: pathlib.Path, backend: str) -> Ite
         metrics.block_until_ready()
         whole.append(time.perf_counter() - started)
     yield Measure(f"{preset}_waiting_for_batches", 100 * sum(building[1:]) / sum(whole[1:]), "%")
+
+
+def _experience(folder: pathlib.Path) -> Iterator[Measure]:
+    """How much faster two cores are than one at the same rounds, and so at gathering the same experience."""
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    if len(cores) < 2:
+        return
+    problems, seconds = generators.generate("blocks", range(10, 31, 2), 2, folder / "practice"), []
+    for count in (1, 2):
+        with Worker() as worker:
+            seconds.append(worker.call(functools.partial(_seconds_of_rounds, problems, cores[:count])))
+    yield Measure("experience_two_cores_over_one", seconds[0] / seconds[1], "times")
+
+
+def _seconds_of_rounds(problems: list[pathlib.Path], cores: list[int]) -> float:
+    """Between the first validation and the third of four, which leaves out compiling and the last round."""
+    for thread in psutil.Process().threads():
+        os.sched_setaffinity(thread.id, cores)
+    times: list[float] = []
+    options: dict = {"steps": _PRACTICE_STEPS, "validations": 4, "max_states": 1, "progress_bar": False}
+    train(problems[0].with_name("domain.pddl"), problems, on_best=lambda _: times.append(time.monotonic()), **options)
+    return times[2] - times[0]
 
 
 def _cold_plan(model: pathlib.Path, domain: pathlib.Path, problem: pathlib.Path, backend: str) -> float:

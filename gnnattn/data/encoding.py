@@ -170,7 +170,8 @@ class Encoder:
         marks = [(f"type:{kind}", i) for i, kinds in enumerate(instance.types) for kind in kinds]
         marks += [(f"constant:{name}", i) for i, name in enumerate(instance.objects)]
         shared = [rows_lib.table(((index[name], i) for name, i in marks if name in index), self._width)]
-        shared.append(self._renamed(instance.static, self._state_relations))
+        is_table = np.array([name in signature.tables for name in self._names], bool)
+        shared.append(self._renamed(instance.static[~is_table[instance.static[:, 0]]], self._state_relations))
         if_true, if_false, goal_keys = [], [], []
         for prefix, goal in (("", instance.goal), ("not-", instance.negative_goal)):
             seen = self._relations(prefix + ("pending" if encoding.split_goals else "goal"))[goal[:, 0]] >= 0

@@ -17,7 +17,6 @@ from gnnattn.labelling.labels import Labels
 from gnnattn.planning import rows as rows_lib
 
 _DEAD_END_SHARE = 0.15  # Of a problem's samples, when dead ends are learned.
-_FULL_DAGGER_SETS = 20  # So many sets of DAgger's labels get half of the samples.
 _MOST_SUCCESSORS = 8  # Of an example's successors, the best and then others at random.
 
 
@@ -60,7 +59,7 @@ class Examples:
       member_costs, member_regrets: those of the action that leads to each member.
       offsets: [X + 1] where each example's members start.
       sizes: [X, ...] the sum of the members' `Graphs.sizes`.
-      weights: [X] each example's probability: even over problems, then over their distances.
+      weights: [X] each example's probability.
     """
 
     encoding: Encoding
@@ -115,14 +114,22 @@ class Examples:
         return dataclasses.replace(self, weights=self.weights * keep / (self.weights * keep).sum())
 
 
-def make_examples(encoding: Encoding, sets: Sequence[Labels], *, successors: bool, dead_ends: bool) -> Examples:
-    """Encodes labels. `successors` says whether a loss needs those, and `dead_ends` whether they are examples."""
+def make_examples(
+    encoding: Encoding, sets: Sequence[Labels], *, successors: bool, dead_ends: bool, by_problem: bool = True
+) -> Examples:
+    """Encodes labels.
+
+    Args:
+      successors: whether a loss needs those.
+      dead_ends: whether they are examples.
+      by_problem: whether weights are even over problems and then over their distances, and not over states.
+    """
     sets = [labels for labels in sets if dead_ends or np.isfinite(labels.values[: len(labels.action_counts)]).any()]
     sets = sorted(sets, key=lambda labels: len(labels.instance.objects))
-    set_weights = _set_weights(sets)
+    sets_of_problem = collections.Counter(labels.name for labels in sets)
     graphs, values, regrets, members, costs, member_regrets, counts, weights = ([] for _ in range(8))  # type: ignore[var-annotated]
     first = 0
-    for labels, set_weight in zip(sets, set_weights):
+    for labels in sets:
         examples = len(labels.action_counts)
         size = len(labels.values) if successors else examples
         atoms = labels.atoms[: labels.atom_counts[:size].sum()]
@@ -141,8 +148,9 @@ def make_examples(encoding: Encoding, sets: Sequence[Labels], *, successors: boo
         shares = np.where(alive, (1 - _DEAD_END_SHARE) / max(alive.sum(), 1), _DEAD_END_SHARE * dead_ends)
         shares = shares / shares.sum() if alive.any() else shares
         order = np.argsort(bucket, kind="stable")
-        order = order[shares[bucket[order]] > 0]
-        weights.append((shares / sizes)[bucket[order]] * set_weight)
+        order = order[(shares[bucket[order]] > 0) & ~np.isnan(labels.values[order])]
+        even = (shares / sizes)[bucket[order]] / sets_of_problem[labels.name]
+        weights.append(even if by_problem else np.ones(len(order)))
 
         edges, edge_counts = _kept_edges(labels, order) if successors else (order[:0], order * 0)
         starts = edge_counts.cumsum() - edge_counts
@@ -167,15 +175,19 @@ def make_examples(encoding: Encoding, sets: Sequence[Labels], *, successors: boo
     )
 
 
-def _set_weights(sets: Sequence[Labels]) -> np.ndarray:
-    """Even over problems. Labels from DAgger are a group of their own, which grows to half of the whole."""
-    groups = [(labels.origin in ("policy", "correction"), labels.name) for labels in sets]
-    counts = collections.Counter(groups)
-    weights = np.array([1 / counts[group] for group in groups])
-    from_dagger = np.array([group[0] for group in groups])
-    weights[~from_dagger] /= weights[~from_dagger].sum()
-    weights[from_dagger] *= min(1, from_dagger.sum() / _FULL_DAGGER_SETS) / (weights[from_dagger].sum() or 1)
-    return weights
+def mixture(parts: Sequence[Examples], shares: Sequence[float]) -> Examples:
+    """All the examples of `parts`, each of which is drawn in proportion to its share."""
+    states = rows_lib.offsets([len(part.values) for part in parts])
+    weights = np.concatenate([part.weights * share for part, share in zip(parts, shares)])
+    plain = ("values", "regrets", "member_costs", "member_regrets", "sizes")
+    return Examples(
+        encoding=parts[0].encoding,
+        graphs=encoding_lib.concatenate([part.graphs for part in parts]),
+        members=np.concatenate([part.members + first for part, first in zip(parts, states)]),
+        offsets=rows_lib.offsets(np.concatenate([np.diff(part.offsets) for part in parts])),
+        weights=weights / weights.sum(),
+        **{name: np.concatenate([getattr(part, name) for part in parts]) for name in plain},
+    )
 
 
 def _kept_edges(labels: Labels, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

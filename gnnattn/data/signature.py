@@ -35,6 +35,7 @@ class Signature:
       predicates: names and arities.
       goals: the predicates that goals may use.
       negative_goals: the predicates that goals may negate.
+      tables: static predicates whose atoms send no messages, as `tables.find` picks them. Links still see them.
       goal_links: the schemas' links whose truth the precondition fixes, and which are there only because their
         predicate is a goal. Only a signature that was made from a domain knows them.
     """
@@ -46,6 +47,7 @@ class Signature:
     types: tuple[str, ...] = ()
     constants: tuple[str, ...] = ()
     actions: tuple[ActionSignature, ...] = ()
+    tables: tuple[str, ...] = ()
     goal_links: tuple[tuple[str, Link], ...] = dataclasses.field(default=(), compare=False, repr=False)
 
     @classmethod

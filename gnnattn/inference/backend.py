@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -17,7 +18,6 @@ class Heads(NamedTuple):
     values: np.ndarray
     dead_ends: np.ndarray  # Log-odds; −∞ without that head.
     scores: np.ndarray  # Of each state's actions in turn.
-    embeddings: Sequence[np.ndarray] = ()  # Each state's last, if the model starts warm.
 
 
 class Query(NamedTuple):
@@ -27,7 +27,6 @@ class Query(NamedTuple):
     actions: Sequence[np.ndarray]  # Each state's.
     rounds: int
     previous: int | None = None  # The action that led to the first state.
-    start: np.ndarray | None = None  # Embeddings from which they all start.
 
 
 class TaskNetwork(Protocol):
@@ -50,8 +49,10 @@ def encode(task: Task, encoder: Encoder, query: Query, *, with_shared: bool = Tr
     return encoder(*task.atoms_of(query.states), task.action_rows(actions), counts, previous, with_shared=with_shared)
 
 
-def initial_sizes(task: Task, encoder: Encoder) -> np.ndarray:
+def initial_sizes(task: Task, encoder: Encoder, deadline: float = math.inf) -> np.ndarray:
     """The initial state's row of `Graphs.sizes`."""
     state = task.initial_state
-    actions = task.actions(state, prune=True) if encoder.encoding.needs_actions else np.zeros(0, np.int64)
+    actions = (
+        task.actions(state, prune=True, deadline=deadline) if encoder.encoding.needs_actions else np.zeros(0, np.int64)
+    )
     return encode(task, encoder, Query([state], [actions], 0), with_shared=False).sizes[0]

@@ -59,15 +59,15 @@ class CompiledNetwork:
         none = task.action_rows([])
 
         def evaluate(query: Query) -> Heads:
-            if objects < _FEW_OBJECTS and len(query.states) > 1 and not self._model.warm_rounds:
+            if objects < _FEW_OBJECTS and len(query.states) > 1:
                 return together(query)
             previous, outputs = none if query.previous is None else task.action_rows([query.previous]), []
             for state, own in zip(query.states, query.actions):
                 rows = task.action_rows(own) if len(own) else none
-                outputs.append(network.run(task.atoms(state), rows, previous, query.rounds, query.start))
+                outputs.append(network.run(task.atoms(state), rows, previous, query.rounds))
                 previous = none
-            values, dead_ends, scores, embeddings = zip(*outputs)
-            return Heads(np.float32(values), np.float32(dead_ends), np.concatenate(scores), embeddings)  # type: ignore[arg-type]
+            values, dead_ends, scores = zip(*outputs)
+            return Heads(np.float32(values), np.float32(dead_ends), np.concatenate(scores))  # type: ignore[arg-type]
 
         return evaluate
 

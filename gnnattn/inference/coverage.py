@@ -57,6 +57,7 @@ def _load(model: Model | PathLike, domain: Domain, options: dict) -> Model:
     from gnnattn.models import loading, packing
     from gnnattn.models import model as model_lib
 
+    solving.check_search(options.get("search"))
     loaded = model if isinstance(model, model_lib.Model) else loading.read_model(model)
     try:
         if predictor.is_native(loaded.config, options.get("backend", "auto")):
@@ -92,13 +93,11 @@ def _read_task(model: Model | PathLike, text: str, source: str, path: PathLike, 
 
 def _solve_task(deadline: float, options: dict) -> Solution:
     from gnnattn.inference import solving
-    from gnnattn.planning import missing_costs
 
     global _read
     assert _read
     (model, task), _read = _read, None
-    solution = solving.solve(model, task, time_limit=deadline - time.monotonic(), **options)
-    return missing_costs.noted(solution, task.domain, task.problem)
+    return solving.solve(model, task, time_limit=deadline - time.monotonic(), **options)
 
 
 def _environment(fresh: bool, backend: str | None) -> dict[str, str]:

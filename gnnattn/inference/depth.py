@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 import numpy as np
 
@@ -13,20 +13,13 @@ from gnnattn.planning.task import Task
 
 # Rounds beyond the model's own are added only while a pass stays under this many atom slots.
 _MOST_WORK = 1.5e5
-_WARM_ROUNDS = (2, 4)  # With one round, most models get lost.
 
 
-def warm_choices(config: Config) -> list[int]:
-    """The rounds that a warm start may run. Without `recall`, a state's own features would not reach it."""
-    able = config.recall and config.shared_rounds and not config.pairs
-    return [rounds for rounds in _WARM_ROUNDS if able and rounds < config.rounds]
-
-
-def longest_chain(task: Task) -> int:
+def longest_chain(task: Task, tables: Container[str] = ()) -> int:
     """The largest diameter of the graphs that two slots of one predicate form, in the initial state or the goal."""
     longest = 0
     for atoms in (task.instance.static, task.atoms(task.initial_state), task.instance.goal):
-        for predicate in set(atoms[:, 0].tolist()):
+        for predicate in {p for p in np.unique(atoms[:, 0]).tolist() if task.predicates[p] not in tables}:
             rows = atoms[atoms[:, 0] == predicate]
             for a, b in itertools.combinations(rows[:, 1 : (rows[0] >= 0).sum()].T, 2):
                 longest = max(longest, _diameter(a, b))
@@ -61,9 +54,9 @@ def _layers(neighbours: Mapping[int, list[int]], start: int) -> list[set[int]]:
     return layers
 
 
-def rounds_for(config: Config, task: Task, work: float) -> int:
+def rounds_for(config: Config, task: Task, work: float, tables: Container[str] = ()) -> int:
     """Between `rounds` and `max_rounds`: enough to cross the longest chain, given that a round costs `work`."""
     most = min(config.max_rounds, int(_MOST_WORK / work))
     if most <= config.rounds:
         return config.rounds
-    return max(config.rounds, min(longest_chain(task) + config.rounds // 2, most))
+    return max(config.rounds, min(longest_chain(task, tables) + config.rounds // 2, most))

@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from gnnattn.data import batch as batch_lib
@@ -34,16 +33,6 @@ def infer(config: Config, params: Params, batch: Batch, seed: jax.Array, rounds:
     """The inference step. With shared weights, another number of `rounds` needs no new compilation."""
     noise = _noise(config, batch, seed)
     return network.forward(config, params, batch, noise, rounds=rounds if config.shared_rounds else None)
-
-
-@compiling.jit(static_argnums=0)
-def _infer_from(
-    config: Config, params: Params, batch: Batch, seed: jax.Array, rounds: jax.Array, start: jax.Array, warm: jax.Array
-) -> tuple[network.Outputs, jax.Array]:
-    """`infer`, with every state starting from the embeddings `start` if `warm`. Also gives the last embeddings."""
-    embed = functools.partial(network.embed, config, params, batch, _noise(config, batch, seed))
-    last = embed(rounds=rounds, start=jnp.where(warm, start[batch.rank], embed(rounds=0)))
-    return network.read_out(config, params, batch, last), last
 
 
 @functools.lru_cache(maxsize=256)
@@ -74,16 +63,13 @@ class JittedNetwork:
     def for_task(self, task: Task, encoder: Encoder) -> TaskNetwork:
         encode = functools.partial(backend.encode, task, encoder, with_shared=False)
         capacity = functools.cache(lambda: task_capacity(task, encoder))
-        shape = max(len(task.instance.objects), 1), self._model.config.width
 
         @functools.cache
         def shared(layout: Layout, count: int) -> Batch:
             return batch_lib.pack(encoder.shared_only(), np.zeros(count, np.int64), layout)[0]
 
         def evaluate(query: Query) -> Heads:
-            warm = query.start is not None
-            start = (query.start if warm else np.zeros(shape, np.float32), warm) if self._model.warm_rounds else None
-            return self._run(encode(query), self.pool, capacity(), query.rounds, shared, start)
+            return self._run(encode(query), self.pool, capacity(), query.rounds, shared)
 
         return evaluate
 
@@ -94,26 +80,20 @@ class JittedNetwork:
         capacity: np.ndarray | None,
         rounds: int,
         shared: Callable[[Layout, int], Batch] | None = None,
-        start: tuple | None = None,
     ) -> Heads:
         """In as many passes as it takes. `shared` gives a batch with the rows that `graphs` leaves out."""
         config, done = self._model.config, 0
-        values, dead_ends, scores, embeddings = [], [], [], []
+        values, dead_ends, scores = [], [], []
         while done < len(graphs.sizes):
             layout, count = pool.choose(graphs.sizes[done : done + _STATES_IN_VIEW], capacity)
             chosen = np.arange(done, done + count)
             batch, places = batch_lib.pack(graphs, chosen, layout, shared(layout, count) if shared else None)
-            inputs = config, self._params, batch, self._seed, np.int32(rounds)
-            if start:
-                outputs, last = _infer_from(*inputs, *start)
-                embeddings += [own.copy() for own in np.split(np.asarray(last)[: count * len(start[0])], count)]
-            else:
-                outputs = infer(*inputs)
+            outputs = infer(config, self._params, batch, self._seed, np.int32(rounds))
             values.append(np.asarray(outputs.values)[:count])
             dead_ends.append(np.asarray(outputs.dead_ends)[:count] if config.dead_end_head else np.full(count, -np.inf))
             scores.append(np.asarray(outputs.action_scores)[places] if config.action_head else np.zeros(0))
             done += count
-        return Heads(np.concatenate(values), np.concatenate(dead_ends), np.concatenate(scores), embeddings)
+        return Heads(np.concatenate(values), np.concatenate(dead_ends), np.concatenate(scores))
 
 
 def task_capacity(task: Task, encoder: Encoder) -> np.ndarray:

@@ -13,12 +13,11 @@ from gnnattn.data import encoding as encoding_lib
 from gnnattn.data.state import State
 from gnnattn.inference.backend import Network
 from gnnattn.inference.compiled import CompiledNetwork
-from gnnattn.inference.guidance import Guidance
+from gnnattn.inference.evaluator import Evaluator
 from gnnattn.models import packing
 from gnnattn.models.config import Config
 from gnnattn.models.model import Model
 from gnnattn.planning.task import Task
-from gnnattn.runtime.errors import InputError
 from gnnattn.search.base import Budget, Guide
 
 
@@ -54,8 +53,6 @@ class Predictor:
     """
 
     def __init__(self, model: Model, *, backend: str = "auto", seed: int = 0, tighten: bool = True) -> None:
-        if model.warm_rounds and (model.config.pairs or not model.config.shared_rounds):
-            raise InputError("warm_rounds needs shared_rounds, and a network that runs on objects and not on pairs")
         self.model, self.backend = model, "native" if is_native(model.config, backend) else "jax"
         self.network: Network
         if self.backend == "native":
@@ -71,7 +68,7 @@ class Predictor:
         values, log_odds, by_state = np.zeros(0), np.zeros(0), list[np.ndarray]()
         if states:
             graphs = encoding_lib.encode(self.model.encoding, states)
-            values, log_odds, scores, _ = self.network.run_any(graphs)
+            values, log_odds, scores = self.network.run_any(graphs)
             by_state = np.split(scores, graphs.action_spans[:-1, encoding_lib.LENGTH].cumsum())
             if config.action_atoms and config.action_head:
                 by_state = [own[state.pruned()[1]] for state, own in zip(states, by_state)]
@@ -81,14 +78,12 @@ class Predictor:
             tuple(by_state) if config.action_head else None,
         )
 
-    def guide(self, task: Task, budget: Budget | None = None, *, warm_rounds: int | None = None) -> Guide:
-        """The model as a search sees it. By default there is no limit. `warm_rounds` replaces the model's."""
-        model = self.model if warm_rounds is None else dataclasses.replace(self.model, warm_rounds=warm_rounds)
-        guidance = Guidance(model, self.network, task)
-        policy = guidance.advice if self.model.config.action_head else None
-        return Guide(
-            guidance.values, policy, budget or Budget(), functools.partial(self.guide, warm_rounds=warm_rounds)
-        )
+    def guide(self, task: Task, budget: Budget | None = None) -> Guide:
+        """The model as a search sees it. By default there is no limit."""
+        budget = budget or Budget()
+        evaluator = Evaluator(self.model, self.network, task, budget)
+        policy = evaluator.advice if self.model.config.action_head else None
+        return Guide(evaluator.values, policy, budget, functools.partial(self.guide, budget=budget), evaluator.work)
 
 
 def predict(model: Model, states: Sequence[State], *, seed: int = 0, backend: str = "auto") -> Prediction:

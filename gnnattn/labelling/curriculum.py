@@ -34,15 +34,13 @@ class Effort:
 
     Attributes:
       each: seconds for one problem. With the planner, expansion and the planner each get as many.
-      seconds: for all the problems. Past them, labelling goes on only until one has labels,
-      end: and never past this time, on `time.monotonic`'s clock.
+      end: when to stop altogether, on `time.monotonic`'s clock.
       failed_expansions, failed_plans: after so many failures in a row, the rest are not tried in that way.
       any_limits: stored labels serve whatever options they were made with.
     """
 
     each: float = math.inf
     megabytes: float = MEMORY_LIMIT
-    seconds: float = math.inf
     end: float = math.inf
     failed_expansions: float = math.inf
     failed_plans: float = math.inf
@@ -75,12 +73,13 @@ def label(
     Returns:
       A result for each problem. One that is unreadable or over a limit has no labels, and says why.
     """
-    parsed, options = pddl.read_domain(domain), LabelOptions(**limits)
+    options = LabelOptions(**limits)
     if options.planner and not downward.driver():
-        raise InputError("--planner needs Fast Downward: pip install up-fast-downward")
+        raise InputError("planner=True: this needs Fast Downward: pip install up-fast-downward")
     paths, effort = pddl.find_problems(problems), Effort(each=time_limit, megabytes=memory_limit)
-    dataset, results = Dataset(files.make_folder(output), parsed), []
     with Worker() as worker:
+        parsed = reading.read_domain(worker, domain, time_limit, memory_limit)
+        dataset, results = Dataset(files.make_folder(output), parsed), []
         for result in label_each(worker, parsed, paths, options, dataset, effort):
             results.append(result)
             if result.labels:
@@ -107,26 +106,22 @@ def label_each(
 
     If `effort` gives up after failures, the problems should go from small to large.
     """
-    deadline, end = time.monotonic() + effort.seconds, effort.end
     failed_expansions = failed_plans = 0
     for path in (os.fspath(path) for path in paths):
         now, expand = time.monotonic(), failed_expansions < effort.failed_expansions
         try:
             stored = result = dataset.get(path, options, any_limits=effort.any_limits) if dataset else None
-            if result is None and now >= end:
+            if result is None and now >= effort.end:
                 result = Labelled(path, "not_tried", detail="the time for labelling ran out")
             elif result is None and not (expand or (options.planner and failed_plans < effort.failed_plans)):
                 result = Labelled(path, "not_tried", detail="as large as problems that were over the limit")
             elif result is None:
-                # Expansion gets at most half of the time when the planner has the rest to use.
-                expand = expand and not (options.planner and deadline - now < effort.seconds / 2)
-                result = _label_in_worker(worker, domain, path, options, effort, end, expand=expand)
+                result = _label_in_worker(worker, domain, path, options, effort, expand=expand)
         except InputError as error:
             stored, result = None, Labelled(path, "bad_input", detail=str(error))
         conclusive = not effort.any_limits or (expand and math.isinf(effort.each))
         if dataset and not stored and (result.labels or conclusive):
             dataset.put(path, options, result)
-        end = min(end, deadline) if result.labels else end
         failed_expansions = 0 if result.status == "expanded" else failed_expansions + 1
         failed_plans = 0 if result.labels else failed_plans + 1
         yield result
@@ -137,10 +132,10 @@ def _label_file(domain: Domain, path: str, options: LabelOptions, seconds: float
 
 
 def _label_in_worker(
-    worker: Worker, domain: Domain, path: str, options: LabelOptions, effort: Effort, end: float, *, expand: bool
+    worker: Worker, domain: Domain, path: str, options: LabelOptions, effort: Effort, *, expand: bool
 ) -> Labelled:
     reading.start(worker)
-    started = time.monotonic()
+    started, end = time.monotonic(), effort.end
     try:
         reading.outline(worker, domain, path, min(effort.each, end + _OVERTIME_SECONDS - started), effort.megabytes)
         now = time.monotonic()

@@ -1,4 +1,4 @@
-"""Labelled states, from a whole state space or from a plan."""
+"""Labelled states, and those of a whole state space."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gnnattn.pddl.syntax import Atom
-from gnnattn.planning import plans, strips, symmetry
 from gnnattn.planning import rows as rows_lib
+from gnnattn.planning import symmetry
 from gnnattn.planning.space import StateSpace
 from gnnattn.planning.task import Instance, Task
 
@@ -26,8 +25,8 @@ class Labels:
 
     Attributes:
       name: the problem's file.
-      origin: `space`, `goal` (a space under another goal), `planner` (an optimal plan), `correction` (one
-        from a state that a policy visited) or `policy` (any plan).
+      origin: `space`, `goal` (a space under another goal), `planner` or `correction` (an optimal plan), or
+        `policy` (any plan).
       atoms: [A, 1 + arity] the fluent and derived atoms of each state in turn.
       atom_counts: [S].
       values: [S] the cost to go: infinite at a dead end, NaN if unknown, an upper bound if `origin` is `policy`.
@@ -90,7 +89,7 @@ def from_space(
         costs=costs.astype(np.float32),
         targets=renumbered[reached],
         regrets=np.where(regrets < _TOLERANCE, 0, regrets).astype(np.float32),
-        harmless=_consumes(task, flat) & np.isfinite(regrets),
+        harmless=consumes(task, flat) & np.isfinite(regrets),
         previous=_arrivals(space, distances, examples, rng),
     )
 
@@ -112,15 +111,9 @@ def _arrivals(space: StateSpace, distances: np.ndarray, examples: np.ndarray, rn
     return rows
 
 
-def _consumes(task: Task, actions: np.ndarray) -> np.ndarray:
+def consumes(task: Task, actions: np.ndarray) -> np.ndarray:
+    """Which actions use something up for good."""
     return np.array(task.consuming, bool)[task.action_rows(actions)[:, 0]]
-
-
-def _rows_or_none(task: Task, actions: Sequence[int | None]) -> np.ndarray:
-    known = task.action_rows([action for action in actions if action is not None])
-    rows = np.full((len(actions), known.shape[1]), -1, np.int32)
-    rows[[action is not None for action in actions]] = known
-    return rows
 
 
 def goal_like(instance: Instance, atoms: np.ndarray) -> np.ndarray:
@@ -145,97 +138,3 @@ def another_goal(space: StateSpace, rng: np.random.Generator) -> Instance | None
     held = space.truth[rng.choice(np.flatnonzero(sizes >= max(1, sizes.max() - 1)))].indices
     goal = space.atoms[rng.permutation(held[suitable[held]])[: len(instance.goal)]]
     return dataclasses.replace(instance, goal=goal, negative_goal=instance.negative_goal[:0])
-
-
-def from_plan(
-    task: Task, plan: Sequence[int], origin: str, rng: np.random.Generator, *, orders: int = 1, siblings: int = 0
-) -> Labels:
-    """The states along a plan, and along `orders - 1` random reorderings of it.
-
-    Reorderings stay with the objects of the last action where they can, as a policy with a focus will.
-
-    An action is marked as best if the plan takes it, if it could be moved there from later in the plan, or if it is
-    symmetric to such an action. Up to `siblings` other successors of each state are kept, for ranking.
-    """
-    examples: dict[int, tuple[float, set[int]]] = {}
-    arrivals: dict[int, int | None] = {task.initial_state: None}
-    needed: dict[int, set[tuple[Atom, bool]]] = {}
-    arguments = {action: set(task.step(action).args) for action in plan}
-    reorders = task.is_strips and not task.goal_choice
-    for order in range(orders if reorders else 1):
-        state, remaining, last = task.initial_state, list(plan), set[str]()
-        movable = _Reorderer(task, plan) if reorders else None
-        while remaining:
-            options, needed[state] = movable.options() if movable else ([0], set())
-            cost = sum(map(task.cost, remaining))
-            examples.setdefault(state, (cost, set()))[1].update(remaining[i] for i in options)
-            closeness = [len(last & arguments[remaining[i]]) + 1.5 * rng.random() for i in options]
-            chosen = options[int(np.argmax(closeness))] if order else 0
-            action = remaining.pop(chosen)
-            state, last = task.successor(state, action), arguments[action]
-            arrivals[state] = action
-            if movable:
-                movable.take(chosen)
-        examples.setdefault(state, (0.0, set()))
-
-    number = {state: i for i, state in enumerate(examples)}
-    values = [cost for cost, _ in examples.values()]
-    actions, targets, regrets, harmless = [], [], [], []
-    for state, (cost, best) in examples.items():
-        found = task.actions(state, prune=True)
-        good = task.symmetric(state, found, list(best))
-        kept = np.full(len(found), -1, np.int32)
-        if siblings:
-            for i in [*np.flatnonzero(good), *rng.permutation(np.flatnonzero(~good))[:siblings]]:
-                kept[i] = number.setdefault(task.successor(state, found[i]), len(number))
-                if kept[i] == len(values):
-                    values.append(cost - task.cost(found[i]) if good[i] else np.nan)
-        safe = _consumes(task, found) & bool(needed.get(state))
-        for i, operator in zip(np.flatnonzero(safe), plans.operators(task, found[safe].tolist())):
-            safe[i] = not any((atom, not value) in needed[state] for atom, value in operator.effects.items())
-        harmless.append(safe)
-        actions.append(found)
-        targets.append(kept)
-        regrets.append(np.where(good, 0, np.nan))
-    (atoms, atom_counts), flat = task.atoms_of(list(number)), np.concatenate(actions)
-    return Labels(
-        name=task.problem.source,
-        origin=origin,
-        instance=task.instance,
-        atoms=atoms,
-        atom_counts=atom_counts,
-        values=np.array(values, np.float32),
-        actions=task.action_rows(flat),
-        action_counts=np.array([len(found) for found in actions]),
-        costs=np.array([task.cost(action) for action in flat.tolist()], np.float32),
-        targets=np.concatenate(targets),
-        regrets=np.concatenate(regrets).astype(np.float32),
-        harmless=np.concatenate(harmless),
-        previous=_rows_or_none(task, [arrivals[state] for state in examples]),
-    )
-
-
-class _Reorderer:
-    """Follows a STRIPS plan, and says which of its remaining actions could come next with the rest still valid."""
-
-    def __init__(self, task: Task, plan: Sequence[int]) -> None:
-        self._state = set(task.problem.init)
-        self._goal = {(atom, True) for atom in task.problem.goal} | {(a, False) for a in task.problem.negative_goal}
-        self._remaining = plans.operators(task, plan)
-
-    def options(self) -> tuple[list[int], set[tuple[Atom, bool]]]:
-        """The actions that apply now and interfere with none before them; and all that the plan and the goal need."""
-        found = []
-        needed: set[tuple[Atom, bool]] = set()
-        left: set[tuple[Atom, bool]] = set()
-        for i, action in enumerate(self._remaining):
-            if strips.applicable(action, self._state) and not any(
-                (atom, not value) in needed or (atom, not value) in left for atom, value in action.effects.items()
-            ):
-                found.append(i)
-            needed.update(action.preconditions)
-            left.update(action.effects.items())
-        return found, needed | self._goal
-
-    def take(self, index: int) -> None:
-        strips.apply(self._remaining.pop(index), self._state)

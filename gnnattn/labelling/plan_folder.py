@@ -66,9 +66,9 @@ def _cheapest(domain: Domain, problem: str, paths: Sequence[pathlib.Path]) -> La
 
 def label(worker: Worker, domain: Domain, plans: Mapping[str, Sequence[pathlib.Path]], effort: Effort) -> list[Labels]:
     """Labels along each problem's cheapest plan. A file that is not a plan for its problem is an InputError."""
-    sets, late, deadline = list[Labels](), [], time.monotonic() + effort.seconds
+    sets, late = list[Labels](), []
     for problem, paths in plans.items():
-        if (left := (min(deadline, effort.end) if sets else effort.end) - time.monotonic()) <= 0:
+        if (left := effort.end - time.monotonic()) <= 0:
             late.append(str(paths[0]))
             continue
         reading.start(worker)

@@ -7,16 +7,17 @@ import dataclasses
 import functools
 import hashlib
 import logging
-import math
 import os
-import time
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from gnnattn import pddl
+from gnnattn.labelling import tables
 from gnnattn.pddl.syntax import Atom, Domain, Problem
+from gnnattn.pddl.text import read_text
+from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
-from gnnattn.runtime.workers import MEMORY_LIMIT, Worker, WorkerFailed
+from gnnattn.runtime.workers import Worker, WorkerFailed
 
 _STARTING_SECONDS = 60.0
 _NAMED = 3  # How many files a note lists.
@@ -36,12 +37,14 @@ class Outline:
     Attributes:
       goals: the problem with nothing but one goal atom for each predicate, which is all that a signature needs.
       content: a hash that problems share if they differ only in their names and the order of their atoms.
+      tables: its static predicates that spell out arithmetic or an order.
     """
 
     source: str
     size: Size
     goals: Problem
     content: bytes
+    tables: frozenset[str]
 
 
 def size(problem: Problem) -> Size:
@@ -63,14 +66,15 @@ def _one_of_each(atoms: Iterable[Atom]) -> tuple[Atom, ...]:
     return tuple({atom.predicate: atom for atom in atoms}.values())
 
 
-def _outline(domain: Domain, path: PathLike) -> Outline:
+def outline_of(domain: Domain, path: PathLike) -> Outline:
     problem = read(domain, path)
     goals = problem.with_goal(_one_of_each(problem.shown_goal), _one_of_each(problem.shown_negative_goal))
     atoms = (problem.init, problem.goal, problem.negative_goal)
     choice = problem.goal_choice and problem.goal_choice.condition
     text = repr([len(problem.objects), choice, *(sorted(map(repr, own)) for own in atoms)])
     bare = dataclasses.replace(goals, objects={}, init=(), values={})
-    return Outline(problem.source, size(problem), bare, hashlib.sha256(text.encode()).digest())
+    found = tables.find(problem.init, pddl.static_predicates(domain))
+    return Outline(problem.source, size(problem), bare, hashlib.sha256(text.encode()).digest(), found)
 
 
 def _ready() -> None:
@@ -87,30 +91,17 @@ def start(worker: Worker) -> None:
 def outline(worker: Worker, domain: Domain, path: PathLike, seconds: float, megabytes: float) -> Outline:
     """Raises an InputError if the file is not a problem of the domain, and `WorkerFailed` past a limit."""
     start(worker)
-    return worker.call(functools.partial(_outline, domain, path), seconds=seconds, megabytes=megabytes)
+    return worker.call(functools.partial(outline_of, domain, path), seconds=seconds, megabytes=megabytes)
 
 
-def outlines(
-    worker: Worker,
-    domain: Domain,
-    paths: Sequence[PathLike],
-    *,
-    seconds: float = math.inf,
-    megabytes: float = MEMORY_LIMIT,
-) -> list[Outline]:
-    """The problems from small to large. Files that cannot be read in `seconds`, all told, cost a note each."""
+def read_domain(worker: Worker, path: PathLike, seconds: float, megabytes: float) -> Domain:
+    """`pddl.read_domain` within limits."""
+    text = read_text(path)
     start(worker)
-    deadline, done, late = time.monotonic() + seconds, {}, []
-    for path in sorted(paths, key=os.path.getsize):
-        if (left := deadline - time.monotonic()) <= 0:
-            late.append(os.fspath(path))
-            continue
-        try:
-            done[path] = outline(worker, domain, path, left, megabytes)
-        except WorkerFailed as failure:
-            _log.warning(f"{path}: passed over: reading it stopped: {failure}")
-    note_passed_over(late, "the time for reading ran out")
-    return sorted((done[path] for path in paths if path in done), key=lambda problem: problem.size)
+    try:
+        return worker.call(functools.partial(pddl.parse_domain, text, str(path)), seconds=seconds, megabytes=megabytes)
+    except WorkerFailed as failure:
+        raise InputError(f"{path}: reading it stopped: {failure}") from None
 
 
 def note_passed_over(paths: Sequence[str], reason: str) -> None:

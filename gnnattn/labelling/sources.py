@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-import logging
 import math
 import time
 import zlib
 
 import numpy as np
 
-from gnnattn.labelling import downward, labels
+from gnnattn.labelling import downward, labels, plan_labels
 from gnnattn.labelling.labels import Labels
 from gnnattn.pddl.syntax import Domain, Problem
 from gnnattn.planning import plans, space
@@ -19,11 +18,7 @@ from gnnattn.runtime import options
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.options import option
 
-_log = logging.getLogger("gnnattn")
-
 _ORDERS = 6  # Each optimal plan is also followed in this many orders, less one.
-_SIBLINGS = 4
-_WALK = 50  # Steps of a random walk for each object.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -85,26 +80,8 @@ def label_problem(
     return Labelled(problem.source, status, initial_cost=cost, detail=f"{failure.detail}, and {outcome.detail}")
 
 
-def along_optimal_plan(
-    task: Task, max_evaluations: int, seconds: float, rng: np.random.Generator, previous: np.ndarray | None = None
-) -> Labels | None:
-    """Labels along one of Fast Downward's optimal plans, with the siblings of its states.
-
-    `previous` is the row of the action that led to the initial state, if there was one.
-    """
-    outcome = downward.find_plan(task.domain, task.problem, max_evaluations=max_evaluations, seconds=seconds)
-    if outcome.plan is None:
-        if outcome.status in ("unsupported", "crashed"):
-            _log.warning("%s: %s", task.problem.source, outcome.detail)
-        return None
-    planned = _along(task, plans.from_rows(task, outcome.plan), rng)
-    if previous is not None:
-        planned.previous[0] = previous
-    return planned
-
-
 def _along(task: Task, plan: list[int], rng: np.random.Generator) -> Labels:
-    return labels.from_plan(task, plan, "planner", rng, orders=_ORDERS, siblings=_SIBLINGS)
+    return plan_labels.from_plan(task, plan, "planner", rng, orders=_ORDERS, successors=True)
 
 
 def along_plan_file(task: Task, path: PathLike, rng: np.random.Generator) -> Labels:
@@ -113,19 +90,8 @@ def along_plan_file(task: Task, path: PathLike, rng: np.random.Generator) -> Lab
     Raises:
       InputError: if the file is not a plan for this task. The message gives the line and what is missing.
     """
-    return labels.from_plan(task, plans.eliminate_actions(task, plans.read(task, path)), "policy", rng, orders=_ORDERS)
-
-
-def variant(task: Task, rng: np.random.Generator) -> Task:
-    """The same objects, with a goal like the task's own taken from the end of a long random walk."""
-    state = task.initial_state
-    for _ in range(_WALK * len(task.instance.objects)):
-        if not len(actions := task.actions(state)):
-            break
-        state = task.successor(state, actions[rng.integers(len(actions))])
-    atoms = task.atoms(state)
-    goal = rng.permutation(atoms[labels.goal_like(task.instance, atoms)])[: len(task.instance.goal)]
-    return task.with_goal(goal)
+    plan = plans.eliminate_actions(task, plans.read(task, path))
+    return plan_labels.from_plan(task, plan, "policy", rng, orders=_ORDERS, successors=True)
 
 
 def _expanded(task: Task, limits: LabelOptions, deadline: float, rng: np.random.Generator) -> Labelled:

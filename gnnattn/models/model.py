@@ -26,14 +26,12 @@ class Model:
     Attributes:
       params: arrays by name, as `parameter_specs` lists them.
       search: the search that `solve` runs unless told otherwise.
-      warm_rounds: the rounds that a search runs on a state that starts from its parent's embeddings; 0 to start cold.
     """
 
     config: Config
     signature: Signature
     params: Mapping[str, Any] = dataclasses.field(repr=False)
     search: str = "auto"
-    warm_rounds: int = 0
 
     @classmethod
     def initial(cls, config: Config, signature: Signature, seed: int = 0) -> Model:
@@ -81,10 +79,10 @@ class Model:
         return sum(int(np.size(value)) for value in self.params.values())
 
     def with_rounds(self, rounds: int) -> Model:
-        """The same weights run for exactly this number of rounds, from a cold start."""
+        """The same weights run for exactly this number of rounds."""
         if not self.config.shared_rounds and rounds != self.config.rounds:
             raise InputError(f"rounds={rounds}: this model has weights for each of its {self.config.rounds} rounds")
-        return dataclasses.replace(self, config=self.config.replace(rounds=rounds, max_rounds=0), warm_rounds=0)
+        return dataclasses.replace(self, config=self.config.replace(rounds=rounds, max_rounds=0))
 
     def save(self, path: PathLike) -> None:
         """Writes a safetensors file with the weights, the configuration, the signature and the default search."""
@@ -92,7 +90,7 @@ class Model:
 
     def to_bytes(self) -> bytes:
         """What `save` writes."""
-        contents = model_file.Contents(self.config, self.signature, self.params, self.search, self.warm_rounds)
+        contents = model_file.Contents(self.config, self.signature, self.params, self.search)
         return model_file.to_bytes(contents)
 
 

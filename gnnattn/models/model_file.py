@@ -14,7 +14,7 @@ from gnnattn.runtime import archive, migrations
 from gnnattn.runtime.errors import InputError
 from gnnattn.search.table import SEARCHES
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Contents(NamedTuple):
@@ -24,7 +24,6 @@ class Contents(NamedTuple):
     signature: Signature
     params: Mapping[str, Any]
     search: str
-    warm_rounds: int
 
 
 def to_bytes(contents: Contents) -> bytes:
@@ -32,7 +31,6 @@ def to_bytes(contents: Contents) -> bytes:
         "config": describe(contents.config),
         "signature": contents.signature.to_json(),
         "search": contents.search,
-        "warm_rounds": int(contents.warm_rounds),
         "plugins": {rule.kind: rule.plugin for rule in contents.config.rules if rule.plugin},
     }
     return archive.to_bytes("model", FORMAT_VERSION, header, contents.params)
@@ -46,16 +44,16 @@ def read(path: pathlib.Path, custom: Sequence[rules.Function] = ()) -> Contents:
         fields, plugins = dict(header["config"]), header["plugins"]
         fields |= {kind: _stored_rule(path, kind, fields[kind], plugins.get(kind), custom) for kind in rules.KINDS}
         config, signature = Config(**fields), Signature.from_json(header["signature"])
-        search, warm = header["search"], header["warm_rounds"]
+        search = header["search"]
         encoding = config.encoding(signature)
         _ = encoding.relations, encoding.link_width  # They fail on a signature that contradicts itself.
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{path}: this model file's header is damaged ({error!r})") from None
-    if search not in SEARCHES or type(warm) is not int or warm < 0 or (warm and not config.shared_rounds):
+    if search not in SEARCHES:
         raise InputError(f"{path}: this model file's contents do not match its configuration")
-    return Contents(config, signature, params, search, warm)
+    return Contents(config, signature, params, search)
 
 
 def _stored_rule(

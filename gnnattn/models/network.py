@@ -89,14 +89,9 @@ def embed(
     *,
     rounds: jax.Array | int | None = None,
     warm_up: jax.Array | None = None,
-    start: jax.Array | None = None,
 ) -> jax.Array:
-    """[N + 1, k] the embeddings after the last round. The other arguments are those of `forward`.
-
-    Args:
-      start: [N + 1, k] embeddings to start from, in place of f₀. `recall` still feeds the batch's own f₀.
-    """
-    return _rounds(Weights(config, params), batch, noise, rounds=rounds, warm_up=warm_up, start=start)[0]
+    """[N + 1, k] the embeddings after the last round. The other arguments are those of `forward`."""
+    return _rounds(Weights(config, params), batch, noise, rounds=rounds, warm_up=warm_up)[0]
 
 
 def read_out(config: Config, params: Params, batch: Batch, embeddings: jax.Array) -> Outputs:
@@ -112,15 +107,11 @@ def _rounds(
     *,
     rounds: jax.Array | int | None = None,
     warm_up: jax.Array | None = None,
-    start: jax.Array | None = None,
     trace: bool = False,
 ) -> tuple[jax.Array, Trace | None]:
     config = weights.config
     wiring = wire(config, batch)
     f = first = _first_embeddings(weights, batch, noise)
-    if start is not None:
-        chex.assert_equal_shape([start, first])
-        f = _without_padding(batch, start)
     if config.attention_score == "edge":  # The rounds carry the edges' embeddings as further rows.
         f = jnp.concatenate([f, edges.first_embeddings(weights / "edge", wiring)])
     in_round = dataclasses.replace(weights, prefix=ROUND, biases=config.biases)

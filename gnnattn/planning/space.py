@@ -74,14 +74,20 @@ class StateSpace:
         return self._distances_to(goal_states if reachable else goal_states[:0])
 
     def _distances_to(self, goal_states: np.ndarray) -> np.ndarray:
-        if not len(goal_states):
-            return np.full(len(self.states), np.inf)
-        if compiled := native.load("_strips"):
-            return compiled.dijkstra(self.parents.indptr, self.parents.indices, self.costs, goal_states)
-        from scipy import sparse  # Importing it takes longer than expanding most spaces.
+        return distances_to(goal_states, self.parents, self.costs)
 
-        graph = sparse.csr_matrix((self.costs, self.parents.indices, self.parents.indptr), (len(self.states),) * 2)
-        return sparse.csgraph.dijkstra(graph, indices=goal_states, min_only=True)
+
+def distances_to(targets: np.ndarray, parents: Lists, costs: np.ndarray) -> np.ndarray:
+    """Each state's least cost to one of the `targets`, given the cost of each entry of `parents.indices`."""
+    count = len(parents.indptr) - 1
+    if not len(targets):
+        return np.full(count, np.inf)
+    if compiled := native.load("_strips"):
+        return compiled.dijkstra(parents.indptr, parents.indices, costs, targets)
+    from scipy import sparse  # Importing it takes longer than expanding most spaces.
+
+    graph = sparse.csr_matrix((costs, parents.indices, parents.indptr), (count, count))
+    return sparse.csgraph.dijkstra(graph, indices=targets, min_only=True)
 
 
 def expand(task: Task, *, max_states: int, max_transitions: float = math.inf, deadline: float = math.inf) -> StateSpace:

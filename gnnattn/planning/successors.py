@@ -68,7 +68,7 @@ class Successors(Protocol):
 
 
 class Relaxation(Protocol):
-    """A STRIPS task without its deletes, at a cost of one for each action. Its goals are numbered from 0.
+    """A STRIPS task without its deletes, at a cost of one for each action. Its fluent goals are numbered in order.
 
     Attributes:
       operators: how many ground actions it has.

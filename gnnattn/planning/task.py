@@ -50,7 +50,7 @@ class Task:
     def __init__(self, domain: Domain, problem: Problem) -> None:
         domain = dataclasses.replace(domain, schemas=tuple(sorted(domain.schemas, key=lambda schema: schema.name)))
         self.domain, self._parsed = domain, problem
-        self.problem = problem
+        self.problem, self.source = problem, problem.source
         self.predicates = tuple(sorted(domain.predicates))
         self.is_strips = strips.is_strips(domain)
         self.consuming = strips.consuming(domain)
@@ -87,11 +87,16 @@ class Task:
     def with_goal(self, goal: np.ndarray, negative_goal: np.ndarray | None = None) -> Task:
         """This task with another goal, given as rows. Nothing is parsed or indexed again."""
         negative_goal = goal[:0] if negative_goal is None else negative_goal
-        task = self._copy("problem", "static_goal_holds", "_goal_test", "_fixed_twins")
+        task = self._copy("problem", "static_goal_holds", "_goal_test", "_goal_literals", "_fixed_twins")
         goal, negative_goal = map(self._checked, (goal, negative_goal))
         task.instance = dataclasses.replace(self.instance, goal=goal, negative_goal=negative_goal)
         task.required, task.goal_choice = (goal, negative_goal), None
         return task
+
+    def with_literals(self, kept: np.ndarray) -> Task:
+        """This task with some of its goal's literals, given as a mask like that of `open_goals`."""
+        positive, negative = self.required
+        return self if kept.all() else self.with_goal(positive[kept[: len(positive)]], negative[kept[len(positive) :]])
 
     def starting_at(self, state: int) -> Task:
         """This task with one of its states as the initial state. Nothing is parsed or indexed again."""
@@ -159,6 +164,21 @@ class Task:
     def is_goal(self, state: int) -> bool:
         return self.static_goal_holds and self._goal_test(state)
 
+    def open_goals(self, state: int) -> np.ndarray:
+        """Which of the goal's literals are false in a state: those of `required`, the positive ones first."""
+        keys, static, wanted = self._goal_literals
+        return (rows_lib.contains(rows_lib.keys(self.atoms(state)), keys) | static) != wanted
+
+    @functools.cached_property
+    def _goal_literals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each one's key, whether it is a true static atom, and whether it is positive."""
+        atoms = np.concatenate(self.required)
+        return (
+            rows_lib.keys(atoms),
+            rows_lib.isin(atoms, self.instance.static),
+            np.arange(len(atoms)) < len(self.required[0]),
+        )
+
     @functools.cached_property
     def static_goal_holds(self) -> bool:
         """Whether the part of the goal that no action changes is true."""
@@ -212,6 +232,11 @@ class Task:
         limits = Limits(deadline)
         actions, counts = self.engine.actions_of(states, self._fixed_twins if prune else None, limits)
         return Transitions(actions, counts, self.engine.successors(np.repeat(states, counts), actions, limits))
+
+    @property
+    def can_relax(self) -> bool:
+        """Whether the task has a `relaxation`: it is STRIPS, its goal is a conjunction, and its engine is compiled."""
+        return hasattr(self.engine, "relaxation") and not self.goal_choice
 
     def relaxation(
         self, most_operators: int, deadline: float = math.inf, keep: np.ndarray | None = None

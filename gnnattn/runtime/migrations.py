@@ -14,8 +14,8 @@ def checksum_covers_header(header: Fields) -> bool:
 
 
 def model_header(header: Fields) -> dict[str, Any]:
-    """Version 1 has no plugins and no warm starts."""
-    return {"plugins": {}, "warm_rounds": 0, **header}
+    """Version 1 has no plugins. The `warm_rounds` of version 2 is not read, as every state now starts cold."""
+    return {"plugins": {}, **header}
 
 
 def dataset_is_sound(header: Fields, *, has_axioms: bool, wants_planner: bool) -> bool:
@@ -26,10 +26,23 @@ def dataset_is_sound(header: Fields, *, has_axioms: bool, wants_planner: bool) -
 
 
 def run_settings(version: int, settings: Fields) -> dict[str, Any]:
-    """The settings in run.json. No run of version 1 could have an optimiser, an initial model or plans."""
-    if version == 1:
-        return {"optimizer": None, "init": None, "plans": None, **settings}
-    return dict(settings)
+    """The settings in run.json. Version 1 had no optimiser, initial model or plans, and version 2 no tables."""
+    added: dict[str, Any] = {"optimizer": None, "init": None, "plans": None} if version < 2 else {}
+    return {**added, **({"tables": []} if version < 3 else {}), **settings}
+
+
+def checkpoint(arrays: Fields, record: Fields, validations: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Before version 3 a run had a phase for each validation, and `best` was chosen among them and not an average.
+
+    A stopped run goes on from its newest weights, with each phase's labels as those of a round.
+    """
+    if "phase" not in record:
+        return dict(arrays), dict(record)
+    finished = record["phase"] == validations
+    best = arrays["best" if finished else "weights"]
+    kept = {name: record[name] for name in ("step", "metrics", "pending", "seconds")}
+    rounds = {"round": record["phase"], "round_start": record["step"], "finished": finished}
+    return {**arrays, "best": best, "acting": best}, kept | rounds
 
 
 def preset_changes(name: str, recorded: Fields) -> dict[str, Any]:

@@ -13,9 +13,9 @@ from typing import Any
 from gnnattn.runtime import archive, buckets, files, locks, migrations
 from gnnattn.runtime.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MODEL_FILE = "model.safetensors"
-FREE_TO_CHANGE = ("checkpoint_every", "backend", "memory_limit", "steps_per_call")
+FREE_TO_CHANGE = ("actors", "checkpoint_every", "backend", "memory_limit", "steps_per_call")
 
 
 class WorkFolder:

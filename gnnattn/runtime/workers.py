@@ -53,6 +53,7 @@ class Worker:
     def __init__(self, environment: Mapping[str, str] | None = None) -> None:
         self._environment = environment or {}
         self._running: _Running | None = None
+        self._interrupted = False
 
     def __enter__(self) -> Worker:
         return self
@@ -63,6 +64,10 @@ class Worker:
     @property
     def is_running(self) -> bool:
         return self._running is not None
+
+    def interrupt(self) -> None:
+        """Makes the call that another thread waits for fail, and any later one."""
+        self._interrupted = True
 
     def close(self) -> None:
         if self._running:
@@ -105,7 +110,7 @@ class Worker:
             watched = psutil.Process(process.pid)
             pipe.send_bytes(cloudpickle.dumps(function))
             while not pipe.poll(_POLL_SECONDS):
-                if time.monotonic() > deadline:
+                if self._interrupted or time.monotonic() > deadline:
                     raise WorkerFailed("time_limit", "over the time limit")
                 if watched.memory_info().rss > megabytes * 2**20:
                     raise WorkerFailed("memory_limit", f"over the memory limit of {megabytes:g} MB")

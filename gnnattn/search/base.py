@@ -1,4 +1,4 @@
-"""What all searches share: guidance, budgets, and the tree of reached states."""
+"""What all searches share: the model as a guide, the budget, and the tree of reached states."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import math
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,17 +25,18 @@ class Advice(NamedTuple):
 
 
 Arrival = tuple[int, int]  # A state's parent, and the action from it.
-Heuristic = Callable[[Sequence[int], int | None], np.ndarray]  # From states, and their parent if they have one.
+Heuristic = Callable[[Sequence[int]], np.ndarray]
 Policy = Callable[[int, np.ndarray, Arrival | None], Advice]  # From a state, its actions and how it was reached.
+OVERHEAD = 3500.0  # What an evaluation costs beside the network, in units of `Guide.work`.
 _STATES_AT_ONCE = 128  # Between two looks at the clock.
 
 
 class Stopped(Exception):
-    """A search ended without a plan. `status` says why, in the words of `Solution.status`."""
+    """A search ended without a plan. `status` and `detail` say why, as in a `Solution`."""
 
-    def __init__(self, status: str) -> None:
-        super().__init__(status)
-        self.status = status
+    def __init__(self, status: str, detail: str = "") -> None:
+        super().__init__(status, detail)
+        self.status, self.detail = status, detail
 
 
 @dataclasses.dataclass
@@ -58,42 +59,35 @@ class Budget:
 class Guide:
     """A model as the heuristic and the policy of one task. Asking it spends the budget, and so may raise `Stopped`.
 
-    `for_task` gives the same model's guide to another task, such as this one with fewer goals.
+    Attributes:
+      for_task: gives the same model's guide to another task, such as this one with fewer goals.
+      work: what one evaluation costs: `OVERHEAD`, and the objects and atom slots times the rounds.
     """
 
     heuristic: Heuristic
     policy: Policy | None = None
     budget: Budget = dataclasses.field(default_factory=Budget)
     for_task: Callable[[Task], Guide] | None = None
+    work: float = OVERHEAD
 
-    def values(self, states: Sequence[int], parent: int | None = None) -> np.ndarray:
-        """V of each state, raised where a dead end is expected. Naming their `parent` lets them start warm."""
+    def values(self, states: Sequence[int]) -> np.ndarray:
+        """V of each state, raised where a dead end is expected."""
         self.budget.spend(len(states))
         parts = [np.zeros(0)]
         for start in range(0, len(states), _STATES_AT_ONCE):
             self.budget.spend(0)
-            parts.append(self.heuristic(states[start : start + _STATES_AT_ONCE], parent))
+            parts.append(self.heuristic(states[start : start + _STATES_AT_ONCE]))
         return np.concatenate(parts)
 
     def advice(self, state: int, actions: np.ndarray, arrival: Arrival | None = None) -> Advice:
         """V of a state, and a score for each of its actions. `arrival` is its parent and the action from it."""
         if not self.policy:
-            raise InputError("this search needs an action head, and the model has none; train with --action_head")
+            raise InputError("this search needs an action head, and the model has none; train with action_head")
         self.budget.spend(1)
         return self.policy(state, actions, arrival)
 
 
 Search = Callable[[Task, Guide], Sequence[int] | None]  # Gives a plan's actions; without one, None or `Stopped`.
-# A search that can be paused. After each step it gives the state that it is at.
-Process = Generator[int, None, list[int]]
-
-
-def finish(process: Process) -> list[int]:
-    while True:
-        try:
-            next(process)
-        except StopIteration as end:
-            return end.value
 
 
 class Tree(dict[int, Arrival | None]):
@@ -120,8 +114,3 @@ def limited() -> Iterator[None]:
         yield
     except OverLimit as over:
         raise Stopped("time_limit" if over.status == "time_limit" else "memory_limit") from None
-
-
-def patience(task: Task) -> int:
-    """How many steps without a new least V mean that a descent or a rollout has stalled."""
-    return 30 + len(task.instance.objects)

@@ -20,8 +20,13 @@ def _successors(task: Task, guide: Guide, state: int) -> dict[int, int]:
     cheapest: dict[int, int] = {}
     for action in actions[np.argsort(task.costs(actions), kind="stable")].tolist():
         guide.budget.spend(0)
-        cheapest.setdefault(task.successor(state, action), action)
+        cheapest.setdefault(task.apply(state, action), action)
     return cheapest
+
+
+def patience(task: Task) -> int:
+    """How many steps without a new least V mean that a descent has stalled."""
+    return 30 + len(task.instance.objects)
 
 
 def greedy(task: Task, guide: Guide, patience: float = math.inf) -> list[int]:
@@ -33,7 +38,7 @@ def greedy(task: Task, guide: Guide, patience: float = math.inf) -> list[int]:
         if not options or stalled > patience:
             raise Stopped("stuck")
         states = list(options)
-        values = guide.values(states, state)
+        values = guide.values(states)
         values = np.where([task.is_goal(s) for s in states], min(0.0, values.min() - 1e-3), values)
         index = int(np.argmin(values + [task.cost(options[s]) for s in states]))
         best = states[index]
@@ -45,42 +50,35 @@ def greedy(task: Task, guide: Guide, patience: float = math.inf) -> list[int]:
 
 def gbfs(task: Task, guide: Guide) -> list[int]:
     """Greedy best-first search: expands the open state with the least V."""
-    tree = Tree({task.initial_state: None})
-    order = itertools.count()
-    frontier = [(0.0, next(order), task.initial_state)]
-    if task.is_goal(task.initial_state):
-        return []
-    while frontier:
-        state = heapq.heappop(frontier)[2]
-        new = {s: (state, action) for s, action in _successors(task, guide, state).items() if s not in tree}
-        tree.update(new)
-        for successor in new:
-            if task.is_goal(successor):
-                return tree.path(successor)
-        for value, successor in zip(guide.values(list(new), state).tolist(), new):
-            heapq.heappush(frontier, (value, next(order), successor))
-    raise Stopped("unsolvable")
+    return _eager(task, guide, cost_weight=0.0, value_weight=1.0)
 
 
 def weighted_astar(task: Task, guide: Guide, weight: float = WEIGHT) -> list[int]:
     """Expands the open state with the least g + weight · V, and reopens a state when a cheaper path reaches it."""
+    return _eager(task, guide, cost_weight=1.0, value_weight=weight)
+
+
+def _eager(task: Task, guide: Guide, cost_weight: float, value_weight: float) -> list[int]:
+    """Best-first search that evaluates every successor. With no weight on g, the first path to a state stands."""
     tree = Tree({task.initial_state: None})
     costs, values = {task.initial_state: 0.0}, {task.initial_state: 0.0}
     order = itertools.count()
-    frontier = [(0.0, 0.0, next(order), task.initial_state)]
-    while frontier:
-        _, minus_cost, _, state = heapq.heappop(frontier)
+    queue = [(0.0, 0.0, next(order), task.initial_state)]
+    while queue:
+        _, minus_cost, _, state = heapq.heappop(queue)
         if -minus_cost > costs[state]:
             continue
         if task.is_goal(state):
             return tree.path(state)
         successors = _successors(task, guide, state)
         new = [s for s in successors if s not in values]
-        for successor, value in zip(new, guide.values(new, state).tolist()):
-            values[successor] = 0.0 if task.is_goal(successor) else max(value, 0.0)
+        if not cost_weight and (goals := [s for s in new if task.is_goal(s)]):
+            return [*tree.path(state), successors[goals[0]]]
+        for successor, value in zip(new, guide.values(new).tolist()):
+            values[successor] = 0.0 if task.is_goal(successor) else max(value, 0.0) if cost_weight else value
         for successor, action in successors.items():
-            cost = costs[state] + task.cost(action)
+            cost = costs[state] + cost_weight * task.cost(action)
             if cost < costs.get(successor, math.inf):
                 costs[successor], tree[successor] = cost, (state, action)
-                heapq.heappush(frontier, (cost + weight * values[successor], -cost, next(order), successor))
+                heapq.heappush(queue, (cost + value_weight * values[successor], -cost, next(order), successor))
     raise Stopped("unsolvable")

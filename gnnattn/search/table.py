@@ -2,83 +2,64 @@
 
 from __future__ import annotations
 
-import contextlib
-import dataclasses
-import time
+import functools
 import types
 from collections.abc import Collection, Mapping
+from typing import Any
 
-import numpy as np
-
-from gnnattn.planning import plans
+from gnnattn.planning import shortening
 from gnnattn.planning.task import Task
-from gnnattn.search import heuristic_search, isolated_search, policy_search, portfolio, relaxed_search, serial_search
-from gnnattn.search.base import Budget, Guide, Search, Stopped, patience
+from gnnattn.search import heuristic_search, policy
+from gnnattn.search.base import Guide, Search, Stopped
+from gnnattn.search.best_first import OF_RELAXED_PLANS, OF_THE_NETWORK, QUEUES, BestFirst
+from gnnattn.search.options import SearchOptions
 
-_WANDERING = 1.1  # Evaluations for each step of the plan, once needless actions are eliminated.
-_RETRIES = 1500  # Evaluations.
+# The parts of `auto` that an ablation may leave out, and their queues. Each is also a search of its own.
+PARTS = {"serial": ("serial",), "isolated": ("isolated",), "lookahead": OF_RELAXED_PLANS}
 
 
-def auto(
-    task: Task,
-    guide: Guide,
-    seed: int = 0,
-    other: Guide | None = None,
-    warm: Guide | None = None,
-    without: Collection[str] = (),
-) -> list[int]:
-    """`best_first` and later `serial`, `lookahead` and `isolated` beside it; without an action head, `greedy`, `gbfs`.
-
-    The plan is then improved. `other` is the same model with the other kind of start than `guide`, cold or warm.
-    `warm` is the one of the two that starts warm. The searches named in `without` take no turns.
-    """
-    if guide.policy:
-        named = {
-            "serial": serial_search.process(task, guide, seed),
-            "lookahead": relaxed_search.process(task, guide),
-            "isolated": isolated_search.process(task, warm or guide, seed),
-        }
-        rivals = [process for name, process in named.items() if name not in without]
-        rivals += [policy_search.process(task, other)] if other else []
-        plan = portfolio.first_plan(task, policy_search.process(task, guide), rivals, guide.budget)
-        return _improved(task, guide, plan, seed)
+def with_queues(queues: Collection[str], task: Task, guide: Guide, **fields: Any) -> list[int]:
+    """The best-first search with some of its queues. `fields` are those of `SearchOptions`."""
+    search = BestFirst(task, guide, SearchOptions(**fields), queues)
     try:
-        plan = heuristic_search.greedy(task, guide, patience(task))
+        return search.run()
     except Stopped as stopped:
-        if stopped.status != "stuck":
+        if stopped.status == "stuck" and "serial" not in queues and not search.grounding.possible:
+            raise Stopped("stuck", _why_no_relaxed_plans(task)) from None
+        if stopped.status == "unsolvable" or not search.closest.best:
             raise
-        plan = heuristic_search.gbfs(task, other or guide)
-    return _improved(task, guide, plan, seed)
+        is_open = task.open_goals(task.initial_state)
+        reached, first = len(is_open) - search.closest.best.open_goals, len(is_open) - is_open.sum()
+        raise Stopped(
+            stopped.status, f"it reached {reached} of {len(is_open)} goals, from {first} at the start"
+        ) from None
 
 
-def _improved(task: Task, guide: Guide, plan: list[int], seed: int) -> list[int]:
-    """Eliminates needless actions. If the policy wandered on its way, a few sampled runs try for a cheaper plan."""
-    budget, now = guide.budget, time.monotonic()
-    best = plans.eliminate_actions(task, plan, (now + budget.deadline) / 2)
-    if not guide.policy or not _WANDERING * len(best) < budget.evaluations or len(best) > _RETRIES / 4:
-        return best
-    sampled = policy_search.sampling(guide, np.random.default_rng(seed))
-    deadline = now + (budget.deadline - now) / 10
-    most = min(budget.evaluations + _RETRIES, budget.max_evaluations)
-    while budget.evaluations < most and time.monotonic() < deadline:
-        attempt = Budget(deadline, min(3 * len(best) + 1, most - budget.evaluations))
-        with contextlib.suppress(Stopped):
-            other = policy_search.best_first(task, dataclasses.replace(sampled, budget=attempt))
-            best = min(best, plans.eliminate_actions(task, other, deadline), key=lambda p: task.costs(p).sum())
-        budget.evaluations += max(attempt.evaluations, 1)
-    return best
+def _why_no_relaxed_plans(task: Task) -> str:
+    if not task.is_strips or task.goal_choice:
+        return "this search needs relaxed plans, and only a STRIPS task with a conjunctive goal has them"
+    if not task.can_relax:
+        return "this search needs the compiled back end, which was not built; install a C++ compiler, and then gnnattn"
+    return "this search needs relaxed plans, and the task has too many ground actions for them"
 
 
+def auto(task: Task, guide: Guide, without: Collection[str] = (), **fields: Any) -> list[int]:
+    """The best-first search with all its queues but those of the `PARTS` named, and then a cheaper plan nearby."""
+    left_out = {name for part in without for name in PARTS[part]}
+    plan = with_queues([name for name in QUEUES if name not in left_out], task, guide, **fields)
+    return shortening.shorten(task, plan, SearchOptions(**fields).neighbourhood, guide.budget.deadline)
+
+
+best_first = functools.partial(with_queues, OF_THE_NETWORK)
+WITH_OPTIONS = ("auto", "best_first", *PARTS)
 SEARCHES: Mapping[str, Search] = types.MappingProxyType(
     {
         "auto": auto,
-        "best_first": policy_search.best_first,
-        "serial": serial_search.serial,
-        "isolated": isolated_search.isolated,
-        "lookahead": relaxed_search.lookahead,
+        "best_first": best_first,
+        **{name: functools.partial(with_queues, (name,)) for name in PARTS},
+        "rollout": policy.rollout,
         "greedy": heuristic_search.greedy,
         "gbfs": heuristic_search.gbfs,
-        "rollout": policy_search.rollout,
         "wastar": heuristic_search.weighted_astar,
     }
 )

@@ -17,8 +17,8 @@ from gnnattn.models.model import Model
 from gnnattn.pddl.syntax import Domain
 from gnnattn.planning import plans
 from gnnattn.planning.task import Task
-from gnnattn.search import heuristic_search, policy_search
-from gnnattn.search.base import Budget, Guide, Stopped, patience
+from gnnattn.search import heuristic_search, policy, table
+from gnnattn.search.base import Budget, Guide, Stopped
 from gnnattn.study.design import TestLimits
 from gnnattn.training import validation
 
@@ -72,12 +72,12 @@ def plan(task: Task, guide: Guide, evaluations: int | None) -> Sequence[int] | N
     try:
         if evaluations:
             guide.budget.max_evaluations = evaluations
-            found = (policy_search.best_first if guide.policy else heuristic_search.gbfs)(task, guide)
+            found = (table.best_first if guide.policy else heuristic_search.gbfs)(task, guide)
         elif guide.policy:
             guide.budget.max_evaluations = validation.step_limit(task)
-            found = policy_search.rollout(task, guide)
+            found = policy.rollout(task, guide)
         else:
-            found = heuristic_search.greedy(task, guide, patience(task))
+            found = heuristic_search.greedy(task, guide, heuristic_search.patience(task))
     except Stopped:
         return None
     return found if plans.is_valid(task, found) else None

@@ -65,7 +65,7 @@ def sweep(
         raise InputError(f"--index={index}: must be from 0 to {count - 1}, as --count is {count}")
     if processes is not None and processes < 1:
         raise InputError(f"--processes={processes}: must be at least 1")
-    if count > 1 and files.is_url(workdir):
+    if count > 1 and buckets.is_remote(workdir):
         raise InputError(f"--workdir={workdir}: parts cannot share a folder in a bucket, which has no locks")
     parsed = design_lib.read_design(design)
     with buckets.owned(workdir) as folder:

@@ -57,9 +57,7 @@ def run(
             return {"status": "diverged", "detail": stopped.cause}
     lines = rows.metrics(folder)
     row = {"status": rows.DONE, "parameters": model.num_parameters, **rows.curve(lines)}
-    row["validation_rank"] = max(
-        (line["validation_solved"], -line["validation_cost"]) for line in lines if "validation_cost" in line
-    )
+    row["validation_rank"] = lines[-1].get("validation_solved", 0), -lines[-1].get("validation_cost", 0.0)
     if not resumed:  # A resumed run's time would be only that of its last part.
         seconds = training.seconds - training.compiling  # Only the first of a variant's runs pays for compiling.
         cpu_seconds = training.cpu_seconds * seconds / training.seconds

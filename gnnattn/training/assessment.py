@@ -1,29 +1,59 @@
-"""What a finished run tells its user: how good the model is and, if it is weak, what to try."""
+"""What a run tells its user: how much the model solves, by size, and if it is weak, what to try."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-_FEW_STEPS, _FEW_STATES = 2000, 500
-_FITTED = 0.1  # A loss on the actions below this says that the labels have been learned.
+import numpy as np
+
+from gnnattn.labelling.reading import Outline
+from gnnattn.training.curriculum import Curriculum
+
+_SIZES = ("small", "medium", "large")
+_MOSTLY = 0.6
 
 
-def of(lines: Sequence[Mapping[str, float]], states: int) -> str:
-    """From a run's lines of metrics, and its number of labelled states."""
-    validations = [line for line in lines if "validation_solved" in line]
-    best = max(validations, key=lambda line: (line["validation_solved"], -line["validation_cost"]))
-    solved, problems = int(best["validation_solved"]), int(best["validation_problems"])
+def by_size(curriculum: Curriculum) -> dict[str, float]:
+    """For each third of the training problems, the share of recent attempts that solved one whole."""
+    metrics = {}
+    for name, shares in (("search", curriculum.solved), ("policy", curriculum.by_policy)):
+        parts = zip(_SIZES, np.array_split(shares, len(_SIZES)))
+        metrics.update({f"{name}_solves_{size}": round(float(part.mean()), 3) for size, part in parts if len(part)})
+    return metrics
+
+
+def progress(line: Mapping[str, float], problems: Sequence[Outline]) -> str:
+    """A line of metrics in words."""
+    parts = []
+    for size, objects in zip(_SIZES, np.array_split([problem.size.objects for problem in problems], len(_SIZES))):
+        if f"search_solves_{size}" in line:
+            search, policy = line[f"search_solves_{size}"], line[f"policy_solves_{size}"]
+            parts.append(f"{search:.0%} ({policy:.0%}) up to {objects.max()} objects")
+    texts = ["the search (the policy alone) solves " + ", ".join(parts)] if parts else []
+    if "validation_solved" in line:
+        texts.append(f"{line['validation_solved']} of {line['validation_problems']} validation problems")
+    return f"step {line['step']}: {'; '.join(texts)}"
+
+
+def advice(line: Mapping[str, float]) -> str:
+    """The last message of a run, from its last line of metrics."""
+    if not line.get("validation_problems"):
+        return "the model was validated on no problem"
+    solved, problems = line["validation_solved"], line["validation_problems"]
     text = f"by itself, the model solved {solved} of {problems} validation problems"
-    if objects := int(best.get("validation_objects", 0)):
+    if objects := line.get("validation_objects"):
         text += f", the largest with {objects} objects"
     if solved == problems:
         return text
-    if lines[-1]["step"] < _FEW_STEPS:
-        advice = f"{lines[-1]['step']} steps are few: raise --max_minutes or --steps"
-    elif states < _FEW_STATES:
-        advice = f"it learned from only {states} states: add smaller problems, or your own plans with --plans"
-    elif lines[-1].get("action", lines[-1]["loss"]) < _FITTED:
-        advice = "it fits its labels but does not carry over: add problems of sizes in between, or --plans"
-    else:
-        advice = "it does not fit its labels yet: raise --max_minutes, --rounds or --width"
-    return f"{text}. Likely cause: {advice}"
+    search, policy = (
+        [x for name, x in line.items() if name.startswith(f"{kind}_solves")] for kind in ("search", "policy")
+    )
+    if not search:
+        return f"{text}. It has not practised on the larger problems: train for longer, with practice on"
+    if search[0] < _MOSTLY:
+        return (
+            f"{text}. Its search often fails on the smallest problems: train for longer, or add smaller ones or plans"
+        )
+    if policy[-1] < _MOSTLY:
+        return f"{text}. It still needs the search on training problems: train for longer"
+    return f"{text}. It solves its training problems but does not carry over: add some as large as those it failed on"

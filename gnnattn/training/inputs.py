@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import logging
+import math
 import os
 import pathlib
 from collections.abc import Mapping, Sequence
@@ -13,12 +16,16 @@ from gnnattn.labelling import curriculum, plan_folder, reading
 from gnnattn.labelling.dataset import digest
 from gnnattn.labelling.reading import Outline
 from gnnattn.pddl.syntax import Domain
+from gnnattn.planning.task import Task
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
-from gnnattn.runtime.workers import Worker
+from gnnattn.runtime.workers import Worker, WorkerFailed
 
 Problems = PathLike | Sequence[PathLike]
 _UNREAD = "unread problems"
+_LARGEST_STATE = 50_000  # Objects, atoms and actions. A step on larger ones would take many seconds.
+_LONGEST_SECONDS = 600.0  # For reading the domain.
+_log = logging.getLogger("gnnattn")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,8 +56,8 @@ def read(
     seconds: float,
     megabytes: float,
 ) -> Inputs:
-    """Reads the problems in the worker. A resumed run passes over the files that it `recorded` as too large to read."""
-    parsed = pddl.read_domain(domain)
+    """Reads the problems in the worker. A resumed run passes over the files that it `recorded` as too large."""
+    parsed = reading.read_domain(worker, domain, _LONGEST_SECONDS, megabytes)
     paths = {
         "problems": pddl.find_problems(problems),
         "validation": pddl.find_problems(validation) if validation else [],
@@ -59,15 +66,14 @@ def read(
     outlines = {}
     for part, own in paths.items():
         wanted = [path for path in own if not recorded.get(_UNREAD) or digest(path) not in recorded[_UNREAD]]
-        limits = {"megabytes": megabytes} if recorded else {"megabytes": megabytes, "seconds": seconds}
-        outlines[part] = reading.outlines(worker, parsed, wanted, **limits)
+        outlines[part] = _outlines(worker, parsed, wanted, math.inf if recorded else seconds, megabytes)
         sources = dict.fromkeys(problem.source for problem in outlines[part])
         unread = [path for path in own if os.fspath(path) not in sources]
         fingerprint[part] = _hash([*sources, *unread])
         fingerprint[_UNREAD] += map(digest, unread)
     training, held_out = outlines["problems"], outlines["validation"]
     if not training:
-        raise InputError("--problems: no problem is small enough to read within the limits of time and memory")
+        raise InputError("no problem is small enough to train on within the limits of time and memory")
     if not held_out and len(training) > 1:
         training, held_out = curriculum.hold_out(training)
     matched = {}
@@ -77,6 +83,40 @@ def read(
         matched = {source: files[source] for source in sources if source in files}
         fingerprint["plans"] = f"plans with the hash {digest(*(path for own in matched.values() for path in own))}"
     return Inputs(parsed, training, held_out, matched, fingerprint)
+
+
+def _outlines(
+    worker: Worker, domain: Domain, paths: Sequence[PathLike], seconds: float, megabytes: float
+) -> list[Outline]:
+    """The problems from small to large. One that is over a limit costs a note, and so do all larger files."""
+    by_size, done = sorted(paths, key=os.path.getsize), {}
+    for place, path in enumerate(by_size):
+        reading.start(worker)
+        try:
+            work = functools.partial(_admit, domain, path)
+            done[path], obstacle = worker.call(work, seconds=seconds, megabytes=megabytes)
+        except WorkerFailed as failure:
+            _log.warning(f"{path}: passed over: reading it stopped: {failure}")
+            if failure.status == "crashed":
+                continue
+            reading.note_passed_over(
+                [os.fspath(other) for other in by_size[place + 1 :]], "a smaller file was over a limit"
+            )
+            break
+        if obstacle:
+            _log.warning(f"{path}: passed over, as too large: {obstacle}")
+            del done[path]
+    return sorted((done[path] for path in paths if path in done), key=lambda problem: problem.size)
+
+
+def _admit(domain: Domain, path: PathLike) -> tuple[Outline, str]:
+    """A problem's outline, and what keeps it from being trained on, if anything does."""
+    outline = reading.outline_of(domain, path)
+    size = sum(outline.size)
+    if size <= _LARGEST_STATE:
+        task = Task(domain, reading.read(domain, path))
+        size += len(task.actions(task.initial_state, prune=True))
+    return outline, f"a state has over {_LARGEST_STATE} objects, atoms and actions" if size > _LARGEST_STATE else ""
 
 
 def _hash(paths: Sequence[PathLike]) -> str:

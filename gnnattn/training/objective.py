@@ -90,7 +90,7 @@ def parse(loss: Losses, config: Config) -> Objective:
     elif loss == "auto":
         loss = "regression" if config.action_atoms else "bellman,ranking,regression:0.2"
     terms: dict[Term, float] = {name: 1.0 for name, head in _HEADS.items() if getattr(config, head)}
-    flag = f"--loss={describe(loss)}"
+    flag = f"loss={describe(loss)}"
     for given, weight in _weighted(loss):
         if (term := _resolve(given)) is None:
             raise InputError(f"{flag}: unknown loss {given!r}; choose from {', '.join(LOSSES)}, or PLUGIN.FUNCTION")

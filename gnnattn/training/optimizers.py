@@ -13,23 +13,28 @@ from gnnattn.training.settings import Settings
 
 _MOST_GRADIENT_NORM = 1.0
 _ADAM_B2 = 0.99
-# Over progress from 0 to 1, and as shares of the peak rate.
-_WARM_UP = optax.linear_schedule(init_value=0.1, end_value=1.0, transition_steps=0.018)  # type: ignore[arg-type]
-_DECAY = optax.cosine_decay_schedule(init_value=1.0, decay_steps=1, alpha=0.02)
+_WARM_UP = optax.linear_schedule(init_value=0.1, end_value=1.0, transition_steps=50)
+_STEADY_STEPS = 2000
+_RECENCY = 9.0
 
 
-def adamw(weight_decay: float, peak: Any = 0.0, progress: Any = 0.0) -> optax.GradientTransformation:
-    """AdamW with clipping, a short linear warm-up and cosine decay.
+def adamw(weight_decay: float, peak: Any = 0.0, number: Any = 0.0) -> optax.GradientTransformation:
+    """AdamW with clipping, for the step that has `number` before it.
 
-    `peak` and `progress` are inputs of the step: runs with different rates share a compilation, and a run with a time
-    limit follows the clock.
+    The rate warms up, and later falls as the inverse square root. It does not depend on the run's length, so a run may
+    stop anywhere. `peak` is an input of the step, so that runs with different rates share a compilation.
     """
     return optax.chain(
         optax.clip_by_global_norm(_MOST_GRADIENT_NORM),
         optax.scale_by_adam(b2=_ADAM_B2),
         optax.add_decayed_weights(weight_decay),
-        optax.scale(-peak * _WARM_UP(progress) * _DECAY(progress)),
+        optax.scale(-peak * _WARM_UP(number) * (1 + number / _STEADY_STEPS) ** -0.5),
     )
+
+
+def averaged(average: jax.Array, weights: jax.Array, number: Any) -> jax.Array:
+    """Polynomial-decay averaging (Shamir and Zhang, 2013): about the last tenth of the steps so far."""
+    return average + (weights - average) * (_RECENCY + 1) / (number + _RECENCY + 1)
 
 
 def check(optimizer: object, settings: Settings) -> None:

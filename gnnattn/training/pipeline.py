@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import logging
+import math
 import time
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import optax
+import tqdm
 
 from gnnattn.labelling.dataset import Dataset
 from gnnattn.models.config import Config, describe
@@ -20,15 +22,18 @@ from gnnattn.runtime import workdir as workdir_lib
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workers import Worker
-from gnnattn.training import assessment, devices, objective, recipe
+from gnnattn.training import assessment, devices, first_labels, loop, objective, recipe, results
 from gnnattn.training import inputs as inputs_lib
-from gnnattn.training.course import Course
+from gnnattn.training.actors import Actors, cores
+from gnnattn.training.episodes import Teacher
 from gnnattn.training.inputs import Problems
-from gnnattn.training.loop import Run
+from gnnattn.training.monitor import Monitor
+from gnnattn.training.practice import Practice
+from gnnattn.training.replay import Replay
+from gnnattn.training.run import Run
 from gnnattn.training.settings import Settings
+from gnnattn.training.signals import StopRequests
 from gnnattn.training.step import Learner
-from gnnattn.training.stopwatch import Stopwatch
-from gnnattn.training.timetable import Timetable
 
 _log = logging.getLogger("gnnattn")
 
@@ -50,7 +55,7 @@ def train(
     on_best: Callable[[Model], None] | None = None,
     **options: Any,
 ) -> Model:
-    """Labels small problems, trains a model on them, and returns the best one by validation.
+    """Trains a model on some problems, by acting, labelling and learning in rounds.
 
     Args:
       problems: files, folders or globs.
@@ -65,7 +70,7 @@ def train(
         number for each state, or one for the batch; or a list of names and functions, or a mapping of them to weights.
       optimizer: any optax transformation, in place of AdamW and its schedule. It sees the parameters by name.
       started: when `max_minutes` began, on `time.monotonic`'s clock; by default, now.
-      on_best: is given the best model so far after each validation.
+      on_best: is given the model so far after each validation.
       **options: fields of `Settings`, and fields of `Config` to change in the preset.
     """
     started = time.monotonic() if started is None else started
@@ -74,39 +79,55 @@ def train(
     if workdir is None and jax.process_count() > 1:
         raise InputError("workdir: several processes need a work folder that they all see")
 
-    with Stopwatch() as watch, Worker() as worker, contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack:
         folder = stack.enter_context(workdir_lib.opened(workdir))
         recorded = folder.recorded() or {}
         config = recipe.configuration(preset, first, options, recorded)
         terms = objective.parse(loss, config)
         settings = recipe.resolved(Settings(loss=objective.describe(loss), **own), config, optimizer, recorded)
-        timetable = Timetable(settings, started)
-        limits = {"seconds": timetable.reading_seconds, "megabytes": settings.memory_limit}
-        inputs = inputs_lib.read(worker, domain, problems, validation, plans, recorded=recorded, **limits)
-        model = recipe.first_model(config, inputs, first, settings.seed)
-        native = recipe.runs_natively(config, settings)
-        learner = Learner(config, model.signature, terms, settings.weight_decay, optimizer, native)
-        course = Course(inputs, learner, settings, folder, timetable, worker)
-        with devices.on_writer() as writing:
-            if writing:
-                fields = {**describe(config), **dataclasses.asdict(settings)}
-                given: dict[str, Any] = {"domain": domain, "problems": problems, "validation": validation}
-                given |= {"dataset": dataset, "plans": plans, "init": None if init is first else init}
-                fingerprint = {**inputs.fingerprint, **fields, **recipe.fingerprint(first, optimizer, model)}
-                stack.enter_context(folder.claim(fingerprint, recipe.flagfile({**given, **fields}, config)))
-                course.label(Dataset(dataset, inputs.domain) if dataset else None)
-        run = Run(model, learner, settings, folder, timetable, watch)
-        if run.finished:
+        with Worker() as worker:
+            limits = {"seconds": recipe.reading_seconds(settings), "megabytes": settings.memory_limit}
+            inputs = inputs_lib.read(worker, domain, problems, validation, plans, recorded=recorded, **limits)
+            model = recipe.first_model(config, inputs, first, settings.seed, recorded)
+            native = recipe.runs_natively(config, settings)
+            learner = Learner(config, model.signature, terms, settings.weight_decay, optimizer, native)
+            with devices.on_writer() as writing:
+                if writing:
+                    fields = {**describe(config), **dataclasses.asdict(settings)}
+                    given: dict[str, Any] = {"domain": domain, "problems": problems, "validation": validation}
+                    given |= {"dataset": dataset, "plans": plans, "init": None if init is first else init}
+                    fingerprint = {**inputs.fingerprint, **fields, **recipe.fingerprint(first, optimizer, model)}
+                    stack.enter_context(folder.claim(fingerprint, recipe.flagfile({**given, **fields}, config)))
+                    if not folder.phase_labels(0).exists():
+                        stored = Dataset(dataset, inputs.domain) if dataset else None
+                        deadline = started + 60 * (settings.max_minutes or math.inf)
+                        first_labels.write(worker, inputs, settings, stored, folder, deadline)
+        if (done := results.of_finished_run(folder, settings, config)) is not None:
             _log.info(f"{folder} already holds this run, finished; nothing was trained or overwritten")
-            if devices.is_writer() and not folder.model.exists():
-                run.best_model().save(folder.model)
-            return run.best_model()
-        model = run.train(course, progress_bar=progress_bar, on_best=on_best)
-        if devices.is_writer():
-            _log.info(assessment.of(run.metrics, course.labelled_states))
-    if devices.is_writer():
-        parts = (
-            f"{name} {seconds:.1f} s" for name, seconds in {**course.seconds, "compiling": watch.compiling}.items()
+            return done
+        run = Run(model, learner, settings, folder, [1 + sum(problem.size) for problem in inputs.training])
+        if run.record.finished:
+            _log.info(f"{folder} already holds this run, finished; nothing was trained")
+            results.restore(folder, run.model())
+            return run.model()
+        replay = Replay(learner, folder, settings.replay_rounds, run.record.round, hold_out=not inputs.held_out)
+        practice = None
+        if settings.practice or (settings.practice is None and not replay.has_first_labels):
+            actors = stack.enter_context(Actors(inputs.domain, settings, settings.actors or cores()))
+            practice = Practice(
+                actors, inputs.training, Teacher(effort=settings.episode_effort, successors=replay.successors)
+            )
+        form = "{desc} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
+        hidden = not (progress_bar and devices.is_writer())
+        bar = stack.enter_context(tqdm.tqdm(total=1.0, desc="training", bar_format=form, disable=hidden, mininterval=1))
+        validator, requests = (
+            stack.enter_context(Actors(inputs.domain, settings, 1)),
+            stack.enter_context(StopRequests()),
         )
-        _log.info(f"trained to step {run.step} in {time.monotonic() - started:.0f} s, of which {', '.join(parts)}")
-    return model
+        monitor = Monitor(run, replay, inputs, folder, validator, requests, bar, started - run.record.seconds, on_best)
+        loop.train(run, replay, practice, monitor)
+    if devices.is_writer():
+        _log.info(assessment.advice(run.record.metrics[-1]))
+        again = f"; --steps={run.record.step} gives the same model again" if run.record.step != settings.steps else ""
+        _log.info(f"trained to step {run.record.step} in {time.monotonic() - started:.0f} s{again}")
+    return run.model()

@@ -16,7 +16,7 @@ import optax
 
 from gnnattn.data.signature import Signature
 from gnnattn.labelling import downward
-from gnnattn.models import packing, presets, transfer
+from gnnattn.models import kernel, presets, transfer
 from gnnattn.models.config import Config
 from gnnattn.models.model import Model
 from gnnattn.runtime import archive
@@ -25,8 +25,9 @@ from gnnattn.training import devices, objective, optimizers
 from gnnattn.training.inputs import Inputs
 from gnnattn.training.settings import DEFAULT_STEPS, Settings
 
-_MAX_STATES, _MAX_STATES_WITH_PLANNER = 100_000, 20_000
-_STEPS_PER_CALL = 25
+_MAX_STATES, _MAX_STATES_WITH_ACTIONS = 100_000, 20_000
+_STEPS_PER_CALL, _ACCELERATOR_BATCH = 25, 256
+_AS_THE_RUN_BEGAN = ("shards", "batch_size", "practice", "planner", "max_states")
 _log = logging.getLogger("gnnattn")
 
 
@@ -41,34 +42,29 @@ def configuration(
 def resolved(
     settings: Settings, config: Config, optimizer: optax.GradientTransformation | None, recorded: Mapping[str, Any]
 ) -> Settings:
-    """Fills in the defaults that depend on the model. Those that depend on the machine stay as the run began."""
-    if settings.practice and not config.action_head:
-        raise InputError("--practice needs --action_head: it follows the action head's policy")
+    """Fills in the defaults that depend on the model or the machine. A resumed run keeps those that it began with."""
     if optimizer is not None:
         optimizers.check(optimizer, settings)
-    wants_planner = config.action_head if settings.planner is None else settings.planner
-    if wants_planner and not downward.driver():
-        _log.warning(downward.MISSING)
-    planner = wants_planner and downward.driver() is not None
-    planner = recorded.get("planner", planner) if settings.planner is None else planner
-    defaults = {
+    if settings.planner and not downward.driver():
+        raise InputError("planner=True: this needs Fast Downward: pip install up-fast-downward")
+    defaults: dict[str, Any] = {
         "steps": None if settings.max_minutes else DEFAULT_STEPS,
-        "shards": recorded.get("shards", jax.device_count()),
-        "practice": config.action_head,
-        "max_states": _MAX_STATES_WITH_PLANNER if planner else _MAX_STATES,
+        "shards": jax.device_count(),
+        "practice": config.action_head or None,
+        "batch_size": None if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH,
+        "planner": False,
+        "max_states": _MAX_STATES_WITH_ACTIONS if config.action_head else _MAX_STATES,
     }
+    defaults |= {name: recorded[name] for name in _AS_THE_RUN_BEGAN if name in recorded}
     unset = {name: value for name, value in defaults.items() if getattr(settings, name) is None}
-    settings = dataclasses.replace(settings, planner=planner, **unset)
+    settings = dataclasses.replace(settings, **unset)
     devices.Placement(settings.shards or 1)  # Refuses a bad --shards before the folder is tied to it.
     return settings
 
 
 def runs_natively(config: Config, settings: Settings) -> bool:
-    """Whether the step calls the compiled kernel. XLA cannot share a call of it out among devices."""
-    backend, alone = settings.backend, devices.Placement(settings.shards or 1).single
-    if backend == "native" and jax.default_backend() != "cpu":
-        raise InputError(f"--backend=native trains on CPUs only, and JAX is on a {jax.default_backend().upper()}")
-    return packing.runs_natively(config, backend, on_cpu=jax.default_backend() == "cpu" and alone)
+    """Whether the step calls the compiled kernel."""
+    return kernel.can_train(config, settings.backend, one_device=devices.Placement(settings.shards or 1).single)
 
 
 def steps_per_call(settings: Settings) -> int:
@@ -78,10 +74,17 @@ def steps_per_call(settings: Settings) -> int:
     )
 
 
-def first_model(config: Config, inputs: Inputs, init: Model | None, seed: int) -> Model:
+def reading_seconds(settings: Settings) -> float:
+    """How long one problem may take to read and to list its first actions, before it counts as too large."""
+    return settings.time_limit or float(np.clip(3 * (settings.max_minutes or np.inf), 5, 60))
+
+
+def first_model(config: Config, inputs: Inputs, init: Model | None, seed: int, recorded: Mapping[str, Any]) -> Model:
     """The model that training starts from."""
     goals = [problem.goals for problem in (*inputs.training, *inputs.held_out)]
     signature = Signature.from_domain(inputs.domain, goals, initial=init.signature if init else None)
+    tables = init.signature.tables if init else sorted(set().union(*(problem.tables for problem in inputs.training)))
+    signature = dataclasses.replace(signature, tables=tuple(recorded.get("tables", tables)))
     if init is None:
         return Model.initial(config, signature, seed)
     model, fresh = transfer.carry_over(init, config, signature, seed)
@@ -93,7 +96,11 @@ def first_model(config: Config, inputs: Inputs, init: Model | None, seed: int) -
 def fingerprint(init: Model | None, optimizer: optax.GradientTransformation | None, model: Model) -> dict[str, Any]:
     """What a run depends on beside its files and settings."""
     weights = init and archive.checksum({name: np.asarray(value) for name, value in init.params.items()})
-    fields = {"init": init and f"weights with the hash {weights:08x}", "optimizer": optimizer and "the user's own"}
+    fields: dict[str, Any] = {
+        "init": init and f"weights with the hash {weights:08x}",
+        "optimizer": optimizer and "the user's own",
+    }
+    fields["tables"] = list(model.signature.tables)
     if optimizer is not None:
         # The traced update has every hyperparameter in it, but only the same JAX prints it in the same way.
         params = dict(model.params)

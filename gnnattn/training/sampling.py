@@ -15,14 +15,15 @@ from gnnattn.data.examples import Examples, Targets
 AHEAD = 16  # Batches are built this many at a time, as most of the cost of building one is fixed.
 _TRIALS = 256
 _QUANTILE = 0.9
-_WORK = 4000
-_LEAST_SIZE, _SIZE_WITH_SUCCESSORS, _SIZE = 12, 16, 32
+_WORK = 2000
+_LEAST_SIZE, _SIZE_WITH_SUCCESSORS, _SIZE = 8, 16, 32
 
 
 def default_size(examples: Examples, rounds: int) -> int:
-    """32 examples, or 16 with successors, and down to 12 large ones: in a short run, more steps beat larger ones."""
+    """32 examples, or 16 with successors, and down to 8 large ones: in a short run, more steps beat larger ones."""
     each = examples.weights @ examples.sizes @ work(examples.encoding, rounds)
-    return int(np.clip(_WORK / each, _LEAST_SIZE, _SIZE_WITH_SUCCESSORS if examples.has_successors else _SIZE))
+    most_work, most = (2 * _WORK, _SIZE_WITH_SUCCESSORS) if examples.has_successors else (_WORK, _SIZE)
+    return int(np.clip(most_work / each, _LEAST_SIZE, most))
 
 
 class _Strata:

@@ -18,23 +18,27 @@ class Settings:
 
     seed: int = option(0, "Fixes the weights, the samples and the noise.", least=0)
     steps: int | None = option(None, f"Steps to take; {DEFAULT_STEPS} without --max_minutes.", least=1, kind=int)
-    max_minutes: float | None = option(None, "The time for the whole run, labelling included.", least=1e-3, kind=float)
+    max_minutes: float | None = option(None, "Stop after this time, labelling included.", least=1e-3, kind=float)
     loss: str = option("auto", "Losses with weights, such as bellman,ranking,regression:0.2.")
     batch_size: int | None = option(
-        None, "Examples a step, over all devices: by default 12 to 32, fewer the larger they are.", least=1, kind=int
+        None, "Examples a step, over all devices: by default 8 to 32 on a CPU, and 256 otherwise.", least=1, kind=int
     )
     shards: int | None = option(None, "Parts of a batch; by default one for each device.", least=1, kind=int)
     learning_rate: float = option(3e-3, "Adam's peak learning rate.", least=0)
     weight_decay: float = option(0.01, "Decoupled weight decay.", least=0)
-    validations: int = option(5, "How many times to validate.", least=1)
+    validations: int = option(5, "How many times to validate, if --steps says how long the run is.", least=1)
     practice: bool | None = option(
-        None, "DAgger: also learn from states that the policy visits; by default, with an action head.", kind=bool
+        None, "Learn from the model's own search; by default, with an action head or without other labels.", kind=bool
     )
-    planner: bool | None = option(
-        None, "Label larger problems with Fast Downward; by default, with an action head.", kind=bool
-    )
+    round_steps: int = option(250, "Steps in a round. The actors get new weights at the start of each.", least=1)
+    round_effort: int = option(12_000, "What the actors spend in a round, in evaluations of the network.", least=1)
+    round_parts: int = option(8, "Into how many parts that is split, and so how many actors can work at once.", least=1)
+    episode_effort: int = option(1000, "What one search may spend, beside 30 for each open goal.", least=1)
+    replay_rounds: int = option(16, "For how many rounds the replay buffer keeps a label.", least=1)
+    actors: int | None = option(None, "Processes that act; by default one for each core.", least=1, kind=int)
+    planner: bool | None = option(None, "Also label larger problems with Fast Downward; by default, not.", kind=bool)
     max_states: int | None = option(
-        None, "The largest state space to expand: 100,000, or 20,000 with the planner.", least=1, kind=int
+        None, "The largest state space to expand: 100,000, or 20,000 with an action head.", least=1, kind=int
     )
     more_goals: int = option(4, "How many other goals to label each state space for.", least=0)
     time_limit: float | None = option(None, "Seconds for labelling one problem.", least=1e-3, kind=float)

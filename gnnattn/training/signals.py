@@ -4,14 +4,7 @@ from __future__ import annotations
 
 import signal
 import threading
-from collections.abc import Callable
-from typing import Any, TypeVar
-
-_T = TypeVar("_T")
-
-
-class _Abandoned(BaseException):
-    """Not an Exception, so that nothing on the way handles it."""
+from typing import Any
 
 
 class StopRequests:
@@ -19,7 +12,6 @@ class StopRequests:
 
     def __init__(self) -> None:
         self.caught: list[int] = []
-        self._abandon = False
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> StopRequests:
@@ -35,21 +27,3 @@ class StopRequests:
         if number == signal.SIGINT and number in self.caught:
             raise KeyboardInterrupt
         self.caught.append(number)
-        if self._abandon:
-            self._abandon = False
-            raise _Abandoned
-
-    def attempt(self, work: Callable[[], _T]) -> _T | None:
-        """`work()`, or None as soon as a signal comes.
-
-        Long work could outlast the notice of a pre-emption, and the signal may have ended its subprocesses too.
-        """
-        try:
-            try:
-                self._abandon = True
-                result = None if self.caught else work()
-            finally:
-                self._abandon = False
-        except _Abandoned:
-            return None
-        return None if self.caught else result

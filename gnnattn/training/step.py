@@ -33,6 +33,7 @@ class TrainState(NamedTuple):
     """All parameters as one vector, and the optimiser's state for it: a few large arrays in place of hundreds."""
 
     weights: jax.Array
+    average: jax.Array  # Of the weights so far. It is the model.
     optimiser: optax.OptState
 
 
@@ -42,13 +43,13 @@ class Stretch(NamedTuple):
     batches: Batch  # [shards, K, ...]
     targets: Targets  # [shards, K, ...]
     seeds: Any  # [K]
-    progress: Any  # [K]
+    numbers: Any  # [K] how many steps came before.
     rate: Any
     taken: Any
 
     @classmethod
     def of(cls, steps: Sequence[tuple[Batch, Targets, Any, Any]], rate: float, room: int) -> Stretch:
-        """From each step's batch, targets, seed and progress."""
+        """From each step's batch, targets, seed and number."""
         padded = [*steps, *[steps[-1]] * (room - len(steps))]
         stacked = jax.tree.map(lambda *xs: np.stack(xs, min(np.ndim(xs[0]), 1)), *padded)
         return cls(*stacked, np.float32(rate), np.int32(len(steps)))  # type: ignore[call-arg]
@@ -79,15 +80,15 @@ class Learner:
         weights, optimizer = self.flat(params), self.optimizer
         if optimizer is None:
             shapes = jax.eval_shape(optimizers.adamw(self.weight_decay).init, weights)
-            return TrainState(weights, jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes))
+            return TrainState(weights, weights, jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes))
         arrays = jax.jit(lambda flat: optimizers.to_arrays(optimizer.init(self.params(flat))))(weights)
-        return TrainState(weights, jax.device_get(arrays))
+        return TrainState(weights, weights, jax.device_get(arrays))
 
     def named_arrays(self, state: TrainState) -> dict[str, Any]:
         """The leaves of a state in order, under their names in a checkpoint."""
         own = jax.tree.leaves(state.optimiser)
         names = _ADAM_ARRAYS if self.optimizer is None else [f"optimizer_{i}" for i in range(len(own))]
-        return {"weights": state.weights, **dict(zip(names, own, strict=True))}
+        return {"weights": state.weights, "best": state.average, **dict(zip(names, own, strict=True))}
 
     def flat(self, params: Any) -> Any:
         """Arrays by name as one vector, in NumPy or in JAX."""
@@ -136,18 +137,19 @@ class Learner:
         return jnp.where(seed % _WARM_UP_EVERY == 0, extra, 0).astype(jnp.int32)
 
     def _step(
-        self, state: TrainState, batch: Batch, targets: Targets, seed: jax.Array, rate: jax.Array, progress: Any = 0.0
+        self, state: TrainState, batch: Batch, targets: Targets, seed: jax.Array, rate: jax.Array, number: Any = 0.0
     ) -> tuple[TrainState, jax.Array]:
         """One update. Returns the new state and a vector in the order of `metric_names`.
 
-        The peak `rate` and the run's `progress` are for the default optimiser's schedule.
+        The peak `rate` and the step's `number` are for the default optimiser's schedule.
         """
         gradient, metrics = jax.grad(self.loss, has_aux=True)(state.weights, batch, targets, seed)
         metrics["gradient_norm"] = jnp.linalg.norm(gradient)
         if self.optimizer is None:
-            adamw = optimizers.adamw(self.weight_decay, rate, progress)
+            adamw = optimizers.adamw(self.weight_decay, rate, number)
             updates, optimiser = adamw.update(gradient, state.optimiser, state.weights)
-            state = TrainState(state.weights + updates, optimiser)  # type: ignore[operator]
+            weights = state.weights + updates  # type: ignore[operator]
+            state = TrainState(weights, optimizers.averaged(state.average, weights, number), optimiser)
         else:
             params = self.params(state.weights)
             before = optimizers.from_arrays(state.optimiser, like=self.optimizer.init(params))  # type: ignore[arg-type]
@@ -158,7 +160,7 @@ class Learner:
             new, after = optimizers.update(
                 self.optimizer, self.params(gradient), before, params, metrics["loss"], loss_of
             )
-            state = TrainState(self.flat(new), optimizers.to_arrays(after))
+            state = TrainState(self.flat(new), self.flat(new), optimizers.to_arrays(after))
         return state, jnp.stack([metrics[name] for name in self.metric_names])
 
     def _steps(self, state: TrainState, stretch: Stretch) -> tuple[TrainState, jax.Array]:
@@ -166,7 +168,7 @@ class Learner:
 
         def one(i: Any, carry: tuple[TrainState, jax.Array]) -> tuple[TrainState, jax.Array]:
             batch, targets = jax.tree.map(lambda x: x[:, i], (stretch.batches, stretch.targets))
-            state, metrics = self._step(carry[0], batch, targets, stretch.seeds[i], stretch.rate, stretch.progress[i])
+            state, metrics = self._step(carry[0], batch, targets, stretch.seeds[i], stretch.rate, stretch.numbers[i])
             return state, carry[1].at[i].set(metrics)
 
         start = state, jnp.zeros((len(stretch.seeds), len(self.metric_names)))

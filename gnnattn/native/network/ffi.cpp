@@ -149,7 +149,7 @@ struct Call {
     Size used = objects * each;
     for (size_t g = 0; g < graphs.size(); ++g) {
       Pass pass(architecture, weights, *kernels, arena, graphs[g]);
-      Run run{rounds, noise, nullptr, warm_up[0], history.data + firsts[g] * each};
+      Run run{rounds, noise, warm_up[0], history.data + firsts[g] * each};
       if (const Size size = pass.checkpoint_size(); size && (history.size - used) / size >= rounds) {
         run.checkpoints = history.data + used;
         used += rounds * size;

@@ -110,17 +110,13 @@ struct TaskNetwork {
   Encoder encoder;
   Array<float> noise;
 
-  // The value, the dead end's log-odds, the actions' scores and the last embeddings.
-  py::tuple run(const Array<Index>& atoms, const Array<Index>& actions, const Array<Index>& previous, Size rounds,
-                const std::optional<Array<float>>& start) {
+  // The value, the dead end's log-odds, and the actions' scores.
+  py::tuple run(const Array<Index>& atoms, const Array<Index>& actions, const Array<Index>& previous, Size rounds) {
     const Graph graph = encoder.encode(rows(atoms), rows(actions), rows(previous));
-    Array<float> last({graph.objects(), Size(network.architecture.columns())});
-    require(!start || start->size() == last.size(), "the embeddings to start from have the wrong size");
     Array<float> scores(network.architecture.action_head ? actions.shape(0) : 0);
     float value = 0, dead_end = -INFINITY;
-    network.forward(graph, {rounds, span(noise), start ? start->data() : nullptr, 0, nullptr, last.mutable_data()},
-                    {&value, &dead_end, scores.mutable_data()});
-    return py::make_tuple(value, dead_end, scores, last);
+    network.forward(graph, {rounds, span(noise)}, {&value, &dead_end, scores.mutable_data()});
+    return py::make_tuple(value, dead_end, scores);
   }
 };
 

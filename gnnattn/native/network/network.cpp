@@ -108,7 +108,6 @@ void Pass::forward(const Run& run, Ends outputs) {
   Matrix f = first_embeddings(tape, run.noise), after = tape.make(f.rows, f.columns);
   const View recalled = prepare_rounds(tape, f);
   const Size count = f.rows * f.columns;
-  if (run.start) std::copy_n(run.start, count, f.value);
   for (Size i = -run.warm_up;; ++i) {
     if (run.history && i >= 0) std::copy_n(f.value, count, run.history + i * count);
     if (i >= run.rounds) break;
@@ -117,7 +116,6 @@ void Pass::forward(const Run& run, Ends outputs) {
     round(of_round, f, recalled, after);
     std::swap(f, after);
   }
-  if (run.last) std::copy_n(f.value, count, run.last);
   read_out(tape, f, outputs);
 }
 

@@ -19,10 +19,8 @@ struct Ends {
 struct Run {
   Size rounds;
   Span<const float> noise;             // Rows of noise_width() floats.
-  const float* start = nullptr;        // Embeddings to start from, in place of the first.
   Size warm_up = 0;                    // Rounds to run first, which the gradient does not pass through.
   float* history = nullptr;            // [rounds + 1, objects, columns], for the backward pass.
-  float* last = nullptr;               // Where to leave the last embeddings.
   float* checkpoints = nullptr;        // [rounds, checkpoint_size()], for the backward pass.
   std::function<void()> poll = [] {};  // Called every round. It may throw.
 };

@@ -162,8 +162,12 @@ class Lifted : public std::enable_shared_from_this<Lifted> {
     const AtomSet keeping = engine_.atom_set(read_atoms(engine_.definition, keep, true));
     keeping.span().for_each([&](Id atom) { kept.push_back(atom); });
     for (bool positive : {true, false}) {
-      const AtomSet set = engine_.atom_set(read_atoms(engine_.definition, positive ? goal : negative_goal, true));
-      set.span().for_each([&](Id atom) { facts.push_back(fact_of(atom, positive)); });
+      const std::vector<Id> rows = read_atoms(engine_.definition, positive ? goal : negative_goal, true);
+      AtomSet seen;
+      for (size_t start = 0; start < rows.size(); start += engine_.definition.atom_width) {
+        const Id atom = engine_.fluents().atoms.insert(&rows[start]);
+        if (seen.add(atom)) facts.push_back(fact_of(atom, positive));
+      }
     }
     std::optional<Operators> operators = reachable(engine_, read_state(state), kept, most, watch);
     if (!operators) return nullptr;

@@ -1,0 +1,42 @@
+"""A network as the heuristic and the policy of one task, at the depth that the task needs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gnnattn.data import encoding as encoding_lib
+from gnnattn.inference import backend, depth
+from gnnattn.inference.backend import Network, Query
+from gnnattn.models.model import Model
+from gnnattn.planning.task import Task
+from gnnattn.search.base import OVERHEAD, Advice, Arrival, Budget, limited
+
+_DEAD_END_PENALTY = 1000.0
+_NO_ACTIONS = np.zeros(0, np.int64)
+
+
+class Evaluator:
+    """`rounds` is how many the network runs for, and `work` is as in `Guide`."""
+
+    def __init__(self, model: Model, network: Network, task: Task, budget: Budget) -> None:
+        self._model, self._task = model, task
+        config, encoder = model.config, encoding_lib.Encoder(model.encoding, task.instance)
+        self._network = network.for_task(task, encoder)
+        with limited():
+            sizes = backend.initial_sizes(task, encoder, budget.deadline)
+        each_round = float(sizes @ encoding_lib.work(model.encoding, config.rounds))
+        self.rounds = depth.rounds_for(config, task, each_round, model.signature.tables)
+        self.work = OVERHEAD + self.rounds * each_round
+
+    def values(self, states: Sequence[int]) -> np.ndarray:
+        as_atoms = self._model.config.action_atoms
+        actions = [self._task.actions(state, prune=True) if as_atoms else _NO_ACTIONS for state in states]
+        heads = self._network(Query(states, actions, self.rounds))
+        values = heads.values + _DEAD_END_PENALTY * np.maximum(heads.dead_ends, 0)
+        return np.where(np.isnan(values), np.inf, values)
+
+    def advice(self, state: int, actions: np.ndarray, arrival: Arrival | None) -> Advice:
+        heads = self._network(Query([state], [actions], self.rounds, arrival[1] if arrival else None))
+        return Advice(float(heads.values[0]), float(heads.dead_ends[0]), heads.scores)

@@ -1,0 +1,111 @@
+"""The part of a state space around some paths, as in plan neighbourhood graph search (Nakhost and Müller, 2010)."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gnnattn.planning import rows as rows_lib
+from gnnattn.planning import space
+from gnnattn.planning.task import Task
+
+TOLERANCE = 1e-9
+
+
+@dataclasses.dataclass(frozen=True)
+class Neighbourhood:
+    """S states, of which the first are expanded, and T transitions.
+
+    Attributes:
+      states: [S] the task's number for each. The initial state is the first.
+      counts: each expanded state's number of transitions, which come in turn. The paths' own steps follow them, as
+        symmetry may have pruned those.
+      sources, targets: [T] places in `states`.
+      actions: [T].
+    """
+
+    task: Task
+    states: np.ndarray
+    counts: np.ndarray
+    sources: np.ndarray
+    actions: np.ndarray
+    targets: np.ndarray
+
+    @functools.cached_property
+    def goals(self) -> np.ndarray:
+        return np.flatnonzero(list(map(self.task.is_goal, self.states.tolist())))
+
+    @functools.cached_property
+    def costs(self) -> np.ndarray:
+        return self.task.costs(self.actions)
+
+    def distances(self, weights: np.ndarray, targets: np.ndarray | None = None) -> np.ndarray:
+        """Each state's distance to a goal state, or to one of `targets`, given each transition's weight."""
+        order = self._by_target[np.isfinite(weights[self._by_target])]
+        lengths = np.bincount(self.targets[order], minlength=len(self.states))
+        parents = space.Lists(rows_lib.offsets(lengths), self.sources[order])
+        return space.distances_to(self.goals if targets is None else targets, parents, weights[order])
+
+    @functools.cached_property
+    def _by_target(self) -> np.ndarray:
+        return self.targets.argsort()
+
+    def on_shortest_paths(self, step_cost: float) -> np.ndarray:
+        """[T] which transitions begin a cheapest path to a goal, if each costs `step_cost` more than it does."""
+        weights = self.costs + step_cost
+        distances = self.distances(weights)
+        after = weights + distances[self.targets]
+        return np.isfinite(after) & (after <= distances[self.sources] * (1 + TOLERANCE))
+
+    def shortest_plan(self, step_cost: float) -> list[int]:
+        """`step_cost` must be positive. Of equally good actions, it takes the last, which is a path's own."""
+        best = np.flatnonzero(self.on_shortest_paths(step_cost))
+        onward = dict(zip(self.sources[best].tolist(), best.tolist()))
+        plan, place = [], 0
+        while place in onward:
+            plan.append(int(self.actions[onward[place]]))
+            place = int(self.targets[onward[place]])
+        return plan
+
+    def dead_ends(self) -> np.ndarray:
+        """[S] the states that can reach neither a goal nor a state that is not expanded."""
+        hopes = np.concatenate([self.goals, np.arange(len(self.counts), len(self.states))])
+        return np.isinf(self.distances(np.zeros(len(self.actions)), hopes))
+
+
+def states_along(task: Task, path: Sequence[int]) -> list[int]:
+    return list(itertools.accumulate(path, task.apply, initial=task.initial_state))
+
+
+def around(task: Task, paths: Sequence[Sequence[int]], transitions: int, deadline: float = math.inf) -> Neighbourhood:
+    """Expands the states along `paths`, and then breadth first until there are about so many `transitions`.
+
+    Raises:
+      OverLimit: past `deadline`, on `time.monotonic`'s clock.
+    """
+    along = [states_along(task, path) for path in paths]
+    states = _distinct(np.concatenate(along))
+    layers, expanded, found, room = [], 0, 0, len(states)
+    while room > 0 and expanded < len(states):
+        layers.append(task.transitions(states[expanded : expanded + room], prune=True, deadline=deadline))
+        expanded, found = expanded + len(layers[-1].counts), found + len(layers[-1].actions)
+        states = _distinct(np.concatenate([states, layers[-1].successors]))
+        room = (transitions - found) * expanded // max(found, 1)
+    actions, counts, successors = map(np.concatenate, zip(*layers))
+    place = rows_lib.inverse(states)
+    sources = [states[:expanded].repeat(counts), *(np.array(own[:-1], np.int64) for own in along)]
+    targets = [successors, *(np.array(own[1:], np.int64) for own in along)]
+    actions = np.concatenate([actions, *(np.array(path, np.int64) for path in paths)])
+    return Neighbourhood(task, states, counts, place[np.concatenate(sources)], actions, place[np.concatenate(targets)])
+
+
+def _distinct(states: np.ndarray) -> np.ndarray:
+    """In the order in which they first occur."""
+    places, first = np.arange(len(states)), np.empty(states.max() + 1, np.int64)
+    first[states[::-1]] = places[::-1]
+    return states[first[states] == places]

@@ -1,0 +1,112 @@
+"""The default search: the policy while it makes progress, and then one best-first loop over several queues.
+
+The queues take turns (Röger and Helmert, 2010) by the effort that each has spent, and progress wipes out most of it,
+much as LAMA boosts a queue (Richter and Westphal, 2010). A search that stalls restarts with a noisy policy and twice
+the allowance (Gomes, Selman and Kautz, 1998), so it is complete.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Collection
+
+import numpy as np
+
+from gnnattn.planning.task import Task
+from gnnattn.search import policy, relaxed, stages
+from gnnattn.search.base import Guide, Stopped
+from gnnattn.search.frontier import Found, Frontier
+from gnnattn.search.options import SearchOptions
+
+OF_THE_NETWORK = ("value", "discrepancy")
+OF_RELAXED_PLANS = ("lookahead", "repair")
+QUEUES = ("rollout", *OF_THE_NETWORK, *OF_RELAXED_PLANS, "serial", "isolated")
+_CHARGE = 0.05  # The share of its effort that still counts against a queue once it has made progress.
+
+
+class BestFirst:
+    """One search, which can be asked afterwards how far it got.
+
+    Args:
+      queues: some of `QUEUES`.
+      keep: atoms that the queues of relaxed plans may not delete.
+
+    Attributes:
+      latest, closest: the frontier of the last attempt, and that of the one with the fewest open goals.
+      effort: that of all attempts, as in `SearchOptions`.
+    """
+
+    def __init__(
+        self, task: Task, guide: Guide, options: SearchOptions, queues: Collection[str], keep: np.ndarray | None = None
+    ) -> None:
+        self._task, self._guide, self._options, self._names = task, guide, options, queues
+        self._rng = np.random.default_rng(options.seed)
+        self.grounding = relaxed.Grounding(task, guide, options.most_operators, keep)
+        self._serial = stages.Stages(task, self._solve_stage, options.restart / 4, self._rng, isolate=False)
+        self._isolated = stages.Stages(task, self._solve_stage, options.restart, self._rng, isolate=True)
+        self.latest = self.closest = Frontier(task, guide)
+        self.effort = 0.0
+
+    def run(self, most_effort: float = math.inf) -> list[int]:
+        """Returns a plan, or raises `Stopped`."""
+        allowance = self._options.restart
+        while not self._task.is_goal(self._task.initial_state):
+            try:
+                self._attempt(self.latest, allowance, most_effort - self.effort)
+            except Found as found:
+                return found.plan
+            finally:
+                self.effort += self.latest.effort
+                self.closest = min(self.closest, self.latest, key=Frontier.fewest_open_goals)
+            self.latest, allowance = Frontier(self._task, self._guide, self._rng), 2 * allowance
+        return []
+
+    def _attempt(self, frontier: Frontier, allowance: float, most_effort: float) -> None:
+        """Ends when neither `allowance`, nor as much effort again as its progress took, has brought more."""
+        options = self._options
+        rollout = policy.Rollout(frontier, options.patience + len(self._task.instance.objects))
+        queues: dict[str, Callable[[], bool]] = {  # Each takes one turn, and says whether it had anything to do.
+            "rollout": rollout.expand,
+            "value": policy.Dives(frontier, policy.by_value(options.risk), options.patience).expand,
+            "discrepancy": policy.Dives(frontier, policy.by_discrepancy, options.patience).expand,
+            "lookahead": relaxed.Lookahead(frontier, self.grounding, options, repairs=False).expand,
+            "repair": relaxed.Lookahead(frontier, self.grounding, options, repairs=True).expand,
+            "serial": functools.partial(self._serial.expand, frontier),
+            "isolated": functools.partial(self._isolated.expand, frontier),
+        }
+        if "value" in self._names:
+            rollout.expand()
+        progressed = frontier.effort
+        waits = dict.fromkeys(self._names, 0.0)
+        spent = dict(waits)
+        waits.update({name: min(progressed, allowance) / 2 for name in ("rollout", *OF_THE_NETWORK) if name in waits})
+        while frontier.effort - progressed < max(allowance, progressed):
+            self._guide.budget.spend(0)
+            if not waits or frontier.effort > most_effort:
+                raise Stopped("stuck")
+            name = min(waits, key=waits.__getitem__)
+            effort, records = frontier.effort, frontier.records
+            if not queues[name]():
+                if name == "value" or (name == "lookahead" and self.grounding.relaxation):
+                    raise Stopped("unsolvable")  # That queue has had every state.
+                del waits[name]
+                continue
+            spent[name] += frontier.effort - effort
+            waits[name] += frontier.effort - effort
+            if frontier.records > records:
+                progressed, waits[name] = frontier.effort, _CHARGE * spent[name]
+
+    def _solve_stage(
+        self, task: Task, guide: Guide, keep: np.ndarray | None, most_effort: float
+    ) -> tuple[list[int] | None, float]:
+        options = dataclasses.replace(self._options, most_operators=stages.MOST_OPERATORS)
+        search = BestFirst(task, guide, options, OF_THE_NETWORK if keep is None else ("lookahead",), keep)
+        try:
+            plan = search.run(most_effort)
+        except Stopped as stopped:
+            if stopped.status not in ("unsolvable", "stuck"):
+                raise
+            return None, search.effort
+        return plan, search.effort

@@ -1,0 +1,26 @@
+"""The numbers of the default search."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from gnnattn.runtime import options
+from gnnattn.runtime.options import option
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SearchOptions:
+    """Effort is counted in evaluations of the network. Work on relaxed plans is converted to them by its size."""
+
+    seed: int = option(0, "Fixes the noise on the policy after a restart.", least=0)
+    patience: int = option(
+        30, "Steps without progress that end a dive. The first has one more for each object.", least=0
+    )
+    restart: int = option(2000, "Effort without progress before the first restart. It doubles at each.", least=1)
+    risk: float = option(10.0, "What a log-odds of a dead end of 1 adds to a state's V.", least=0)
+    goals_in_view: int = option(8, "Among how many of the nearest goals the network chooses.", least=1)
+    most_operators: int = option(6_000_000, "The largest delete relaxation to ground.", least=0)
+    neighbourhood: int = option(50_000, "Transitions around the plan in which to look for a cheaper one.", least=0)
+
+    def __post_init__(self) -> None:
+        options.check(self)

@@ -1,0 +1,110 @@
+"""Following the policy: from the start, and from the actions that it passed over."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import math
+from collections.abc import Callable
+
+from gnnattn.planning.task import Task
+from gnnattn.search.base import Guide, Stopped
+from gnnattn.search.frontier import Found, Frontier, Node
+
+_SURE = 2.0  # Log-odds of a dead end.
+
+
+def rollout(task: Task, guide: Guide) -> list[int]:
+    """Takes the best-scored action that leads to an unvisited state."""
+    if task.is_goal(task.initial_state):
+        return []
+    frontier = Frontier(task, guide)
+    try:
+        node: Node | None = frontier.visit(task.initial_state)
+        while node:
+            node = frontier.advance(node)
+    except Found as found:
+        return found.plan
+    raise Stopped("stuck")
+
+
+def dive(frontier: Frontier, node: Node, patience: int, *, wary: bool = True) -> Node | None:
+    """Follows the policy until V and the open goals have had no new low for `patience` steps, and returns where it is.
+
+    A `wary` dive also ends, with None, at a step from a state that seems safe into one that seems a dead end.
+    """
+    least_value, fewest_open, records, stalled = math.inf, node.open_goals, frontier.records, 0
+    while stalled <= patience:
+        child = frontier.advance(node)
+        if child is None or (wary and node.dead_end < _SURE < child.dead_end):
+            return None
+        progress = child.value < least_value or child.open_goals < fewest_open or frontier.records > records
+        records, stalled = frontier.records, 0 if progress else stalled + 1
+        least_value, fewest_open = min(least_value, child.value), min(fewest_open, child.open_goals)
+        node = child
+    return node
+
+
+class Rollout:
+    """The first dive, which goes on from where it stalled."""
+
+    def __init__(self, frontier: Frontier, patience: int) -> None:
+        self._frontier, self._patience = frontier, patience
+        self._state: int | None = frontier.task.initial_state
+
+    def expand(self) -> bool:
+        if self._state is None:
+            return False
+        end = dive(self._frontier, self._frontier.visit(self._state, 0.0), self._patience, wary=False)
+        self._state = end.state if end else None
+        return True
+
+
+class Queue:
+    """Nodes by an ordering of their next untried actions. The least comes first, and of equals the newest."""
+
+    def __init__(self, ordering: Callable[[Node, float], float]) -> None:
+        """`ordering` takes a node and its next action's gap."""
+        self._ordering, self._order = ordering, itertools.count()
+        self._heap: list[tuple[float, int, int, Node]] = []
+
+    def push(self, node: Node) -> None:
+        if node.tried < len(node.actions):
+            priority = self._ordering(node, float(node.gaps[node.tried]))
+            heapq.heappush(self._heap, (priority, -next(self._order), node.tried, node))
+
+    def peek(self) -> Node | None:
+        """The first node. One whose action has been taken since it was pushed goes back with its next."""
+        while self._heap:
+            _, _, tried, node = self._heap[0]
+            if tried == node.tried:
+                return node
+            heapq.heappop(self._heap)
+            self.push(node)
+        return None
+
+
+class Dives:
+    """Takes the first untried action by an ordering, and follows the policy from there."""
+
+    def __init__(self, frontier: Frontier, ordering: Callable[[Node, float], float], patience: int) -> None:
+        self._frontier, self._queue, self._patience = frontier, Queue(ordering), patience
+        frontier.listeners.append(self._queue.push)
+
+    def expand(self) -> bool:
+        if self._frontier.suggestion is not None:
+            self._frontier.visit(self._frontier.suggestion)
+            self._frontier.suggestion = None
+        if node := self._queue.peek():
+            dive(self._frontier, node, self._patience)
+        return node is not None
+
+
+def by_value(risk: float) -> Callable[[Node, float], float]:
+    """V plus the gap, which stays near the furthest progress."""
+    return lambda node, gap: node.value + gap + risk * max(node.dead_end, 0.0)
+
+
+def by_discrepancy(node: Node, gap: float) -> float:
+    """The gaps along the path, which goes back to early close calls (Harvey and Ginsberg, 1995)."""
+    return node.discrepancy + gap + max(node.dead_end, 0.0)

@@ -1,0 +1,227 @@
+"""Queues on the FF heuristic (Hoffmann and Nebel, 2001), in which the network chooses the goals and the steps.
+
+A pursuit follows a relaxed plan to one goal, much as the lookahead of YAHSP (Vidal, 2004) does to all.
+"""
+
+from __future__ import annotations
+
+import collections
+import heapq
+import itertools
+import math
+
+import numpy as np
+
+from gnnattn.planning.successors import Relaxation
+from gnnattn.planning.task import Task
+from gnnattn.search.base import Guide, limited
+from gnnattn.search.frontier import Frontier
+from gnnattn.search.options import SearchOptions
+
+_EVALUATING, _GROUNDING = 0.6, 30.0  # For each operator, in units of `Guide.work`.
+_FIRST_GROUNDING = 500  # Evaluations.
+_ALWAYS_FRESH = 20_000  # With fewer operators, the relaxed costs are computed at every step.
+_OPERATORS_PER_GOAL = 150_000  # With more, one computation of them serves several goals.
+_FIRST_PATIENCE = 200  # Turns.
+_RISK_SHARE = 0.2  # Of `SearchOptions.risk`, as the FF value is less than V.
+_URGENCY = 3  # How far forward a goal moves each time that an attempt ends without it.
+_Pursuit = tuple[int, list[int], int]  # A state, goals to achieve in turn, and the first action.
+
+
+class Grounding:
+    """A task's delete relaxation, made once the search has worked for about as long as that takes.
+
+    Attributes:
+      evaluated: the state whose costs the relaxation holds, and its FF value.
+      missed: for each goal, how many attempts have ended without it.
+    """
+
+    def __init__(self, task: Task, guide: Guide, most_operators: int, keep: np.ndarray | None = None) -> None:
+        """No operator deletes an atom of `keep`, and a state that lacks one is a dead end."""
+        if keep is not None:
+            task = task.with_goal(np.concatenate([task.required[0], keep]), task.required[1])
+        self._keep = keep
+        self._task, self._guide, self._most = task, guide, most_operators
+        self._allowed = 0.0
+        self.relaxation: Relaxation | None = None
+        self.possible = task.can_relax
+        self.evaluated: tuple[int, float] = -1, math.inf
+        self.missed = collections.Counter[int]()
+
+    def effort(self, work: float) -> float:
+        return work / self._guide.work
+
+    def attempt(self, effort: float) -> float:
+        """Grounds as many operators as `effort` pays for, and at least four times the last try. Returns its effort."""
+        affordable = max(4 * effort, _FIRST_GROUNDING) / self.effort(_GROUNDING)
+        self._allowed = min(self._most, max(4 * self._allowed, affordable))
+        with limited():
+            self.relaxation = self._task.relaxation(int(self._allowed), self._guide.budget.deadline, self._keep)
+        self.possible = self.relaxation is not None or self._allowed < self._most
+        return self.effort(_GROUNDING * (self.relaxation.operators if self.relaxation else self._allowed))
+
+
+class Lookahead:
+    """Best-first search from one state, with two kinds of edges: pursuits of the nearest goals, and single actions.
+
+    When it stalls it begins again, with twice the patience and the goals that it missed first.
+
+    Args:
+      repairs: whether it begins from the other queues' best state, whenever they have a new one, and not the start.
+    """
+
+    def __init__(self, frontier: Frontier, grounding: Grounding, options: SearchOptions, *, repairs: bool) -> None:
+        self._frontier, self._grounding, self._options, self._repairs = frontier, grounding, options, repairs
+        self._patience = _FIRST_PATIENCE
+        self._search: _Search | None = None
+        self._fewest_open = math.inf  # Of the states that it has begun from or reached.
+
+    def expand(self) -> bool:
+        frontier, grounding, best = self._frontier, self._grounding, self._frontier.best
+        if grounding.relaxation is None:
+            frontier.relaxed_effort += grounding.attempt(frontier.effort) if grounding.possible else 0
+            return grounding.possible
+        if self._repairs and best and best.open_goals < self._fewest_open:
+            self._search, self._fewest_open = _Search(frontier, grounding, self._options, best.state), best.open_goals
+        elif self._search is None or self._search.stalled > self._patience:
+            if self._search and not self._repairs:
+                grounding.missed.update(self._search.missed)
+            self._patience *= 2 if self._search else 1
+            start = self._search.start if self._search else frontier.task.initial_state
+            self._search = _Search(frontier, grounding, self._options, start)
+        has_more = self._search.take_turn()
+        open_goals, value = self._search.least
+        frontier.is_record(f"FF, repairing: {self._repairs}", value)
+        if frontier.is_record(f"open goals, repairing: {self._repairs}", open_goals):
+            frontier.suggestion = self._search.closest
+        self._fewest_open = min(self._fewest_open, open_goals)
+        return has_more
+
+
+class _Search:
+    """Pursuits wait in two queues, by open goals and by the FF value, and single actions in a third.
+
+    Attributes:
+      least: the fewest open goals so far, and the least FF value.
+      stalled: the turns since either fell.
+      closest, missed: the state with the fewest open goals, and those goals.
+    """
+
+    def __init__(self, frontier: Frontier, grounding: Grounding, options: SearchOptions, start: int) -> None:
+        assert grounding.relaxation
+        self._frontier, self._grounding, self._options = frontier, grounding, options
+        self._relaxation, self._expanded, self._order = grounding.relaxation, set[int](), itertools.count()
+        self._pursuits: tuple[list[tuple[float, float, int, list[_Pursuit]]], ...] = [], []
+        self._moves: list[tuple[float, int, int, float, int]] = []  # Also the state's priority, and the action's rank.
+        # A goal's place in the order: one later for each dead end that its pursuit has met.
+        self._lateness = collections.Counter({goal: -_URGENCY * count for goal, count in grounding.missed.items()})
+        self._turns = itertools.count()
+        self.start = self.closest = start
+        self.least, self.stalled, self.missed = (math.inf, math.inf), 0, list[int]()
+        self._add(start)
+
+    def take_turn(self) -> bool:
+        """Pursuits have all the turns for a while after progress, and otherwise one in three."""
+        self.stalled += 1
+        queue = self._pursuits[next(self._turns) % 2]
+        while queue and not queue[0][-1]:
+            heapq.heappop(queue)
+        if queue and (self.stalled <= self._options.patience or self.stalled % 3 == 0):
+            self._add(self._pursue(*queue[0][-1].pop(0)))
+        elif self._moves:
+            self._move()
+        else:
+            return False
+        return True
+
+    def _evaluate(self, state: int) -> float:
+        if self._grounding.evaluated[0] != state:
+            self._frontier.guide.budget.spend(0)
+            self._frontier.relaxed_effort += self._grounding.effort(_EVALUATING * self._relaxation.operators)
+            self._grounding.evaluated = state, self._relaxation.evaluate(state)
+        return self._grounding.evaluated[1]
+
+    def _add(self, state: int) -> None:
+        """Queues a new state's pursuits and actions, unless its FF value proves it a dead end."""
+        if state in self._expanded:
+            return
+        self._expanded.add(state)
+        if math.isinf(value := self._evaluate(state)):
+            return
+        costs = self._relaxation.costs()
+        open_goals = int(np.count_nonzero(costs))
+        if open_goals < self.least[0]:
+            self.closest, self.missed = state, np.flatnonzero(costs).tolist()
+        if open_goals < self.least[0] or value < self.least[1]:
+            self.least, self.stalled = (min(open_goals, self.least[0]), min(value, self.least[1])), 0
+        pursuits, dead_end = self._pursuits_from(state, costs)
+        priority = value + _RISK_SHARE * self._options.risk * max(dead_end, 0.0)
+        heapq.heappush(self._pursuits[0], (open_goals, priority, next(self._order), pursuits))
+        heapq.heappush(self._pursuits[1], (priority, open_goals, next(self._order), pursuits))
+        heapq.heappush(self._moves, (priority, next(self._order), state, priority, 0))
+
+    def _move(self) -> None:
+        """Takes the next best action of the most promising state, as lazy greedy best-first search does."""
+        _, _, state, priority, first = heapq.heappop(self._moves)
+        node = self._frontier.visit(state)
+        for rank in range(first, len(node.actions)):
+            if (successor := self._frontier.step(state, int(node.actions[rank]))) not in self._expanded:
+                if rank + 1 < len(node.actions):
+                    later = priority + math.log1p(node.gaps[rank + 1])
+                    heapq.heappush(self._moves, (later, next(self._order), state, priority, rank + 1))
+                self._add(successor)
+                return
+
+    def _pursuits_from(self, state: int, costs: np.ndarray) -> tuple[list[_Pursuit], float]:
+        """One for each near goal, by the network's scores for their first steps; and the log-odds of a dead end."""
+        by_cost = costs.argsort(kind="stable")[(costs == 0).sum() :]
+        nearest = sorted(by_cost.tolist(), key=self._lateness.__getitem__)[: self._options.goals_in_view]
+        actions, goals = self._relaxation.first_steps(state, np.array(nearest, np.int64))
+        _, dead_end, scores = self._frontier.advice(state, actions)
+        first_steps: dict[int, int] = {}
+        for i in np.lexsort((-scores, np.array([self._lateness[goal] for goal in goals.tolist()]))).tolist():
+            first_steps.setdefault(int(goals[i]), int(actions[i]))
+        pursuits = [(state, [goal], action) for goal, action in first_steps.items()]
+        more = self._relaxation.operators // _OPERATORS_PER_GOAL
+        if more and len(pursuits) > 1:
+            pursuits.insert(0, (state, list(first_steps)[: 1 + more], pursuits[0][-1]))
+        return pursuits, dead_end
+
+    def _pursue(self, state: int, goals: list[int], first: int) -> int:
+        """Achieves some goals, and then once more each of those that this has undone."""
+        self._evaluate(state)
+        wanted = self._relaxation.costs() == 0
+        for goal in goals:
+            state = self._achieve(state, goal, first if goal == goals[0] else None)
+        while self._relaxation.holds(state, goal) and math.isfinite(self._evaluate(state)):
+            costs = self._relaxation.costs()
+            undone = np.flatnonzero(wanted & (costs > 0))
+            if not len(undone):
+                break
+            goal = int(undone[costs[undone].argmin()])
+            wanted[goal] = False
+            state = self._achieve(state, goal)
+        if math.isinf(self._evaluate(state)):
+            self._lateness.update(goals)
+        return state
+
+    def _achieve(self, state: int, goal: int, action: int | None = None) -> int:
+        """Takes the best-scored first step until the goal holds or no step is new."""
+        relaxation, visited = self._relaxation, {state}
+        for _ in range(10 + 3 * int(relaxation.costs()[goal])):
+            if relaxation.holds(state, goal):
+                break
+            if action is None:
+                steps = self._new_steps(state, goal, visited) if relaxation.operators > _ALWAYS_FRESH else []
+                if not steps and math.isfinite(self._evaluate(state)):
+                    steps = self._new_steps(state, goal, visited)
+                if not steps:
+                    break
+                action = steps[self._frontier.advice(state, np.array(steps)).scores.argmax()]
+            state, action = self._frontier.step(state, action), None
+            visited.add(state)
+        return state
+
+    def _new_steps(self, state: int, goal: int, visited: set[int]) -> list[int]:
+        actions = self._relaxation.first_steps(state, [goal])[0].tolist()
+        return [action for action in actions if self._frontier.task.apply(state, action) not in visited]

@@ -1,0 +1,86 @@
+"""Goal serialisation (Koehler and Hoffmann, 2000): the goals achieved so far and a few more, as a task of their own."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from gnnattn.planning.task import Task
+from gnnattn.search.base import Guide, limited
+from gnnattn.search.frontier import Frontier
+
+_MOST_STAGES = 32  # With more goals than this, a stage takes several.
+_TRIES = 4  # Choices of the next goals, before a stage counts as a dead end.
+_FIRST_FAILURES = 8  # So many before any success mean that the goals cannot be reached apart.
+_GROWTH = 1.2  # Of a stage's effort, at each dead end.
+_HOPELESS = 1e12  # By this effort, every attempt has ended by itself.
+MOST_OPERATORS = 200_000
+# From a stage, its guide, the atoms that it may not delete and a limit, to a plan if one is found, and the effort.
+Solver = Callable[[Task, Guide, np.ndarray | None, float], tuple[list[int] | None, float]]
+
+
+class Stages:
+    """From a dead end it goes back some stages, and then takes first the goals that it missed.
+
+    With `isolate`, the first arguments of all other goals stay as they are, as in a puzzle with many pieces.
+    """
+
+    def __init__(self, task: Task, solver: Solver, effort: float, rng: np.random.Generator, *, isolate: bool) -> None:
+        self._task, self._solver, self._effort, self._rng, self._isolate = task, solver, effort, rng, isolate
+        self._plans: list[list[int]] = []
+        self._missed = np.zeros(sum(map(len, task.required)), int)  # At how many dead ends each goal was open.
+        self._untried: list[np.ndarray] = []
+        self._failures_left: float = _FIRST_FAILURES if task.can_relax or not isolate else 0
+
+    def expand(self, frontier: Frontier) -> bool:
+        """Tries one stage."""
+        if self._failures_left <= 0 or len(self._missed) < 2 or not frontier.guide.for_task:
+            return False
+        state = functools.reduce(frontier.step, (a for plan in self._plans for a in plan), self._task.initial_state)
+        is_open = self._task.open_goals(state)
+        self._untried = self._untried or self._choices(is_open)
+        in_view = ~is_open
+        in_view[goals := self._untried.pop()] = True
+        stage = self._task.starting_at(state).with_literals(in_view)
+        guide = dataclasses.replace(frontier.guide.for_task(stage), budget=frontier.guide.budget)
+        before = guide.budget.evaluations
+        plan, effort = self._solver(stage, guide, self._frozen(state, goals) if self._isolate else None, self._effort)
+        frontier.relaxed_effort += 1 + effort - (guide.budget.evaluations - before)
+        self._failures_left = self._failures_left - 1 if plan is None else math.inf
+        if plan and not self._shuts_out_a_goal(stage, plan, frontier):
+            self._plans.append(plan)
+            self._untried = []
+            frontier.is_record(f"stages, isolated: {self._isolate}", -len(self._plans))
+            frontier.visit(functools.reduce(frontier.step, plan, state))
+            return True
+        if not self._untried:
+            self._effort *= _GROWTH
+            self._failures_left = self._failures_left if self._effort < _HOPELESS else 0
+            self._missed += is_open
+            del self._plans[max(0, len(self._plans) - int(self._rng.geometric(2 / (len(self._plans) + 2)))) :]
+        return True
+
+    def _choices(self, is_open: np.ndarray) -> list[np.ndarray]:
+        """The last is tried first."""
+        goals = self._rng.permutation(np.flatnonzero(is_open))
+        goals = goals[np.argsort(-self._missed[goals], kind="stable")]
+        at_once = -(-int(self._task.open_goals(self._task.initial_state).sum() or 1) // _MOST_STAGES)
+        return [goals[first : first + at_once] for first in range(0, len(goals) or 1, at_once)][:_TRIES][::-1]
+
+    def _frozen(self, state: int, goals: np.ndarray) -> np.ndarray:
+        atoms, true = np.concatenate(self._task.required), self._task.atoms(state)
+        others = np.setdiff1d(atoms[:, 1], [-1, *atoms[goals, 1:].ravel()])
+        return true[np.isin(true[:, 1:], others).any(axis=1)]
+
+    def _shuts_out_a_goal(self, stage: Task, plan: list[int], frontier: Frontier) -> bool:
+        """Whether the achieved goals must be undone before the others can be reached, even in the relaxation."""
+        if not self._isolate:
+            return False
+        rest = self._task.starting_at(functools.reduce(stage.apply, plan, stage.initial_state))
+        with limited():
+            relaxation = rest.relaxation(MOST_OPERATORS, frontier.guide.budget.deadline, keep=stage.required[0])
+        return relaxation is not None and math.isinf(relaxation.evaluate(rest.initial_state))

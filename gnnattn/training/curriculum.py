@@ -1,0 +1,105 @@
+"""Which problem to practise on, from where and with how many goals: the edge of what the model can solve."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+_FIRST_GOALS, _FEWEST_GOALS = 2.0, 0.1
+_FIRST_EFFORT = 500.0
+_GROWTH, _SHRINKAGE = 1.5, 0.6
+_REACH = 0.1  # An outcome also counts for problems of about its size: within this share of them all.
+_RATE = 0.3  # Of the moving averages.
+_LEAST_SHARE = 0.2  # Of its turns, that a problem or a kind of attempt keeps however it has gone.
+
+
+class Outcome(NamedTuple):
+    """One attempt at a derived problem.
+
+    Attributes:
+      problem: its place among the training problems.
+      goals: how many were open. Less than one is a nearer goal.
+      is_whole: whether it had all its problem's goals.
+      is_moved: whether it had another start than its problem, from which there may be no plan.
+      by_policy: whether the policy solved it with next to no search.
+    """
+
+    problem: int
+    goals: float
+    is_whole: bool
+    is_moved: bool
+    solved: bool
+    by_policy: bool
+    effort: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Curriculum:
+    """What recent attempts have shown. The sequences go over the problems, from small to large.
+
+    Attributes:
+      goals: how many open goals to give it.
+      solved, by_policy: the share of attempts at the problem itself that solved it, and that did so by the policy.
+      effort: that of an attempt.
+      moved: the share of attempts from other starts that were solved.
+      spent: the effort of all attempts so far.
+    """
+
+    goals: Sequence[float]
+    solved: Sequence[float]
+    by_policy: Sequence[float]
+    effort: Sequence[float]
+    moved: float = 0.5
+    spent: float = 0.0
+
+    @classmethod
+    def first(cls, sizes: Sequence[int]) -> Curriculum:
+        zeros = [0.0] * len(sizes)
+        return cls([_FIRST_GOALS] * len(sizes), zeros, zeros, [_FIRST_EFFORT * size / sizes[0] for size in sizes])
+
+    def choose(self, rng: np.random.Generator) -> int:
+        """Problems get about equal time, but less if the search cannot solve them yet, or the policy can already."""
+        in_reach = np.interp(self.solved, (0, 1), (_LEAST_SHARE, 1))
+        to_learn = np.interp(self.by_policy, (0, 1), (1, _LEAST_SHARE))
+        weights = in_reach * to_learn / self.effort
+        return int(rng.choice(len(weights), p=weights / weights.sum()))
+
+    def draw_goals(self, problem: int, rng: np.random.Generator) -> float:
+        """All of them, the more often the more often that has worked; or else as many as are at the edge.
+
+        Where that is mastered, few goals give plans that can be shortened to about the best.
+        """
+        if rng.random() < self.by_policy[problem] / 2:
+            return max(self.goals[problem], 1) ** rng.random()
+        return np.inf if rng.random() < max(self.solved[problem], _LEAST_SHARE / 2) else self.goals[problem]
+
+    def draw_going_on(self, rng: np.random.Generator) -> bool:
+        """Whether to go on from the end of a plan for some goals. It is rare where that leads to dead ends."""
+        return rng.random() < max(self.moved, _LEAST_SHARE) / 2
+
+    def draw_walk(self, rng: np.random.Generator) -> bool:
+        """Whether to start from the end of a random walk, which is rare there too."""
+        return rng.random() < max(self.moved, _LEAST_SHARE) / 3
+
+    def after(self, outcome: Outcome) -> Curriculum:
+        count = len(self.goals)
+        near = np.exp(-np.abs(np.arange(count) - outcome.problem) / (_REACH * count))
+
+        def towards(old: Sequence[float], new: float | np.ndarray, rate: float = _RATE) -> list[float]:
+            return (old + rate * near * np.subtract(new, old)).tolist()
+
+        changes: dict = {"effort": towards(self.effort, outcome.effort), "spent": self.spent + outcome.effort}
+        if outcome.is_moved:
+            changes["moved"] = self.moved + _RATE / 3 * (outcome.solved - self.moved)
+        elif outcome.is_whole:
+            changes["solved"] = towards(self.solved, outcome.solved)
+            changes["by_policy"] = towards(self.by_policy, outcome.by_policy)
+        if outcome.solved:
+            changes["goals"] = towards(self.goals, np.maximum(self.goals, _GROWTH * outcome.goals), 1.0)
+        elif not outcome.is_moved:
+            edge = max(_SHRINKAGE * outcome.goals, _FEWEST_GOALS)
+            changes["goals"] = towards(self.goals, np.minimum(self.goals, edge), 1.0)
+        return dataclasses.replace(self, **changes)

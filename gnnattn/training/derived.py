@@ -1,0 +1,82 @@
+"""Problems derived from a training problem: other starts, fewer goals, and goals in hindsight."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gnnattn.labelling.labels import goal_like
+from gnnattn.planning import rows as rows_lib
+from gnnattn.planning.task import Task
+from gnnattn.search.frontier import Frontier
+
+_NEARLY_ONE = 0.9
+_MOST_OPERATORS = 200_000
+
+
+def after_walk(task: Task, steps: int, rng: np.random.Generator) -> Task:
+    """The task from the end of a random walk. Each step draws a schema first, so that rare ones get their turn."""
+    state = task.initial_state
+    for _ in range(steps):
+        actions = task.actions(state, prune=True)
+        if not len(actions):
+            break
+        schemas = task.action_rows(actions)[:, 0]
+        state = task.apply(state, rng.choice(actions[schemas == rng.choice(np.unique(schemas))]))
+    return task.starting_at(state)
+
+
+def with_open_goals(task: Task, count: float, rng: np.random.Generator) -> Task:
+    """The task with the goals that hold already, and at most `count` of the others. Less than one is a nearer goal."""
+    kept = ~task.open_goals(task.initial_state)
+    still_open = rng.permutation(np.flatnonzero(~kept))
+    if count < _NEARLY_ONE and len(still_open) and (atom := _on_the_way(task, still_open[0], count)) is not None:
+        return _with_one_more(task.with_literals(kept), atom)
+    kept[still_open[: max(1, round(min(count, len(kept))))]] = True
+    return task.with_literals(kept)
+
+
+def _with_one_more(task: Task, atom: np.ndarray) -> Task:
+    return task.with_goal(np.concatenate([task.required[0], atom[None]]), task.required[1])
+
+
+def _on_the_way(task: Task, goal: int, share: float) -> np.ndarray | None:
+    """A goal's atom with one argument changed, which the relaxation puts about `share` of the way to it."""
+    if goal >= len(task.required[0]) or not task.can_relax:
+        return None
+    atom, types = task.required[0][goal], task.instance.types
+    atoms = [atom]
+    for slot in np.flatnonzero(atom[1:] >= 0) + 1:
+        for other in range(len(types)):
+            if other != atom[slot] and types[other] == types[atom[slot]]:
+                atoms.append(np.where(np.arange(len(atom)) == slot, other, atom))
+    relaxation = task.with_goal(np.array(atoms)).relaxation(_MOST_OPERATORS)
+    if relaxation is None or task.predicates[atom[0]] not in task.changing:
+        return None
+    relaxation.evaluate(task.initial_state)
+    costs = relaxation.costs()
+    nearer = np.flatnonzero((costs > 0) & (costs < costs[0]))
+    return atoms[nearer[costs[nearer].argsort(kind="stable")[int(share * len(nearer))]]] if len(nearer) else None
+
+
+def in_hindsight(frontier: Frontier) -> tuple[Task, list[int]]:
+    """A task that a failed search has solved, and its plan (Andrychowicz et al., 2017).
+
+    Its goal is the most of the real one that held at once. If the search achieved none, the goal is instead the last
+    atom that it discovered of those that look like the goal's. If there is none, the plan is empty.
+    """
+    task = frontier.task
+    ends = [task.initial_state, frontier.suggestion, frontier.best.state if frontier.best else None]
+    best = min((state for state in ends if state is not None), key=lambda state: task.open_goals(state).sum())
+    if best != task.initial_state:
+        return task.with_literals(~task.open_goals(best)), frontier.tree.path(best)
+    states = np.array(list(frontier.tree))
+    atoms, counts = task.atoms_of(states)
+    first = np.sort(np.unique(rows_lib.keys(atoms), return_index=True)[1])
+    first = first[first >= counts[0]]
+    first = first[np.isin(atoms[first, 0], task.instance.goal[:, 0])]
+    if not len(first):
+        return task, []
+    alike = first[goal_like(task.instance, atoms[first])]
+    chosen = (alike if len(alike) else first)[-1]
+    state = int(states[counts.cumsum().searchsorted(chosen, side="right")])
+    return _with_one_more(task.with_literals(~task.open_goals(state)), atoms[chosen]), frontier.tree.path(state)

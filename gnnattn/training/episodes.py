@@ -1,0 +1,169 @@
+"""What an actor does: derive a problem, search on it with the model, and label what it finds.
+
+The search is the teacher, as in expert iteration (Anthony, Tian and Barber, 2017).
+"""
+
+from __future__ import annotations
+
+import bisect
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gnnattn.labelling import plan_labels
+from gnnattn.labelling.labels import Labels
+from gnnattn.labelling.reading import Outline
+from gnnattn.planning import neighbourhood, shortening
+from gnnattn.planning.task import Task
+from gnnattn.search.base import Guide, Stopped
+from gnnattn.search.best_first import OF_RELAXED_PLANS, OF_THE_NETWORK, BestFirst
+from gnnattn.search.options import SearchOptions
+from gnnattn.training import derived
+from gnnattn.training.curriculum import Curriculum, Outcome
+from gnnattn.training.stage import Stage
+
+_STANDARD_WORK = 5000  # `Guide.work` on a small task, in whose evaluations a round's effort is counted.
+_OVERHEAD = 150  # The effort of setting up and labelling an episode.
+_WANDERING = 1.5  # A policy that takes more than this many evaluations for each step of the plan has had help.
+
+
+@dataclasses.dataclass(frozen=True)
+class Teacher:
+    """How an episode is searched and labelled.
+
+    Attributes:
+      effort: what a search may spend, in evaluations,
+      effort_elsewhere: or so much from another start than the problem's, where there may be no plan,
+      effort_per_goal: and so much more for each open goal.
+      longest_walk: the most random steps to another start.
+      search: the options of the search, and of the neighbourhood in which its plan is shortened and labelled.
+      orders: in how many orders a plan is labelled.
+      longest_detour: the search's own path is labelled too, unless it is over so many times as long as the plan.
+      probes: how many reached states are tested for dead ends.
+      known_share: the share of episodes that are labelled though the policy went straight to the goal.
+      successors: whether labels keep each state's successors.
+    """
+
+    effort: int = 1000
+    effort_elsewhere: int = 300
+    effort_per_goal: int = 30
+    longest_walk: int = 30
+    search: SearchOptions = dataclasses.field(default_factory=lambda: SearchOptions(restart=500, neighbourhood=10_000))
+    orders: int = 2
+    longest_detour: float = 3.0
+    probes: int = 12
+    known_share: float = 0.25
+    successors: bool = False
+
+
+class Experience(NamedTuple):
+    labels: list[Labels]
+    outcomes: list[Outcome]
+
+
+class Episode(NamedTuple):
+    labels: list[Labels]
+    plan: list[int] | None
+    effort: float
+
+
+def act(
+    stage: Stage, problems: Sequence[Outline], teacher: Teacher, curriculum: Curriculum, effort: float, seed: list[int]
+) -> Experience:
+    """Runs episodes until they have spent `effort`. The result depends on nothing but the arguments and the model."""
+    rng, experience = np.random.default_rng(seed), Experience([], [])
+    while effort > 0:
+        number = curriculum.choose(rng)
+        task = stage.task(problems[number].source)
+        if is_moved := curriculum.draw_walk(rng):
+            task = derived.after_walk(
+                task, 1 + int(rng.integers(1 + int(teacher.longest_walk * curriculum.moved))), rng
+            )
+        while effort > 0:
+            goals = curriculum.draw_goals(number, rng)
+            part = derived.with_open_goals(task, goals, rng)
+            guide = stage.predictor.guide(part)
+            labels, plan, spent = episode(part, guide, teacher, rng, is_moved=is_moved)
+            outcome = Outcome(
+                problem=number,
+                goals=min(goals, _open_goals(part)),
+                is_whole=part is task,
+                is_moved=is_moved,
+                solved=plan is not None,
+                by_policy=plan is not None and spent <= _WANDERING * len(plan) + 1,
+                effort=spent * guide.work / _STANDARD_WORK + _OVERHEAD,
+            )
+            experience.labels.extend(labels)
+            experience.outcomes.append(outcome)
+            curriculum, effort = curriculum.after(outcome), effort - outcome.effort
+            if not plan or part is task or not curriculum.draw_going_on(rng):
+                break
+            task, is_moved = task.starting_at(neighbourhood.states_along(task, plan)[-1]), True
+    return experience
+
+
+def _open_goals(task: Task) -> int:
+    return int(task.open_goals(task.initial_state).sum())
+
+
+def episode(task: Task, guide: Guide, teacher: Teacher, rng: np.random.Generator, *, is_moved: bool = False) -> Episode:
+    """One search, and the labels that its success or its failure gives."""
+    limit = (teacher.effort_elsewhere if is_moved else teacher.effort) + teacher.effort_per_goal * _open_goals(task)
+    options = dataclasses.replace(teacher.search, seed=int(rng.integers(2**31)))
+    search = BestFirst(task, guide, options, (*OF_THE_NETWORK, *OF_RELAXED_PLANS))
+    # The network cannot see costs, so a plan's length counts as much as its cost does.
+    shorten = functools.partial(shortening.shorten, transitions=options.neighbourhood, step_share=1.0)
+    label = functools.partial(plan_labels.from_plan, origin="policy", rng=rng, step_share=1.0)
+    label = functools.partial(label, successors=teacher.successors, transitions=options.neighbourhood)
+    try:
+        found = search.run(limit)
+    except Stopped:
+        dead_ends = _dead_ends(search, teacher.probes, rng)
+        labels = (
+            [label(task, [], detours=[*dead_ends.values()], dead_ends=dead_ends, transitions=0)] if dead_ends else []
+        )
+        easier, found = derived.in_hindsight(search.closest)
+        if found and (plan := shorten(easier, found)):
+            labels.append(label(easier, plan, orders=teacher.orders))
+            if not teacher.successors:
+                labels.append(_first_half(labels[-1], task, plan, guide))
+        return Episode(labels, None, search.effort)
+
+    plan = shorten(task, found)
+    if not plan or (search.effort <= len(plan) and rng.random() > teacher.known_share):
+        return Episode([], plan, search.effort)
+    dead_ends = _dead_ends(search, teacher.probes, rng)
+    detours = [*([found] if len(found) < teacher.longest_detour * len(plan) else []), *dead_ends.values()]
+    return Episode(
+        [label(task, plan, orders=teacher.orders, detours=detours, dead_ends=dead_ends)], plan, search.effort
+    )
+
+
+def _first_half(labels: Labels, task: Task, plan: list[int], guide: Guide) -> Labels:
+    """The first half of a plan in hindsight, as the best known way to begin the real task.
+
+    The second half may take short cuts that only the nearer goal allows. Values go on from V at the plan's end.
+    """
+    cost = labels.values[0]
+    rest = np.clip(guide.values(neighbourhood.states_along(task, plan)[-1:])[0], 0, 5 * cost)
+    values = np.where(labels.values > cost / 2, labels.values + rest, np.nan).astype(np.float32)
+    return dataclasses.replace(labels, instance=task.instance, values=values)
+
+
+def _dead_ends(search: BestFirst, probes: int, rng: np.random.Generator) -> dict[int, list[int]]:
+    """Some reached states that the relaxation proves to be dead ends, each the first on its path, with that path."""
+    frontier, relaxation = search.latest, search.grounding.relaxation
+    if relaxation is None:
+        return {}
+    is_dead = functools.cache(lambda state: math.isinf(relaxation.evaluate(state)))
+    found = {}
+    for state in filter(is_dead, rng.permutation(list(frontier.tree))[:probes].tolist()):
+        path = frontier.tree.path(state)
+        states = neighbourhood.states_along(frontier.task, path)
+        first = bisect.bisect_left(states, True, key=is_dead)
+        found[states[first]] = path[:first]
+    return found

@@ -1,0 +1,172 @@
+"""A run's state, which a checkpoint holds, and the learner's steps that advance it."""
+
+from __future__ import annotations
+
+import dataclasses
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from gnnattn.data.examples import Examples
+from gnnattn.models.model import Model
+from gnnattn.runtime import migrations
+from gnnattn.runtime.errors import InputError, TrainingStopped
+from gnnattn.runtime.workdir import WorkFolder
+from gnnattn.training import checkpoints, devices, lockstep, recipe, sampling
+from gnnattn.training.curriculum import Curriculum
+from gnnattn.training.sampling import Sampler
+from gnnattn.training.settings import Settings
+from gnnattn.training.step import Learner, Stretch, TrainState
+
+_QUEUED_CALLS = 2  # The most that wait for the device, and so the most that a deadline or a signal waits for.
+_log = logging.getLogger("gnnattn")
+
+
+@dataclasses.dataclass
+class Record:
+    """What a checkpoint holds beside its arrays."""
+
+    step: int = 0
+    round: int = 0
+    round_start: int = 0  # The step at which the round began.
+    finished: bool = False
+    curriculum: dict[str, Any] = dataclasses.field(default_factory=dict)
+    metrics: list[dict[str, float]] = dataclasses.field(default_factory=list)
+    pending: list[list[float]] = dataclasses.field(default_factory=list)  # Steps since the last line of metrics.
+    capacity: list[int] = dataclasses.field(default_factory=list)  # The batches' `Layout.sizes`.
+    seconds: float = 0.0  # Zero unless the run has a time limit, so that equal runs have equal checkpoints.
+
+
+class Run:
+    """One run in a work folder, resumed from its newest checkpoint if it has one."""
+
+    def __init__(
+        self, model: Model, learner: Learner, settings: Settings, folder: WorkFolder, sizes: list[int]
+    ) -> None:
+        """`settings` has its defaults resolved, and `sizes` are those of the training problems."""
+        self.settings, self._model, self._learner, self._folder = settings, model, learner, folder
+        self._placement = devices.Placement(settings.shards or 1)
+        state = learner.start(model.params)
+        self._acting, self.record = np.array(state.weights), Record()
+        self._state = self._placement.replicate(self._resume(state))
+        stored = self.record.curriculum
+        self.curriculum = Curriculum(**stored) if stored else Curriculum.first(sizes)
+        self._in_flight: list[tuple[jax.Array, int]] = []  # Each call's metrics, and how many steps it takes.
+        self._sampler: tuple[Examples, Sampler] | None = None
+
+    def _resume(self, state: TrainState) -> TrainState:
+        """Takes up the newest checkpoint, and returns its state in place of the first one."""
+        folder = self._folder.checkpoints
+        if restored := checkpoints.load_newest(folder):
+            arrays, record = migrations.checkpoint(*restored, self.settings.validations)
+            shapes = {name: np.shape(array) for name, array in self._arrays(state).items()}
+            known = {field.name for field in dataclasses.fields(Record)}
+            if shapes != {name: array.shape for name, array in arrays.items()} or record.keys() - known:
+                raise InputError(f"{folder}: these checkpoints are from another run; remove them to train again")
+            self._acting, self.record = arrays["acting"], Record(**record)
+            leaves = [arrays.get(name, empty) for name, empty in self._learner.named_arrays(state).items()]
+            state = jax.tree.unflatten(jax.tree.structure(state), leaves)
+        if devices.any_process(devices.agree(self.record.step)[0] != np.float32(self.record.step)):
+            raise InputError(f"{self._folder}: the processes do not all see the same checkpoints")
+        if devices.is_writer():
+            if restored or self._folder.metrics.exists():
+                _log.info(f"resuming from step {self.record.step}" + ("" if restored else ": there is no checkpoint"))
+            checkpoints.tidy(folder, self.record.step)
+        return state
+
+    def _arrays(self, state: TrainState) -> dict[str, np.ndarray]:
+        arrays = {**self._learner.named_arrays(state), "acting": self._acting}
+        return {name: array for name, array in arrays.items() if array.size}  # orbax refuses empty ones.
+
+    def snapshot(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+        """The arrays and the record of a checkpoint."""
+        self.collect_metrics()
+        self.record.curriculum = dataclasses.asdict(self.curriculum)
+        return self._arrays(self._host_state()), dataclasses.asdict(self.record)
+
+    def model(self) -> Model:
+        """With the average of the weights so far."""
+        return dataclasses.replace(self._model, params=self._learner.params(np.asarray(self._host_state().average)))
+
+    def acting_model(self) -> Model:
+        """`model()` as it was when the round began."""
+        return dataclasses.replace(self._model, params=self._learner.params(self._acting))
+
+    @property
+    def _round_end(self) -> int:
+        return self.record.round_start + self.settings.round_steps
+
+    @property
+    def is_in_last_round(self) -> bool:
+        return self.settings.steps is not None and self._round_end >= self.settings.steps
+
+    def next_round(self) -> None:
+        self._acting = np.asarray(self._host_state().average)
+        self.record.round += 1
+        self.record.round_start = self.record.step
+
+    def learn(self, examples: Examples) -> Iterator[None]:
+        """Takes the rest of the round's steps, and yields after each call of the device."""
+        settings, record = self.settings, self.record
+        sampler, steps_per_call = self._sampler_for(examples), recipe.steps_per_call(settings)
+        while record.step < self._round_end:
+            marks = settings.log_every, settings.checkpoint_every, settings.steps
+            first, inputs = record.step, []
+            count = min(steps_per_call, self._round_end - first, *(every - first % every for every in marks if every))
+            for step in range(first, first + count):
+                seed = np.random.SeedSequence([settings.seed, step]).generate_state(1)[0]
+                inputs.append((*sampler(step, self._placement.local_shards), seed, np.float32(step)))
+            stretch = Stretch.of(inputs, settings.learning_rate, steps_per_call)
+            batches, targets = self._placement.split((stretch.batches, stretch.targets))
+            stretch = stretch._replace(batches=batches, targets=targets)
+            self._state, metrics = lockstep.advance(self._learner, self._state, stretch)
+            self._in_flight.append((metrics, count))
+            self._in_flight[max(0, len(self._in_flight) - _QUEUED_CALLS)][0].block_until_ready()
+            record.step += count
+            yield
+
+    def _sampler_for(self, examples: Examples) -> Sampler:
+        """The batches keep their shape, and so the compiled step, unless the examples have outgrown it."""
+        if self._sampler is None or self._sampler[0] is not examples:
+            settings, record, shards = self.settings, self.record, self.settings.shards or 1
+            size = -(-(settings.batch_size or sampling.default_size(examples, self._model.config.rounds)) // shards)
+            if record.step == record.round_start or not record.capacity:
+                shaping = sampling.ROOMY if self._learner.native and settings.practice else sampling.TIGHT
+                record.capacity = sampling.capacity_for(examples, size, record.capacity, shaping)
+            self._sampler = examples, Sampler(examples, size, shards, settings.seed, record.capacity)
+        return self._sampler[1]
+
+    def collect_metrics(self) -> None:
+        """Waits for the steps that have been started, and adds their metrics to `record.pending`."""
+        record = self.record
+        record.pending += [row for rows, count in devices.to_host(self._in_flight) for row in rows[:count].tolist()]
+        self._in_flight.clear()
+        if broken := [i for i, row in enumerate(record.pending) if not np.isfinite(row).all()]:
+            raise self._divergence(record.step - len(record.pending) + broken[0] + 1)
+
+    def add_line(self) -> dict[str, float]:
+        """Sums up the steps since the last line of metrics."""
+        self.collect_metrics()
+        record = self.record
+        if record.pending:
+            means = np.mean(record.pending, axis=0).tolist()
+            record.metrics.append({"step": record.step, **dict(zip(self._learner.metric_names, means))})
+            record.pending = []
+        return record.metrics[-1]
+
+    def _host_state(self) -> TrainState:
+        """A step's metrics come from before its update, so they do not vouch for the newest weights."""
+        state = devices.to_host(self._state)
+        if not np.isfinite(state.weights).all():
+            self.collect_metrics()
+            raise self._divergence(self.record.step)
+        return state
+
+    def _divergence(self, step: int) -> TrainingStopped:
+        validated = any("validation_solved" in line for line in self.record.metrics)
+        kept = f"the last validated model is kept in {self._folder}" if validated else "no model was validated yet"
+        advice = f"{kept}. Try a lower learning_rate, in a new work folder"
+        return TrainingStopped(f"non-finite loss, gradient or weights at step {step}", advice=advice)
