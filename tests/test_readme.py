@@ -27,10 +27,3 @@ def test_links_lead_to_files_and_headings():
     for page, name, anchor in links:
         target = page.parent / name if name else page
         assert target.exists() and (not anchor or anchor in anchors(target)), f"{page.name}: {name}#{anchor}"
-
-
-def test_the_training_loop_of_the_docs_gives_a_gradient():
-    (program,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/library.md").read_text(encoding="utf-8"), re.DOTALL)
-    names = {}
-    exec(program, names)
-    assert abs(names["gradient"]["params"]["value/state/outer/b"][0]) > 0

@@ -127,8 +127,12 @@ def label_each(
         yield result
 
 
-def _label_file(domain: Domain, path: str, options: LabelOptions, seconds: float, expand: bool) -> Labelled:
-    return sources.label_problem(domain, reading.read(domain, path), options, seconds, expand=expand)
+def _label_file(
+    domain: Domain, path: str, options: LabelOptions, seconds: float, expand: bool, megabytes: float = MEMORY_LIMIT
+) -> Labelled:
+    return sources.label_problem(
+        domain, reading.read(domain, path), options, seconds, expand=expand, megabytes=megabytes
+    )
 
 
 def _label_in_worker(
@@ -141,7 +145,7 @@ def _label_in_worker(
         now = time.monotonic()
         seconds = max(0.0, min(started + effort.each, end) - now)
         limit = min(seconds * (1 + options.planner) + _GRACE_SECONDS, end + _OVERTIME_SECONDS - now)
-        work = functools.partial(_label_file, domain, path, options, seconds, expand)
+        work = functools.partial(_label_file, domain, path, options, seconds, expand, effort.megabytes)
         return worker.call(work, seconds=limit, megabytes=effort.megabytes)
     except WorkerFailed as failure:
         return Labelled(path, failure.status, detail=str(failure))

@@ -17,6 +17,7 @@ from gnnattn.planning.task import Task
 from gnnattn.runtime import options
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.options import option
+from gnnattn.runtime.workers import MEMORY_LIMIT
 
 _ORDERS = 6  # Each optimal plan is also followed in this many orders, less one.
 
@@ -57,7 +58,13 @@ class Labelled:
 
 
 def label_problem(
-    domain: Domain, problem: Problem, limits: LabelOptions, seconds: float = math.inf, *, expand: bool = True
+    domain: Domain,
+    problem: Problem,
+    limits: LabelOptions,
+    seconds: float = math.inf,
+    *,
+    expand: bool = True,
+    megabytes: float = MEMORY_LIMIT,
 ) -> Labelled:
     """Expands the state space, or failing that (or without `expand`) asks the planner, each for at most `seconds`."""
     task = Task(domain, problem)
@@ -70,7 +77,9 @@ def label_problem(
             failure = Labelled(problem.source, over.status, detail=str(over))
     if not limits.planner:
         return failure
-    outcome = downward.find_plan(task.domain, problem, max_evaluations=limits.planner_evaluations, seconds=seconds)
+    outcome = downward.find_plan(
+        task.domain, problem, max_evaluations=limits.planner_evaluations, seconds=seconds, megabytes=megabytes
+    )
     if outcome.plan is not None:
         plan = plans.from_rows(task, outcome.plan)
         planned, least = _along(task, plan, rng), math.fsum(map(task.cost, plan))

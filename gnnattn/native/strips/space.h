@@ -21,7 +21,7 @@ struct Expansion {
 
 struct Caps {
   double states, transitions;
-  size_t repeats;  // `Limits.repeats`.
+  size_t repeats;                                                 // `Limits.repeats`.
   std::function<void(size_t states, size_t transitions)> passed;  // Throws.
 };
 
