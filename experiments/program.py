@@ -122,7 +122,7 @@ def _set_up_output() -> None:
     logger = logging.getLogger("gnnattn")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)
-    FLAGS["verbosity"].parse(absl_logging.WARNING)  # Left alone, `app.run` would show every library's progress.
+    FLAGS.verbosity = absl_logging.WARNING  # Left alone, `app.run` would show every library's progress.
     logging.getLogger("absl").setLevel(logging.ERROR)
 
 

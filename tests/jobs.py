@@ -9,6 +9,7 @@ import logging
 import multiprocessing
 import os
 import pathlib
+import re
 import runpy
 import signal
 import subprocess
@@ -165,6 +166,7 @@ def expect(result, status, *texts):
     """Checks the exit status, that the output has each text, and that it has no traceback."""
     assert result.returncode == status, result.stdout
     assert "Traceback" not in result.stdout, result.stdout
+    assert not re.search(r"^I\d{4} ", result.stdout, re.MULTILINE), result.stdout  # A library's progress, from absl.
     for text in texts:
         assert str(text) in result.stdout, result.stdout
 

@@ -8,6 +8,7 @@ from jobs import ROOT
 nbformat, nbclient = pytest.importorskip("nbformat"), pytest.importorskip("nbclient")
 
 
+@pytest.mark.slow
 def test_the_notebook_runs(tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     monkeypatch.setenv(
