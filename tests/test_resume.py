@@ -82,7 +82,7 @@ def test_a_run_that_practises_with_a_users_optimiser_resumes_exactly(blocks, tmp
         gnnattn.train(workdir=tmp_path / "stopped", **options | {"optimizer": optax.sgd(0.02, 0.9)})
     gnnattn.train(workdir=tmp_path / "stopped", **options)
     whole, stopped = contents(tmp_path / "whole"), contents(tmp_path / "stopped")
-    assert whole == {name: data for name, data in stopped.items() if not name.startswith("checkpoints/40")}
+    assert whole == stopped
 
 
 def test_a_run_does_not_depend_on_the_number_of_actors(blocks, caplog):

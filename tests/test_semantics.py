@@ -83,7 +83,7 @@ def test_objects_that_a_choice_names_are_not_twins():
 def test_costs_that_the_planner_cannot_hold_are_reported():
     task = two_routes(1e12, 1, 2)
     assert planned(task).status == "unsupported"
-    assert downward.find_plan(task.domain, task.problem, max_evaluations=100, optimal=False).status == "solved"
+    assert downward.find_plan(task.domain, task.problem, max_evaluations=100, alias="lama-first").status == "solved"
 
 
 @pytest.mark.parametrize(

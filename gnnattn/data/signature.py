@@ -139,8 +139,10 @@ def _links(domain: Domain, schema: Schema) -> dict[Link, bool]:
     fixed = {atom for atom, _ in strips.literals(schema.precondition)}
     links = {}
     for predicate, slots in sorted(domain.predicates.items()):
+        if not 2 <= len(slots) <= 3:
+            continue
         candidates = [[i for i, p in enumerate(schema.parameters) if strips.overlap(domain, p, slot)] for slot in slots]
-        for positions in itertools.product(*candidates) if 2 <= len(slots) <= 3 else ():
+        for positions in itertools.product(*candidates):
             atom = Atom(predicate, tuple(schema.parameters[i].name for i in positions))
             if len(set(positions)) == len(positions):
                 links[predicate, positions] = atom in fixed

@@ -34,7 +34,7 @@ def _solve(domain_file: PathLike, problem_file: PathLike, megabytes: float) -> S
     domain = pddl.read_domain(domain_file)
     problem = pddl.read_problem(problem_file, domain)
     left = megabytes - psutil.Process().memory_info().rss / 2**20  # The planner runs beside this process.
-    outcome = downward.find_plan(domain, problem, max_evaluations=2**62, megabytes=left, optimal=False, alias=_ALIAS)
+    outcome = downward.find_plan(domain, problem, max_evaluations=2**62, megabytes=left, alias=_ALIAS)
     if outcome.plan is None:
         status = {"unsolvable": "unsolvable", "over_limit": "memory_limit"}.get(outcome.status, "crashed")
         return Solution(status, detail=outcome.detail)

@@ -17,20 +17,13 @@ import time
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from typing import Literal
 
 from gnnattn import pddl
 from gnnattn.pddl import costs
 from gnnattn.pddl.syntax import Domain, Problem
 from gnnattn.planning import interpreter, strips
 
-MISSING = (
-    "Fast Downward is not installed, so only problems that can be expanded whole get optimal labels. "
-    "To add it: pip install up-fast-downward"
-)
-
-Status = Literal["solved", "unsolvable", "over_limit", "unsupported", "crashed", "missing"]
-
+MISSING = "Fast Downward is not installed: pip install up-fast-downward"
 _EVALUATED = re.compile(r"(\d+) evaluated")
 _MEGABYTES = 4096
 _LEAST_MEGABYTES = 64  # With less, its translator cannot start, and so cannot say why.
@@ -43,8 +36,6 @@ _LMCUT = ("--search", "astar(lmcut())")
 # Invariants group atoms into variables, and then a delete that is not a precondition becomes a conditional effect.
 _LMCUT_ON_ATOMS = ("--translate-options", "--invariant-generation-max-candidates", "0", "--search-options", *_LMCUT)
 _BLIND = ("--search", "astar(blind())")
-_GREEDY = ("--search", "let(h, ff(), lazy_greedy([h], preferred=[h]))")
-_WEIGHTED = ("--search", "let(h, ff(), eager_wastar([h], preferred=[h], w=3, boost=1000))")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,14 +78,13 @@ def find_plan(
     max_evaluations: int,
     seconds: float = math.inf,
     megabytes: float = _MEGABYTES,
-    optimal: bool = True,
     alias: str | None = None,
 ) -> Outcome:
     """Asks Fast Downward for a plan.
 
     The limit on evaluations is read off the planner's progress lines, so the outcome does not depend on the clock
-    unless `seconds` is set. An optimal plan comes from A*, with LM-cut if it is accepted and otherwise blind; any other
-    from greedy search on the FF heuristic, or without `seconds` from weighted A*, which reports progress in a stall.
+    unless `seconds` is set.
+    The plan is optimal: it comes from A*, with LM-cut if that is accepted and otherwise blind.
     `alias` names one of its own configurations to run instead. On Linux, `megabytes` limits its address space.
     """
     if (script := driver()) is None:
@@ -104,16 +94,12 @@ def find_plan(
     every_cost = {cost for schema in priced for cost in costs.cost_table(schema, problem).costs.values()}
     price = _whole_numbers(every_cost)
     dearest = max(map(price, every_cost), default=1)
-    searches: Sequence[Sequence[str]] = [_GREEDY if math.isfinite(seconds) else _WEIGHTED]
-    if optimal:
-        if dearest >= _MAX_PATH_COST:
-            return _OUT_OF_RANGE
-        is_plain = strips.is_strips(domain) and not problem.goal_choice
-        searches = [_LMCUT, _LMCUT_ON_ATOMS, _BLIND] if is_plain else [_BLIND]
-    elif dearest > _MAX_SCALED_COST:
-        price = _unit
+    is_plain = strips.is_strips(domain) and not problem.goal_choice
+    searches: Sequence[Sequence[str]] = [_LMCUT, _LMCUT_ON_ATOMS, _BLIND] if is_plain else [_BLIND]
     if alias:
-        searches = [("--alias", alias)]
+        searches, price = [("--alias", alias)], _unit if dearest > _MAX_SCALED_COST else price
+    elif dearest >= _MAX_PATH_COST:
+        return _OUT_OF_RANGE
     command = [sys.executable, str(script), *_memory_options(megabytes)]
     with tempfile.TemporaryDirectory() as name:
         folder = pathlib.Path(name)
@@ -127,7 +113,7 @@ def find_plan(
         lines = (folder / "sas_plan").read_text(encoding="ascii").splitlines()
     plan = [tuple(map(int, re.findall("[0-9]+", line))) for line in lines if line.startswith("(")]  # (a2 o0 o7)
     replay = interpreter.replay(domain, problem, steps(domain, problem, plan))
-    if optimal and every_cost and replay.cost * dearest >= (_MAX_PATH_COST - dearest) * float(max(every_cost)) > 0:
+    if not alias and every_cost and replay.cost * dearest >= (_MAX_PATH_COST - dearest) * float(max(every_cost)) > 0:
         return _OUT_OF_RANGE
     if replay.flaw:
         return Outcome("crashed", detail=f"Fast Downward's plan is wrong: {replay.flaw}")

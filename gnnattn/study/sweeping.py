@@ -62,11 +62,11 @@ def sweep(
       The rows of results.csv: one for each run that has ended, in this part or another.
     """
     if not 0 <= index < count:
-        raise InputError(f"--index={index}: must be from 0 to {count - 1}, as --count is {count}")
+        raise InputError(f"index={index}: must be from 0 to {count - 1}, as count is {count}")
     if processes is not None and processes < 1:
-        raise InputError(f"--processes={processes}: must be at least 1")
+        raise InputError(f"processes={processes}: must be at least 1")
     if count > 1 and buckets.is_remote(workdir):
-        raise InputError(f"--workdir={workdir}: parts cannot share a folder in a bucket, which has no locks")
+        raise InputError(f"workdir={workdir}: parts cannot share a folder in a bucket, which has no locks")
     parsed = design_lib.read_design(design)
     with buckets.owned(workdir) as folder:
         return _Sweep(parsed, folder, memory_limit, together).run(processes, index, count, progress_bar)
@@ -145,9 +145,7 @@ class _Sweep:
     def __init__(self, design: Design, workdir: pathlib.Path, memory_limit: float, together: bool | None) -> None:
         self._design, self._workdir, self._memory_limit, self._together = design, workdir, memory_limit, together
         if workdir.is_dir() and not (workdir / "runs").is_dir() and files.visible(workdir):
-            raise InputError(
-                f"--workdir={workdir}: this folder exists and holds other files; choose a new or empty one"
-            )
+            raise InputError(f"workdir={workdir}: this folder exists and holds other files; choose a new or empty one")
         files.make_folder(workdir / "runs")
         with Worker() as worker:
             gather = materials_lib.gather

@@ -14,10 +14,10 @@ from gnnattn.study import measures, rows
 from gnnattn.study.design import TestLimits, Variant, labelled_parts
 from gnnattn.study.materials import Materials
 from gnnattn.study.rows import Row
+from gnnattn.study.stopwatch import Stopwatch
 from gnnattn.training import lockstep
 from gnnattn.training.pipeline import train
 from gnnattn.training.settings import Settings
-from gnnattn.training.stopwatch import Stopwatch
 
 
 def run_each(

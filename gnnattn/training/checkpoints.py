@@ -75,10 +75,10 @@ def save(folder: pathlib.Path, step: int, arrays: Mapping[str, np.ndarray], reco
     tidy(folder, step)
 
 
-def tidy(folder: pathlib.Path, step: int) -> None:
-    """Leaves only the last two checkpoints up to `step`, the newest whole one."""
-    kept = [found for found in steps(folder) if found <= step][:_KEPT]
-    for other in set(steps(folder)) - set(kept):
+def tidy(folder: pathlib.Path, step: int, kept: int = _KEPT) -> None:
+    """Leaves only the last `kept` checkpoints up to `step`, the newest whole one."""
+    wanted = [found for found in steps(folder) if found <= step][:kept]
+    for other in set(steps(folder)) - set(wanted):
         _remove(folder / str(other))
     for leftover in ("partial", "removed"):
         shutil.rmtree(folder / leftover, ignore_errors=True)

@@ -99,14 +99,14 @@ class Monitor:
 
     def _validations_by(self, step: int) -> int:
         settings = self.run.settings
-        return (
-            step * settings.validations // settings.steps
-            if settings.steps
-            else (step // _FIRST_VALIDATION).bit_length()
-        )
+        if settings.steps:
+            return step * settings.validations // settings.steps
+        return (step // _FIRST_VALIDATION).bit_length()
 
     def _add_line(self) -> None:
         line, settings = self.run.add_line(), self.run.settings
+        if settings.max_minutes:
+            line["seconds"] = round(time.monotonic() - self.started, 1)
         if self.run.record.round and settings.practice is not False:
             line.update(assessment.by_size(self.run.curriculum))
         share = max(line["step"] / (settings.steps or math.inf), (time.monotonic() - self.started) / self._seconds)
@@ -114,7 +114,7 @@ class Monitor:
         self.bar.update(max(0.0, min(share, 0.999) - self.bar.n))
         with devices.on_writer():
             if time.monotonic() > self._flushed + _FLUSH_SECONDS:
-                self.write_metrics()
+                self._write_metrics()
 
     def _validate(self) -> None:
         """Also saves the model. A signal cuts it short, and so does the end of the run's time."""
@@ -140,10 +140,8 @@ class Monitor:
                 self._problems = [problem for problem in self._problems if problem not in unsolvable]
             with self.bar.external_write_mode():
                 _log.info(assessment.progress(line, self.inputs.training))
-            if self.run.settings.max_minutes:
-                line["seconds"] = round(time.monotonic() - self.started, 1)
             model.save(self.folder.model)
-            self.write_metrics()
+            self._write_metrics()
             if self.on_best:
                 self.on_best(model)
 
@@ -161,7 +159,7 @@ class Monitor:
             message = f"stopped at step {self.run.record.step}; run the same command again to resume"
             raise TrainingStopped(message, status=SIGNALLED + [*self.requests.caught, signal.SIGTERM][0])
 
-    def write_metrics(self) -> None:
+    def _write_metrics(self) -> None:
         self._flushed = time.monotonic()
         if devices.is_writer() and self.run.record.metrics:
             files.write_atomically(self.folder.metrics, "".join(json.dumps(x) + "\n" for x in self.run.record.metrics))
@@ -173,11 +171,13 @@ class Monitor:
         with devices.on_writer() as writing:
             if not (writing and record.step):
                 return
-            self.write_metrics()
+            self._write_metrics()
             if not record.finished:
                 self.replay.save()
             checkpoints.save(self.folder.checkpoints, record.step, arrays, fields)
-            # The checkpoint before this one is kept too, and needs its rounds.
-            self.replay.forget(record.round + self.run.settings.replay_rounds if record.finished else self._saved_round)
+            if record.finished and self.replay.has_rounds:  # They go, and so must the checkpoint that needs them.
+                checkpoints.tidy(self.folder.checkpoints, record.step, kept=1)
+                self.replay.forget(record.round + self.run.settings.replay_rounds)
+            self.replay.forget(self._saved_round)  # The checkpoint before this one is kept too.
             self._saved_round = record.round
             self.folder.publish()

@@ -35,6 +35,7 @@ from gnnattn.training.settings import Settings
 from gnnattn.training.signals import StopRequests
 from gnnattn.training.step import Learner
 
+_BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
 _log = logging.getLogger("gnnattn")
 
 
@@ -58,6 +59,7 @@ def train(
     """Trains a model on some problems, by acting, labelling and learning in rounds.
 
     Args:
+      domain: the domain file.
       problems: files, folders or globs.
       workdir: gets model.safetensors, metrics.jsonl, flags.txt, labels and checkpoints. The same call resumes a run.
         It may be in a bucket, as in `gs://bucket/run`.
@@ -69,6 +71,7 @@ def train(
       loss: names with weights, such as "ranking,regression:0.2"; a function `loss(outputs, targets)` that returns a
         number for each state, or one for the batch; or a list of names and functions, or a mapping of them to weights.
       optimizer: any optax transformation, in place of AdamW and its schedule. It sees the parameters by name.
+      progress_bar: whether to show one.
       started: when `max_minutes` began, on `time.monotonic`'s clock; by default, now.
       on_best: is given the model so far after each validation.
       **options: fields of `Settings`, and fields of `Config` to change in the preset.
@@ -114,16 +117,12 @@ def train(
         practice = None
         if settings.practice or (settings.practice is None and not replay.has_first_labels):
             actors = stack.enter_context(Actors(inputs.domain, settings, settings.actors or cores()))
-            practice = Practice(
-                actors, inputs.training, Teacher(effort=settings.episode_effort, successors=replay.successors)
-            )
-        form = "{desc} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
+            teacher = Teacher(effort=settings.episode_effort, successors=replay.successors)
+            practice = Practice(actors, inputs.training, teacher)
         hidden = not (progress_bar and devices.is_writer())
-        bar = stack.enter_context(tqdm.tqdm(total=1.0, desc="training", bar_format=form, disable=hidden, mininterval=1))
-        validator, requests = (
-            stack.enter_context(Actors(inputs.domain, settings, 1)),
-            stack.enter_context(StopRequests()),
-        )
+        bar = stack.enter_context(tqdm.tqdm(total=1.0, desc="training", bar_format=_BAR, disable=hidden, mininterval=1))
+        validator = stack.enter_context(Actors(inputs.domain, settings, 1))
+        requests = stack.enter_context(StopRequests())
         monitor = Monitor(run, replay, inputs, folder, validator, requests, bar, started - run.record.seconds, on_best)
         loop.train(run, replay, practice, monitor)
     if devices.is_writer():

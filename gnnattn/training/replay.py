@@ -44,6 +44,10 @@ class Replay:
         self._unsaved.clear()
 
     @property
+    def has_rounds(self) -> bool:
+        return bool(self._rounds)
+
+    @property
     def has_first_labels(self) -> bool:
         return self._first is not None
 

@@ -14,7 +14,7 @@ from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.training import checkpoints, devices
 from gnnattn.training.settings import Settings
 
-_NEARLY_ALL = 0.9  # Of `max_minutes`. A run's last validation comes later than this.
+_NEARLY_ALL = 0.9  # Of `max_minutes`. A run's last step comes later than this.
 _log = logging.getLogger("gnnattn")
 
 

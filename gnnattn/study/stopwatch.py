@@ -15,8 +15,9 @@ def _listen() -> None:
     """Once for all stopwatches, as JAX 0.7 cannot remove a listener."""
 
     def note(event: str, start_time: float, end_time: float, **_: object) -> None:
-        for watch in tuple(_running) if event.startswith("/jax/core/compile/") else ():
-            watch.spans.append((start_time, end_time))
+        if event.startswith("/jax/core/compile/"):
+            for watch in tuple(_running):
+                watch.spans.append((start_time, end_time))
 
     jax.monitoring.register_event_time_span_listener(note)
 
