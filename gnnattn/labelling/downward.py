@@ -17,6 +17,7 @@ import time
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from fractions import Fraction
+from typing import Literal
 
 from gnnattn import pddl
 from gnnattn.pddl import costs
@@ -24,6 +25,9 @@ from gnnattn.pddl.syntax import Domain, Problem
 from gnnattn.planning import interpreter, strips
 
 MISSING = "Fast Downward is not installed: pip install up-fast-downward"
+
+Status = Literal["solved", "unsolvable", "over_limit", "unsupported", "crashed", "missing"]
+
 _EVALUATED = re.compile(r"(\d+) evaluated")
 _MEGABYTES = 4096
 _LEAST_MEGABYTES = 64  # With less, its translator cannot start, and so cannot say why.
