@@ -107,7 +107,7 @@ def test_the_curriculum_moves_to_the_edge():
     curriculum, rng = Curriculum.first([10] * 30), np.random.default_rng(0)
     for _ in range(600):  # The policy solves the first ten problems. Of the others, the search manages six goals.
         number = curriculum.choose(rng)
-        goals = min(curriculum.draw_goals(number, rng), 20)
+        goals = min(curriculum.draw_goals(number, rng, is_moved=False), 20)
         curriculum = curriculum.after(
             Outcome(number, goals, goals == 20, False, number < 10 or goals <= 6, number < 10, 500)
         )

@@ -41,7 +41,7 @@ class Curriculum:
     """What recent attempts have shown. The sequences go over the problems, from small to large.
 
     Attributes:
-      goals: how many open goals to give it.
+      goals, goals_elsewhere: how many open goals to give it, from its own start and from another.
       solved, by_policy: the share of attempts at the problem itself that solved it, and that did so by the policy.
       effort: that of an attempt.
       moved: the share of attempts from other starts that were solved.
@@ -49,6 +49,7 @@ class Curriculum:
     """
 
     goals: Sequence[float]
+    goals_elsewhere: Sequence[float]
     solved: Sequence[float]
     by_policy: Sequence[float]
     effort: Sequence[float]
@@ -57,8 +58,8 @@ class Curriculum:
 
     @classmethod
     def first(cls, sizes: Sequence[int]) -> Curriculum:
-        zeros = [0.0] * len(sizes)
-        return cls([_FIRST_GOALS] * len(sizes), zeros, zeros, [_FIRST_EFFORT * size / sizes[0] for size in sizes])
+        goals, zeros = [_FIRST_GOALS] * len(sizes), [0.0] * len(sizes)
+        return cls(goals, goals, zeros, zeros, [_FIRST_EFFORT * size / sizes[0] for size in sizes])
 
     def choose(self, rng: np.random.Generator) -> int:
         """Problems get about equal time, but less if the search cannot solve them yet, or the policy can already."""
@@ -67,11 +68,13 @@ class Curriculum:
         weights = in_reach * to_learn / self.effort
         return int(rng.choice(len(weights), p=weights / weights.sum()))
 
-    def draw_goals(self, problem: int, rng: np.random.Generator) -> float:
+    def draw_goals(self, problem: int, rng: np.random.Generator, *, is_moved: bool) -> float:
         """All of them, the more often the more often that has worked; or else as many as are at the edge.
 
         Where that is mastered, few goals give plans that can be shortened to about the best.
         """
+        if is_moved:
+            return self.goals_elsewhere[problem]
         if rng.random() < self.by_policy[problem] / 2:
             return max(self.goals[problem], 1) ** rng.random()
         return np.inf if rng.random() < max(self.solved[problem], _LEAST_SHARE / 2) else self.goals[problem]
@@ -82,7 +85,7 @@ class Curriculum:
 
     def draw_walk(self, rng: np.random.Generator) -> bool:
         """Whether to start from the end of a random walk, which is rare there too."""
-        return rng.random() < max(self.moved, _LEAST_SHARE) / 3
+        return rng.random() < max(self.moved, _LEAST_SHARE) * 0.75
 
     def after(self, outcome: Outcome) -> Curriculum:
         count = len(self.goals)
@@ -97,9 +100,10 @@ class Curriculum:
         elif outcome.is_whole:
             changes["solved"] = towards(self.solved, outcome.solved)
             changes["by_policy"] = towards(self.by_policy, outcome.by_policy)
+        name = "goals_elsewhere" if outcome.is_moved else "goals"
+        goals = getattr(self, name)
         if outcome.solved:
-            changes["goals"] = towards(self.goals, np.maximum(self.goals, _GROWTH * outcome.goals), 1.0)
-        elif not outcome.is_moved:
-            edge = max(_SHRINKAGE * outcome.goals, _FEWEST_GOALS)
-            changes["goals"] = towards(self.goals, np.minimum(self.goals, edge), 1.0)
+            changes[name] = towards(goals, np.maximum(goals, _GROWTH * outcome.goals), 1.0)
+        else:
+            changes[name] = towards(goals, np.minimum(goals, max(_SHRINKAGE * outcome.goals, _FEWEST_GOALS)), 1.0)
         return dataclasses.replace(self, **changes)

@@ -84,7 +84,7 @@ def act(
                 task, 1 + int(rng.integers(1 + int(teacher.longest_walk * curriculum.moved))), rng
             )
         while effort > 0:
-            goals = curriculum.draw_goals(number, rng)
+            goals = curriculum.draw_goals(number, rng, is_moved=is_moved)
             part = derived.with_open_goals(task, goals, rng)
             guide = stage.predictor.guide(part)
             labels, plan, spent = episode(part, guide, teacher, rng, is_moved=is_moved)
