@@ -41,13 +41,13 @@ def optimal(task, labels):
     return distances[[places[frozenset(map(tuple, atoms.tolist()))] for atoms in states]]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(len(episodes.WAYS)))
 @pytest.mark.parametrize("make", [lambda: bundled("blocks", 5), lambda: bundled("tools", 3), lamps])
 def test_an_episodes_values_are_upper_bounds_and_its_dead_ends_are_real(make, seed):
     task, rng = make(), np.random.default_rng(seed)
     part = derived.with_open_goals(derived.after_walk(task, seed, rng), 2, rng)
     sets, _, _ = episodes.episode(
-        part, gnnattn.Predictor(untrained(task)).guide(part), episodes.Teacher(successors=True), rng
+        part, gnnattn.Predictor(untrained(task)).guide(part), episodes.Teacher(successors=True), rng, way=seed
     )
     for labels in sets:
         exact, known = optimal(task, labels), ~np.isnan(labels.values)
@@ -99,17 +99,17 @@ def test_a_failed_search_has_solved_something_in_hindsight(goal):
     search = best_first.BestFirst(task, guide, SearchOptions(), best_first.QUEUES)
     with pytest.raises(Stopped):
         search.run()
-    easier, plan = derived.in_hindsight(search.closest)
+    easier, plan = derived.in_hindsight(search.attempts)
     assert plan and plans.is_valid(easier, plan) and not easier.is_goal(easier.initial_state)
 
 
 def test_the_curriculum_moves_to_the_edge():
-    curriculum, rng = Curriculum.first([10] * 30), np.random.default_rng(0)
+    curriculum, rng = Curriculum.first([10] * 30, ways=2), np.random.default_rng(0)
     for _ in range(600):  # The policy solves the first ten problems. Of the others, the search manages six goals.
         number = curriculum.choose(rng)
         goals = min(curriculum.draw_goals(number, rng, is_moved=False), 20)
         curriculum = curriculum.after(
-            Outcome(number, goals, goals == 20, False, number < 10 or goals <= 6, number < 10, 500)
+            Outcome(number, 0, goals, goals == 20, False, number < 10 or goals <= 6, number < 10, 500)
         )
     assert min(curriculum.goals[:4]) >= 20 and 3 < np.mean(curriculum.goals[20:]) < 9
     shares = assessment.by_size(curriculum)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,9 +27,17 @@ class Evaluator:
         self._network = network.for_task(task, encoder)
         with limited():
             sizes = backend.initial_sizes(task, encoder, budget.deadline)
-        each_round = float(sizes @ encoding_lib.work(model.encoding, config.rounds))
-        self.rounds = depth.rounds_for(config, task, each_round, model.signature.tables)
-        self.work = OVERHEAD + self.rounds * each_round
+        self._each_round = float(sizes @ encoding_lib.work(model.encoding, config.rounds))
+        self.rounds = depth.rounds_for(config, task, self._each_round, model.signature.tables)
+
+    @property
+    def work(self) -> float:
+        return OVERHEAD + self.rounds * self._each_round
+
+    def with_rounds(self, rounds: int) -> Evaluator:
+        other = copy.copy(self)
+        other.rounds = rounds
+        return other
 
     def values(self, states: Sequence[int]) -> np.ndarray:
         as_atoms = self._model.config.action_atoms

@@ -82,8 +82,13 @@ class Predictor:
         """The model as a search sees it. By default there is no limit."""
         budget = budget or Budget()
         evaluator = Evaluator(self.model, self.network, task, budget)
-        policy = evaluator.advice if self.model.config.action_head else None
-        return Guide(evaluator.values, policy, budget, functools.partial(self.guide, budget=budget), evaluator.work)
+        config, for_task = self.model.config, functools.partial(self.guide, budget=budget)
+
+        def guide_of(own: Evaluator, shallow: Guide | None = None) -> Guide:
+            return Guide(own.values, own.advice if config.action_head else None, budget, for_task, own.work, shallow)
+
+        is_deep = evaluator.rounds > config.rounds
+        return guide_of(evaluator, guide_of(evaluator.with_rounds(config.rounds)) if is_deep else None)
 
 
 def predict(model: Model, states: Sequence[State], *, seed: int = 0, backend: str = "auto") -> Prediction:

@@ -28,7 +28,7 @@ def cheaper(task: Task, guide: Guide, *, bound: float, evaluations: int, seed: i
         own = Budget(budget.deadline, min(allowed, budget.max_evaluations - budget.evaluations))
         plan = None
         with contextlib.suppress(Stopped):
-            plan = next(attempts)(task, dataclasses.replace(sampled, budget=own))
+            plan = next(attempts)(task, sampled.spending(own))
         budget.spend(max(own.evaluations, 1))
         if plan is not None:
             plan = shortening.shorten(task, plan, SearchOptions.neighbourhood, budget.deadline)
@@ -45,7 +45,7 @@ def _sampled(guide: Guide, rng: np.random.Generator) -> Guide:
         advice = guide.policy(state, actions, arrival)
         return advice._replace(scores=advice.scores + rng.gumbel(size=len(actions)))
 
-    return dataclasses.replace(guide, policy=policy)
+    return dataclasses.replace(guide, policy=policy, shallow=None)
 
 
 def _attempts(guide: Guide, rng: np.random.Generator) -> Iterator[Search]:

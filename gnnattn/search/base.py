@@ -62,6 +62,7 @@ class Guide:
     Attributes:
       for_task: gives the same model's guide to another task, such as this one with fewer goals.
       work: what one evaluation costs: `OVERHEAD`, and the objects and atom slots times the rounds.
+      shallow: the same with only the rounds of training, if this has more. It is enough where relaxed plans lead.
     """
 
     heuristic: Heuristic
@@ -69,6 +70,11 @@ class Guide:
     budget: Budget = dataclasses.field(default_factory=Budget)
     for_task: Callable[[Task], Guide] | None = None
     work: float = OVERHEAD
+    shallow: Guide | None = None
+
+    def spending(self, budget: Budget) -> Guide:
+        """The same guide on another budget."""
+        return dataclasses.replace(self, budget=budget, shallow=self.shallow and self.shallow.spending(budget))
 
     def values(self, states: Sequence[int]) -> np.ndarray:
         """V of each state, raised where a dead end is expected."""

@@ -34,7 +34,8 @@ class BestFirst:
       keep: atoms that the queues of relaxed plans may not delete.
 
     Attributes:
-      latest, closest: the frontier of the last attempt, and that of the one with the fewest open goals.
+      attempts: the frontier of each, or of the last alone if the effort has no limit.
+      fewest_open_goals: in any state that the network has seen.
       effort: that of all attempts, as in `SearchOptions`.
     """
 
@@ -46,21 +47,25 @@ class BestFirst:
         self.grounding = relaxed.Grounding(task, guide, options.most_operators, keep)
         self._serial = stages.Stages(task, self._solve_stage, options.restart / 4, self._rng, isolate=False)
         self._isolated = stages.Stages(task, self._solve_stage, options.restart, self._rng, isolate=True)
-        self.latest = self.closest = Frontier(task, guide)
-        self.effort = 0.0
+        self.attempts = [Frontier(task, guide)]
+        self.effort, self.fewest_open_goals = 0.0, math.inf
 
     def run(self, most_effort: float = math.inf) -> list[int]:
         """Returns a plan, or raises `Stopped`."""
         allowance = self._options.restart
         while not self._task.is_goal(self._task.initial_state):
+            frontier = self.attempts[-1]
             try:
-                self._attempt(self.latest, allowance, most_effort - self.effort)
+                self._attempt(frontier, allowance, most_effort - self.effort)
             except Found as found:
                 return found.plan
             finally:
-                self.effort += self.latest.effort
-                self.closest = min(self.closest, self.latest, key=Frontier.fewest_open_goals)
-            self.latest, allowance = Frontier(self._task, self._guide, self._rng), 2 * allowance
+                self.effort += frontier.effort
+                self.fewest_open_goals = min(self.fewest_open_goals, frontier.fewest_open_goals())
+            if math.isinf(most_effort):
+                self.attempts.clear()
+            self.attempts.append(Frontier(self._task, self._guide, self._rng, self._options.noise))
+            allowance *= 2
         return []
 
     def _attempt(self, frontier: Frontier, allowance: float, most_effort: float) -> None:
@@ -76,9 +81,9 @@ class BestFirst:
             "serial": functools.partial(self._serial.expand, frontier),
             "isolated": functools.partial(self._isolated.expand, frontier),
         }
-        if "value" in self._names:
+        if "value" in self._names or "repair" in self._names:
             rollout.expand()
-        progressed = frontier.effort
+        progressed, leader = frontier.effort, None
         waits = dict.fromkeys(self._names, 0.0)
         spent = dict(waits)
         waits.update({name: min(progressed, allowance) / 2 for name in ("rollout", *OF_THE_NETWORK) if name in waits})
@@ -86,7 +91,7 @@ class BestFirst:
             self._guide.budget.spend(0)
             if not waits or frontier.effort > most_effort:
                 raise Stopped("stuck")
-            name = min(waits, key=waits.__getitem__)
+            name = min(waits, key=lambda name: waits[name] / (options.boost if name == leader else 1))
             effort, records = frontier.effort, frontier.records
             if not queues[name]():
                 if name == "value" or (name == "lookahead" and self.grounding.relaxation):
@@ -96,12 +101,12 @@ class BestFirst:
             spent[name] += frontier.effort - effort
             waits[name] += frontier.effort - effort
             if frontier.records > records:
-                progressed, waits[name] = frontier.effort, _CHARGE * spent[name]
+                progressed, leader, waits[name] = frontier.effort, name, _CHARGE * spent[name]
 
     def _solve_stage(
         self, task: Task, guide: Guide, keep: np.ndarray | None, most_effort: float
     ) -> tuple[list[int] | None, float]:
-        options = dataclasses.replace(self._options, most_operators=stages.MOST_OPERATORS)
+        options = dataclasses.replace(self._options, most_operators=stages.MOST_OPERATORS, goals_in_view=0)
         search = BestFirst(task, guide, options, OF_THE_NETWORK if keep is None else ("lookahead",), keep)
         try:
             plan = search.run(most_effort)

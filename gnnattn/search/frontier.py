@@ -42,31 +42,31 @@ class Node:
 
 
 class Frontier:
-    """One attempt at a task. With `rng`, scores get Gumbel noise, so that the best is a draw from their softmax.
+    """One attempt at a task. With `rng`, scores get Gumbel noise, so that the best is a draw from a softmax.
 
     Attributes:
       listeners: each is told of every new node.
       best: the first node with the fewest open goals.
       suggestion: a state near the goal that has no node yet. The queue that wants one pays for it.
       records: how often a measure of the distance to the goal has reached a new low.
-      relaxed_effort: the work on relaxed plans, in evaluations.
+      other_effort: the work on relaxed plans, less what shallow evaluations save.
     """
 
-    def __init__(self, task: Task, guide: Guide, rng: np.random.Generator | None = None) -> None:
-        self.task, self.guide, self._rng = task, guide, rng
+    def __init__(self, task: Task, guide: Guide, rng: np.random.Generator | None = None, noise: float = 1.0) -> None:
+        self.task, self.guide, self._rng, self._noise = task, guide, rng, noise
         self.tree = Tree({task.initial_state: None})
         self.nodes: dict[int, Node] = {}
         self.listeners: list[Callable[[Node], None]] = []
         self.best: Node | None = None
         self.suggestion: int | None = None
-        self.records, self.relaxed_effort = 0, 0.0
+        self.records, self.other_effort = 0, 0.0
         self._least: dict[str, float] = {}
         self._ever_open, self._achieved = np.zeros((2, sum(map(len, task.required))), bool)
         self._evaluations_before = guide.budget.evaluations
 
     @property
     def effort(self) -> float:
-        return self.guide.budget.evaluations - self._evaluations_before + self.relaxed_effort
+        return self.guide.budget.evaluations - self._evaluations_before + self.other_effort
 
     def fewest_open_goals(self) -> float:
         return self.best.open_goals if self.best else math.inf
@@ -87,17 +87,19 @@ class Frontier:
             raise Found(self.tree.path(successor))
         return successor
 
-    def advice(self, state: int, actions: np.ndarray) -> Advice:
+    def advice(self, state: int, actions: np.ndarray, *, shallow: bool = False) -> Advice:
         """A model without an action head scores an action by its cost and V of its successor."""
-        if self.guide.policy:
-            advice = self.guide.advice(state, actions, self.tree[state])
+        guide = self.guide.shallow if shallow and self.guide.shallow else self.guide
+        if guide.policy:
+            advice = guide.advice(state, actions, self.tree[state])
+            self.other_effort -= 1 - guide.work / self.guide.work
         else:
             values = self.guide.values([self.step(state, action) for action in actions.tolist()])
             totals = np.minimum(values + self.task.costs(actions), np.finfo(np.float32).max)
             advice = Advice(float(totals.min(initial=np.inf)), -math.inf, -totals)
         if self._rng is None:
             return advice
-        return advice._replace(scores=advice.scores + self._rng.gumbel(size=len(actions)))
+        return advice._replace(scores=advice.scores + self._rng.gumbel(scale=self._noise, size=len(actions)))
 
     def visit(self, state: int, discrepancy: float = math.inf) -> Node:
         """The state's node. A new one costs an evaluation."""

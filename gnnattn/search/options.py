@@ -17,8 +17,12 @@ class SearchOptions:
         30, "Steps without progress that end a dive. The first has one more for each object.", least=0
     )
     restart: int = option(2000, "Effort without progress before the first restart. It doubles at each.", least=1)
+    noise: float = option(1.0, "The temperature at which the policy is sampled after a restart.", least=0)
+    boost: float = option(4.0, "How many times the others' effort the last queue to make progress gets.", least=1)
     risk: float = option(10.0, "What a log-odds of a dead end of 1 adds to a state's V.", least=0)
-    goals_in_view: int = option(8, "Among how many of the nearest goals the network chooses.", least=1)
+    goals_in_view: int = option(
+        8, "Among how many of the nearest goals the network chooses; 0 for single actions.", least=0
+    )
     most_operators: int = option(6_000_000, "The largest delete relaxation to ground.", least=0)
     neighbourhood: int = option(50_000, "Transitions around the plan in which to look for a cheaper one.", least=0)
 

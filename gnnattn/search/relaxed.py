@@ -72,14 +72,14 @@ class Lookahead:
 
     def __init__(self, frontier: Frontier, grounding: Grounding, options: SearchOptions, *, repairs: bool) -> None:
         self._frontier, self._grounding, self._options, self._repairs = frontier, grounding, options, repairs
-        self._patience = _FIRST_PATIENCE
+        self._patience = _FIRST_PATIENCE if options.goals_in_view else math.inf
         self._search: _Search | None = None
         self._fewest_open = math.inf  # Of the states that it has begun from or reached.
 
     def expand(self) -> bool:
         frontier, grounding, best = self._frontier, self._grounding, self._frontier.best
         if grounding.relaxation is None:
-            frontier.relaxed_effort += grounding.attempt(frontier.effort) if grounding.possible else 0
+            frontier.other_effort += grounding.attempt(frontier.effort) if grounding.possible else 0
             return grounding.possible
         if self._repairs and best and best.open_goals < self._fewest_open:
             self._search, self._fewest_open = _Search(frontier, grounding, self._options, best.state), best.open_goals
@@ -137,7 +137,7 @@ class _Search:
     def _evaluate(self, state: int) -> float:
         if self._grounding.evaluated[0] != state:
             self._frontier.guide.budget.spend(0)
-            self._frontier.relaxed_effort += self._grounding.effort(_EVALUATING * self._relaxation.operators)
+            self._frontier.other_effort += self._grounding.effort(_EVALUATING * self._relaxation.operators)
             self._grounding.evaluated = state, self._relaxation.evaluate(state)
         return self._grounding.evaluated[1]
 
@@ -174,10 +174,12 @@ class _Search:
 
     def _pursuits_from(self, state: int, costs: np.ndarray) -> tuple[list[_Pursuit], float]:
         """One for each near goal, by the network's scores for their first steps; and the log-odds of a dead end."""
+        if not self._options.goals_in_view:
+            return [], -math.inf
         by_cost = costs.argsort(kind="stable")[(costs == 0).sum() :]
         nearest = sorted(by_cost.tolist(), key=self._lateness.__getitem__)[: self._options.goals_in_view]
         actions, goals = self._relaxation.first_steps(state, np.array(nearest, np.int64))
-        _, dead_end, scores = self._frontier.advice(state, actions)
+        _, dead_end, scores = self._frontier.advice(state, actions, shallow=True)
         first_steps: dict[int, int] = {}
         for i in np.lexsort((-scores, np.array([self._lateness[goal] for goal in goals.tolist()]))).tolist():
             first_steps.setdefault(int(goals[i]), int(actions[i]))
@@ -217,7 +219,7 @@ class _Search:
                     steps = self._new_steps(state, goal, visited)
                 if not steps:
                     break
-                action = steps[self._frontier.advice(state, np.array(steps)).scores.argmax()]
+                action = steps[self._frontier.advice(state, np.array(steps), shallow=True).scores.argmax()]
             state, action = self._frontier.step(state, action), None
             visited.add(state)
         return state

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -46,10 +45,11 @@ class Stages:
         in_view = ~is_open
         in_view[goals := self._untried.pop()] = True
         stage = self._task.starting_at(state).with_literals(in_view)
-        guide = dataclasses.replace(frontier.guide.for_task(stage), budget=frontier.guide.budget)
+        guide = frontier.guide.for_task(stage).spending(frontier.guide.budget)
+        guide = guide.shallow if self._isolate and guide.shallow else guide
         before = guide.budget.evaluations
         plan, effort = self._solver(stage, guide, self._frozen(state, goals) if self._isolate else None, self._effort)
-        frontier.relaxed_effort += 1 + effort - (guide.budget.evaluations - before)
+        frontier.other_effort += 1 + effort * guide.work / frontier.guide.work - (guide.budget.evaluations - before)
         self._failures_left = self._failures_left - 1 if plan is None else math.inf
         if plan and not self._shuts_out_a_goal(stage, plan, frontier):
             self._plans.append(plan)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import types
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -26,10 +27,10 @@ def with_queues(queues: Collection[str], task: Task, guide: Guide, **fields: Any
     except Stopped as stopped:
         if stopped.status == "stuck" and "serial" not in queues and not search.grounding.possible:
             raise Stopped("stuck", _why_no_relaxed_plans(task)) from None
-        if stopped.status == "unsolvable" or not search.closest.best:
+        if stopped.status == "unsolvable" or math.isinf(search.fewest_open_goals):
             raise
         is_open = task.open_goals(task.initial_state)
-        reached, first = len(is_open) - search.closest.best.open_goals, len(is_open) - is_open.sum()
+        reached, first = len(is_open) - search.fewest_open_goals, len(is_open) - is_open.sum()
         raise Stopped(
             stopped.status, f"it reached {reached} of {len(is_open)} goals, from {first} at the start"
         ) from None

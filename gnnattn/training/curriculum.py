@@ -12,6 +12,7 @@ _FIRST_GOALS, _FEWEST_GOALS = 2.0, 0.1
 _FIRST_EFFORT = 500.0
 _GROWTH, _SHRINKAGE = 1.5, 0.6
 _REACH = 0.1  # An outcome also counts for problems of about its size: within this share of them all.
+_WALKS = 0.6  # The most of the attempts that begin with a random walk.
 _RATE = 0.3  # Of the moving averages.
 _LEAST_SHARE = 0.2  # Of its turns, that a problem or a kind of attempt keeps however it has gone.
 
@@ -21,6 +22,7 @@ class Outcome(NamedTuple):
 
     Attributes:
       problem: its place among the training problems.
+      way: that in which it was searched.
       goals: how many were open. Less than one is a nearer goal.
       is_whole: whether it had all its problem's goals.
       is_moved: whether it had another start than its problem, from which there may be no plan.
@@ -28,6 +30,7 @@ class Outcome(NamedTuple):
     """
 
     problem: int
+    way: int
     goals: float
     is_whole: bool
     is_moved: bool
@@ -43,7 +46,9 @@ class Curriculum:
     Attributes:
       goals, goals_elsewhere: how many open goals to give it, from its own start and from another.
       solved, by_policy: the share of attempts at the problem itself that solved it, and that did so by the policy.
+      has_failed: whether an attempt at it, or at one of much the same size, has ever failed.
       effort: that of an attempt.
+      ways: for each way to search, the share that it solved of what the policy alone did not.
       moved: the share of attempts from other starts that were solved.
       spent: the effort of all attempts so far.
     """
@@ -52,14 +57,17 @@ class Curriculum:
     goals_elsewhere: Sequence[float]
     solved: Sequence[float]
     by_policy: Sequence[float]
+    has_failed: Sequence[bool]
     effort: Sequence[float]
+    ways: Sequence[float]
     moved: float = 0.5
     spent: float = 0.0
 
     @classmethod
-    def first(cls, sizes: Sequence[int]) -> Curriculum:
+    def first(cls, sizes: Sequence[int], ways: int) -> Curriculum:
         goals, zeros = [_FIRST_GOALS] * len(sizes), [0.0] * len(sizes)
-        return cls(goals, goals, zeros, zeros, [_FIRST_EFFORT * size / sizes[0] for size in sizes])
+        effort = [_FIRST_EFFORT * size / sizes[0] for size in sizes]
+        return cls(goals, goals, zeros, zeros, [False] * len(sizes), effort, [0.5] * ways)
 
     def choose(self, rng: np.random.Generator) -> int:
         """Problems get about equal time, but less if the search cannot solve them yet, or the policy can already."""
@@ -79,13 +87,18 @@ class Curriculum:
             return max(self.goals[problem], 1) ** rng.random()
         return np.inf if rng.random() < max(self.solved[problem], _LEAST_SHARE / 2) else self.goals[problem]
 
+    def draw_way(self, rng: np.random.Generator) -> int:
+        """Mostly those that work in this domain, at this stage of learning."""
+        weights = np.add(self.ways, _LEAST_SHARE) ** 3
+        return int(rng.choice(len(weights), p=weights / weights.sum()))
+
     def draw_going_on(self, rng: np.random.Generator) -> bool:
         """Whether to go on from the end of a plan for some goals. It is rare where that leads to dead ends."""
         return rng.random() < max(self.moved, _LEAST_SHARE) / 2
 
     def draw_walk(self, rng: np.random.Generator) -> bool:
         """Whether to start from the end of a random walk, which is rare there too."""
-        return rng.random() < max(self.moved, _LEAST_SHARE) * 0.75
+        return rng.random() < max(self.moved, _LEAST_SHARE) * _WALKS
 
     def after(self, outcome: Outcome) -> Curriculum:
         count = len(self.goals)
@@ -95,6 +108,9 @@ class Curriculum:
             return (old + rate * near * np.subtract(new, old)).tolist()
 
         changes: dict = {"effort": towards(self.effort, outcome.effort), "spent": self.spent + outcome.effort}
+        if not outcome.by_policy and outcome.goals:
+            changes["ways"] = list(self.ways)
+            changes["ways"][outcome.way] += _RATE / 3 * (outcome.solved - self.ways[outcome.way])
         if outcome.is_moved:
             changes["moved"] = self.moved + _RATE / 3 * (outcome.solved - self.moved)
         elif outcome.is_whole:
@@ -102,8 +118,10 @@ class Curriculum:
             changes["by_policy"] = towards(self.by_policy, outcome.by_policy)
         name = "goals_elsewhere" if outcome.is_moved else "goals"
         goals = getattr(self, name)
-        if outcome.solved:
-            changes[name] = towards(goals, np.maximum(goals, _GROWTH * outcome.goals), 1.0)
-        else:
-            changes[name] = towards(goals, np.minimum(goals, max(_SHRINKAGE * outcome.goals, _FEWEST_GOALS)), 1.0)
+        edge = max(outcome.goals * (_GROWTH if outcome.solved else _SHRINKAGE), _FEWEST_GOALS)
+        wanted = np.maximum(goals, edge) if outcome.solved else np.minimum(goals, edge)
+        if outcome.solved and outcome.is_whole:  # It has not met the edge, so it says little of where that is.
+            near = np.where(np.arange(count) == outcome.problem, 1.0, near * ~np.array(self.has_failed))
+        changes[name] = (goals * (wanted / goals) ** near).tolist()
+        changes["has_failed"] = np.logical_or(self.has_failed, (near > 0.5) & (not outcome.solved)).tolist()
         return dataclasses.replace(self, **changes)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
+from collections.abc import Sequence
+
 import numpy as np
 
 from gnnattn.labelling.labels import goal_like
@@ -29,8 +32,8 @@ def with_open_goals(task: Task, count: float, rng: np.random.Generator) -> Task:
     """The task with the goals that hold already, and at most `count` of the others. Less than one is a nearer goal."""
     kept = ~task.open_goals(task.initial_state)
     still_open = rng.permutation(np.flatnonzero(~kept))
-    if count < _NEARLY_ONE and len(still_open) and (atom := _on_the_way(task, still_open[0], count)) is not None:
-        return _with_one_more(task.with_literals(kept), atom)
+    if count < _NEARLY_ONE and len(still_open) and (nearer := _on_the_way(task, still_open[0], count)):
+        return nearer
     kept[still_open[: max(1, round(min(count, len(kept))))]] = True
     return task.with_literals(kept)
 
@@ -39,8 +42,11 @@ def _with_one_more(task: Task, atom: np.ndarray) -> Task:
     return task.with_goal(np.concatenate([task.required[0], atom[None]]), task.required[1])
 
 
-def _on_the_way(task: Task, goal: int, share: float) -> np.ndarray | None:
-    """A goal's atom with one argument changed, which the relaxation puts about `share` of the way to it."""
+def _on_the_way(task: Task, goal: int, share: float) -> Task | None:
+    """For one goal, its atom with an argument changed, which the relaxation puts about `share` of the way to it.
+
+    The objects that would put it further away are left out, unless the state or another goal has them.
+    """
     if goal >= len(task.required[0]) or not task.can_relax:
         return None
     atom, types = task.required[0][goal], task.instance.types
@@ -55,28 +61,55 @@ def _on_the_way(task: Task, goal: int, share: float) -> np.ndarray | None:
     relaxation.evaluate(task.initial_state)
     costs = relaxation.costs()
     nearer = np.flatnonzero((costs > 0) & (costs < costs[0]))
-    return atoms[nearer[costs[nearer].argsort(kind="stable")[int(share * len(nearer))]]] if len(nearer) else None
+    if not len(nearer):
+        return None
+    chosen = nearer[costs[nearer].argsort(kind="stable")[int(share * len(nearer))]]
+    part = _with_one_more(task.with_literals(~task.open_goals(task.initial_state)), atoms[chosen])
+    needed = np.concatenate([task.atoms(task.initial_state), *part.required])[:, 1:]
+    beyond = np.setdiff1d(np.array(atoms)[costs > costs[chosen], 1:], [-1, *needed.ravel()])
+    return _without_objects(part, {task.instance.objects[i] for i in beyond} - set(task.domain.constants))
 
 
-def in_hindsight(frontier: Frontier) -> tuple[Task, list[int]]:
-    """A task that a failed search has solved, and its plan (Andrychowicz et al., 2017).
+def _without_objects(task: Task, names: set[str]) -> Task:
+    if not names:
+        return task
+    problem = dataclasses.replace(
+        task.problem,
+        objects={name: kind for name, kind in task.problem.objects.items() if name not in names},
+        init=tuple(atom for atom in task.problem.init if names.isdisjoint(atom.args)),
+        values={term: value for term, value in task.problem.values.items() if names.isdisjoint(term.args)},
+    )
+    return Task(task.domain, problem)
+
+
+def in_hindsight(attempts: Sequence[Frontier]) -> tuple[Task, list[int]]:
+    """A task that a failed search has solved, and its plan (Andrychowicz et al., 2017), which may be empty.
 
     Its goal is the most of the real one that held at once. If the search achieved none, the goal is instead the last
-    atom that it discovered of those that look like the goal's. If there is none, the plan is empty.
+    atom that it discovered of those that look like the goal's, in the last attempt that discovered the most.
     """
-    task = frontier.task
-    ends = [task.initial_state, frontier.suggestion, frontier.best.state if frontier.best else None]
-    best = min((state for state in ends if state is not None), key=lambda state: task.open_goals(state).sum())
-    if best != task.initial_state:
-        return task.with_literals(~task.open_goals(best)), frontier.tree.path(best)
-    states = np.array(list(frontier.tree))
+    task = attempts[0].task
+    ends = [(attempts[0], task.initial_state)]
+    for frontier in attempts:
+        states = frontier.suggestion, frontier.best.state if frontier.best else None
+        ends += [(frontier, state) for state in states if state is not None]
+    frontier, state = min(ends, key=lambda end: task.open_goals(end[1]).sum())
+    if state != task.initial_state:
+        return task.with_literals(~task.open_goals(state)), frontier.tree.path(state)
+    discoveries = [(frontier, *_discoveries(frontier)) for frontier in reversed(attempts)]
+    frontier, atoms, states = max(discoveries, key=lambda found: len(found[1]))
+    if not len(atoms):
+        return task, []
+    state = int(states[-1])
+    return _with_one_more(task.with_literals(~task.open_goals(state)), atoms[-1]), frontier.tree.path(state)
+
+
+def _discoveries(frontier: Frontier) -> tuple[np.ndarray, np.ndarray]:
+    """In the order in which the search first made them true, atoms like the goal's, and the state of each."""
+    task, states = frontier.task, np.array(list(frontier.tree))
     atoms, counts = task.atoms_of(states)
     first = np.sort(np.unique(rows_lib.keys(atoms), return_index=True)[1])
-    first = first[first >= counts[0]]
-    first = first[np.isin(atoms[first, 0], task.instance.goal[:, 0])]
-    if not len(first):
-        return task, []
+    first = first[(first >= counts[0]) & np.isin(atoms[first, 0], task.instance.goal[:, 0])]
     alike = first[goal_like(task.instance, atoms[first])]
-    chosen = (alike if len(alike) else first)[-1]
-    state = int(states[counts.cumsum().searchsorted(chosen, side="right")])
-    return _with_one_more(task.with_literals(~task.open_goals(state)), atoms[chosen]), frontier.tree.path(state)
+    chosen = alike if len(alike) else first
+    return atoms[chosen], states[counts.cumsum().searchsorted(chosen, side="right")]

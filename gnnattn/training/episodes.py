@@ -10,7 +10,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,13 @@ from gnnattn.training.stage import Stage
 _STANDARD_WORK = 5000  # `Guide.work` on a small task, in whose evaluations a round's effort is counted.
 _OVERHEAD = 150  # The effort of setting up and labelling an episode.
 _WANDERING = 1.5  # A policy that takes more than this many evaluations for each step of the plan has had help.
+# An episode is too short for all the queues, so it gets one of these ways to search: its queues, and their options.
+WAYS: tuple[tuple[tuple[str, ...], dict[str, Any]], ...] = (
+    (("value",), {}),
+    (OF_THE_NETWORK, {"restart": 150, "noise": 2.0}),
+    (OF_RELAXED_PLANS, {}),
+    (OF_RELAXED_PLANS, {"goals_in_view": 0}),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +47,7 @@ class Teacher:
       effort_elsewhere: or so much from another start than the problem's, where there may be no plan,
       effort_per_goal: and so much more for each open goal.
       longest_walk: the most random steps to another start.
-      search: the options of the search, and of the neighbourhood in which its plan is shortened and labelled.
+      neighbourhood: the transitions around a plan in which it is shortened and labelled.
       orders: in how many orders a plan is labelled.
       longest_detour: the search's own path is labelled too, unless it is over so many times as long as the plan.
       probes: how many reached states are tested for dead ends.
@@ -52,7 +59,7 @@ class Teacher:
     effort_elsewhere: int = 300
     effort_per_goal: int = 30
     longest_walk: int = 30
-    search: SearchOptions = dataclasses.field(default_factory=lambda: SearchOptions(restart=500, neighbourhood=10_000))
+    neighbourhood: int = 10_000
     orders: int = 2
     longest_detour: float = 3.0
     probes: int = 12
@@ -87,9 +94,11 @@ def act(
             goals = curriculum.draw_goals(number, rng, is_moved=is_moved)
             part = derived.with_open_goals(task, goals, rng)
             guide = stage.predictor.guide(part)
-            labels, plan, spent = episode(part, guide, teacher, rng, is_moved=is_moved)
+            way = curriculum.draw_way(rng)
+            labels, plan, spent = episode(part, guide, teacher, rng, way=way, is_moved=is_moved)
             outcome = Outcome(
                 problem=number,
+                way=way,
                 goals=min(goals, _open_goals(part)),
                 is_whole=part is task,
                 is_moved=is_moved,
@@ -100,7 +109,7 @@ def act(
             experience.labels.extend(labels)
             experience.outcomes.append(outcome)
             curriculum, effort = curriculum.after(outcome), effort - outcome.effort
-            if not plan or part is task or not curriculum.draw_going_on(rng):
+            if not plan or part is task or part.engine is not task.engine or not curriculum.draw_going_on(rng):
                 break
             task, is_moved = task.starting_at(neighbourhood.states_along(task, plan)[-1]), True
     return experience
@@ -110,23 +119,27 @@ def _open_goals(task: Task) -> int:
     return int(task.open_goals(task.initial_state).sum())
 
 
-def episode(task: Task, guide: Guide, teacher: Teacher, rng: np.random.Generator, *, is_moved: bool = False) -> Episode:
+def episode(
+    task: Task, guide: Guide, teacher: Teacher, rng: np.random.Generator, *, way: int, is_moved: bool = False
+) -> Episode:
     """One search, and the labels that its success or its failure gives."""
     limit = (teacher.effort_elsewhere if is_moved else teacher.effort) + teacher.effort_per_goal * _open_goals(task)
-    options = dataclasses.replace(teacher.search, seed=int(rng.integers(2**31)))
-    search = BestFirst(task, guide, options, (*OF_THE_NETWORK, *OF_RELAXED_PLANS))
+    queues, options = WAYS[way]
+    search = BestFirst(task, guide, SearchOptions(seed=int(rng.integers(2**31)), **options), queues)
     # The network cannot see costs, so a plan's length counts as much as its cost does.
-    shorten = functools.partial(shortening.shorten, transitions=options.neighbourhood, step_share=1.0)
+    shorten = functools.partial(shortening.shorten, transitions=teacher.neighbourhood, step_share=1.0)
     label = functools.partial(plan_labels.from_plan, origin="policy", rng=rng, step_share=1.0)
-    label = functools.partial(label, successors=teacher.successors, transitions=options.neighbourhood)
+    label = functools.partial(label, successors=teacher.successors, transitions=teacher.neighbourhood)
     try:
         found = search.run(limit)
     except Stopped:
+        if search.grounding.possible and not search.grounding.relaxation:
+            search.effort += search.grounding.attempt(0)
         dead_ends = _dead_ends(search, teacher.probes, rng)
         labels = (
             [label(task, [], detours=[*dead_ends.values()], dead_ends=dead_ends, transitions=0)] if dead_ends else []
         )
-        easier, found = derived.in_hindsight(search.closest)
+        easier, found = derived.in_hindsight(search.attempts)
         if found and (plan := shorten(easier, found)):
             labels.append(label(easier, plan, orders=teacher.orders))
             if not teacher.successors:
@@ -156,7 +169,7 @@ def _first_half(labels: Labels, task: Task, plan: list[int], guide: Guide) -> La
 
 def _dead_ends(search: BestFirst, probes: int, rng: np.random.Generator) -> dict[int, list[int]]:
     """Some reached states that the relaxation proves to be dead ends, each the first on its path, with that path."""
-    frontier, relaxation = search.latest, search.grounding.relaxation
+    frontier, relaxation = search.attempts[-1], search.grounding.relaxation
     if relaxation is None:
         return {}
     is_dead = functools.cache(lambda state: math.isinf(relaxation.evaluate(state)))

@@ -17,6 +17,7 @@ from gnnattn.runtime.errors import InputError, TrainingStopped
 from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.training import checkpoints, devices, lockstep, recipe, sampling
 from gnnattn.training.curriculum import Curriculum
+from gnnattn.training.episodes import WAYS
 from gnnattn.training.sampling import Sampler
 from gnnattn.training.settings import Settings
 from gnnattn.training.step import Learner, Stretch, TrainState
@@ -53,7 +54,7 @@ class Run:
         self._acting, self.record = np.array(state.weights), Record()
         self._state = self._placement.replicate(self._resume(state))
         stored = self.record.curriculum
-        self.curriculum = Curriculum(**stored) if stored else Curriculum.first(sizes)
+        self.curriculum = Curriculum(**stored) if stored else Curriculum.first(sizes, len(WAYS))
         self._in_flight: list[tuple[jax.Array, int]] = []  # Each call's metrics, and how many steps it takes.
         self._sampler: tuple[Examples, Sampler] | None = None
 
