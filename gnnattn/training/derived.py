@@ -89,6 +89,8 @@ def in_hindsight(attempts: Sequence[Frontier]) -> tuple[Task, list[int]]:
     atom that it discovered of those that look like the goal's, in the last attempt that discovered the most.
     """
     task = attempts[0].task
+    if task.goal_choice:  # The literals may hold without it.
+        task = task.with_goal(*task.required)
     ends = [(attempts[0], task.initial_state)]
     for frontier in attempts:
         states = frontier.suggestion, frontier.best.state if frontier.best else None
