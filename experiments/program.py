@@ -122,7 +122,8 @@ def _set_up_output() -> None:
     logger = logging.getLogger("gnnattn")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)
-    FLAGS.verbosity = absl_logging.WARNING  # Left alone, `app.run` would show every library's progress.
+    # Left alone, `app.run` would show every library's progress.
+    FLAGS.verbosity = absl_logging.WARNING  # type: ignore[assignment]
     logging.getLogger("absl").setLevel(logging.ERROR)
 
 

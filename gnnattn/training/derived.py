@@ -93,8 +93,8 @@ def in_hindsight(attempts: Sequence[Frontier]) -> tuple[Task, list[int]]:
         task = task.with_goal(*task.required)
     ends = [(attempts[0], task.initial_state)]
     for frontier in attempts:
-        states = frontier.suggestion, frontier.best.state if frontier.best else None
-        ends += [(frontier, state) for state in states if state is not None]
+        closest = frontier.suggestion, frontier.best.state if frontier.best else None
+        ends += [(frontier, state) for state in closest if state is not None]
     frontier, state = min(ends, key=lambda end: task.open_goals(end[1]).sum())
     if state != task.initial_state:
         return task.with_literals(~task.open_goals(state)), frontier.tree.path(state)
