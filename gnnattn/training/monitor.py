@@ -51,7 +51,7 @@ class Monitor:
     def __post_init__(self) -> None:
         self._seconds = 60 * (self.run.settings.max_minutes or math.inf)
         self._reserve = _RESERVE[0] * self._seconds  # For the last validation.
-        self._flushed, self._saved_round = 0.0, 0
+        self._flushed, self._saved_round, self._first_step = 0.0, 0, self.run.record.step
         sets, header = read_labels(self.folder.validation_labels)
         held_out = [problem for i, problem in enumerate(self.inputs.held_out) if i not in header.get("unsolvable", ())]
         self._problems = held_out or self.inputs.training
@@ -77,7 +77,7 @@ class Monitor:
             self._validate()
         if may_stop:
             self._stop_if_asked()
-        if step % settings.checkpoint_every == 0:
+        if step % settings.checkpoint_every == 0 and step != self._first_step:
             self._checkpoint()
         return False
 
