@@ -23,7 +23,7 @@ flags.DEFINE_integer("turns", 5, "How many times each side takes its turn of ten
 common_flags.define_backend()
 
 
-def _measure(output: pathlib.Path, beside: pathlib.Path) -> None:
+def _measure(output: pathlib.Path, beside: pathlib.Path, cores: Sequence[int]) -> None:
     from gnnattn.benchmarks import limits, speed
 
     timings, measures = speed.compare(with_peer=FLAGS.peer, turns=FLAGS.turns, backend=FLAGS.backend)
@@ -31,7 +31,7 @@ def _measure(output: pathlib.Path, beside: pathlib.Path) -> None:
     for case, ours, peer in timings:
         print(f"{case:32} {ours:9.2f} ms" + (f"   peer {peer:7.2f} ms   {peer / ours:4.1f} times" if peer else ""))
     if FLAGS.limits:
-        measures = [*measures, *limits.measure_all(FLAGS.backend)]
+        measures = [*measures, *limits.measure_all(FLAGS.backend, cores)]
         csv_files.write(beside, speed.Measure._fields, ({**m._asdict(), "value": round(m.value, 2)} for m in measures))
     for name, value, unit in measures:
         print(f"{name:40} {value:9.2f} {unit}")
@@ -45,9 +45,10 @@ def main(argv: Sequence[str]) -> None:
     if FLAGS.limits:
         outputs.check(beside, *program.own_files())
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
-    if hasattr(os, "sched_setaffinity"):  # Before JAX sizes its thread pools.
-        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    _measure(output, beside)
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    if cores:  # Before JAX sizes its thread pools.
+        os.sched_setaffinity(0, cores[:1])
+    _measure(output, beside, cores)
 
 
 if __name__ == "__main__":

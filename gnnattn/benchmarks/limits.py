@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import psutil
@@ -39,9 +39,12 @@ from gnnattn.training.step import Learner
 _TRAINING_STEPS, _PRACTICE_STEPS, _SEARCH_SECONDS = 600, 3000, 15.0
 
 
-def measure_all(backend: str = "auto") -> Iterator[Measure]:
+def measure_all(backend: str = "auto", cores: Sequence[int] = ()) -> Iterator[Measure]:
+    """With two `cores`, it also compares training on both with training on one."""
     with tempfile.TemporaryDirectory() as name:
         folder = pathlib.Path(name)
+        if len(cores) > 1:
+            yield _experience(folder, cores)
         problems = generators.generate("blocks", [3, 4, 5, 6], 4, folder / "train")
         (large,) = generators.generate("blocks", [400], 1, folder / "large")
         domain, data = folder / "train" / "domain.pddl", folder / "data"
@@ -53,7 +56,6 @@ def measure_all(backend: str = "auto") -> Iterator[Measure]:
             yield from _batches(preset, model, work, backend)
             yield Measure(f"{preset}_cold_plan", _cold_plan(work, domain, problems[-1], backend), "s")
             yield Measure(f"{preset}_compilations_400_objects", _compilations(model, domain, large), "compilations")
-        yield from _experience(folder)
     for family, size in (("blocks", 400), ("gripper", 400), ("visitall", 900)):
         yield Measure(f"attention_over_max_{family}_{size}", _attention_over_max(family, size, backend), "times")
     for preset in ("attention", "rgnn_residual"):
@@ -86,19 +88,16 @@ def _batches(preset: str, model: Model, work: pathlib.Path, backend: str) -> Ite
     yield Measure(f"{preset}_waiting_for_batches", 100 * sum(building[1:]) / sum(whole[1:]), "%")
 
 
-def _experience(folder: pathlib.Path) -> Iterator[Measure]:
+def _experience(folder: pathlib.Path, cores: Sequence[int]) -> Measure:
     """How much faster two cores are than one at the same rounds, and so at gathering the same experience."""
-    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
-    if len(cores) < 2:
-        return
     problems, seconds = generators.generate("blocks", range(10, 31, 2), 2, folder / "practice"), []
     for count in (1, 2):
         with Worker() as worker:
             seconds.append(worker.call(functools.partial(_seconds_of_rounds, problems, cores[:count])))
-    yield Measure("experience_two_cores_over_one", seconds[0] / seconds[1], "times")
+    return Measure("experience_two_cores_over_one", seconds[0] / seconds[1], "times")
 
 
-def _seconds_of_rounds(problems: list[pathlib.Path], cores: list[int]) -> float:
+def _seconds_of_rounds(problems: list[pathlib.Path], cores: Sequence[int]) -> float:
     """Between the first validation and the third of four, which leaves out compiling and the last round."""
     for thread in psutil.Process().threads():
         os.sched_setaffinity(thread.id, cores)
