@@ -107,7 +107,7 @@ class Monitor:
         line, settings = self.run.add_line(), self.run.settings
         if settings.max_minutes:
             line["seconds"] = round(time.monotonic() - self.started, 1)
-        if self.run.record.round and settings.practice is not False:
+        if self.run.curriculum.spent:
             line.update(assessment.by_size(self.run.curriculum))
         share = max(line["step"] / (settings.steps or math.inf), (time.monotonic() - self.started) / self._seconds)
         self.bar.set_postfix_str(f"step {line['step']}, loss {line['loss']:.3f}", refresh=False)
