@@ -16,7 +16,7 @@ _MOST_STAGES = 32  # With more goals than this, a stage takes several.
 _TRIES = 4  # Choices of the next goals, before a stage counts as a dead end.
 _FIRST_FAILURES = 8  # So many before any success mean that the goals cannot be reached apart.
 _GROWTH = 1.2  # Of a stage's effort, at each dead end.
-_HOPELESS = 1e12  # By this effort, every attempt has ended by itself.
+_HOPELESS = 1e5  # The effort for one stage, at which the queue gives up.
 MOST_OPERATORS = 200_000
 # From a stage, its guide, the atoms that it may not delete and a limit, to a plan if one is found, and the effort.
 Solver = Callable[[Task, Guide, np.ndarray | None, float], tuple[list[int] | None, float]]
