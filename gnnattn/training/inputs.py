@@ -66,7 +66,7 @@ def read(
     outlines = {}
     for part, own in paths.items():
         wanted = [path for path in own if not recorded.get(_UNREAD) or digest(path) not in recorded[_UNREAD]]
-        outlines[part] = _outlines(worker, parsed, wanted, math.inf if recorded else seconds, megabytes)
+        outlines[part] = _outlines(worker, parsed, wanted, seconds, megabytes, is_resumed=bool(recorded))
         sources = dict.fromkeys(problem.source for problem in outlines[part])
         unread = [path for path in own if os.fspath(path) not in sources]
         fingerprint[part] = _hash([*sources, *unread])
@@ -86,14 +86,18 @@ def read(
 
 
 def _outlines(
-    worker: Worker, domain: Domain, paths: Sequence[PathLike], seconds: float, megabytes: float
+    worker: Worker, domain: Domain, paths: Sequence[PathLike], seconds: float, megabytes: float, *, is_resumed: bool
 ) -> list[Outline]:
-    """The problems from small to large. One that is over a limit costs a note, and so do all larger files."""
+    """The problems from small to large. One that is over a limit costs a note, and so do all larger files.
+
+    A resumed run keeps the problems that it began with.
+    """
+    seconds, largest = (math.inf, math.inf) if is_resumed else (seconds, _LARGEST_STATE)
     by_size, done = sorted(paths, key=os.path.getsize), {}
     for place, path in enumerate(by_size):
         reading.start(worker)
         try:
-            work = functools.partial(_admit, domain, path)
+            work = functools.partial(_admit, domain, path, largest)
             done[path], obstacle = worker.call(work, seconds=seconds, megabytes=megabytes)
         except WorkerFailed as failure:
             _log.warning(f"{path}: passed over: reading it stopped: {failure}")
@@ -109,14 +113,14 @@ def _outlines(
     return sorted((done[path] for path in paths if path in done), key=lambda problem: problem.size)
 
 
-def _admit(domain: Domain, path: PathLike) -> tuple[Outline, str]:
+def _admit(domain: Domain, path: PathLike, largest: float) -> tuple[Outline, str]:
     """A problem's outline, and what keeps it from being trained on, if anything does."""
     outline = reading.outline_of(domain, path)
     size = sum(outline.size)
-    if size <= _LARGEST_STATE:
+    if size <= largest < math.inf:
         task = Task(domain, reading.read(domain, path))
         size += len(task.actions(task.initial_state, prune=True))
-    return outline, f"a state has over {_LARGEST_STATE} objects, atoms and actions" if size > _LARGEST_STATE else ""
+    return outline, f"a state has over {largest} objects, atoms and actions" if size > largest else ""
 
 
 def _hash(paths: Sequence[PathLike]) -> str:
