@@ -9,19 +9,20 @@ import math
 import os
 import random
 
+import numpy as np
 import pytest
 from planning_cases import as_set
 from random_tasks import Space, random_task
 
 import gnnattn
+from gnnattn.models import packing
 from gnnattn.pddl import normal
 from gnnattn.planning import interpreter, plans, space
 from gnnattn.planning.task import Task
 
 MOST_STATES = 40  # Of a larger space, only the first states are compared, and no V*.
 COUNT = int(os.environ.get("GNNATTN_RANDOM_TASKS", "200"))
-BLOCK = 200  # Tasks in one test. For one of them, which has a true static goal, the network also runs on JAX.
-SEARCH_EVERY = 1 if "GNNATTN_RANDOM_TASKS" in os.environ else 5  # Making a task's model takes most of its time.
+BLOCK = 200  # Tasks in one test. In every fifth, the network also runs on JAX for a task with a true static goal.
 NETWORK = gnnattn.preset("default", width=4, rounds=1)
 
 
@@ -151,12 +152,14 @@ def compare(seed, seen):
     seen["goal choices"] += bool(problem.goal_choice and problem.goal_choice.wanted)
     has_static = any(atom.predicate not in task.changing for atom in problem.goal)
     needs_plan = bool(truth.goals) and truth.initial not in truth.goals
-    if seed % SEARCH_EVERY and not (has_static and needs_plan):
-        return
-    model = gnnattn.Model.initial(NETWORK, gnnattn.Signature.from_domain(domain, [problem]))
+    signature, rng = gnnattn.Signature.from_domain(domain, [problem]), np.random.default_rng(seed)
+    shapes = packing.packing(NETWORK, signature).shapes  # `Model.initial` would trace the network to find them.
+    model = gnnattn.Model(
+        NETWORK, signature, {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    )
     for task in tasks:
         compare_searches(model, task, truth, "auto", seen)
-    if has_static and needs_plan and not seen["searches on jax"]:
+    if has_static and needs_plan and not seen["searches on jax"] and seed % (5 * BLOCK) < BLOCK:
         compare_searches(model, task, truth, "jax", seen)
     seen["false static goals"] += has_static and not task.static_goal_holds
 
