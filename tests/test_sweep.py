@@ -141,7 +141,7 @@ def test_other_files_a_bad_index_and_a_leaked_test_problem_are_refused(blocks, t
     design["variants"] = {"v": {}}
     with pytest.raises(gnnattn.InputError, match="holds other files"):
         gnnattn.sweep(design, blocks.folder)
-    with pytest.raises(gnnattn.InputError, match="--index=2"):
+    with pytest.raises(gnnattn.InputError, match="^index=2"):
         gnnattn.sweep(design, tmp_path, index=2, count=2)
     with pytest.raises(gnnattn.InputError, match="also among those to train"):
         gnnattn.sweep(design, tmp_path)
