@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from gnnattn.pddl.syntax import And, Atom, Axiom, Domain, Formula, Not, Or, Schema
+from gnnattn.pddl.syntax import And, Atom, Axiom, Comparison, Domain, Formula, Not, Or, Schema
 
 MAX_IDLE_CHOICES = 100  # How many times over an action is listed for the sake of parameters that nothing reads.
 
@@ -37,7 +37,7 @@ def signed_atoms(formula: Formula, positive: bool = True) -> Iterator[tuple[Atom
     """Each atom, and whether it stands under an even number of negations."""
     if isinstance(formula, Atom):
         yield formula, positive
-    else:
+    elif not isinstance(formula, Comparison):
         parts = formula.parts if isinstance(formula, And | Or) else (formula.body,)
         for part in parts:
             yield from signed_atoms(part, positive != isinstance(formula, Not))

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import collections
+import functools
 from decimal import Decimal
 from typing import NamedTuple
 
-from gnnattn.pddl.syntax import Atom, Problem, Schema
+from gnnattn.pddl.syntax import Atom, Expression, Operation, Problem, Schema
 from gnnattn.runtime.errors import InputError
 
 MAX_COST_TABLE = 2_000_000
@@ -17,6 +18,11 @@ class CostTable(NamedTuple):
 
     variables: list[str]
     costs: dict[tuple[str, ...], Decimal]
+
+
+def action_cost(schema: Schema, problem: Problem) -> Expression:
+    """What an action adds to the problem's metric, over its parameters and static functions. It is 1 without a metric."""
+    return functools.reduce(functools.partial(Operation, "+"), schema.cost or (0.0,)) if problem.metric else 1.0
 
 
 def cost_table(schema: Schema, problem: Problem) -> CostTable:

@@ -13,7 +13,7 @@ def form(*items: object) -> str:
 
 
 class Atom(NamedTuple):
-    """A predicate (or `=`, or a cost function) applied to objects or variables."""
+    """A predicate (or `=`, or a function) applied to objects or variables."""
 
     predicate: str
     args: tuple[str, ...] = ()
@@ -74,7 +74,39 @@ class Forall:
         return form("forall", form(*self.parameters), self.body)
 
 
-Formula = Atom | Not | And | Or | Exists | Forall
+@dataclasses.dataclass(frozen=True)
+class Operation:
+    """Arithmetic: `+`, `-`, `*` or `/`. It has no value if an operand has none, or if the result is not finite."""
+
+    operator: str
+    left: Expression
+    right: Expression
+
+    def __str__(self) -> str:
+        return form(self.operator, self.left, self.right)
+
+
+Expression = float | Atom | Operation
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    """`<`, `<=`, `=`, `!=`, `>=` or `>`. It is false if a side has no value.
+
+    The reader turns a negated one into its opposite, so that it is false then too.
+    """
+
+    operator: str
+    left: Expression
+    right: Expression
+
+    def __str__(self) -> str:
+        if self.operator == "!=":
+            return form("not", form("=", self.left, self.right))
+        return form(self.operator, self.left, self.right)
+
+
+Formula = Atom | Comparison | Not | And | Or | Exists | Forall
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,14 +120,26 @@ class Effect:
 
 
 @dataclasses.dataclass(frozen=True)
+class Update:
+    """For all `parameters`, when `condition` holds: `assign`, `increase`, `decrease`, `scale-up` or `scale-down`."""
+
+    operator: str
+    term: Atom
+    value: Expression
+    parameters: tuple[Parameter, ...] = ()
+    condition: Formula = And()
+
+
+@dataclasses.dataclass(frozen=True)
 class Schema:
-    """An action schema. It adds the sum of `cost`, numbers and static function terms, to `total-cost`."""
+    """An action schema. It adds the sum of `cost`, expressions over static functions, to `total-cost`."""
 
     name: str
     parameters: tuple[Parameter, ...]
     precondition: Formula
     effects: tuple[Effect, ...]
-    cost: tuple[float | Atom, ...] = ()
+    cost: tuple[Expression, ...] = ()
+    updates: tuple[Update, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,7 +159,7 @@ class Domain:
       source: the file that it came from, for messages.
       types: each type, `object` included, to all the types that it belongs to (itself and `object` too).
       constants: name to declared type.
-      functions: the static functions that action costs may use; `total-cost` is not among them.
+      functions: the numeric functions. `total-cost` is not among them, unless it is more than a tally of `cost`.
     """
 
     name: str
@@ -157,7 +201,8 @@ class Problem:
       goal: atoms that must be true.
       negative_goal: atoms that must be false.
       metric: whether `total-cost` is minimised. If not, every action costs 1.
-      goal_choice: what else must hold, if the goal is more than a conjunction of literals.
+      goal_choice: what else must hold, if the goal is more than a conjunction of literals and comparisons.
+      numeric_goal: ground comparisons that must hold.
     """
 
     name: str
@@ -169,6 +214,7 @@ class Problem:
     negative_goal: tuple[Atom, ...]
     metric: bool
     goal_choice: GoalChoice | None = None
+    numeric_goal: tuple[Comparison, ...] = ()
 
     @property
     def shown_goal(self) -> tuple[Atom, ...]:
@@ -181,4 +227,4 @@ class Problem:
 
     def with_goal(self, goal: tuple[Atom, ...], negative_goal: tuple[Atom, ...] = ()) -> Problem:
         """The same problem with a conjunction of literals in place of its whole goal."""
-        return dataclasses.replace(self, goal=goal, negative_goal=negative_goal, goal_choice=None)
+        return dataclasses.replace(self, goal=goal, negative_goal=negative_goal, goal_choice=None, numeric_goal=())

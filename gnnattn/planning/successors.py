@@ -1,19 +1,21 @@
-"""What a task asks of a successor generator. `lifted` is the compiled one for STRIPS, and `grounded` uses pymimir."""
+"""What a task asks of an engine. `lifted` is the compiled one, and `interpreted` stands in without a compiler."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gnnattn.pddl.syntax import Domain
+from gnnattn.pddl.syntax import Comparison, Domain
 from gnnattn.planning.limits import Limits
 from gnnattn.planning.rows import Numbers
 
 
 class Expansion(NamedTuple):
-    """The states that one state can reach, ordered by the sum of their atoms' scrambled keys.
+    """The states that one state can reach, ordered by a sum of scrambled keys.
+
+    The keys are those of a state's fluent atoms, and for each of its values the term's key plus the double's bits.
 
     Attributes:
       states: [S] the generator's number for each.
@@ -39,6 +41,15 @@ class Successors(Protocol):
     def atoms_of(self, states: Numbers) -> tuple[np.ndarray, np.ndarray]:
         """The rows of each state's fluent and derived atoms in turn, and each state's count."""
 
+    def values_of(self, states: Numbers) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each state's terms of `state_functions` that have a value: rows by key, their values, and the state's count.
+
+        The rows are over `sorted(domain.functions)`, and as wide as `numbers.width`.
+        """
+
+    def margins_of(self, states: Numbers) -> np.ndarray:
+        """[S, margins, objects] those of `numbers.margins`, or NaN. A nullary one stands at object 0."""
+
     def actions_of(self, states: Numbers, classes: np.ndarray | None, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
         """Each state's applicable actions in turn, and each state's count.
 
@@ -48,7 +59,12 @@ class Successors(Protocol):
 
     def action_rows(self, actions: Numbers) -> np.ndarray: ...
 
+    def is_applicable(self, state: int, action: int) -> bool: ...
+
     def successor(self, state: int, action: int) -> int: ...
+
+    def follow(self, state: int, actions: Numbers) -> tuple[np.ndarray, int]:
+        """Takes those of some actions that apply in their turn. Returns a mask of them, and the last state."""
 
     def successors(self, states: Numbers, actions: Numbers, limits: Limits) -> np.ndarray:
         """`successor` of each pair."""
@@ -57,11 +73,23 @@ class Successors(Protocol):
 
     def costs(self, actions: Numbers) -> np.ndarray: ...
 
+    def action_numbers(self, states: Numbers, actions: Numbers) -> np.ndarray:
+        """[T, `numbers.action_width`] for each pair: the cost, the margins of its `fluent_preconditions`, and zeros."""
+
+    def gauge(self, comparisons: Sequence[Comparison]) -> Callable[[Numbers], tuple[np.ndarray, np.ndarray]]:
+        """From states to [S, G] whether each of some ground comparisons holds, and [S, G] its l − r, or NaN."""
+
+    def meets_choice(self, state: int) -> bool:
+        """Whether the condition of the problem's `goal_choice`, which it must have, holds."""
+
     def goal_test(self, goal: np.ndarray, negative_goal: np.ndarray) -> Callable[[int], bool]:
         """Whether a state has all of some fluent or derived atoms, and none of some others."""
 
     def refine(self, classes: np.ndarray, atoms: np.ndarray) -> np.ndarray:
         """`symmetry.refine`."""
+
+    def twins(self, state: int, classes: np.ndarray) -> np.ndarray:
+        """`classes`, refined by a state's atoms and values. A function with one of its values acts as a predicate."""
 
     def expand(self, start: int, limits: Limits) -> tuple[np.ndarray, ...]:
         """The fields of an `Expansion`."""

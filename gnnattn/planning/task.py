@@ -16,6 +16,7 @@ from gnnattn.pddl.syntax import Atom, Domain, Or, Problem
 from gnnattn.planning import applicability, lifted, strips, successors, symmetry
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.limits import Limits
+from gnnattn.planning.numbers import Valued
 from gnnattn.planning.rows import Numbers
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
@@ -30,6 +31,7 @@ class Instance:
     static: np.ndarray
     goal: np.ndarray
     negative_goal: np.ndarray
+    numbers: Valued = dataclasses.field(default_factory=Valued.empty)  # The values of the static functions.
 
 
 class Transitions(NamedTuple):
