@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
+from gnnattn.pddl import expressions
 from gnnattn.pddl.syntax import And, Atom, Axiom, Comparison, Domain, Formula, Not, Or, Schema
 
 MAX_IDLE_CHOICES = 100  # How many times over an action is listed for the sake of parameters that nothing reads.
@@ -23,7 +24,10 @@ def objects_of(types: Sequence[str], domain: Domain, objects: Mapping[str, str])
 
 def pinned(schema: Schema, domain: Domain, objects: Mapping[str, str]) -> dict[int, str]:
     """If parameters that nothing reads would multiply a schema's actions: their positions, and one object for each."""
-    mentions = [*atoms(schema.precondition), *(term for term in schema.cost if isinstance(term, Atom))]
+    mentions = [*atoms(schema.precondition), *expressions.read_terms(schema)]
+    mentions += [term for amount in schema.cost for term in expressions.terms(amount)]
+    for update in schema.updates:
+        mentions += [update.term, *atoms(update.condition)]
     for effect in schema.effects:
         mentions += [effect.atom, *atoms(effect.condition)]
     read = {arg for atom in mentions for arg in atom.args}
@@ -31,6 +35,10 @@ def pinned(schema: Schema, domain: Domain, objects: Mapping[str, str]) -> dict[i
     if math.prod(map(len, idle.values())) <= MAX_IDLE_CHOICES:
         return {}
     return {position: members[0] for position, members in idle.items()}
+
+
+def conjuncts(formula: Formula) -> tuple[Formula, ...]:
+    return formula.parts if isinstance(formula, And) else (formula,)
 
 
 def signed_atoms(formula: Formula, positive: bool = True) -> Iterator[tuple[Atom, bool]]:

@@ -6,9 +6,9 @@ import dataclasses
 import itertools
 from collections.abc import Mapping
 
-from gnnattn.pddl import analysis, forms
-from gnnattn.pddl.formulas import CONNECTIVES, TOTAL_COST, FormulaReader
-from gnnattn.pddl.syntax import Axiom, Domain, Parameter, Schema
+from gnnattn.pddl import analysis, expressions, forms
+from gnnattn.pddl.formulas import CONNECTIVES, FormulaReader, conjunction
+from gnnattn.pddl.syntax import TOTAL_COST, Axiom, Domain, Parameter, Schema
 from gnnattn.pddl.text import Document, Fault, Node, read_text, show
 from gnnattn.runtime.files import PathLike
 
@@ -52,15 +52,39 @@ def parse_domain(text: str, source: str = "<domain>") -> Domain:
                 constants[item] = "object"
                 undeclared[item] = document.place(node, index)
 
-        reader = FormulaReader(types, predicates, functions, note_object)
+        reader = FormulaReader(types, predicates, functions | {TOTAL_COST.predicate: ()}, note_object)
         axioms = tuple(_axiom(node, reader) for node in sections[":derived"])
         if (index := analysis.first_unstratified(axioms)) is not None:
             cause = f"unstratified axioms: {show(axioms[index].predicate)} depends on its own negation"
             raise Fault(cause, sections[":derived"][index])
         derived = frozenset(axiom.predicate for axiom in axioms)
         schemas = tuple(_schema(node, reader, derived) for node in sections[":action"])
+    if _is_cost_a_tally(schemas, axioms):
+        schemas = tuple(map(_with_cost, schemas))
+    else:
+        functions[TOTAL_COST.predicate] = ()
     fields = (name, source, types, constants, predicates, functions, schemas, axioms)
     return OpenDomain(*fields, undeclared) if undeclared else Domain(*fields)
+
+
+def _is_cost_a_tally(schemas: tuple[Schema, ...], axioms: tuple[Axiom, ...]) -> bool:
+    """Whether nothing reads `total-cost`, and actions only increase it, always and by static amounts."""
+    read = [term for schema in schemas for term in expressions.read_terms(schema)]
+    read += [term for axiom in axioms for term in expressions.compared_terms(axiom.body)]
+    updates = [update for schema in schemas for update in schema.updates]
+    updated = {update.term.predicate for update in updates}
+    return TOTAL_COST not in read and all(
+        update.operator == "increase"
+        and expressions.is_unconditional(update)
+        and updated.isdisjoint(term.predicate for term in expressions.terms(update.value))
+        for update in updates
+        if update.term == TOTAL_COST
+    )
+
+
+def _with_cost(schema: Schema) -> Schema:
+    cost = tuple(update.value for update in schema.updates if update.term == TOTAL_COST)
+    return dataclasses.replace(schema, cost=cost, updates=tuple(u for u in schema.updates if u.term != TOTAL_COST))
 
 
 def _types(sections: list[Node]) -> dict[str, frozenset[str]]:
@@ -112,8 +136,8 @@ def _functions(sections: list[Node], types: Mapping[str, frozenset[str]]) -> Sig
             if result not in (("number",), ("int",), ("integer",), ("float",), ("real",)):
                 raise forms.unsupported("object fluents", node)
             _declare(node, "function", functions, types)
-            if functions.pop(TOTAL_COST, ()):
-                raise Fault(f"{TOTAL_COST} takes no arguments", node)
+            if functions.pop(TOTAL_COST.predicate, ()):
+                raise Fault(f"{TOTAL_COST.predicate} takes no arguments", node)
     return functions
 
 
@@ -144,5 +168,6 @@ def _schema(node: Node, reader: FormulaReader, derived: frozenset[str]) -> Schem
     scope = {p.name: p.name for p in parameters}
     if len(scope) < len(parameters):
         raise Fault(f"action {show(name)} has a variable in both :parameters and :vars", parts[":vars"])
-    precondition = reader.condition(parts.get(":precondition", []), scope)
-    return Schema(name, parameters, precondition, *reader.effects(parts.get(":effect", []), scope, derived))
+    precondition = conjunction([reader.condition(parts.get(":precondition", []), scope)])
+    effects, updates = reader.effects(parts.get(":effect", []), scope, derived)
+    return Schema(name, parameters, precondition, effects, updates=updates)

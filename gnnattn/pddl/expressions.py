@@ -4,12 +4,47 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
-from gnnattn.pddl.syntax import And, Atom, Comparison, Domain, Expression, Formula, Operation, Or, Problem, Schema
+from gnnattn.pddl.syntax import (
+    And,
+    Atom,
+    Comparison,
+    Domain,
+    Expression,
+    Formula,
+    Operation,
+    Or,
+    Problem,
+    Schema,
+    Update,
+)
 
 ADDITIVE = ("increase", "decrease")
-_OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_RELATIONS = {"<": (-1,), "<=": (-1, 0), "=": (0,), "!=": (-1, 1), ">=": (0, 1), ">": (1,)}  # The signs of l − r.
+
+
+def combined(symbol: str, operands: Sequence[Expression]) -> Expression:
+    """A sum or product of one operand or more, as a balanced tree so that a long one is not deep."""
+    if len(operands) == 1:
+        return operands[0]
+    middle = (len(operands) + 1) // 2
+    return Operation(symbol, combined(symbol, operands[:middle]), combined(symbol, operands[middle:]))
+
+
+def ground_term(term: Atom, binding: Mapping[str, str]) -> Atom:
+    return Atom(term.predicate, tuple([binding.get(arg, arg) for arg in term.args]))
+
+
+def ground(expression: Expression, binding: Mapping[str, str]) -> Expression:
+    if isinstance(expression, Operation):
+        return Operation(expression.operator, ground(expression.left, binding), ground(expression.right, binding))
+    return ground_term(expression, binding) if isinstance(expression, Atom) else expression
+
+
+def ground_comparison(comparison: Comparison, binding: Mapping[str, str]) -> Comparison:
+    return Comparison(comparison.operator, ground(comparison.left, binding), ground(comparison.right, binding))
 
 
 def terms(expression: Expression | Comparison) -> Iterator[Atom]:
@@ -37,8 +72,23 @@ def value(expression: Expression, values: Mapping[Atom, float]) -> float:
     if not isinstance(expression, Operation):
         return expression
     left, right = value(expression.left, values), value(expression.right, values)
-    result = math.nan if expression.operator == "/" and not right else _OPERATORS[expression.operator](left, right)
+    result = math.nan if expression.operator == "/" and not right else OPERATORS[expression.operator](left, right)
     return result if math.isfinite(result) else math.nan
+
+
+def tidy(number: float) -> float:
+    """To nine decimals, so that 0.1 + 0.2 is 0.3."""
+    return round(number * 1e9) / 1e9 if abs(number) < 1e6 else number
+
+
+def holds(comparison: Comparison, values: Mapping[Atom, float]) -> bool:
+    """Whether a ground comparison does."""
+    left, right = tidy(value(comparison.left, values)), tidy(value(comparison.right, values))
+    return not math.isnan(left - right) and (left > right) - (left < right) in _RELATIONS[comparison.operator]
+
+
+def is_unconditional(update: Update) -> bool:
+    return not update.parameters and update.condition == And()
 
 
 def updated_functions(domain: Domain) -> frozenset[str]:
@@ -46,17 +96,25 @@ def updated_functions(domain: Domain) -> frozenset[str]:
     return frozenset(update.term.predicate for schema in domain.schemas for update in schema.updates)
 
 
+def read_terms(schema: Schema) -> list[Atom]:
+    """The terms in a schema's conditions and in the amounts of its updates."""
+    formulas = [schema.precondition, *(part.condition for part in schema.effects)]
+    formulas += [update.condition for update in schema.updates]
+    amounts = [term for update in schema.updates for term in terms(update.value)]
+    return [term for formula in formulas for term in compared_terms(formula)] + amounts
+
+
+def compared_terms(formula: Formula) -> Iterator[Atom]:
+    return (term for comparison in comparisons(formula) for term in terms(comparison))
+
+
 def read_functions(domain: Domain, problem: Problem) -> frozenset[str]:
     """The functions in a condition, in the goal or in the amount of an update."""
     formulas: list[Formula] = [*problem.numeric_goal, *(axiom.body for axiom in domain.axioms)]
     formulas += [problem.goal_choice.condition] if problem.goal_choice else []
-    read: list[Expression | Comparison] = []
-    for schema in domain.schemas:
-        formulas += [schema.precondition, *(effect.condition for effect in schema.effects)]
-        formulas += [update.condition for update in schema.updates]
-        read += [update.value for update in schema.updates]
-    read += [comparison for formula in formulas for comparison in comparisons(formula)]
-    return frozenset(term.predicate for expression in read for term in terms(expression))
+    read = [term for formula in formulas for term in compared_terms(formula)]
+    read += [term for schema in domain.schemas for term in read_terms(schema)]
+    return frozenset(term.predicate for term in read)
 
 
 def state_functions(domain: Domain, problem: Problem) -> frozenset[str]:

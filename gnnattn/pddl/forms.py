@@ -29,7 +29,7 @@ _UNSUPPORTED_SECTIONS = {
     ":timeless": "timeless facts (put them in :init)",
     ":extends": "domain extensions",
     ":situation": "named situations",
-    ":domain-variables": "numeric fluents",
+    ":domain-variables": "PDDL 1.2 variables (declare them in :functions)",
     ":task": "hierarchical tasks",
     ":method": "hierarchical tasks",
     ":htn": "hierarchical tasks",
@@ -215,7 +215,7 @@ def _types(node: Node, index: int) -> tuple[str, ...]:
     if isinstance(item, list) and head(item) == "either" and len(item) > 1:
         return tuple(dict.fromkeys(name(item, i, "a type") for i in range(1, len(item))))
     if head(item) == "fluent":
-        raise unsupported("numeric fluents", node, index)
+        raise unsupported("PDDL 1.2 fluents (declare them in :functions)", node, index)
     return (name(node, index, "a type after -"),)
 
 

@@ -5,19 +5,34 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
 
-from gnnattn.pddl import forms
-from gnnattn.pddl.syntax import And, Atom, Effect, Exists, Forall, Formula, Not, Or, Parameter
+from gnnattn.pddl import analysis, expressions, forms
+from gnnattn.pddl.syntax import (
+    And,
+    Atom,
+    Comparison,
+    Effect,
+    Exists,
+    Expression,
+    Forall,
+    Formula,
+    Not,
+    Operation,
+    Or,
+    Parameter,
+    Update,
+)
 from gnnattn.pddl.text import Fault, Node, show
 
-TOTAL_COST = "total-cost"
 CONNECTIVES = frozenset({"and", "or", "not", "imply", "exists", "forall", "when", "="})
+_OPPOSITES = {"<": ">=", "<=": ">", "=": "!=", ">=": "<", ">": "<="}
+_UPDATES = ("assign", "increase", "decrease", "scale-up", "scale-down")
 
 # A declared predicate of the same name wins: many domains have `at` or `assign`.
 _UNSUPPORTED = {
     word: feature
     for feature, words in {
-        "numeric fluents": "< > <= >= increase decrease assign scale-up scale-down change",
-        "preferences": "preference",
+        "PDDL 1.2 fluents": "change",
+        "preferences": "preference is-violated",
         "constraints": "always sometime within at-most-once sometime-after sometime-before always-within",
         "probabilistic and nondeterministic forms": "probabilistic oneof unknown",
     }.items()
@@ -29,7 +44,11 @@ Scope = Mapping[str, str]  # A variable as written, to its name in the records.
 
 def conjunction(parts: Iterable[Formula]) -> And:
     """One flat `And`."""
-    return And(tuple(leaf for part in parts for leaf in (part.parts if isinstance(part, And) else (part,))))
+    return And(tuple(leaf for part in parts for leaf in analysis.conjuncts(part)))
+
+
+def _negation(formula: Formula) -> Formula:
+    return formula.body if isinstance(formula, Not) and isinstance(formula.body, Comparison) else Not(formula)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,25 +64,38 @@ class FormulaReader:
     functions: Mapping[str, tuple[Parameter, ...]]
     check_object: Callable[[Node, int], None]
 
-    def condition(self, node: Node, scope: Scope) -> Formula:
+    def condition(self, node: Node, scope: Scope, positive: bool = True) -> Formula:
+        """`positive` is whether an even number of negations stand above. In the result they do for each comparison."""
         word = forms.head(node)
         if not node or word in ("and", "or"):
-            parts = [self._operand(node, index, scope) for index in range(1, len(node))]
+            parts = [self._operand(node, index, scope, positive) for index in range(1, len(node))]
             return Or(tuple(parts)) if word == "or" else conjunction(parts)
         if word == "not":
             forms.expect_operands(node, 1)
-            return Not(self._operand(node, 1, scope))
+            return _negation(self._operand(node, 1, scope, not positive))
         if word == "imply":
             forms.expect_operands(node, 2)
-            return Or((Not(self._operand(node, 1, scope)), self._operand(node, 2, scope)))
+            premise = self._operand(node, 1, scope, not positive)
+            return Or((_negation(premise), self._operand(node, 2, scope, positive)))
         if word in ("exists", "forall"):
             variables, inner = self._quantify(node, scope)
-            return (Exists if word == "exists" else Forall)(variables, self._operand(node, 2, inner))
+            return (Exists if word == "exists" else Forall)(variables, self._operand(node, 2, inner, positive))
+        if word == "=" and len(node) == 3 and None not in (numbers := [forms.number(item) for item in node[1:]]):
+            return And() if numbers[0] == numbers[1] else Or()  # Right too if they are the names of objects.
+        if word in _OPPOSITES and self._is_numeric(node):
+            forms.expect_operands(node, 2)
+            sides = self.expression(node, 1, scope), self.expression(node, 2, scope)
+            return Comparison(word, *sides) if positive else Not(Comparison(_OPPOSITES[word], *sides))
+        return self._apply(node, 2, scope) if word == "=" else self.atom(node, scope)
+
+    def _is_numeric(self, node: Node) -> bool:
+        """Whether a form that starts like a comparison or an update is one, and not an atom."""
+        word, operands = forms.head(node), node[1:]
+        if any(isinstance(item, list) for item in operands):
+            return True
         if word == "=":
-            if any(isinstance(item, list) for item in node):
-                raise forms.unsupported("numeric fluents", node)
-            return self._apply(node, 2, scope)
-        return self.atom(node, scope)
+            return all(self.functions.get(str(item)) == () or forms.number(item) is not None for item in operands)
+        return word not in self.predicates
 
     def atom(self, node: Node, scope: Scope) -> Atom:
         word = forms.name(node, 0, "a predicate")
@@ -71,22 +103,50 @@ class FormulaReader:
             return self._apply(node, len(self.predicates[word]), scope)
         if word in _UNSUPPORTED:
             raise forms.unsupported(_UNSUPPORTED[word], node)
-        if word in CONNECTIVES:
+        if word in CONNECTIVES or word in _OPPOSITES or word in _UPDATES:
             raise Fault(f"({word} ...) is not allowed here", node)
+        if word in self.functions:
+            raise Fault(f"{show(word)} is a function, not a predicate: it has a number for a value", node)
         raise forms.undefined("predicate", word, self.predicates, node)
 
-    def function_term(self, node: Node, scope: Scope) -> Atom:
-        word = forms.name(node, 0, "a function")
-        if word not in self.functions:
-            raise forms.undefined("function", word, [*self.functions, TOTAL_COST], node)
-        return self._apply(node, len(self.functions[word]), scope)
+    def function_term(self, node: Node, index: int, scope: Scope) -> Atom:
+        """Item `index`. A function without arguments needs no parentheses."""
+        item = node[index]
+        if isinstance(item, str) and self.functions.get(item) == ():
+            return Atom(item)
+        term = forms.child(node, index, "a function term")
+        word = forms.name(term, 0, "a function")
+        if word in self.functions:
+            return self._apply(term, len(self.functions[word]), scope)
+        if word in _UNSUPPORTED:
+            raise forms.unsupported(_UNSUPPORTED[word], term)
+        if word in self.predicates:
+            raise Fault(f"{show(word)} is a predicate, not a function: it has no number for a value", term)
+        raise forms.undefined("function", word, self.functions, term)
+
+    def expression(self, node: Node, index: int, scope: Scope) -> Expression:
+        """Item `index`."""
+        item = node[index]
+        if isinstance(item, str) and self.functions.get(item) != ():
+            if (number := forms.number(item)) is None:
+                raise Fault(f"expected a number or a function term, found {show(item)}", node, index)
+            return number
+        if isinstance(item, str) or (word := forms.head(item)) not in expressions.OPERATORS:
+            return self.function_term(node, index, scope)
+        operands = [self.expression(item, i, scope) for i in range(1, len(item))]
+        if word in "+*" and operands:
+            return expressions.combined(word, operands)
+        if word == "-" and len(operands) == 1:
+            return Operation("-", 0.0, operands[0])
+        forms.expect_operands(item, 2)
+        return Operation(word, *operands)
 
     def effects(
         self, node: Node, scope: Scope, derived: frozenset[str]
-    ) -> tuple[tuple[Effect, ...], tuple[float | Atom, ...]]:
-        """An action's effects, one for each literal, and the terms of its cost."""
+    ) -> tuple[tuple[Effect, ...], tuple[Update, ...]]:
+        """An action's effects, one for each literal, and its updates."""
         effects: list[Effect] = []
-        cost: list[float | Atom] = []
+        updates: list[Update] = []
 
         def visit(node: Node, scope: Scope, variables: tuple[Parameter, ...], condition: And) -> None:
             word = forms.head(node)
@@ -100,14 +160,10 @@ class FormulaReader:
                 forms.expect_operands(node, 2)
                 condition = conjunction((condition, self._operand(node, 1, scope)))
                 visit(forms.child(node, 2, "an effect"), scope, variables, condition)
-            elif word == "increase" and node[1:2] in ([[TOTAL_COST]], [TOTAL_COST]):
-                if variables or condition.parts:
-                    raise forms.unsupported("costs inside when or forall", node)
+            elif word in _UPDATES and self._is_numeric(node):
                 forms.expect_operands(node, 2)
-                cost.extend(self._cost(node, 2, scope))
-            elif word == "increase" and word not in self.predicates:
-                cause = f"numeric fluents are not supported: {show(node[1] if node[1:] else node)} is increased"
-                raise Fault(f"{cause}, and only ({TOTAL_COST}) may be; if it is the cost, name it so", node)
+                term, amount = self.function_term(node, 1, scope), self.expression(node, 2, scope)
+                updates.append(Update(word, term, amount, variables, condition))
             else:
                 if word == "not":
                     forms.expect_operands(node, 1)
@@ -118,26 +174,10 @@ class FormulaReader:
                 effects.append(Effect(atom, word != "not", variables, condition))
 
         visit(node, scope, (), And())
-        return tuple(effects), tuple(cost)
+        return tuple(effects), tuple(updates)
 
-    def _cost(self, node: Node, index: int, scope: Scope) -> list[float | Atom]:
-        item = node[index]
-        if (value := forms.number(item)) is not None:
-            if value < 0:
-                raise forms.unsupported("negative costs", node, index)
-            return [value]
-        if isinstance(item, str):
-            if self.functions.get(item) == ():
-                return [Atom(item)]
-            raise Fault(f"expected a cost, as a number or a function term, found {show(item)}", node, index)
-        if forms.head(item) == "+":
-            return [term for i in range(1, len(item)) for term in self._cost(item, i, scope)]
-        if forms.head(item) in ("-", "*", "/", TOTAL_COST):
-            raise forms.unsupported("costs other than sums of numbers and static functions", item)
-        return [self.function_term(item, scope)]
-
-    def _operand(self, node: Node, index: int, scope: Scope) -> Formula:
-        return self.condition(forms.child(node, index, "a condition"), scope)
+    def _operand(self, node: Node, index: int, scope: Scope, positive: bool = True) -> Formula:
+        return self.condition(forms.child(node, index, "a condition"), scope, positive)
 
     def _quantify(self, node: Node, scope: Scope) -> tuple[tuple[Parameter, ...], Scope]:
         """Renames a variable that hides another, so that flattening nested effects cannot confuse the two."""

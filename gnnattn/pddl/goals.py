@@ -1,4 +1,4 @@
-"""Turning a goal into ground literals, which is the only form that the network can be shown."""
+"""Turning a goal into ground literals and comparisons, which is the only form that the network can be shown."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ import math
 from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
-from gnnattn.pddl import analysis
-from gnnattn.pddl.syntax import And, Atom, Domain, Exists, Forall, Formula, GoalChoice, Not, Or, Parameter
+from gnnattn.pddl import analysis, expressions
+from gnnattn.pddl.syntax import And, Atom, Comparison, Domain, Exists, Forall, Formula, GoalChoice, Not, Or, Parameter
 from gnnattn.pddl.text import Fault, Node
 
 MAX_GOAL_SIZE = 2_000_000
 
-Literals = dict[tuple[Atom, bool], None]  # An ordered set.
+Literals = dict[tuple[Atom | Comparison, bool], None]  # An ordered set.
 
 
 class _Ways(NamedTuple):
@@ -32,14 +32,17 @@ class Goal(NamedTuple):
     true: tuple[Atom, ...]
     false: tuple[Atom, ...]
     choice: GoalChoice | None
+    numeric: tuple[Comparison, ...]
 
 
 class GoalGrounder:
-    """Expands quantifiers over the objects, and settles the choices that static atoms and `=` decide."""
+    """Expands quantifiers over the objects, and settles the choices that static facts and `=` decide."""
 
-    def __init__(self, domain: Domain, objects: Mapping[str, str], init: Container[Atom]) -> None:
-        self._domain, self._objects, self._init = domain, objects, init
-        self._static = analysis.static_predicates(domain)
+    def __init__(
+        self, domain: Domain, objects: Mapping[str, str], init: Container[Atom], values: Mapping[Atom, float]
+    ) -> None:
+        self._domain, self._objects, self._init, self._values = domain, objects, init, values
+        self._static, self._updated = analysis.static_predicates(domain), expressions.updated_functions(domain)
         self._members: dict[tuple[str, ...], list[str]] = {}
         self._spent = 0
         self._ways = _Ways({}, {})
@@ -62,12 +65,14 @@ class GoalGrounder:
 
     def goal(self) -> Goal:
         required, optional = self._ways
+        numeric = tuple(part for part, _ in required if isinstance(part, Comparison))
         if not self._choices:
-            return Goal(*_by_sign(required), None)
+            return Goal(*_by_sign(required), None, numeric)
         condition = Or() if Or() in self._choices else And(tuple(self._choices))
-        named = frozenset(arg for atom in analysis.atoms(condition) for arg in atom.args if arg in self._objects)
+        mentions = (*analysis.atoms(condition), *expressions.compared_terms(condition))
+        named = frozenset(arg for atom in mentions for arg in atom.args if arg in self._objects)
         shown = dict.fromkeys(literal for literal in optional if literal not in required)
-        return Goal(*_by_sign(required), GoalChoice(condition, *_by_sign(shown), named))
+        return Goal(*_by_sign(required), GoalChoice(condition, *_by_sign(shown), named), numeric)
 
     def _spend(self, size: int, node: Node) -> None:
         self._spent += size
@@ -82,7 +87,7 @@ class GoalGrounder:
 
     def _size(self, formula: Formula) -> int:
         """A bound on the work, found before any is done."""
-        if isinstance(formula, Atom):
+        if isinstance(formula, Atom | Comparison):
             return 1
         if isinstance(formula, Not):
             return self._size(formula.body)
@@ -108,6 +113,11 @@ class GoalGrounder:
             if in_choice and atom.predicate in self._static:
                 return _TRUE if (atom in self._init) == positive else None
             return _Ways({(atom, positive): None}, {})
+        if isinstance(formula, Comparison):  # The reader leaves none negated.
+            comparison = expressions.ground_comparison(formula, binding)
+            if in_choice and self._updated.isdisjoint(term.predicate for term in expressions.terms(comparison)):
+                return _TRUE if expressions.holds(comparison, self._values) else None
+            return _Ways({(comparison, True): None}, {})
         if isinstance(formula, Not):
             return self._ground(formula.body, not positive, binding, in_choice)
         instances = self._instances(formula, binding)
@@ -130,12 +140,12 @@ class GoalGrounder:
                 yield from self._each_atom(part, positive, scope, node)
         elif isinstance(formula, Not):
             yield from self._each_atom(formula.body, not positive, scope, node)
-        else:
+        elif not isinstance(formula, Comparison):
             yield from self._each_atom(formula.body, positive, scope | {p.name: p for p in formula.parameters}, node)
 
 
 def _has_choice(formula: Formula, positive: bool) -> bool:
-    if isinstance(formula, Atom):
+    if isinstance(formula, Atom | Comparison):
         return False
     if isinstance(formula, Not):
         return _has_choice(formula.body, not positive)
@@ -144,7 +154,8 @@ def _has_choice(formula: Formula, positive: bool) -> bool:
 
 
 def _by_sign(literals: Literals) -> tuple[tuple[Atom, ...], tuple[Atom, ...]]:
-    return tuple(atom for atom, sign in literals if sign), tuple(atom for atom, sign in literals if not sign)
+    atoms = [(atom, sign) for atom, sign in literals if isinstance(atom, Atom)]
+    return tuple(atom for atom, sign in atoms if sign), tuple(atom for atom, sign in atoms if not sign)
 
 
 def _all(parts: Iterator[_Ways | None]) -> _Ways | None:

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import itertools
+import logging
+import multiprocessing
 import operator
 from collections.abc import Iterator
 from typing import Any
 
-from gnnattn.pddl import analysis, forms
+from gnnattn.pddl import analysis, costs, expressions, forms
 from gnnattn.pddl.domains import OpenDomain
-from gnnattn.pddl.formulas import CONNECTIVES, TOTAL_COST, FormulaReader
+from gnnattn.pddl.formulas import CONNECTIVES, FormulaReader
 from gnnattn.pddl.goals import Goal, GoalGrounder
-from gnnattn.pddl.syntax import Atom, Domain, Parameter, Problem
+from gnnattn.pddl.metrics import MetricReader
+from gnnattn.pddl.syntax import TOTAL_COST, TOTAL_TIME, Atom, Domain, Expression, Parameter, Problem
 from gnnattn.pddl.text import Document, Fault, Node, read_text, show, without_collection
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 
 _SECTIONS = (":domain", ":requirements", ":objects", ":init", ":goal", ":metric", ":length")
 _FIRST_WORD = operator.itemgetter(slice(1))  # As a list, which is empty for `()`.
+
+_misnamed: set[tuple[str, str]] = set()  # The domains that have had their note.
 
 
 def read_problem(path: PathLike, domain: Domain) -> Problem:
@@ -34,22 +41,57 @@ def parse_problem(text: str, domain: Domain, source: str = "<problem>") -> Probl
         for keyword in (":domain", ":goal", ":metric"):
             if len(sections[keyword]) > 1:
                 raise Fault(f"more than one {keyword} section", sections[keyword][1])
+        other = domain.name
         for node in sections[":domain"]:
             forms.expect_operands(node, 1)
-            if (other := forms.name(node, 1, "the domain's name")) != domain.name:
-                cause = f"the problem is for {show(other)}, but {domain.source} defines {show(domain.name)}"
-                raise Fault(f"domain names differ: {cause}", node)
+            other = forms.name(node, 1, "the domain's name")
         for node in sections[":length"]:
             _check_length(node)
         if not sections[":goal"]:
             raise Fault("no :goal section", define)
-        facts = _Facts(domain, _objects(document, sections[":objects"], domain))
-        facts.read_init(sections[":init"])
-        goal = facts.read_goal(sections[":goal"][0])
-        metric = any(map(_minimises_cost, sections[":metric"]))
-    return Problem(
-        name, source, facts.objects, tuple(facts.init), facts.values, goal.true, goal.false, metric, goal.choice
-    )
+    names = f"the problem is for {show(other)}, but {domain.source} defines {show(domain.name)}"
+    try:
+        with document.blamed():
+            problem = _problem(name, document, sections, domain)
+    except InputError as error:
+        raise error if other == domain.name else InputError(f"{error}; also, domain names differ: {names}") from None
+    if other != domain.name:
+        _note_once(domain, f"{source}: {names}; it fits, so it is read, as are any others like it")
+    return problem
+
+
+def _note_once(domain: Domain, note: str) -> None:
+    """Some suites give each problem a domain name of its own. Workers leave the note to the process that began them."""
+    if (domain.source, domain.name) not in _misnamed and multiprocessing.parent_process() is None:
+        _misnamed.add((domain.source, domain.name))
+        logging.getLogger("gnnattn").warning(note)
+
+
+def _problem(name: str, document: Document, sections: dict[str, list[Node]], domain: Domain) -> Problem:
+    facts = _Facts(domain, _objects(document, sections[":objects"], domain))
+    facts.read_init(sections[":init"])
+    true, false, choice, numeric = facts.read_goal(sections[":goal"][0])
+    fields = name, document.source, facts.objects, tuple(facts.init), facts.values
+    problem = Problem(*fields, true, false, False, choice, numeric)
+    for node in sections[":metric"]:
+        weights = MetricReader(domain, facts.objects, facts.values, node).weights(facts.read_metric(node))
+        if weights != {TOTAL_TIME: 1}:  # Which is as with no metric.
+            problem = dataclasses.replace(problem, metric=True, weights=weights)
+            _check_costs(domain, problem, sections)
+    return problem
+
+
+def _check_costs(domain: Domain, problem: Problem, sections: dict[str, list[Node]]) -> None:
+    """Blames a negative cost on a negative value in it, or else on the metric."""
+    for schema in domain.schemas:
+        if (cost := costs.negative_cost(schema, domain, problem)) is not None:
+            negative = [[term.predicate, *term.args] for term in expressions.terms(cost) if problem.values[term] < 0]
+            facts = (fact for section in sections[":init"] for fact in section if isinstance(fact, list))
+            node = next((fact for fact in facts if fact[0] == "=" and fact[1] in negative), sections[":metric"][0])
+            amount = f"{expressions.value(cost, problem.values):.15g}"
+            amount += "" if isinstance(cost, float) else f", as {show(str(cost))}"
+            cause = f"action {show(schema.name)} of {domain.source} would cost {amount}"
+            raise Fault(f"negative costs are not supported: {cause}", node)
 
 
 def _objects(document: Document, sections: list[Node], domain: Domain) -> dict[str, str]:
@@ -76,14 +118,6 @@ def _check_length(node: Node) -> None:
             raise Fault(f"expected (:serial N) or (:parallel N), found {show(item)}", node, index)
 
 
-def _minimises_cost(node: Node) -> bool:
-    """Without durative actions `total-time` is the number of steps, as with no metric."""
-    for quantity in (TOTAL_COST, "total-time"):
-        if node[1:] in (["minimize", [quantity]], ["minimize", quantity]):
-            return quantity == TOTAL_COST
-    raise forms.unsupported("metrics other than minimize (total-cost)", node)
-
-
 def _conjuncts(node: Node) -> Iterator[Node]:
     if forms.head(node) != "and":
         yield node
@@ -99,14 +133,18 @@ class _Facts:
         self.domain, self.objects = domain, objects
         self.init: dict[Atom, None] = {}
         self.values: dict[Atom, float] = {}
-        self._reader = FormulaReader(domain.types, domain.predicates, domain.functions, self._check_object)
+        functions = {**domain.functions, TOTAL_COST.predicate: ()}
+        self._reader = FormulaReader(domain.types, domain.predicates, functions, self._check_object)
         self._members: dict[tuple[str, ...], dict[str, str]] = {}
         self._derived = {axiom.predicate for axiom in domain.axioms}
-        self._costs = {term.predicate for schema in domain.schemas for term in schema.cost if isinstance(term, Atom)}
         self._slots = {
             name: (name, [self._of_type(parameter) for parameter in parameters])
             for name, parameters in domain.predicates.items()
             if name not in self._derived
+        }
+        self._function_slots = {
+            name: (name, [self._of_type(parameter) for parameter in parameters])
+            for name, parameters in functions.items()
         }
 
     def read_init(self, sections: list[Node]) -> None:
@@ -115,10 +153,14 @@ class _Facts:
             start = 1
             for word, group in itertools.groupby(section[1:], _FIRST_WORD):
                 run = list(group)
-                if not self._read_run(word, run):
+                if not (self._read_values(run) if word == ["="] else self._read_run(word, run)):
                     for index in range(start, start + len(run)):
                         self._read_fact(forms.child(section, index, "an atom"), denied)
                 start += len(run)
+        if TOTAL_COST.predicate in self.domain.functions:
+            self.values.setdefault(TOTAL_COST, 0.0)
+        else:
+            self.values.pop(TOTAL_COST, None)
         for atom, node in denied.items():
             if atom in self.init:
                 raise Fault(f"{show(str(atom))} is both true and false in :init", node)
@@ -139,13 +181,40 @@ class _Facts:
             return False
         return isinstance(word, list)
 
+    def _read_values(self, run: list[Any]) -> bool:
+        """Likewise for a run of `(= (function ...) number)`."""
+        number = functools.cache(forms.number)
+        try:
+            for _, term, word in run:
+                function, slots = self._function_slots[term[0]]
+                atom = tuple.__new__(Atom, (function, tuple(map(dict.__getitem__, slots, term[1:]))))
+                if isinstance(term, str) or len(term) != 1 + len(slots) or (value := number(word)) is None:
+                    return False
+                if self.values.setdefault(atom, value) != value:
+                    return False
+        except (LookupError, TypeError, ValueError):
+            return False
+        return True
+
+    def read_metric(self, section: Node) -> Expression:
+        forms.expect_operands(section, 2)
+        reader = dataclasses.replace(self._reader, functions={**self._reader.functions, TOTAL_TIME.predicate: ()})
+        metric = reader.expression(section, 2, {})
+        for term in expressions.terms(metric):
+            self._check_types(term, reader.functions[term.predicate], section)
+        return metric
+
     def read_goal(self, section: Node) -> Goal:
         forms.expect_operands(section, 1)
-        grounder = GoalGrounder(self.domain, self.objects, self.init)
+        grounder = GoalGrounder(self.domain, self.objects, self.init, self.values)
         for node in _conjuncts(forms.child(section, 1, "a condition")):
             formula = self._reader.condition(node, {})
             for atom in analysis.atoms(formula):
                 self._check_types(atom, self.domain.predicates.get(atom.predicate, ()), node)
+            for term in expressions.compared_terms(formula):
+                if term.predicate not in self.domain.functions:
+                    raise Fault(f"a goal cannot bound {term}; give the function another name, and it can", node)
+                self._check_types(term, self.domain.functions[term.predicate], node)
             grounder.add(formula, node)
         return grounder.goal()
 
@@ -177,17 +246,8 @@ class _Facts:
         value = forms.number(node[2])
         if value is None:
             raise Fault(f"expected a number, found {show(node[2])}", node, 2)
-        if node[1] in ([TOTAL_COST], TOTAL_COST):
-            if value:
-                raise Fault(f"{TOTAL_COST} must start at 0", node)
-            return
-        if isinstance(node[1], str) and self.domain.functions.get(node[1]) == ():
-            term = Atom(node[1])
-        else:
-            term = self._reader.function_term(forms.child(node, 1, "a function term"), {})
-        self._check_types(term, self.domain.functions[term.predicate], node)
-        if value < 0 and term.predicate in self._costs:
-            raise Fault(f"negative costs are not supported: {show(str(term))} is {value:.15g}", node)
+        term = self._reader.function_term(node, 1, {})
+        self._check_types(term, self._reader.functions[term.predicate], node)
         if self.values.setdefault(term, value) != value:
             raise Fault(f"{show(str(term))} has two values, {self.values[term]:.15g} and {value:.15g}", node)
 

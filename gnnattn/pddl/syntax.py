@@ -22,6 +22,10 @@ class Atom(NamedTuple):
         return form(self.predicate, *self.args)
 
 
+TOTAL_COST = Atom("total-cost")
+TOTAL_TIME = Atom("total-time")  # Without durative actions, the number of steps.
+
+
 class Parameter(NamedTuple):
     """A variable that ranges over the union of `types`."""
 
@@ -129,6 +133,9 @@ class Update:
     parameters: tuple[Parameter, ...] = ()
     condition: Formula = And()
 
+    def __str__(self) -> str:
+        return form(self.operator, self.term, self.value)
+
 
 @dataclasses.dataclass(frozen=True)
 class Schema:
@@ -200,9 +207,10 @@ class Problem:
       values: the value of each ground function term.
       goal: atoms that must be true.
       negative_goal: atoms that must be false.
-      metric: whether `total-cost` is minimised. If not, every action costs 1.
+      metric: whether actions have costs, which `costs.action_cost` gives. If not, every action costs 1.
       goal_choice: what else must hold, if the goal is more than a conjunction of literals and comparisons.
       numeric_goal: ground comparisons that must hold.
+      weights: what the metric charges for raising a term by 1: `total-cost`, `total-time`, or an update's, as written.
     """
 
     name: str
@@ -215,6 +223,7 @@ class Problem:
     metric: bool
     goal_choice: GoalChoice | None = None
     numeric_goal: tuple[Comparison, ...] = ()
+    weights: Mapping[Atom, float] = dataclasses.field(default_factory=lambda: {TOTAL_COST: 1.0})
 
     @property
     def shown_goal(self) -> tuple[Atom, ...]:

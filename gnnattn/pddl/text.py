@@ -24,7 +24,9 @@ Node: TypeAlias = list["str | Node"]
 
 _TOKEN = re.compile(r"[()]|\??[^\s()?]+|\?")
 # Most of a large file is runs of flat lists without variables. Such a run is one piece, and is split in bulk.
-_PIECE = re.compile(rf"((?:\([^()?]*+\)\s*+)++)|{_TOKEN.pattern}")
+_VALUE = re.compile(r"\(=\s*+\(([^()?]*+)\)\s*+([^\s()?]++)\s*+\)\s*+")  # So is a run of these.
+_VALUES = r"(?:\(=\s*+\([^()?]*+\)\s*+[^\s()?]++\s*+\)\s*+)++"
+_PIECE = re.compile(rf"((?:\([^()?]*+\)\s*+)++)|({_VALUES})|{_TOKEN.pattern}")
 _COMMENT = re.compile(r";[^\n]*")
 _NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1b\x7f\ufffd]")
 _INVISIBLE = re.compile("[\ufeff\u200b-\u200f\u202a-\u202e\u2060\u00ad]")
@@ -139,6 +141,8 @@ class Document:
                 raise self._error_at(match.start(), f"parentheses are nested deeper than the limit of {MAX_NESTING}")
             if match[1]:
                 current += map(str.split, piece.replace("(", "").split(")")[:-1])  # type: ignore[arg-type]
+            elif match[2]:
+                current += [["=", term.split(), number] for term, number in _VALUE.findall(piece)]
             elif piece == "(":
                 child: Node = []
                 current.append(child)

@@ -127,7 +127,7 @@ class Writer:
     def _cost(self, function: str, schema: Schema, names: Names) -> tuple[str, Case]:
         """One term for the whole cost, as Fast Downward needs, and the precondition that this term has a value."""
         variables, costs = cost_table(schema, self._problem)
-        if not any(isinstance(term, Atom) for term in schema.cost):
+        if not variables and costs:
             return self._number(costs[()]), ()
         self._functions.append(f"{_declaration(function, len(variables))} - number")
         if self._problem.metric:
