@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from gnnattn.pddl.syntax import And, Atom, Axiom, Formula, Not, Or
+from gnnattn.pddl.syntax import And, Atom, Axiom, Comparison, Formula, Not, Or
 
 Binding = Mapping[str, str]
 
@@ -97,7 +97,7 @@ def literals(formula: Formula, positive: bool = True) -> Iterator[tuple[Atom, bo
     """Each atom, and whether it stands under an even number of negations."""
     if isinstance(formula, Atom):
         yield formula, positive
-    else:
+    elif not isinstance(formula, Comparison):
         parts = formula.parts if isinstance(formula, And | Or) else (formula.body,)
         for part in parts:
             yield from literals(part, positive != isinstance(formula, Not))

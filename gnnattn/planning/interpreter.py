@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
-from gnnattn.pddl.syntax import And, Atom, Axiom, Domain, Exists, Forall, Formula, Not, Or, Parameter, Problem, Schema
-from gnnattn.planning.derivation import Binding, Derivation, Facts, Query, levels, literals
+from gnnattn.pddl import costs, expressions
+from gnnattn.pddl.syntax import And, Atom, Domain, Expression, Formula, Not, Operation, Problem, Schema, Update
+from gnnattn.planning.conditions import Fact, Value, World
 from gnnattn.runtime.errors import InputError
 
-Signed = tuple[Formula, bool]  # A formula, and the truth value that it must have.
-Cause = Literal["unknown_action", "wrong_arguments", "precondition", "undefined_cost", "interference", "goal"]
+Cause = Literal[
+    "unknown_action", "wrong_arguments", "precondition", "undefined_cost", "undefined_effect", "interference", "goal"
+]
 
 _MAX_READINGS = 1000  # Of a plan whose actions share names: how many states it may be in at once.
-_WHOLE_RELATION = 10_000  # A derived predicate with more possible atoms is derived only as far as it is asked about.
+_MOST_TOLD = 8  # Values in one message.
+_ARITHMETIC = {"increase": "+", "decrease": "-", "scale-up": "*", "scale-down": "/"}
 
 
 class Step(NamedTuple):
@@ -39,8 +42,8 @@ class Flaw:
 
     Attributes:
       step: the index of the first action that does not apply, or the number of actions if the goal is missed.
-      missing: the ground part of the precondition or goal that is false, or the cost term that has no value.
-      reason: why the action does not apply, in words.
+      missing: the ground part of the precondition or goal that is false, or the term that has no value.
+      reason: why the action does not apply, in words; or the values in the goal's comparisons.
     """
 
     cause: Cause
@@ -51,7 +54,7 @@ class Flaw:
 
     def __str__(self) -> str:
         if self.cause == "goal":
-            return f"the plan ends without its goal {self.missing}"
+            return f"the plan ends without its goal {self.missing}{self.reason}"
         return f"step {self.step + 1}, {self.action}, does not apply: {self.reason}"
 
 
@@ -92,7 +95,7 @@ def replay(domain: Domain, problem: Problem, plan: Iterable[Step | Atom]) -> Rep
       InputError: if no reading is a plan, but there were too many to try them all.
     """
     world = Interpreter(domain, problem)
-    readings = {frozenset[Atom](): _Reading()}  # Each by the atoms in which its state differs from the world's.
+    readings = {frozenset[Fact](): _Reading()}  # Each by the facts in which its state differs from the world's.
     flaw, tried_all, index = None, True, -1
     for index, action in enumerate(plan):
         following, flaw = _advance(world, readings, action, index)
@@ -107,21 +110,22 @@ def replay(domain: Domain, problem: Problem, plan: Iterable[Step | Atom]) -> Rep
             if world.missing_goal() is None:
                 return reading.replay(None)
             world.flip(changes)
-        flaw = Flaw("goal", index + 1, missing=world.missing_goal())
+        missing = world.missing_goal()
+        flaw = Flaw("goal", index + 1, missing=missing, reason=world.values_in(missing or And()))
     if not tried_all:
         raise InputError(f"{domain.source}: actions share names, so the plan has too many readings; rename them")
     return readings[frozenset()].replay(flaw)
 
 
 def _advance(
-    world: Interpreter, readings: Mapping[frozenset[Atom], _Reading], action: Step | Atom, index: int
-) -> tuple[dict[frozenset[Atom], _Reading], Flaw]:
+    world: Interpreter, readings: Mapping[frozenset[Fact], _Reading], action: Step | Atom, index: int
+) -> tuple[dict[frozenset[Fact], _Reading], Flaw]:
     """The cheapest reading for each state that an action can lead to, and what to blame if there is none."""
     if isinstance(action, Step):
         steps = [action]
     else:
         steps = [Step(schema, action.args) for schema in world.domain.schemas if schema.name == action.predicate]
-    following: dict[frozenset[Atom], _Reading] = {}
+    following: dict[frozenset[Fact], _Reading] = {}
     flaws = []
     for changes, reading in readings.items():
         world.flip(changes)
@@ -138,54 +142,57 @@ def _advance(
     return following, flaws[0] if flaws else unknown
 
 
-class Interpreter:
-    """One state of a task, changed in place. It starts as the initial state."""
+class Interpreter(World):
+    """A world in which actions can be taken."""
 
     def __init__(self, domain: Domain, problem: Problem) -> None:
-        self.domain, self.problem = domain, problem
-        self._basic = Facts(problem.init)
-        self._levels = levels(domain.axioms)
-        self._rules: dict[str, list[Axiom]] = {}
-        for axiom in domain.axioms:
-            self._rules.setdefault(axiom.predicate, []).append(axiom)
-        self._read_by_rules = {atom.predicate for axiom in domain.axioms for atom, _ in literals(axiom.body)}
-        sizes = {name: len(problem.objects) ** len(domain.predicates[name]) for name in self._rules}
-        self._large = {name for name, size in sizes.items() if size > _WHOLE_RELATION}
-        self._derivation: Derivation | None = None
-
-    def state(self) -> frozenset[Atom]:
-        """The true atoms, static ones included and derived ones not."""
-        return frozenset(self._basic.atoms)
-
-    def derived(self) -> frozenset[Atom]:
-        """All the derived atoms."""
-        derivation = self._derived()
-        for name in self._rules:
-            derivation.ask(Query(name, (None,) * len(self.domain.predicates[name])))
-        return frozenset(derivation.facts.atoms)
-
-    def move_to(self, state: Iterable[Atom]) -> None:
-        """Makes `state`, as `state()` gives it, the current one."""
-        self.flip(self._basic.atoms.symmetric_difference(state))
+        super().__init__(domain, problem)
+        self._costs: dict[int, tuple[Schema, Expression]] = {}  # By `id`, which holding the schema keeps unique.
 
     def applicable(self) -> list[Step]:
         """Every action that applies, by schema and then by arguments."""
         steps = [
-            Step(schema, args)
+            Step(schema, tuple(binding[p.name] for p in schema.parameters))
             for schema in self.domain.schemas
-            for args in sorted(self._satisfying(schema.parameters, schema.precondition, {}))
+            for binding in self.distinct_bindings(schema.parameters, schema.precondition, {})
         ]
-        return [step for step in steps if self._undefined_cost(step) is None]
+        return list(filter(self.is_defined, steps))
+
+    def is_defined(self, step: Step) -> bool:
+        """Whether an action has a cost, and its updates a result."""
+        return self.undefined_cost(step) is None and not isinstance(self._results(step), Update)
 
     def flaw(self, step: Step, index: int = 0) -> Flaw | None:
         """Why an action does not apply, or None if it does. `index` is its place in a plan."""
         if reason := self._wrong_argument(step):
             return Flaw("wrong_arguments", index, str(step), reason=reason)
-        if (missing := self._missing(step.schema.precondition, step.binding)) is not None:
-            return Flaw("precondition", index, str(step), missing, f"its precondition {missing} is false")
-        if (term := self._undefined_cost(step)) is not None:
-            return Flaw("undefined_cost", index, str(step), term, f"its cost {term} has no value")
+        if (missing := self.missing(step.schema.precondition, step.binding)) is not None:
+            reason = f"its precondition {missing} is false{self.values_in(missing)}"
+            return Flaw("precondition", index, str(step), missing, reason)
+        if (cost := self.undefined_cost(step)) is not None:
+            term = next((term for term in expressions.terms(cost) if term not in self.values), None)
+            reason = f"its cost {term} has no value" if term else f"its cost {cost} has no value{self._where([cost])}"
+            return Flaw("undefined_cost", index, str(step), term, reason)
+        if isinstance(update := self._results(step), Update):
+            return Flaw("undefined_effect", index, str(step), update.term, self._fault(update, step))
         return None
+
+    def values_in(self, formula: Formula) -> str:
+        """For a message: the values of the ground terms in a formula's comparisons."""
+        return self._where(expressions.compared_terms(formula))
+
+    def _where(self, parts: Iterable[Expression]) -> str:
+        terms = dict.fromkeys(term for part in parts for term in expressions.terms(part))
+        ground = [term for term in terms if not any(arg.startswith("?") for arg in term.args)]
+        told = [f"{t} is {self.values[t]:.15g}" if t in self.values else f"{t} has no value" for t in ground]
+        return f", where {', '.join(told[:_MOST_TOLD])}{', ...' * (len(told) > _MOST_TOLD)}" if told else ""
+
+    def _fault(self, update: Update, step: Step) -> str:
+        rivals = [other for other in self.updates(step) if other.term == update.term]
+        if clash(rivals):
+            return f"its effects {rivals[0]} and {rivals[-1]} both change {update.term}"
+        needed = [update.value] if update.operator == "assign" else [update.term, update.value]
+        return f"its effect {update} has no result{self._where(needed)}"
 
     def _wrong_argument(self, step: Step) -> str | None:
         parameters = step.schema.parameters
@@ -200,179 +207,81 @@ class Interpreter:
         return None
 
     def cost(self, step: Step) -> float:
-        if not self.problem.metric:
-            return 1.0
-        values, binding = self.problem.values, step.binding
-        return float(sum(values[_ground(t, binding)] if isinstance(t, Atom) else t for t in step.schema.cost))
+        return expressions.value(expressions.ground(self._cost(step.schema), step.binding), self.values)
+
+    def _cost(self, schema: Schema) -> Expression:
+        if id(schema) not in self._costs:
+            self._costs[id(schema)] = schema, costs.action_cost(schema, self.problem)
+        return self._costs[id(schema)][1]
+
+    def undefined_cost(self, step: Step) -> Expression | None:
+        """A part of an action's cost that has no value. Its `total-cost` needs one even without a metric."""
+        binding = step.binding
+        parts = (expressions.ground(part, binding) for part in (*step.schema.cost, self._cost(step.schema)))
+        return next((part for part in parts if math.isnan(expressions.value(part, self.values))), None)
 
     def effects(self, step: Step) -> dict[Atom, bool]:
-        """The values that an action would give to atoms.
+        """The truth values that an action would give to atoms.
 
         All conditions are judged in the state before, and an atom that is both added and deleted ends up true.
         """
         binding = step.binding
         outcome: dict[Atom, bool] = {}
         for effect in step.schema.effects:
-            if effect.parameters:
-                names = [parameter.name for parameter in effect.parameters]
-                choices = self._satisfying(effect.parameters, effect.condition, binding)
-                bindings = [binding | dict(zip(names, choice)) for choice in choices]
-            else:
-                bindings = [binding] if self.holds(effect.condition, binding) else []
-            for inner in bindings:
-                atom = _ground(effect.atom, inner)
+            for inner in self.distinct_bindings(effect.parameters, effect.condition, binding):
+                atom = expressions.ground_term(effect.atom, inner)
                 outcome[atom] = effect.positive or outcome.get(atom, False)
         return outcome
 
-    def changes(self, step: Step) -> list[Atom]:
-        """The atoms whose truth an action would change."""
-        return [atom for atom, value in self.effects(step).items() if (atom in self._basic.atoms) != value]
+    def updates(self, step: Step) -> list[Update]:
+        """The ground updates that fire, the unconditional ones first."""
+        return [
+            Update(
+                update.operator, expressions.ground_term(update.term, inner), expressions.ground(update.value, inner)
+            )
+            for update in sorted(step.schema.updates, key=lambda update: not expressions.is_unconditional(update))
+            for inner in self.distinct_bindings(update.parameters, update.condition, step.binding)
+        ]
 
-    def apply(self, step: Step) -> list[Atom]:
-        """Takes an action, without asking whether it applies, and returns its `changes`."""
+    def _results(self, step: Step) -> dict[Atom, float] | Update:
+        """The values that an action would give to terms, or else an update that has no result.
+
+        All amounts are those of the state before.
+        """
+        results: dict[Atom, float] = {}
+        latest: dict[Atom, Update] = {}
+        for update in self.updates(step):
+            term, result = update.term, update.value
+            if update.operator != "assign":
+                result = Operation(_ARITHMETIC[update.operator], results.get(term, term), update.value)
+            results[term] = expressions.tidy(expressions.value(result, self.values))
+            if math.isnan(results[term]) or (term in latest and clash([latest[term], update])):
+                return update
+            latest[term] = update
+        return results
+
+    def changes(self, step: Step) -> list[Fact]:
+        """The facts whose truth an action would change."""
+        changed: list[Fact] = [a for a, value in self.effects(step).items() if (a in self._basic.atoms) != value]
+        results = self._results(step)
+        for term, number in results.items() if isinstance(results, dict) else ():
+            if term.predicate in self.numeric and number != (old := self.values.get(term)):
+                changed += [Value(term, number)] if old is None else [Value(term, old), Value(term, number)]
+        return changed
+
+    def apply(self, step: Step) -> list[Fact]:
+        """Takes an action, without asking whether it applies, and returns its `changes`. `flip` takes them back."""
         changed = self.changes(step)
         self.flip(changed)
         return changed
-
-    def flip(self, atoms: Iterable[Atom]) -> None:
-        """Inverts the truth of some atoms. Given what `apply` returned, it takes the action back."""
-        for atom in atoms:
-            self._basic.flip(atom)
-            if atom.predicate in self._read_by_rules:
-                self._derivation = None
 
     def missing_goal(self) -> Formula | None:
         """The first part of the goal that is false, or None in a goal state."""
         problem = self.problem
         choice = (problem.goal_choice.condition,) if problem.goal_choice else ()
-        return self._missing(And((*problem.goal, *map(Not, problem.negative_goal), *choice)), {})
-
-    def holds(self, formula: Formula, binding: Binding) -> bool:
-        """Whether a formula is true, given an object for each of its free variables."""
-        if isinstance(formula, Atom):
-            atom = _ground(formula, binding)
-            return atom.args[0] == atom.args[1] if atom.predicate == "=" else atom in self._facts(atom, {}, {}).atoms
-        if isinstance(formula, Not):
-            return not self.holds(formula.body, binding)
-        if isinstance(formula, And | Or):
-            return (all if isinstance(formula, And) else any)(self.holds(part, binding) for part in formula.parts)
-        exists = isinstance(formula, Exists)  # An example settles `exists`, and a counterexample `forall`.
-        examples = self._join([(formula.body, exists)], binding, {p.name: p for p in formula.parameters})
-        return (next(examples, None) is not None) == exists
-
-    def _missing(self, formula: Formula, binding: Binding) -> Formula | None:
-        parts = formula.parts if isinstance(formula, And) else (formula,)
-        for part in parts:
-            if not self.holds(part, binding):
-                return self._missing(part, binding) if isinstance(part, And) else _substituted(part, binding)
-        return None
-
-    def _undefined_cost(self, step: Step) -> Atom | None:
-        terms = (_ground(term, step.binding) for term in step.schema.cost if isinstance(term, Atom))
-        return next((term for term in terms if term not in self.problem.values), None)
-
-    def fits(self, name: str, parameter: Parameter) -> bool:
-        """Whether a name is an object of a parameter's type."""
-        kind = self.problem.objects.get(name)
-        return kind is not None and not self.domain.types[kind].isdisjoint(parameter.types)
-
-    def bindings(self, parameters: Sequence[Parameter], formula: Formula, outer: Binding) -> Iterator[Binding]:
-        """Each way, perhaps more than once, to add objects for `parameters` to `outer` and make a formula true."""
-        return self._join([(formula, True)], outer, {p.name: p for p in parameters})
-
-    def _satisfying(self, parameters: Sequence[Parameter], formula: Formula, outer: Binding) -> set[tuple[str, ...]]:
-        return {tuple(binding[p.name] for p in parameters) for binding in self.bindings(parameters, formula, outer)}
-
-    def _join(self, wanted: list[Signed], binding: Binding, unbound: Mapping[str, Parameter]) -> Iterator[Binding]:
-        """Each way, perhaps more than once, to bind the `unbound` variables so that all of `wanted` is met."""
-        pending = []
-        for formula, value in _conjuncts(wanted):
-            if not _free(formula).isdisjoint(unbound):
-                pending.append((formula, value))
-            elif self.holds(formula, binding) != value:
-                return
-        if not unbound:
-            yield binding
-            return
-        names, choices = self._choices(pending, binding, unbound)
-        rest = {name: parameter for name, parameter in unbound.items() if name not in names}
-        for choice in choices:
-            chosen = {name: item for name, item in zip(names, choice) if name in unbound}
-            if all(self.fits(item, unbound[name]) for name, item in chosen.items()):
-                yield from self._join(pending, {**binding, **chosen}, rest)
-
-    def _choices(
-        self, wanted: list[Signed], binding: Binding, unbound: Mapping[str, Parameter]
-    ) -> tuple[Sequence[str], Iterable[tuple[str, ...]]]:
-        """Some terms and the objects worth trying for them. All objects are tried only if no atom narrows them."""
-        atoms = [atom for atom, value in wanted if value and isinstance(atom, Atom) and atom.predicate != "="]
-        if atoms := [atom for atom in atoms if atom.predicate not in self._large] or atoms:
-            matches = [(a.args, self._facts(a, binding, unbound).matching(a, binding, unbound)) for a in atoms]
-            return min(matches, key=lambda match: len(match[1]))
-        for formula, value in wanted:
-            ours = {name: parameter for name, parameter in unbound.items() if name in _free(formula)}
-            if isinstance(formula, And | Or):  # A disjunction, since conjunctions have been taken apart.
-                ways = [way for part in formula.parts for way in self._join([(part, value)], binding, ours)]
-            elif isinstance(formula, Exists | Forall) and isinstance(formula, Exists) == value:
-                inner = ours | {p.name: p for p in formula.parameters}
-                ways = list(self._join([(formula.body, value)], binding, inner))
-            else:
-                continue
-            return list(ours), {tuple(way[name] for name in ours) for way in ways}
-        return [next(iter(unbound))], zip(self.problem.objects)
-
-    def _facts(self, atom: Atom, binding: Binding, unbound: Mapping[str, Parameter]) -> Facts:
-        """A set that has every true instance of `atom`."""
-        if atom.predicate not in self._rules:
-            return self._basic
-        whole = atom.predicate not in self._large
-        args = tuple(None if whole or term in unbound else binding.get(term, term) for term in atom.args)
-        self._derived().ask(Query(atom.predicate, args))
-        return self._derived().facts
-
-    def _derived(self) -> Derivation:
-        self._derivation = self._derivation or Derivation(self._levels, self._answer)
-        return self._derivation
-
-    def _answer(self, query: Query) -> set[Atom]:
-        """What the rules give for a query, from the atoms that are known so far."""
-        atoms = set()
-        for rule in self._rules[query.predicate]:
-            given = {parameter: name for parameter, name in zip(rule.parameters, query.args) if name is not None}
-            if all(self.fits(name, parameter) for parameter, name in given.items()):
-                unbound = [p for p in rule.parameters if p not in given]
-                for binding in self.bindings(unbound, rule.body, {p.name: name for p, name in given.items()}):
-                    atoms.add(Atom(query.predicate, tuple(binding[p.name] for p in rule.parameters)))
-        return atoms
+        return self.missing(And((*problem.goal, *map(Not, problem.negative_goal), *problem.numeric_goal, *choice)), {})
 
 
-def _ground(atom: Atom, binding: Binding) -> Atom:
-    return Atom(atom.predicate, tuple(map(binding.get, atom.args, atom.args)))
-
-
-def _substituted(formula: Formula, binding: Binding) -> Formula:
-    if isinstance(formula, Atom):
-        return _ground(formula, binding)
-    if isinstance(formula, And | Or):
-        return type(formula)(tuple(_substituted(part, binding) for part in formula.parts))
-    return dataclasses.replace(formula, body=_substituted(formula.body, binding))
-
-
-def _conjuncts(wanted: Iterable[Signed]) -> Iterator[Signed]:
-    for formula, value in wanted:
-        if isinstance(formula, Not):
-            yield from _conjuncts([(formula.body, not value)])
-        elif isinstance(formula, And | Or) and isinstance(formula, And) == value:
-            yield from _conjuncts((part, value) for part in formula.parts)
-        else:
-            yield formula, value
-
-
-@functools.lru_cache(maxsize=4096)
-def _free(formula: Formula) -> frozenset[str]:
-    """The terms of a formula that none of its own quantifiers binds."""
-    if isinstance(formula, Atom):
-        return frozenset(formula.args)
-    if isinstance(formula, And | Or):
-        return frozenset().union(*map(_free, formula.parts))
-    return _free(formula.body) - {p.name for p in (() if isinstance(formula, Not) else formula.parameters)}
+def clash(updates: list[Update]) -> bool:
+    """Whether simultaneous updates of one term do. Only increases and decreases add up."""
+    return len(updates) > 1 and any(update.operator not in expressions.ADDITIVE for update in updates)

@@ -1,4 +1,4 @@
-"""Finding a cost without a value, which is an easily missed reason for a task to have no plan."""
+"""Finding a cost or another term without a value, which is an easily missed reason for a task to have no plan."""
 
 from __future__ import annotations
 
@@ -6,9 +6,8 @@ import dataclasses
 import itertools
 from collections.abc import Iterator
 
-from gnnattn.pddl import analysis
-from gnnattn.pddl.syntax import And, Atom, Domain, Formula, Problem, Schema
-from gnnattn.planning import strips
+from gnnattn.pddl import analysis, expressions
+from gnnattn.pddl.syntax import And, Atom, Comparison, Domain, Expression, Formula, Problem, Schema
 from gnnattn.planning.interpreter import Interpreter
 from gnnattn.planning.solution import Solution
 
@@ -16,32 +15,44 @@ _MOST_TRIES = 20_000  # For each term. It only makes a message, and must not tak
 
 
 def noted(solution: Solution, domain: Domain, problem: Problem) -> Solution:
-    """The solution, with such a cost in its detail if the search ran out of states."""
-    term = _first(domain, problem) if solution.status in ("unsolvable", "stuck") else None
-    if term is None:
+    """The solution, with such a term in its detail if the search ran out of states."""
+    found = _first(domain, problem) if solution.status in ("unsolvable", "stuck") else None
+    if found is None:
         return solution
-    note = f"the cost {term} has no value in :init, so no action that needs it applies"
+    note = f"{found} has no value in :init, so no action that needs it applies"
     return dataclasses.replace(solution, detail=f"{solution.detail}; {note}" if solution.detail else note)
 
 
-def _first(domain: Domain, problem: Problem) -> Atom | None:
-    """One that the initial state calls for, or else one that the static atoms allow."""
-    terms = [(schema, term) for schema in domain.schemas for term in schema.cost if isinstance(term, Atom)]
+def _first(domain: Domain, problem: Problem) -> str | None:
+    """One that the initial state calls for, or else one that the static atoms allow. No action can assign it."""
+    assigned = {u.term.predicate for schema in domain.schemas for u in schema.updates if u.operator == "assign"}
+    needs = [(s, *need) for s in domain.schemas for need in _needs(s) if need[1].predicate not in assigned]
     world = Interpreter(domain, problem)
     for predicates in (frozenset(domain.predicates), analysis.static_predicates(domain)):
-        for schema, term in terms:
+        for schema, role, term in needs:
             for instance in itertools.islice(_instances(world, schema, term, predicates), _MOST_TRIES):
                 if instance not in problem.values:
-                    return instance
+                    return f"the {role} {instance}"
     return None
+
+
+def _needs(schema: Schema) -> Iterator[tuple[str, Atom]]:
+    """The terms without which none of a schema's actions applies, and what to call each."""
+    yield from (("cost", term) for amount in schema.cost for term in expressions.terms(amount))
+    parts: list[Expression | Comparison] = [
+        p for p in analysis.conjuncts(schema.precondition) if isinstance(p, Comparison)
+    ]
+    parts += [part for u in schema.updates if expressions.is_unconditional(u) for part in (u.term, u.value)]
+    yield from (("term", term) for part in parts for term in expressions.terms(part))
 
 
 def _instances(world: Interpreter, schema: Schema, term: Atom, predicates: frozenset[str]) -> Iterator[Atom]:
     """The term for the arguments that meet the schema's preconditions, as far as these are of `predicates`."""
-    conditions = [part for part in strips.conjuncts(schema.precondition) if _predicates(part) <= predicates]
+    logical = [part for part in analysis.conjuncts(schema.precondition) if not any(expressions.comparisons(part))]
+    conditions = [part for part in logical if _predicates(part) <= predicates]
     mentioned = {*term.args, *(arg for part in conditions for atom in analysis.atoms(part) for arg in atom.args)}
     for binding in world.bindings([p for p in schema.parameters if p.name in mentioned], And(tuple(conditions)), {}):
-        yield strips.ground(term, binding)
+        yield expressions.ground_term(term, binding)
 
 
 def _predicates(formula: Formula) -> set[str]:

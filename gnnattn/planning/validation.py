@@ -7,15 +7,22 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from gnnattn.pddl import plan_files
-from gnnattn.pddl.syntax import And, Atom, Domain, Formula, Not, Or, Parameter, Problem
+from gnnattn.pddl import expressions, plan_files
+from gnnattn.pddl.syntax import And, Atom, Comparison, Domain, Effect, Formula, Not, Or, Parameter, Problem, Update
 from gnnattn.planning import interpreter
 from gnnattn.planning.interpreter import Flaw, Interpreter, Step
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 
 Term = str | Parameter  # An object, or any object of a variable's type.
-Pattern = tuple[str, tuple[Term, ...]]
+
+
+class _Pattern(NamedTuple):
+    """Some atoms of a predicate, or if `numeric` some terms of a function."""
+
+    symbol: str
+    terms: tuple[Term, ...]
+    numeric: bool
 
 
 class Verdict(NamedTuple):
@@ -45,25 +52,33 @@ def validate(domain: Domain, problem: Problem, path: PathLike, length: int | Non
             raise InputError(doubt.message)
         return Verdict(replay, str(path))
     number = lines[replay.flaw.step].number
-    if doubt and replay.flaw.cause == "precondition" and doubt.number < number:
+    if doubt and replay.flaw.cause in ("precondition", "undefined_effect") and doubt.number < number:
         raise InputError(doubt.message)
     return Verdict(replay, f"{path}:{number}")
 
 
 @dataclasses.dataclass(frozen=True)
 class _Footprint:
-    """The atoms that a step's conditions mention, and the values that it gives to atoms."""
+    """The atoms and terms that a step reads, the truth values that it gives to atoms, and its ground updates."""
 
     step: Step
-    reads: set[Pattern]
+    reads: set[_Pattern]
     writes: dict[Atom, bool]
+    updates: list[Update]
 
     def disturbs(self, other: _Footprint, world: Interpreter) -> Atom | None:
-        """An atom that this step sets, and that the other reads or sets the opposite way."""
+        """An atom or term that this step sets, and that the other reads, or sets so that their order would matter."""
         for atom, value in self.writes.items():
-            if other.writes.get(atom, value) != value or any(_matches(atom, read, world) for read in other.reads):
+            if other.writes.get(atom, value) != value or other.reads_of(atom, False, world):
                 return atom
+        for update in self.updates:
+            rivals = [rival for rival in other.updates if rival.term == update.term]
+            if interpreter.clash([update, *rivals]) or other.reads_of(update.term, True, world):
+                return update.term
         return None
+
+    def reads_of(self, atom: Atom, numeric: bool, world: Interpreter) -> bool:
+        return any(read.numeric == numeric and _matches(atom, read, world) for read in self.reads)
 
 
 def _first_clash(domain: Domain, problem: Problem, steps: Sequence[Step], times: Sequence[float | None]) -> Flaw | None:
@@ -74,7 +89,7 @@ def _first_clash(domain: Domain, problem: Problem, steps: Sequence[Step], times:
     for _, together in itertools.groupby(enumerate(steps), lambda numbered: times[numbered[0]]):
         earlier: list[_Footprint] = []
         for index, step in together:
-            own = _Footprint(step, _reads(step, domain), world.effects(step))
+            own = _Footprint(step, _reads(step, domain), world.effects(step), world.updates(step))
             for other in earlier:
                 if atom := other.disturbs(own, world) or own.disturbs(other, world):
                     reason = f"{other.step} has the same time, and they interfere over {atom}"
@@ -84,29 +99,39 @@ def _first_clash(domain: Domain, problem: Problem, steps: Sequence[Step], times:
     return None
 
 
-def _matches(atom: Atom, pattern: Pattern, world: Interpreter) -> bool:
-    predicate, terms = pattern
-    return predicate == atom.predicate and all(
+def _matches(atom: Atom, pattern: _Pattern, world: Interpreter) -> bool:
+    symbol, terms, _ = pattern
+    return symbol == atom.predicate and all(
         world.fits(name, term) if isinstance(term, Parameter) else name == term for name, term in zip(atom.args, terms)
     )
 
 
-def _reads(step: Step, domain: Domain) -> set[Pattern]:
-    """The atoms in a step's precondition and in the conditions of its effects, and those that they are derived from."""
-    found: set[Pattern] = set()
+def _pattern(atom: Atom, scope: Mapping[str, Term], numeric: bool) -> _Pattern:
+    return _Pattern(atom.predicate, tuple(scope.get(arg, arg) for arg in atom.args), numeric)
+
+
+def _reads(step: Step, domain: Domain) -> set[_Pattern]:
+    """What a step's conditions and amounts mention, and what that is derived from."""
+    found: set[_Pattern] = set()
     waiting: list[tuple[Formula, Mapping[str, Term]]] = [(step.schema.precondition, step.binding)]
-    for effect in step.schema.effects:
-        waiting.append((effect.condition, {**step.binding, **{p.name: p for p in effect.parameters}}))
+    parts: list[Effect | Update] = [*step.schema.effects, *step.schema.updates]
+    for part in parts:
+        inner: Mapping[str, Term] = {**step.binding, **{p.name: p for p in part.parameters}}
+        waiting.append((part.condition, inner))
+        if isinstance(part, Update):
+            found.update(_pattern(term, inner, True) for term in expressions.terms(part.value))
     for formula, scope in waiting:
         if isinstance(formula, And | Or):
             waiting += [(part, scope) for part in formula.parts]
         elif isinstance(formula, Not):
             waiting.append((formula.body, scope))
+        elif isinstance(formula, Comparison):
+            found.update(_pattern(term, scope, True) for term in expressions.terms(formula))
         elif not isinstance(formula, Atom):
             waiting.append((formula.body, {**scope, **{p.name: p for p in formula.parameters}}))
-        elif (pattern := (formula.predicate, tuple(scope.get(arg, arg) for arg in formula.args))) not in found:
+        elif (pattern := _pattern(formula, scope, False)) not in found:
             found.add(pattern)
             for rule in domain.axioms:
                 if rule.predicate == formula.predicate:
-                    waiting.append((rule.body, {p.name: term for p, term in zip(rule.parameters, pattern[1])}))
+                    waiting.append((rule.body, {p.name: term for p, term in zip(rule.parameters, pattern.terms)}))
     return found

@@ -1,0 +1,285 @@
+"""The engine for machines without a compiler: numbering, tables and pruning around the interpreter."""
+
+from __future__ import annotations
+
+import array
+import contextlib
+import itertools
+import math
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from gnnattn.pddl import analysis, expressions
+from gnnattn.pddl.syntax import And, Atom, Comparison, Domain, Formula, Problem
+from gnnattn.planning import numbers, successors, symmetry
+from gnnattn.planning import rows as rows_lib
+from gnnattn.planning.conditions import Fact, Value
+from gnnattn.planning.interpreter import Interpreter, Step
+from gnnattn.planning.limits import Limits
+from gnnattn.planning.rows import Numbers
+from gnnattn.planning.successors import Expansion
+
+_Item = TypeVar("_Item", bound=Hashable)
+
+
+class _Numbering(Generic[_Item]):
+    """Numbers things as they are met."""
+
+    def __init__(self) -> None:
+        self.items: list[_Item] = []
+        self._numbers: dict[_Item, int] = {}
+
+    def number(self, item: _Item) -> int:
+        if item not in self._numbers:
+            self._numbers[item] = len(self.items)
+            self.items.append(item)
+        return self._numbers[item]
+
+
+def _positions(names: Iterable[str]) -> dict[str, int]:
+    return {name: i for i, name in enumerate(names)}
+
+
+def _by_key(rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The order that sorts each of some consecutive runs of rows."""
+    return np.lexsort((rows_lib.keys(rows), np.arange(len(counts)).repeat(counts)))
+
+
+def _counts(groups: Sequence[Sequence[object] | np.ndarray]) -> np.ndarray:
+    return np.array([len(group) for group in groups], np.int64)
+
+
+class Interpreted:
+    """`Successors` on the interpreter."""
+
+    refine = staticmethod(symmetry.refine)
+
+    def __init__(self, domain: Domain, problem: Problem) -> None:
+        self._domain, self._problem = domain, problem
+        self._world = Interpreter(domain, problem)
+        self._names, self._objects = tuple(problem.objects), _positions(problem.objects)
+        self._predicates, self._functions = _positions(sorted(domain.predicates)), _positions(sorted(domain.functions))
+        self._twins_needed = symmetry.twins_needed(domain, problem)
+        self._pinned = [analysis.pinned(schema, domain, problem.objects) for schema in domain.schemas]
+        self._comparisons = [expressions.fluent_preconditions(schema, domain) for schema in domain.schemas]
+        self._states, self._actions = _Numbering[frozenset[Fact]](), _Numbering[tuple[int, tuple[str, ...]]]()
+        static = analysis.static_predicates(domain)
+        fluent = [atom for atom in problem.init if atom.predicate not in static]
+        self._current = frozenset[Fact]([*fluent, *self._world.fluent_values()])
+        self.initial_state = self._states.number(self._current)
+
+    def _at(self, state: int) -> Interpreter:
+        """The interpreter, moved to a state."""
+        facts = self._states.items[state]
+        if facts is not self._current:
+            self._world.flip(facts ^ self._current)
+            self._current = facts
+        return self._world
+
+    @contextlib.contextmanager
+    def _within(self, limits: Limits) -> Iterator[None]:
+        self._world.watch = limits.check if limits.deadline < math.inf else None
+        try:
+            yield
+        finally:
+            self._world.watch = None
+
+    def _step(self, action: int) -> Step:
+        schema, args = self._actions.items[action]
+        return Step(self._domain.schemas[schema], args)
+
+    def _atom_rows(self, atoms: Sequence[Atom]) -> np.ndarray:
+        return rows_lib.from_names(atoms, self._predicates, self._objects, successors.atom_width(self._domain))
+
+    def _basic(self, state: int) -> list[Atom]:
+        return [fact for fact in self._states.items[state] if isinstance(fact, Atom)]
+
+    def atoms_of(self, states: Numbers) -> tuple[np.ndarray, np.ndarray]:
+        held = [[*self._basic(state), *(self._at(state).derived() if self._domain.axioms else ())] for state in states]
+        rows, counts = self._atom_rows([*itertools.chain(*held)]), _counts(held)
+        return rows[_by_key(rows, counts)], counts
+
+    def values_of(self, states: Numbers) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        held = [[fact for fact in self._states.items[state] if isinstance(fact, Value)] for state in states]
+        terms = [term for term, _ in itertools.chain(*held)]
+        rows, counts = (
+            rows_lib.from_names(terms, self._functions, self._objects, numbers.width(self._domain)),
+            _counts(held),
+        )
+        order = _by_key(rows, counts)
+        return rows[order], np.array([number for _, number in itertools.chain(*held)], np.float64)[order], counts
+
+    def _meeting(self, schema: int, condition: Formula, spare: Container[str] = ()) -> set[tuple[str, ...]]:
+        """The arguments of a schema that meet a condition in the current state."""
+        parameters, pinned = self._domain.schemas[schema].parameters, self._pinned[schema]
+        free = [parameter for i, parameter in enumerate(parameters) if i not in pinned]
+        ways = self._world.bindings(free, condition, {parameters[i].name: name for i, name in pinned.items()}, spare)
+        return {tuple(way[parameter.name] for parameter in parameters) for way in ways}
+
+    def _difference(self, comparison: Comparison) -> float:
+        sides = comparison.left, comparison.right
+        left, right = (expressions.tidy(expressions.value(side, self._world.values)) for side in sides)
+        return expressions.tidy(left - right)
+
+    def _margin(self, comparison: Comparison, step: Step) -> float:
+        gap = self._difference(expressions.ground_comparison(comparison, step.binding))
+        return {"<": -gap, "<=": -gap, "=": -abs(gap), "!=": abs(gap)}.get(comparison.operator, gap)
+
+    def margins_of(self, states: Numbers) -> np.ndarray:
+        found = np.full((len(states), len(numbers.margins(self._domain)), max(1, len(self._names))), np.nan)
+        for table, state in zip(found, states):
+            self._at(state)
+            slots = iter(table)
+            for index, _ in sorted(enumerate(self._domain.schemas), key=lambda item: item[1].name):
+                steps = self._nearly_applicable(index) if self._comparisons[index] else []
+                for comparison in self._comparisons[index]:
+                    margins = [self._margin(comparison, step) for step in steps]
+                    for variable in expressions.variables(comparison) or [""]:
+                        objects = [self._objects[step.binding[variable]] if variable else 0 for step in steps]
+                        np.fmax.at(next(slots), np.array(objects, np.int64), margins)
+        return found
+
+    def _nearly_applicable(self, index: int) -> list[Step]:
+        """A schema's actions that have a cost, and meet all but its fluent comparisons."""
+        schema = self._domain.schemas[index]
+        rest = And(tuple(p for p in analysis.conjuncts(schema.precondition) if p not in self._comparisons[index]))
+        steps = [Step(schema, args) for args in self._meeting(index, rest)]
+        return [step for step in steps if self._world.undefined_cost(step) is None]
+
+    def actions_of(self, states: Numbers, classes: np.ndarray | None, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
+        each = []
+        with self._within(limits):
+            for state in states:
+                each.append(self._applicable(state) if classes is None else self._pruned(state, classes))
+                limits.check()
+        return np.concatenate([np.zeros(0, np.int64), *each]), _counts(each)
+
+    def _applicable(self, state: int, spare: Container[str] = ()) -> np.ndarray:
+        world, found = self._at(state), []
+        for index, schema in enumerate(self._domain.schemas):
+            choices = sorted(self._meeting(index, schema.precondition, spare))
+            found += [self._actions.number((index, args)) for args in choices if world.is_defined(Step(schema, args))]
+        return np.array(found, np.int64)[rows_lib.keys(self.action_rows(found)).argsort()]
+
+    def _pruned(self, state: int, classes: np.ndarray) -> np.ndarray:
+        classes = self.twins(state, classes)
+        spare = set(itertools.compress(self._names, symmetry.ranks(classes) >= self._twins_needed))
+        actions = self._applicable(state, spare)
+        return actions[rows_lib.firsts(symmetry.orbits(self.action_rows(actions), classes))]
+
+    def twins(self, state: int, classes: np.ndarray) -> np.ndarray:
+        terms, values, _ = self.values_of([state])
+        terms[:, 0] = np.unique(np.column_stack([terms[:, 0], values]), axis=0, return_inverse=True)[1].ravel()
+        return symmetry.refine(symmetry.refine(classes, self.atoms_of([state])[0]), terms)
+
+    def action_rows(self, actions: Numbers) -> np.ndarray:
+        found = (self._actions.items[action] for action in actions)
+        rows = [(schema, *map(self._objects.__getitem__, args)) for schema, args in found]
+        return rows_lib.table(rows, successors.action_width(self._domain))
+
+    def is_applicable(self, state: int, action: int) -> bool:
+        world, step = self._at(state), self._step(action)
+        return world.holds(step.schema.precondition, step.binding) and world.is_defined(step)
+
+    def successor(self, state: int, action: int) -> int:
+        changes = self._at(state).changes(self._step(action))
+        return self._states.number(self._current.symmetric_difference(changes))
+
+    def follow(self, state: int, actions: Numbers) -> tuple[np.ndarray, int]:
+        taken = np.zeros(len(actions), bool)
+        for position, action in enumerate(actions):
+            if self.is_applicable(state, action):
+                taken[position], state = True, self.successor(state, action)
+        return taken, state
+
+    def successors(self, states: Numbers, actions: Numbers, limits: Limits) -> np.ndarray:
+        reached = []
+        with self._within(limits):
+            for state, action in zip(states, actions, strict=True):
+                reached.append(self.successor(state, action))
+                limits.check()
+        return np.array(reached, np.int64)
+
+    def cost(self, action: int) -> float:
+        return self._world.cost(self._step(action))
+
+    def costs(self, actions: Numbers) -> np.ndarray:
+        return np.array([self.cost(action) for action in actions], np.float64)
+
+    def action_numbers(self, states: Numbers, actions: Numbers) -> np.ndarray:
+        found = np.zeros((len(actions), numbers.action_width(self._domain)))
+        for row, state, action in zip(found, states, actions, strict=True):
+            self._at(state)
+            margins = [self._margin(c, self._step(action)) for c in self._comparisons[self._actions.items[action][0]]]
+            row[: 1 + len(margins)] = self.cost(action), *margins
+        return found
+
+    def gauge(self, comparisons: Sequence[Comparison]) -> Callable[[Numbers], tuple[np.ndarray, np.ndarray]]:
+        def read(states: Numbers) -> tuple[np.ndarray, np.ndarray]:
+            shape = len(states), len(comparisons)
+            holding, differences = np.zeros(shape, bool), np.zeros(shape)
+            for row, world in enumerate(map(self._at, states)):
+                holding[row] = [world.holds(comparison, {}) for comparison in comparisons]
+                differences[row] = [self._difference(comparison) for comparison in comparisons]
+            return holding, differences
+
+        return read
+
+    def meets_choice(self, state: int) -> bool:
+        choice = self._problem.goal_choice
+        return choice is None or self._at(state).holds(choice.condition, {})
+
+    def goal_test(self, goal: np.ndarray, negative_goal: np.ndarray) -> Callable[[int], bool]:
+        predicates = list(self._predicates)
+        literals = [
+            (Atom(predicates[predicate], tuple(self._names[o] for o in args if o >= 0)), wanted)
+            for rows, wanted in ((goal, True), (negative_goal, False))
+            for predicate, *args in rows.tolist()
+        ]
+        return lambda state: all(self._at(state).holds(atom, {}) == wanted for atom, wanted in literals)
+
+    def expand(self, start: int, limits: Limits) -> Expansion:
+        """Breadth first."""
+        states, seen, applied = [start], {start}, 0
+        targets, costs, degrees = array.array("i"), array.array("d"), array.array("i")
+        with self._within(limits):
+            for state in states:
+                cheapest: dict[int, float] = {}
+                for action in self._applicable(state).tolist():
+                    target, applied = self.successor(state, action), applied + 1
+                    cheapest[target] = min(self.cost(action), cheapest.get(target, math.inf))
+                    if target not in seen:
+                        seen.add(target)
+                        states.append(target)
+                    limits.check(len(states))
+                targets.extend(cheapest)
+                costs.extend(cheapest.values())
+                degrees.append(len(cheapest))
+                limits.check(len(states), max(len(targets), applied // limits.repeats))
+            ordered = np.array(states)[self._key_sums(states).argsort(kind="stable")]
+            rows, counts = self.atoms_of(ordered)
+        _, firsts, held = np.unique(rows_lib.keys(rows), return_index=True, return_inverse=True)
+        position = rows_lib.inverse(ordered)
+        children, parents = position[np.array(targets, np.int64)], position[np.repeat(states, np.array(degrees))]
+        edge_order = np.lexsort((parents, children))
+        return Expansion(
+            states=ordered,
+            atoms=rows[firsts],
+            held_offsets=rows_lib.offsets(counts),
+            held=held.astype(np.int32),
+            parent_offsets=rows_lib.offsets(np.bincount(children, minlength=len(states))),
+            parents=parents[edge_order],
+            costs=np.array(costs)[edge_order],
+        )
+
+    def _key_sums(self, states: Sequence[int]) -> np.ndarray:
+        """What an `Expansion` orders its states by."""
+        basic = [self._basic(state) for state in states]
+        terms, values, counts = self.values_of(states)
+        atom_keys = rows_lib.keys(self._atom_rows([*itertools.chain(*basic)]))
+        sums = np.zeros(len(states), np.uint64)
+        for keys, sizes in ((atom_keys, _counts(basic)), (rows_lib.keys(terms) + values.view(np.uint64), counts)):
+            np.add.at(sums, np.arange(len(states)).repeat(sizes), rows_lib.scramble(keys))
+        return sums
