@@ -22,6 +22,16 @@ def compose(kind, f, z):
     return f - z if kind == "subtract" else f * z
 
 
+def phi(v, scale):
+    share = min(max(v / scale, -4), 4) if scale else 0
+    log = np.log(1 + abs(v))
+    return np.array([1, v > 0, v < 0, *(v / (c + abs(v)) for c in (1, 8, 64)), np.sign(v) * log / (4 + log), share])
+
+
+def largest(world, functions):
+    return max((abs(v) for term, v in world.values.items() if term[0] in functions), default=0)
+
+
 def pair_index(arity, t, j):
     """Where a relation stores what belongs to the sending slot t and the receiving slot j."""
     return t * (arity - 1) + j - (j > t)
@@ -49,6 +59,12 @@ class Graph:
         if config.action_atoms:
             relations |= {f"action:{a.name}": a.arity for a in signature.actions}
             atoms += [(f"action:{name}", tuple(rest)) for name, *rest in world.actions]
+        self.numbers = {}
+        for (name, *rest), v in world.values.items():
+            for args in [tuple(rest)] if rest else [(o,) for o in objects]:
+                atoms.append((f"value:{name}", args))
+                key = tuple(itertools.product(args, args)) if config.pairs else args
+                self.numbers[f"value:{name}", key] = phi(v, largest(world, [name]))
         atoms = [(p, args) for p, args in atoms if args] + [(p, (o,)) for p, args in atoms if not args for o in objects]
         self.nodes = self.read = objects
         self.node = {o: o for o in objects}
@@ -62,6 +78,7 @@ class Graph:
                     atoms.append(("pair:triangle", ((a, b), (b, c), (a, c))))
             self.node = {o: (o, o) for o in objects}
             self.nodes, self.read = sorted({pair for _, args in atoms for pair in args}), list(self.node.values())
+        atoms = [atom for atom in atoms if atom not in self.numbers or len(atom[1]) > 1]
         features = config.unary == "features"
         self.features = [(p, args[0]) for p, args in atoms if features and len(args) == 1]
         self.atoms = [(p, args) for p, args in atoms if not features or len(args) > 1]
@@ -69,6 +86,7 @@ class Graph:
         for m, p in sorted((max(m, 1), p) for p, m in relations.items()):
             slots = m * m if config.pairs and p != "pair:triangle" else m
             self.roles += [(p, j) for j in range(slots) if slots > 1 or not features]
+        self.roles += [(p, j) for p, m in signature.quantities if m > 1 for j in range(m * m if config.pairs else m)]
 
     def neighbours(self, o):
         return [w for w in self.nodes if w != o and any(o in args and w in args for _, args in self.atoms)]
@@ -111,6 +129,9 @@ class Reference:
             f[node][self.k - self.k // 2 :] = self.noise[o]
         for relation, o in self.graph.features:
             f[o] = f[o] + self[f"feature/{relation}"]
+        for (relation, args), features in self.graph.numbers.items():
+            if len(args) == 1:
+                f[args[0]] = f[args[0]] + features @ self[f"feature/{relation}/numbers"]
         self.first, embeddings = f, []
         for i in range(self.config.rounds):
             self.round = i
@@ -133,10 +154,27 @@ class Reference:
         config, graph = self.config, self.graph
         if config.scope == "local":
             slots = [(p, args, j) for p, args in graph.atoms for j in range(len(args)) if args[j] == o]
-            return [Message(self.message(p, [f[w] for w in args], j), (p, j), (p, args)) for p, args, j in slots]
+            return [
+                Message(self.message(p, [f[w] for w in args], j) + self.number(p, args, j), (p, j), (p, args))
+                for p, args, j in slots
+            ]
         everyone = config.scope == "dense" and config.dense_relations != "mask"
         matrix = np.eye(self.k) if config.message == "identity" else self["round/message/others"][0]
-        return [Message(f[w] @ matrix, None, w) for w in (graph.nodes if everyone else graph.neighbours(o))]
+        senders = graph.nodes if everyone else graph.neighbours(o)
+        return [Message(f[w] @ matrix + self.numbers_between(w, o), None, w) for w in senders]
+
+    def number(self, p, args, j):
+        features = self.graph.numbers.get((p, args))
+        return 0.0 if features is None else features @ self[f"round/message/{p}/numbers"][:, j]
+
+    def numbers_between(self, sender, receiver):
+        seen = self.config.scope != "dense" or self.config.dense_relations != "none"
+        return sum(
+            self.number(p, args, j)
+            for p, args in self.graph.atoms
+            for t, j in itertools.permutations(range(len(args)), 2)
+            if seen and (args[t], args[j]) == (sender, receiver)
+        )
 
     def message(self, p, xs, j):
         config, m, own = self.config, len(xs), f"round/message/{p}"
@@ -262,4 +300,10 @@ class Reference:
             atom = (predicate, *(arguments[position] for position in positions))
             for offset, group in enumerate([world.atoms, world.goal, world.negative_goal]):
                 hidden = hidden + (atom in group) * self[f"{own}/links"][3 * i + offset]
+        if world.action_numbers:
+            cost, *margins = world.action_numbers[world.actions.index(action)]
+            count = next(a.margins for a in self.signature.actions if a.name == name)
+            costs = [phi(cost, largest(world, self.signature.cost_functions))] if self.signature.cost_functions else []
+            if features := costs + [phi(margin, np.inf) for margin in margins[:count]]:
+                hidden = hidden + np.concatenate(features) @ self[f"{own}/numbers"]
         return self.dense(f"{own}/outer", self.sigma(hidden))[0]

@@ -6,28 +6,37 @@ import numpy as np
 
 from gnnattn.data.signature import ActionSignature, Signature
 from gnnattn.data.state import State
+from gnnattn.planning.numbers import Valued
 
 
 @dataclasses.dataclass(frozen=True)
 class World:
-    """`objects` maps names to types. Atoms and actions are tuples such as ("on", "a", "b")."""
+    """`objects` maps names to types. Atoms and actions are tuples such as ("on", "a", "b").
+
+    `values` maps terms to numbers, and `action_numbers` has each action's cost and margins.
+    """
 
     objects: dict
     atoms: tuple = ()
     goal: tuple = ()
     negative_goal: tuple = ()
     actions: tuple = ()
+    values: dict = dataclasses.field(default_factory=dict)
+    action_numbers: tuple = ()
 
     def state(self, signature):
-        """The library's form of this world. Every third atom is stored as a static one."""
-        state = State.from_atoms(signature, self.objects, self.atoms, self.goal, self.negative_goal)
+        """The library's form of this world. Every third atom is stored as a static one, and so is the toll."""
+        state = State.from_atoms(signature, self.objects, self.atoms, self.goal, self.negative_goal, values=self.values)
         schemas, objects = [action.name for action in signature.actions], list(self.objects)
         actions = np.full((len(self.actions), 1 + max([1, *(a.arity for a in signature.actions)])), -1, np.int32)
         for row, (name, *arguments) in zip(actions, self.actions):
             row[: 1 + len(arguments)] = [schemas.index(name), *map(objects.index, arguments)]
         static = np.arange(len(state.atoms)) % 3 == 2
-        instance = dataclasses.replace(state.instance, static=state.atoms[static])
-        return State(signature, instance, state.atoms[~static], actions)
+        tolls = np.array([signature.quantities[q][0] == "value:toll" for q in state.numbers.rows[:, 0]], bool)
+        fixed, own = (Valued(*(array[chosen] for array in state.numbers)) for chosen in (tolls, ~tolls))
+        instance = dataclasses.replace(state.instance, static=state.atoms[static], numbers=fixed)
+        action_numbers = np.array(self.action_numbers) if self.action_numbers else None
+        return State(signature, instance, state.atoms[~static], actions, None, own, action_numbers)
 
     def scrambled(self, rng, keep=()):
         """The same world with new names, except those in `keep`, and in another order; and the new names."""
@@ -74,6 +83,30 @@ def random_signature(rng, arities=(0, 1, 2, 3, 4)):
             ActionSignature("wait", 0),
         ),
     )
+
+
+def with_functions(signature, **arities):
+    """Costs depend on `toll`, and the schemas have two, one and no margins."""
+    valued = Signature.of({}, functions={"clock": 0, "fuel": 1, "toll": 2, **arities})
+    actions = tuple(action._replace(margins=2 - i) for i, action in enumerate(signature.actions))
+    numbers = {"quantities": valued.quantities, "numbers": valued.numbers, "cost_functions": ("toll",)}
+    return dataclasses.replace(signature, actions=actions, **numbers)
+
+
+def with_values(rng, signature, world):
+    """Numbers of all signs and sizes, for some terms and for every action."""
+
+    def draw(*shape):
+        return rng.choice([-1, 0, 1, 1], shape) * 10 ** rng.uniform(-1, 3, shape)
+
+    names = [o for o in world.objects if o != "alone"]
+    terms = [
+        (name.removeprefix("value:"), *(names[i] for i in rng.integers(len(names) or 1, size=m)))
+        for name, m in signature.quantities
+        for _ in range(len(world.atoms) // 3 + 1 if names or not m else 0)
+    ]
+    numbers = tuple(map(tuple, draw(len(world.actions), 3)))
+    return dataclasses.replace(world, values=dict(zip(terms, draw(len(terms)))), action_numbers=numbers)
 
 
 def random_world(rng, signature, size=4, count=3):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from planning_cases import bundled, lamps, walk
 from reference_cases import assert_close, random_model, tiny
-from reference_worlds import random_signature, random_world, random_worlds
+from reference_worlds import random_signature, random_world, random_worlds, with_functions, with_values
 
 import gnnattn
 from gnnattn import native
@@ -47,6 +47,8 @@ CASES = {
     "mlp_attention": tiny(aggregation="attention", value_width=9, activation="mish", layer_norm="update", **HEADS),
 }
 
+WITH_NUMBERS = "default", "attention_policy", "rgnn_residual", "linear_smooth_max", "mlp_mean", "mlp_attention"
+
 
 def ends(outputs):
     return [x for x in outputs[:3] if x is not None]
@@ -58,10 +60,13 @@ def test_values_and_gradients_agree_with_jax(name):
     signature = random_signature(rng, (0, 1, 2) if config.pairs else (0, 1, 2, 3))
     if config.pairs:
         signature = dataclasses.replace(signature, predicates=tuple((p, min(m, 2)) for p, m in signature.predicates))
+    if name in WITH_NUMBERS:
+        signature = with_functions(signature, **({"flow": 3} if name == "default" else {}))
     model, worlds = random_model(config, signature), random_worlds(rng, signature)
     if not config.pairs:  # Enough objects to be run in several parts, and an object with many messages in one role.
         worlds += [random_world(rng, signature, size=170, count=120), random_world(rng, signature, size=7, count=200)]
         worlds.append(worlds[0])
+    worlds = [with_values(rng, signature, world) for world in worlds] if signature.numbers else worlds
     graphs = encode(model.encoding, [world.state(signature) for world in worlds])
     layout = batch_lib.tight_layout(model.encoding, graphs)
     layout = dataclasses.replace(layout, sizes=tuple(size + 2 for size in layout.sizes))
@@ -181,11 +186,13 @@ def test_a_batch_with_an_index_out_of_range_is_an_error():
 def test_damaged_arrays_are_refused_or_harmless():
     """Under the sanitisers, this finds any read or write out of bounds."""
     rng, module = np.random.default_rng(0), native.load("_network")
-    signature, refused = random_signature(rng, (0, 1, 2, 3)), 0
+    signature, refused = with_functions(random_signature(rng, (0, 1, 2, 3))), 0
     for config in (CASES["default"], CASES["mlp_attention"]):
         packed = packing.packing(config, signature)
-        graphs = encode(config.encoding(signature), [world.state(signature) for world in random_worlds(rng, signature)])
+        worlds = [with_values(rng, signature, world) for world in random_worlds(rng, signature)]
+        graphs = encode(config.encoding(signature), [world.state(signature) for world in worlds])
         tables = graphs.rows, graphs.spans, graphs.actions, graphs.links, graphs.num_objects, graphs.read
+        tables += graphs.numbers, graphs.action_numbers
         sound = [packed.architecture, packed.index, np.ones(packed.index.max() + 1), *tables, np.ones((8, 2))]
         for _ in range(150):
             arrays, place = list(sound), rng.integers(len(sound))

@@ -15,6 +15,7 @@ from gnnattn.data import batch as batch_lib
 from gnnattn.data import encoding as encoding_lib
 from gnnattn.data import pairs
 from gnnattn.data.batch import Batch
+from gnnattn.data.encoding import Graphs
 from gnnattn.data.state import State
 from gnnattn.models import network, wiring
 from gnnattn.models.config import Config
@@ -30,7 +31,8 @@ class Edge(NamedTuple):
     """The way that one message takes.
 
     Attributes:
-      source: in the local scope an atom, such as `state:on(a, b)` or `goal:on(b, a)`; otherwise the sending object.
+      source: in the local scope an atom, such as `state:on(a, b)`, `goal:on(b, a)` or `value:toll(a, b) = 3`;
+        otherwise the sending object.
       slot: the receiver's place in the atom, from 0. None for a nullary atom, and if the source is an object.
     """
 
@@ -57,7 +59,7 @@ class Explanation:
     Attributes:
       value: the state's value, as `predict` gives it.
       objects: [N] their names. Under the pair encoding they are pairs, such as `(a, b)`.
-      features: [N] the atoms that set each object's first embedding, if unary atoms are features.
+      features: [N] what sets each object's first embedding: its numbers, and its unary atoms if those are features.
       edges: [E] where each message goes and what it comes from, grouped by receiver.
       embeddings: [L, N, k] after each round.
       messages: [L, E, k] before any key or value projection.
@@ -94,7 +96,7 @@ def explain(model: Model, state: State, *, seed: int = 0) -> Explanation:
     graphs = encoding_lib.encode(model.encoding, [state])
     batch, _ = batch_lib.pack(graphs, np.zeros(1, np.int64), batch_lib.tight_layout(model.encoding, graphs))
     outputs, receivers, senders = jax.device_get(_run(config, dict(model.params), batch, np.uint32(seed % 2**32)))
-    trace, names, n = outputs.trace, _Names(batch, state), batch.layout.objects
+    trace, names, n = outputs.trace, _Names(batch, graphs, state), batch.layout.objects
 
     if config.scope == "dense":
         listens = np.full((n, n), config.dense_relations != "mask")
@@ -131,12 +133,19 @@ def _run(config: Config, params: Params, batch: Batch, seed: jax.Array) -> tuple
 class _Names:
     """The names of the rows of a batch that holds one state and no padding. `objects` ends with the spare row's."""
 
-    def __init__(self, batch: Batch, state: State) -> None:
+    def __init__(self, batch: Batch, graphs: Graphs, state: State) -> None:
         self._batch, self._encoding = batch, batch.layout.encoding
         signature, table = self._encoding.signature, batch.layout.atom_table
         nullary = {("action", action.name) for action in signature.actions if not action.arity}
         nullary |= {("predicate", name) for name, arity in signature.predicates if not arity}
         self._nullary = {name for name, _ in self._encoding.relations if _symbol(name) in nullary}
+        self._nullary |= {name for name, arity in signature.quantities if not arity}
+        relations, valued = self._encoding.relations, dict(self._encoding.valued)
+        self._values = {
+            (relations[r].name, *row[: relations[r].arity]): value
+            for (r, *row), value in zip(graphs.rows.tolist(), graphs.numbers[:, 0].tolist())
+            if relations[r].name in valued
+        }
         self._atoms = [
             (name, row)
             for (name, arity), start, end in zip(self._encoding.senders, table.starts, table.starts[1:])
@@ -163,11 +172,13 @@ class _Names:
         return f"({', '.join(self._plain[o] for o in self._ends[pair])})"
 
     def _atom(self, relation: str, row: list[int]) -> str:
+        value = self._values.get((relation, *row))
         if relation == pairs.TRIANGLE:
             row = [*self._ends[row[0]], self._ends[row[1]][1]]
         elif self._encoding.pairs:
             row = row[:: math.isqrt(len(row)) + 1]
-        return f"{relation}({'' if relation in self._nullary else ', '.join(self._plain[o] for o in row)})"
+        atom = f"{relation}({'' if relation in self._nullary else ', '.join(self._plain[o] for o in row)})"
+        return atom if value is None else f"{atom} = {value:g}"
 
     def slots(self) -> list[tuple[str, int | None]]:
         """The atom and the slot of each entry of `Batch.arguments`."""
@@ -175,14 +186,13 @@ class _Names:
         return [(atom, None if nullary else j) for atom, nullary, arity in named for j in range(arity)]
 
     def features(self) -> tuple[tuple[str, ...], ...]:
-        relations = self._encoding.relations
-        return tuple(
-            tuple(self._atom(relations[r].name, [o]) for r in np.flatnonzero(marks))
-            for o, marks in enumerate(self._batch.features[:-1])
-        )
+        encoding, batch = self._encoding, self._batch
+        names = [*(name for name, _ in encoding.relations[: encoding.num_features]), *encoding.unary_quantities]
+        held = np.column_stack([batch.features, batch.object_numbers.any(axis=-1)])[:-1]
+        return tuple(tuple(self._atom(names[r], [o]) for r in np.flatnonzero(marks)) for o, marks in enumerate(held))
 
 
 def _symbol(relation: str) -> tuple[str, str]:
     """What a relation stands for. A type, an action and a predicate may all have the same name."""
-    kind, name = relation.split(":", 1)
-    return kind if kind in ("type", "constant", "action", "pair") else "predicate", name
+    kind, _, name = relation.partition(":")
+    return "predicate" if kind.endswith(("state", "goal", "achieved", "pending")) else kind, name

@@ -15,7 +15,7 @@ import numpy as np
 from gnnattn import pddl
 from gnnattn.analysis import refinement
 from gnnattn.data import encoding as encoding_lib
-from gnnattn.data.encoding import Encoder, Encoding, Graphs
+from gnnattn.data.examples import encode_labels
 from gnnattn.data.signature import Signature
 from gnnattn.inference import solving
 from gnnattn.inference.predictor import Predictor
@@ -24,6 +24,7 @@ from gnnattn.labelling.labels import Labels
 from gnnattn.models import presets
 from gnnattn.models.config import Config
 from gnnattn.models.model import Model
+from gnnattn.pddl.syntax import Domain
 from gnnattn.planning import rows as rows_lib
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
@@ -95,8 +96,8 @@ def wl_floor(domain: PathLike, dataset: PathLike, model: Model | Config | str = 
     else:
         config = model if isinstance(model, Config) else presets.preset(model)
         encoding = config.encoding(Signature.from_domain(parsed))
-    sets = _read(pathlib.Path(dataset), domain, encoding.signature)
-    graphs = encoding_lib.concatenate([_encode(encoding, labels) for labels in sets])
+    sets = _read(pathlib.Path(dataset), parsed, encoding.signature)
+    graphs = encoding_lib.concatenate([encode_labels(encoding, labels, len(labels.action_counts)) for labels in sets])
     optimal = np.concatenate([labels.values[: len(labels.action_counts)] for labels in sets]).astype(np.float64)
     levels = []
     for rounds, classes in enumerate(refinement.refine(encoding, graphs)):
@@ -114,14 +115,14 @@ def wl_floor(domain: PathLike, dataset: PathLike, model: Model | Config | str = 
     return Floor(len(optimal), tuple(levels), tuple(confused), own, model_error)
 
 
-def _read(folder: pathlib.Path, domain: PathLike, signature: Signature) -> list[Labels]:
+def _read(folder: pathlib.Path, parsed: Domain, signature: Signature) -> list[Labels]:
     """The sets with exact labels. Where a file's problem is still there, its hash shows if it is of this domain."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder of labels; `gnnattn label` makes one")
     paths = sorted(
         folder.glob("labels/[0-9]*.safetensors") if (folder / "run.json").exists() else folder.glob("*.safetensors")
     )
-    sets = []
+    sets, domain = [], parsed.source
     for path in paths:
         stored, header = dataset_lib.read_labels(path)
         if os.path.isfile(source := header.get("source", "")) and dataset_lib.digest(domain, source) not in path.name:
@@ -130,17 +131,12 @@ def _read(folder: pathlib.Path, domain: PathLike, signature: Signature) -> list[
         tables = (table for labels in stored for table in (labels.atoms, labels.instance.static, labels.instance.goal))
         if not all(map(signature.describes, tables)):
             raise InputError(f"{path}: these labels are not of the domain {domain}")
+        if signature.numbers and os.path.isfile(source):
+            stored = dataset_lib.with_static_values(stored, header, parsed, source)
         sets += [labels for labels in stored if labels.origin != "policy"]
     if not sets:
         raise InputError(f"{folder}: this folder has no labels of the domain {domain}")
     return sets
-
-
-def _encode(encoding: Encoding, labels: Labels) -> Graphs:
-    counts = labels.atom_counts[: len(labels.action_counts)]
-    return Encoder(encoding, labels.instance)(
-        labels.atoms[: counts.sum()], counts, labels.actions, labels.action_counts
-    )
 
 
 def _mixed(classes: np.ndarray, optimal: np.ndarray) -> np.ndarray:

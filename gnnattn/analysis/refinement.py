@@ -24,14 +24,19 @@ def refine(encoding: Encoding, graphs: Graphs, counts: Counting = "all") -> Iter
     """Yields each state's class after 0, 1, 2, ... rounds, until no further round can split one.
 
     The graph joins each atom to its arguments by edges that are labelled with the role. A colour is a 64-bit hash.
+    An atom's number, with its scale, is part of its label.
     `counts` is as from `counting`. A class is of all a state's colours, so a global summary cannot split one.
     """
     sizes, spans = graphs.num_objects, graphs.atom_spans.reshape(-1, 2)
     firsts, states = rows_lib.offsets(sizes), np.arange(len(sizes))
-    rows, owner = graphs.rows[rows_lib.ranges(*spans.T)], states.repeat(2).repeat(spans[:, 1])
+    taken, owner = rows_lib.ranges(*spans.T), states.repeat(2).repeat(spans[:, 1])
+    rows = graphs.rows[taken]
     state_of, total = states.repeat(sizes), int(firsts[-1])
     arguments = np.where(rows[:, 1:] < 0, total, rows[:, 1:] + firsts[owner, None])  # Padding points past the end.
-    relations, sends = scramble(rows[:, 0].astype(np.uint64) + _POOL), rows[:, 0] >= encoding.num_features
+    relations = scramble(rows[:, 0].astype(np.uint64) + _POOL)
+    if encoding.valued:  # Adding zero makes −0 the same number as 0.
+        relations = scramble(relations + (graphs.numbers[taken] + np.float32(0)).view(np.uint64)[:, 0])
+    sends = (rows[:, 0] >= encoding.num_features) & (rows[:, 0] < encoding.num_features + len(encoding.senders))
     colours = _pool(relations[~sends], arguments[~sends, 0], total)
     relations, arguments = relations[sends], arguments[sends]
     atoms, slots = np.nonzero(arguments < total)

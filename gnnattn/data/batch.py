@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
 
+from gnnattn.data import magnitudes
 from gnnattn.data.encoding import LENGTH, LINK_FEATURES, OBJECTS, ROWS, START, STATES, Encoding, Graphs
 from gnnattn.data.encoding import work as work
 from gnnattn.planning import rows as rows_lib
@@ -63,6 +64,11 @@ class Layout:
         return _Table([relation.arity for relation in self.encoding.senders], self.atoms)
 
     @functools.cached_property
+    def valued_starts(self) -> np.ndarray:
+        """Where the atoms of each of `encoding.valued_senders` start in `Batch.atom_numbers`, and the last end."""
+        return rows_lib.offsets(self.atoms[len(self.atoms) - len(self.encoding.valued_senders) :])
+
+    @functools.cached_property
     def action_table(self) -> _Table:
         return _Table([schema.arity for schema in self.encoding.schemas], self.actions)
 
@@ -96,7 +102,10 @@ class _Table:
 
 @functools.partial(
     jax.tree_util.register_dataclass,
-    data_fields=["arguments", "features", "state", "rank", "read", "action_arguments", "action_state", "links"],
+    data_fields=[
+        *("arguments", "features", "state", "rank", "read", "action_arguments", "action_state", "links"),
+        *("object_numbers", "atom_numbers", "action_numbers"),
+    ],
     meta_fields=["layout"],
 )
 @dataclasses.dataclass(frozen=True)
@@ -115,6 +124,10 @@ class Batch:
       action_arguments: like `arguments`, for the actions, schema by schema.
       action_state: [T] each action's state.
       links: [T, link_width] its link features.
+      object_numbers: [N + 1, unary quantities, F] `magnitudes.features` of each object's values, or zeros where it has
+        none. Every object has the value of a nullary quantity.
+      atom_numbers: [atoms, F] the same for the atoms of `encoding.valued_senders`, relation by relation.
+      action_numbers: [T, action_width, F] the same for each action's cost, if costs are seen, and then its margins.
     """
 
     layout: Layout
@@ -126,6 +139,9 @@ class Batch:
     action_arguments: Array
     action_state: Array
     links: Array
+    object_numbers: Array
+    atom_numbers: Array
+    action_numbers: Array
 
     @property
     def mask(self) -> Array:
@@ -156,10 +172,11 @@ def bucketed(layout: Layout) -> Layout:
 
 
 def narrowed(batch: Batch, encoding: Encoding) -> Batch:
-    """The batch without the relations and links that `encoding` lacks. It works under `jit` too."""
+    """The batch without the relations, links and costs that `encoding` lacks. It works under `jit` too."""
     layout, wider = batch.layout, batch.layout.encoding
     kept = np.array([name in encoding.index for name, _ in wider.relations], bool)
-    features, senders = np.split(kept, [wider.num_features])
+    features, senders, unary = np.split(kept, [wider.num_features, wider.num_features + len(wider.senders)])
+    valued = senders[len(senders) - len(wider.valued_senders) :]
     columns = np.zeros((len(wider.schemas), encoding.link_width), np.int64)
     for row, before, after in zip(columns, wider.signature.actions, encoding.signature.actions):
         own = [LINK_FEATURES * before.links.index(link) + i for link in after.links for i in range(LINK_FEATURES)]
@@ -171,6 +188,9 @@ def narrowed(batch: Batch, encoding: Encoding) -> Batch:
         arguments=batch.arguments[np.flatnonzero(senders.repeat(np.diff(layout.atom_table.starts)))],
         features=batch.features[:, np.flatnonzero(features)],
         links=jnp.take_along_axis(batch.links, columns.repeat(layout.action_table.capacities, axis=0), axis=1),
+        object_numbers=batch.object_numbers[:, np.flatnonzero(unary)],
+        atom_numbers=batch.atom_numbers[np.flatnonzero(valued.repeat(np.diff(layout.valued_starts)))],
+        action_numbers=batch.action_numbers[:, wider.action_width - encoding.action_width :],
     )
 
 
@@ -187,6 +207,9 @@ def empty(layout: Layout, lead: tuple[int, ...] = ()) -> Batch:
         action_arguments=np.full((*lead, layout.action_table.starts[-1]), n, np.int32),
         action_state=np.full((*lead, actions), layout.states, np.int32),
         links=np.zeros((*lead, actions, encoding.link_width), np.uint8),
+        object_numbers=np.zeros((*lead, n + 1, len(encoding.unary_quantities), magnitudes.FEATURES), np.float32),
+        atom_numbers=np.zeros((*lead, layout.valued_starts[-1], magnitudes.FEATURES), np.float32),
+        action_numbers=np.zeros((*lead, actions, encoding.action_width, magnitudes.FEATURES), np.float32),
     )
 
 
@@ -201,7 +224,8 @@ def pack(graphs: Graphs, chosen: np.ndarray, layout: Layout, onto: Batch | None 
     """
     batch = empty(layout)
     if onto is not None:
-        batch = dataclasses.replace(batch, arguments=onto.arguments.copy(), features=onto.features.copy())
+        shared = "arguments", "features", "object_numbers", "atom_numbers"
+        batch = dataclasses.replace(batch, **{name: getattr(onto, name).copy() for name in shared})
     return batch, fill(batch, graphs, chosen, np.zeros(len(chosen), np.int64))
 
 
@@ -227,8 +251,13 @@ def fill(batch: Batch, graphs: Graphs, chosen: np.ndarray, parts: np.ndarray) ->
     batch.rank.ravel()[objects] = ranks
     batch.read.ravel()[objects] = ranks < graphs.read[chosen].repeat(num_objects)
 
-    rows = graphs.rows.take(rows_lib.ranges(spans[..., START].ravel(), spans[..., LENGTH].ravel()), axis=0)
-    owner = np.arange(len(chosen)).repeat(spans[..., LENGTH].sum(axis=1))
+    taken = rows_lib.ranges(spans[..., START].ravel(), spans[..., LENGTH].ravel())
+    rows, owner = graphs.rows.take(taken, axis=0), np.arange(len(chosen)).repeat(spans[..., LENGTH].sum(axis=1))
+    if layout.encoding.valued:
+        valued = rows[:, 0] >= len(layout.encoding.relations) - len(layout.encoding.valued)
+        holder = owner[valued]
+        _fill_valued(batch, rows[valued], graphs.numbers[taken[valued]], first[holder], parts[holder])
+        rows, owner = rows.compress(~valued, axis=0), owner[~valued]
     if num_features := layout.encoding.num_features:
         unary = rows[:, 0] < num_features
         batch.features.ravel()[((rows[:, 1] + starts[owner]) * num_features + rows[:, 0])[unary]] = 1
@@ -244,4 +273,22 @@ def fill(batch: Batch, graphs: Graphs, chosen: np.ndarray, parts: np.ndarray) ->
     places = parts[actor] * table.row_starts[-1] + table.row_starts[actions[:, 0]] + rank
     batch.action_state.ravel()[places] = states[actor]
     batch.links.reshape(batch.action_state.size, layout.encoding.link_width)[places] = graphs.links.take(taken, axis=0)
+    if width := layout.encoding.action_width:
+        numbers = graphs.action_numbers.take(taken, axis=0)
+        features = magnitudes.features(numbers[..., 0], numbers[..., 1])
+        batch.action_numbers.reshape(-1, width, magnitudes.FEATURES)[places] = features
     return places
+
+
+def _fill_valued(batch: Batch, rows: np.ndarray, numbers: np.ndarray, first: np.ndarray, parts: np.ndarray) -> None:
+    """Writes rows of valued relations, given each one's batch and the first object of its state there."""
+    layout, encoding, features = batch.layout, batch.layout.encoding, magnitudes.features(*numbers.T)
+    senders = rows[:, 0] - encoding.num_features
+    quantities = senders - len(encoding.senders)
+    unary = quantities >= 0
+    cells = (rows[:, 1] + first + parts * (layout.objects + 1)) * len(encoding.unary_quantities) + quantities
+    batch.object_numbers.reshape(-1, magnitudes.FEATURES)[cells[unary]] = features[unary]
+    senders, rows, first, parts, features = (array[~unary] for array in (senders, rows, first, parts, features))
+    rank = layout.atom_table.fill(batch.arguments, senders, rows[:, 1:], first, parts)
+    starts = layout.valued_starts[senders - len(encoding.senders) + len(encoding.valued_senders)]
+    batch.atom_numbers.reshape(-1, magnitudes.FEATURES)[parts * layout.valued_starts[-1] + starts + rank] = features

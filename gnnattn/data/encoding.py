@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gnnattn.data import pairs
-from gnnattn.data.signature import Signature
+from gnnattn.data import magnitudes, pairs
+from gnnattn.data.signature import ActionSignature, Signature
 from gnnattn.data.state import State
 from gnnattn.planning import rows as rows_lib
+from gnnattn.planning.numbers import Valued
+from gnnattn.planning.quantities import VALUE, StateNumbers
 from gnnattn.planning.task import Instance
 from gnnattn.runtime.errors import InputError
 
@@ -23,6 +25,7 @@ LINK_FEATURES = 3  # A link's atom is true; is a goal; is a negative goal.
 STATES, OBJECTS, ROWS = 0, 1, slice(2, None)
 _SHARED, _OWN, _ACTIONS = range(3)  # A state's spans.
 START, LENGTH = range(2)  # The two numbers of a span.
+_NO_NUMBERS = np.zeros((0, 2), np.float32)
 
 
 class Relation(NamedTuple):
@@ -53,7 +56,7 @@ class Encoding:
 
     @functools.cached_property
     def base(self) -> tuple[Relation, ...]:
-        """The relations over objects, by arity and then name. A nullary one becomes unary."""
+        """The relations over objects, by arity and then name, and last `valued`. A nullary one becomes unary."""
         signature, arity = self.signature, dict(self.signature.predicates)
         named = [(f"state:{p}", m) for p, m in signature.predicates]
         named += [(f"type:{name}", 1) for name in signature.types]
@@ -63,7 +66,25 @@ class Encoding:
         named += [(f"action:{a.name}", a.arity) for a in signature.actions if self.action_atoms]
         named += [(FOCUS, 1)] if self.focus else []
         named += [(pairs.DIAGONAL, 1), (pairs.TRIANGLE, 3)] if self.pairs else []
-        return tuple(sorted((Relation(name, max(m, 1)) for name, m in named), key=lambda r: (r.arity, r.name)))
+        plain = sorted((Relation(name, max(m, 1)) for name, m in named), key=lambda r: (r.arity, r.name))
+        return (*plain, *self.valued)
+
+    @functools.cached_property
+    def valued(self) -> tuple[Relation, ...]:
+        """The relations over objects whose atoms have a number: those that send messages, and then the unary ones."""
+        arity, tables = dict(self.signature.quantities), self.signature.tables
+        seen = (Relation(name, max(arity[name], 1)) for name in self.signature.numbers if name not in tables)
+        return tuple(sorted(seen, key=lambda relation: (relation.arity == 1, relation.name)))
+
+    @functools.cached_property
+    def unary_quantities(self) -> tuple[str, ...]:
+        """The last of `relations`, whose numbers go into the first embeddings."""
+        return tuple(name for name, arity in self.valued if arity == 1)
+
+    @functools.cached_property
+    def valued_senders(self) -> tuple[Relation, ...]:
+        """The last of `senders`, whose numbers go into their messages."""
+        return self.senders[len(self.relations) - len(self.valued) - self.num_features :]
 
     @functools.cached_property
     def relations(self) -> tuple[Relation, ...]:
@@ -77,12 +98,13 @@ class Encoding:
     @functools.cached_property
     def num_features(self) -> int:
         """How many of `relations`, from the first, are features and send no messages."""
-        return sum(relation.arity == 1 for relation in self.relations) if self.unary_features else 0
+        unary = sum(relation.arity == 1 for relation in self.relations) - len(self.unary_quantities)
+        return unary if self.unary_features else 0
 
     @functools.cached_property
     def senders(self) -> tuple[Relation, ...]:
         """The relations that send messages."""
-        return self.relations[self.num_features :]
+        return self.relations[self.num_features : len(self.relations) - len(self.unary_quantities)]
 
     @functools.cached_property
     def schemas(self) -> tuple[Relation, ...]:
@@ -92,6 +114,22 @@ class Encoding:
     @functools.cached_property
     def link_width(self) -> int:
         return LINK_FEATURES * max((len(a.links) for a in self.signature.actions if self.score_actions), default=0)
+
+    @property
+    def sees_costs(self) -> bool:
+        return self.score_actions and bool(self.signature.cost_functions)
+
+    def number_count(self, action: ActionSignature) -> int:
+        """How many numbers a scored action has: its cost if `sees_costs`, and then its margins."""
+        return self.sees_costs + action.margins
+
+    @functools.cached_property
+    def action_width(self) -> int:
+        return max((self.number_count(a) for a in self.signature.actions if self.score_actions), default=0)
+
+    @functools.cached_property
+    def has_numbers(self) -> bool:
+        return bool(self.valued or self.action_width)
 
     @property
     def atom_columns(self) -> slice:
@@ -118,6 +156,8 @@ class Graphs(NamedTuple):
       links: [T, link_width] their link features.
       sizes: [S, 2 + senders + schemas] 1, the number of objects, then of atoms and actions by relation and schema.
       read: [S] how many objects, from the first, the readout sums.
+      numbers: [R, 2] the value and the scale of each row of a valued relation; [0, 2] if there is no such relation.
+      action_numbers: [T, action_width, 2] the same for the actions.
     """
 
     rows: np.ndarray
@@ -126,6 +166,8 @@ class Graphs(NamedTuple):
     links: np.ndarray
     sizes: np.ndarray
     read: np.ndarray
+    numbers: np.ndarray
+    action_numbers: np.ndarray
 
     @property
     def num_objects(self) -> np.ndarray:
@@ -187,6 +229,13 @@ class Encoder:
         self._split = [np.concatenate(x) for x in (if_true, if_false, goal_keys)] if encoding.split_goals else None
         rows = np.concatenate(shared)
         self.shared = self._spread_nullary(rows, np.zeros(len(rows), np.int64))[0]
+        self.quantity_relations = np.array([index.get(name, -1) for name, _ in signature.quantities], np.int32)
+        self.cost_scale = _cost_scale(signature, instance.numbers) if encoding.sees_costs else 0.0
+        self.shared_numbers = _NO_NUMBERS
+        if encoding.valued:
+            rows, _, numbers = self._valued(instance.numbers, np.zeros(len(instance.numbers.rows), np.int64))
+            self.shared_numbers = _after_zeros(len(self.shared), numbers)
+            self.shared = np.concatenate([self.shared, rows])
         self._shared_counts = np.bincount(self.shared[:, 0], minlength=len(index))
         self._link_bases, self._link_weights = _link_keys(encoding)
 
@@ -208,6 +257,23 @@ class Encoder:
         rows[rows[:, 1] < 0, 1] = np.tile(np.arange(self._num_objects), nullary.sum())
         return rows, owners.repeat(copies)
 
+    def _valued(self, atoms: Valued, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows, owners and numbers of those valued atoms that the network sees."""
+        seen = self.quantity_relations[atoms.rows[:, 0]] >= 0
+        rows, values, owners = atoms.rows[seen], atoms.values[seen], owners[seen]
+        scales = magnitudes.largest(values, owners * len(self.quantity_relations) + rows[:, 0])
+        rows, origins = self._spread_nullary(self._renamed(rows, self.quantity_relations), np.arange(len(rows)))
+        return rows, owners[origins], magnitudes.with_scales(values, scales)[origins]
+
+    def _action_numbers(self, given: np.ndarray, count: int) -> np.ndarray:
+        encoding = self.encoding
+        values, scales = np.zeros((count, encoding.action_width)), np.full(encoding.action_width, np.inf)
+        if values.size:
+            given = given[:, int(not encoding.sees_costs) :][:, : encoding.action_width]
+            values[:, : given.shape[1]] = given
+        scales[: encoding.sees_costs] = self.cost_scale
+        return magnitudes.with_scales(values, scales)
+
     def _holds(self, true_keys: np.ndarray, keys: np.ndarray, owners: np.ndarray) -> np.ndarray:
         salted = keys + owners[:, None].astype(np.uint64) * self._state_salt
         return rows_lib.contains(true_keys, salted) | rows_lib.contains(self._static_keys, keys)
@@ -220,14 +286,18 @@ class Encoder:
         action_counts: np.ndarray | None = None,
         previous: np.ndarray | None = None,
         *,
+        numbers: StateNumbers | None = None,
         with_shared: bool = True,
     ) -> Graphs:
         """Encodes several states, given each one's atoms and actions in turn.
 
         `previous` has a row for each of the first states: the action that led to it, or -1s.
+        `numbers` are needed if the encoding `has_numbers`.
         Without `with_shared` the shared rows are counted in `sizes` but left out, for a caller that has them packed.
         """
         encoding, count = self.encoding, len(atom_counts)
+        if numbers is None and encoding.has_numbers:
+            raise ValueError("this encoding needs the states' numbers")
         states = np.arange(count)
         if actions is None or action_counts is None or not encoding.needs_actions:
             actions, action_counts = np.zeros((0, 2), np.int32), np.zeros(count, np.int64)
@@ -250,20 +320,30 @@ class Encoder:
             parts.append(marks)
             owners.append(states_marked)
         rows, owner = self._spread_nullary(np.concatenate(parts), np.concatenate(owners))
+        row_numbers = _NO_NUMBERS
+        if numbers and encoding.valued:
+            valued, holder, found = self._valued(Valued(numbers.rows, numbers.values), states.repeat(numbers.counts))
+            row_numbers = _after_zeros(len(rows), found)
+            rows, owner = np.concatenate([rows, valued]), np.concatenate([owner, holder])
 
         if not encoding.score_actions:
             actions, actor, action_counts = actions[:0], actor[:0], action_counts * 0
         actions = rows_lib.widen(actions, 1 + max([1, *(schema.arity for schema in encoding.schemas)]))
         links = self._links(actions, actor, true_keys)
-        shared, shared_counts = self.shared, self._shared_counts
+        action_numbers = self._action_numbers(numbers.actions if numbers else _NO_NUMBERS, len(actions))
+        shared, shared_numbers, shared_counts = self.shared, self.shared_numbers, self._shared_counts
         num_objects = read = np.full(count, self._num_objects)
         if encoding.pairs:
-            rows, owner, num_objects = pairs.lift(shared, rows, owner, count, self._num_objects, encoding.index)
+            rows, owner = np.concatenate([shared, rows]), np.concatenate([np.full(len(shared), -1), owner])
+            rows, owner, origins, num_objects = pairs.lift(rows, owner, count, self._num_objects, encoding.index)
+            if encoding.valued:
+                row_numbers = np.concatenate([shared_numbers, row_numbers, np.zeros((1, 2), np.float32)])[origins]
             rows = rows_lib.widen(rows, 1 + max(relation.arity for relation in encoding.relations))
             shared, shared_counts = rows[:0], shared_counts * 0
         elif count > 1:
             order = owner.argsort(kind="stable")
             rows, owner = rows[order], owner[order]
+            row_numbers = row_numbers[order] if encoding.valued else row_numbers
 
         atom_sizes = _histogram(owner, rows[:, 0], count, len(encoding.relations))
         lengths = atom_sizes.sum(axis=1)
@@ -275,17 +355,20 @@ class Encoder:
         sizes = (
             np.ones((count, 1), np.int64),
             num_objects[:, None],
-            (atom_sizes + shared_counts)[:, encoding.num_features :],
+            (atom_sizes + shared_counts)[:, encoding.num_features :][:, : len(encoding.senders)],
             _histogram(actor, actions[:, 0], count, len(encoding.schemas)),
         )
-        return Graphs(np.concatenate([shared, rows]), spans, actions, links, np.concatenate(sizes, axis=1), read)
+        rows, row_numbers = np.concatenate([shared, rows]), np.concatenate([shared_numbers[: len(shared)], row_numbers])
+        return Graphs(rows, spans, actions, links, np.concatenate(sizes, axis=1), read, row_numbers, action_numbers)
 
     def shared_only(self) -> Graphs:
         """One state that has the shared rows and no others. Under the pair encoding no row is shared."""
         rows = self.shared[:0] if self.encoding.pairs else self.shared
         spans = np.array([[[0, len(rows)], [0, 0], [0, 0]]])
         links = np.zeros((0, self.encoding.link_width), np.uint8)
-        return Graphs(rows, spans, rows[:0], links, np.array([[1, self._num_objects]]), np.zeros(1, np.int64))
+        sizes, read = np.array([[1, self._num_objects]]), np.zeros(1, np.int64)
+        numbers = self.shared_numbers[: len(rows)], self._action_numbers(_NO_NUMBERS, 0)
+        return Graphs(rows, spans, rows[:0], links, sizes, read, *numbers)
 
     def _links(self, actions: np.ndarray, actor: np.ndarray, true_keys: np.ndarray) -> np.ndarray:
         if not len(actions) or not self.encoding.link_width:
@@ -310,6 +393,17 @@ def _link_keys(encoding: Encoding) -> tuple[np.ndarray, np.ndarray]:
     return bases, weights
 
 
+def _cost_scale(signature: Signature, static: Valued) -> float:
+    """The largest |v| of the functions that costs use. It does not depend on which actions are scored."""
+    names = [VALUE + name for name in signature.cost_functions]
+    used = np.array([name in names for name, _ in signature.quantities], bool)[static.rows[:, 0]]
+    return min(float(np.abs(static.values[used]).max(initial=0)), magnitudes.LIMIT)
+
+
+def _after_zeros(count: int, numbers: np.ndarray) -> np.ndarray:
+    return np.concatenate([np.zeros((count, 2), np.float32), numbers])
+
+
 def _histogram(owners: np.ndarray, symbols: np.ndarray, count: int, width: int) -> np.ndarray:
     return np.bincount(owners * width + symbols, minlength=count * width).reshape(count, width)
 
@@ -332,11 +426,28 @@ def encode(encoding: Encoding, states: Sequence[State]) -> Graphs:
             schemas = [[action[:2] for action in signature.actions] for signature in (ours, run[0].signature)]
             if encoding.needs_actions and schemas[1] and schemas[0] != schemas[1]:
                 raise InputError(f"the state's actions are not those of the model, which is for {ours.name}")
-            atoms, actions = [s.atoms for s in run], [s.actions for s in run]
+            if encoding.has_numbers and run[0].signature.quantities != ours.quantities:
+                raise InputError(f"the state's functions are not those of the model, which is for {ours.name}")
             if encoding.action_atoms:  # They then shape V, so the network must get those that it was trained on.
-                actions = [s.pruned()[0].actions for s in run]
-            parts.append(Encoder(encoding, run[0].instance)(*join(atoms), *join(actions)))
+                run = [s.pruned()[0] for s in run]
+            atoms, actions = join([s.atoms for s in run]), join([s.actions for s in run])
+            numbers = _numbers_of(encoding, run) if encoding.has_numbers else None
+            parts.append(Encoder(encoding, run[0].instance)(*atoms, *actions, numbers=numbers))
     return concatenate(parts)
+
+
+def _numbers_of(encoding: Encoding, states: Sequence[State]) -> StateNumbers:
+    actions = [np.zeros((len(state.actions), 1 + encoding.action_width)) for state in states]
+    for table, state in zip(actions, states if encoding.action_width else ()):
+        given = state.action_numbers
+        if len(table) and (given is None or len(given) != len(table)):
+            raise InputError("this model needs the state's action_numbers, with a row for each of its actions")
+        if len(table) and given is not None:
+            table[:, : given.shape[1]] = given[:, : table.shape[1]]
+    width = max(state.numbers.rows.shape[1] for state in states)
+    rows, counts = join([rows_lib.widen(state.numbers.rows, width) for state in states])
+    values = np.concatenate([state.numbers.values for state in states])
+    return StateNumbers(rows, values, counts, np.concatenate(actions))
 
 
 def join(tables: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -15,6 +15,7 @@ from gnnattn.data.batch import Array, Batch, Layout
 from gnnattn.data.encoding import Encoder, Encoding, Graphs
 from gnnattn.labelling.labels import Labels
 from gnnattn.planning import rows as rows_lib
+from gnnattn.planning.quantities import StateNumbers
 
 _DEAD_END_SHARE = 0.15  # Of a problem's samples, when dead ends are learned.
 _MOST_SUCCESSORS = 8  # Of an example's successors, the best and then others at random.
@@ -114,6 +115,16 @@ class Examples:
         return dataclasses.replace(self, weights=self.weights * keep / (self.weights * keep).sum())
 
 
+def encode_labels(encoding: Encoding, labels: Labels, count: int, previous: np.ndarray | None = None) -> Graphs:
+    """The first `count` states, among which are all the examples."""
+    atom_counts = labels.atom_counts[:count]
+    action_counts = np.pad(labels.action_counts, (0, count - len(labels.action_counts)))
+    numbers = labels.numbers.first(count) if labels.numbers else StateNumbers.of_costs(count, labels.costs)
+    return Encoder(encoding, labels.instance)(
+        labels.atoms[: atom_counts.sum()], atom_counts, labels.actions, action_counts, previous, numbers=numbers
+    )
+
+
 def make_examples(
     encoding: Encoding, sets: Sequence[Labels], *, successors: bool, dead_ends: bool, by_problem: bool = True
 ) -> Examples:
@@ -132,14 +143,8 @@ def make_examples(
     for labels in sets:
         examples = len(labels.action_counts)
         size = len(labels.values) if successors else examples
-        atoms = labels.atoms[: labels.atom_counts[:size].sum()]
-        action_counts = np.pad(labels.action_counts, (0, size - examples))
         previous = None if successors else labels.previous  # Successors have no focus, and V must treat all alike.
-        graphs.append(
-            Encoder(encoding, labels.instance)(
-                atoms, labels.atom_counts[:size], labels.actions, action_counts, previous
-            )
-        )
+        graphs.append(encode_labels(encoding, labels, size, previous))
         values.append(labels.values[:size])
         regrets.append(np.where(labels.harmless & (labels.regrets != 0), -1, labels.regrets)[: len(graphs[-1].actions)])
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,19 +12,37 @@ from gnnattn.planning import rows as rows_lib
 DIAGONAL, TRIANGLE = "pair:diagonal", "pair:triangle"
 
 
-def lift(
-    shared: np.ndarray, rows: np.ndarray, owners: np.ndarray, count: int, num_objects: int, index: Mapping[str, int]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Turns `count` states over objects into states over pairs: their rows, the rows' owners and the pair counts."""
-    order = owners.argsort(kind="stable")
-    states = np.split(rows[order], np.bincount(owners, minlength=count).cumsum()[:-1])
-    lifted = [_lift_one(np.concatenate([shared, own]), num_objects, index) for own in states]
-    owners = np.arange(count).repeat([len(atoms) for atoms, _ in lifted])
-    return np.concatenate([atoms for atoms, _ in lifted]), owners, np.array([size for _, size in lifted])
+class Lifted(NamedTuple):
+    """States over pairs.
+
+    Attributes:
+      rows: those of each state in turn.
+      owners: each row's state.
+      origins: the place, among all the given rows, of the one that it stands for, or -1.
+      sizes: each state's number of pairs.
+    """
+
+    rows: np.ndarray
+    owners: np.ndarray
+    origins: np.ndarray
+    sizes: np.ndarray
 
 
-def _lift_one(rows: np.ndarray, n: int, index: Mapping[str, int]) -> tuple[np.ndarray, int]:
+def lift(rows: np.ndarray, owners: np.ndarray, count: int, num_objects: int, index: Mapping[str, int]) -> Lifted:
+    """Turns `count` states over objects into states over pairs. All of them have the rows whose owner is -1."""
+    shared, *states = np.split(
+        owners.argsort(kind="stable"), np.bincount(owners + 1, minlength=count + 1).cumsum()[:-1]
+    )
+    tables, origins, sizes = zip(*(_lift_one(rows, np.append(shared, own), num_objects, index) for own in states))
+    owners = np.arange(count).repeat(list(map(len, tables)))
+    return Lifted(np.concatenate(tables), owners, np.concatenate(origins), np.array(sizes))
+
+
+def _lift_one(
+    every_row: np.ndarray, places: np.ndarray, n: int, index: Mapping[str, int]
+) -> tuple[np.ndarray, np.ndarray, int]:
     """Pair (o, o) gets the number o. A pair in no atom affects nothing, and gets no number."""
+    rows = every_row[places]
     arities = (rows[:, 1:] >= 0).sum(axis=1)
     diagonal = np.arange(n) * (n + 1)
     relations, pairs = [np.full(n, index[DIAGONAL])], [diagonal[:, None]]
@@ -46,4 +65,6 @@ def _lift_one(rows: np.ndarray, n: int, index: Mapping[str, int]) -> tuple[np.nd
         np.column_stack([relation, np.where(pair % (n + 1), n + others.searchsorted(pair), pair // (n + 1))])
         for relation, pair in zip(relations, pairs)
     ]
-    return np.concatenate([rows_lib.widen(table.astype(np.int32), width) for table in tables]), n + len(others)
+    lifted = np.concatenate([rows_lib.widen(table.astype(np.int32), width) for table in tables])
+    origins = np.pad(places[arities.argsort(kind="stable")], (n, len(c)), constant_values=-1)
+    return lifted, origins, n + len(others)

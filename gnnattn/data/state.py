@@ -10,19 +10,23 @@ import numpy.typing as npt
 
 from gnnattn.data.signature import Signature
 from gnnattn.planning import rows as rows_lib
+from gnnattn.planning.numbers import Valued
+from gnnattn.planning.quantities import VALUE, StateNumbers
 from gnnattn.planning.task import Instance, Task
 from gnnattn.runtime.errors import InputError
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class State:
-    """A set of objects, the atoms true of them, and a goal.
+    """A set of objects, the atoms true of them, their numbers, and a goal.
 
     Attributes:
-      instance: the objects' names and types, the static atoms and the goal.
+      instance: the objects' names and types, the static atoms and values, and the goal.
       atoms: [A, 1 + arity] the other atoms: the index of a predicate of `signature`, then objects, then -1s.
       actions: [T, 1 + arity] applicable actions in the same form, for the action head.
       representatives: [T] for each action, the position of the symmetric one that stands for it, if these are known.
+      numbers: the other valued atoms, as rows over `signature.quantities` with a value each.
+      action_numbers: [T, ...] each action's cost, and then the margins of its numeric preconditions.
     """
 
     signature: Signature
@@ -30,6 +34,8 @@ class State:
     atoms: np.ndarray
     actions: np.ndarray
     representatives: np.ndarray | None = None
+    numbers: Valued = dataclasses.field(default_factory=Valued.empty)
+    action_numbers: np.ndarray | None = None
 
     @classmethod
     def from_atoms(
@@ -39,8 +45,13 @@ class State:
         atoms: Iterable[Sequence[str]],
         goal: Iterable[Sequence[str]] = (),
         negative_goal: Iterable[Sequence[str]] = (),
+        *,
+        values: Mapping[tuple[str, ...], float] | None = None,
     ) -> State:
-        """From names. An atom is `("on", "a", "b")`, and `objects` may map each name to its types."""
+        """From names. An atom is `("on", "a", "b")`, and `objects` may map each name to its types.
+
+        `values` maps terms of the signature's functions to numbers, as in `{("toll", "a", "b"): 3}`.
+        """
         number = {name: i for i, name in enumerate(objects)}
         if len(number) < len(objects):
             raise InputError("objects: a name is given twice")
@@ -53,7 +64,15 @@ class State:
                 grouped.setdefault(predicate, []).append([number[name] for name in arguments])
             return grouped
 
-        state = cls.from_arrays(signature, len(number), arrays(atoms), arrays(goal), arrays(negative_goal))
+        values = values or {}
+        if wrong := [term for term in values if not isinstance(term, tuple) or not term]:
+            raise InputError(f"values: expected a term such as ('toll', 'a', 'b'), got {wrong[0]!r}")
+        valued = {
+            function: (terms, [value for term, value in values.items() if term[0] == function])
+            for function, terms in arrays(values).items()
+        }
+        tables = map(arrays, (atoms, goal, negative_goal))
+        state = cls.from_arrays(signature, len(number), *tables, values=valued)
         kinds = objects.values() if isinstance(objects, Mapping) else [()] * len(number)
         types = tuple((kind,) if isinstance(kind, str) else tuple(kind) for kind in kinds)
         if undefined := {kind for group in types for kind in group} - {"object", *signature.types}:
@@ -69,26 +88,38 @@ class State:
         atoms: Mapping[str, npt.ArrayLike],
         goal: Mapping[str, npt.ArrayLike] | None = None,
         negative_goal: Mapping[str, npt.ArrayLike] | None = None,
+        *,
+        values: Mapping[str, tuple[npt.ArrayLike, npt.ArrayLike]] | None = None,
     ) -> State:
-        """From an integer array [count, arity] for each predicate. The objects are named `0`, `1` and so on."""
+        """From an integer array [count, arity] for each predicate. The objects are named `0`, `1` and so on.
+
+        `values` has such an array for each function, and the [count] values of those terms.
+        """
         true, wanted, unwanted = (_table(signature, num_objects, given or {}) for given in (atoms, goal, negative_goal))
         instance = Instance(tuple(map(str, range(num_objects))), ((),) * num_objects, true[:0], wanted, unwanted)
-        return cls(signature, instance, true, np.zeros((0, 2), np.int32))
+        numbers = _valued(signature, num_objects, values or {})
+        return cls(signature, instance, true, np.zeros((0, 2), np.int32), numbers=numbers)
 
     @classmethod
     def from_task(cls, task: Task, state: int | None = None, *, prune: bool = False) -> State:
         """A state of a task, by default the initial one. Its actions are `task.actions(state, prune=prune)`."""
         state = task.initial_state if state is None else state
-        actions = task.action_rows(task.actions(state, prune=prune))
+        actions = task.actions(state, prune=prune)
+        numbers = StateNumbers.of(task, [state], actions, [len(actions)])
         representatives = None if prune else task.representatives(state)
-        return cls(Signature.from_domain(task.domain), task.instance, task.atoms(state), actions, representatives)
+        tables = task.atoms(state), task.action_rows(actions), representatives
+        signature = Signature.from_domain(task.domain)
+        return cls(signature, task.instance, *tables, Valued(numbers.rows, numbers.values), numbers.actions)
 
     def pruned(self) -> tuple[State, np.ndarray]:
         """This state with one of each set of symmetric actions, as a search has it; and each action's place in it."""
         if self.representatives is None or len(self.representatives) != len(self.actions):
             return self, np.arange(len(self.actions))
         kept, places = np.unique(self.representatives, return_inverse=True)
-        return dataclasses.replace(self, actions=self.actions[kept], representatives=None), places
+        numbers = None if self.action_numbers is None else self.action_numbers[kept]
+        return dataclasses.replace(
+            self, actions=self.actions[kept], representatives=None, action_numbers=numbers
+        ), places
 
 
 def _table(signature: Signature, num_objects: int, atoms: Mapping[str, npt.ArrayLike]) -> np.ndarray:
@@ -98,17 +129,51 @@ def _table(signature: Signature, num_objects: int, atoms: Mapping[str, npt.Array
     for predicate, given in atoms.items():
         if predicate not in arities:
             raise InputError(f"undefined predicate {predicate}")
-        arity = arities[predicate]
-        try:
-            array = np.asarray(given)
-        except ValueError:
-            raise InputError(f"predicate {predicate}: every atom must have {arity} arguments") from None
-        if array.ndim == 1 and (arity == 1 or not len(array)):
-            array = array.reshape(len(array), arity)
-        if array.ndim != 2 or array.shape[1] != arity or (array.size and array.dtype.kind not in "iu"):
-            raise InputError(f"predicate {predicate}: expected integers of shape [count, {arity}], got {array.shape}")
-        if array.size and not 0 <= array.min() <= array.max() < num_objects:
-            raise InputError(f"predicate {predicate}: an argument is outside 0 to {num_objects - 1}")
-        rows = np.column_stack([np.full(len(array), list(arities).index(predicate)), array]).astype(np.int32)
-        tables.append(rows_lib.widen(rows[np.sort(np.unique(rows_lib.keys(rows), return_index=True)[1])], width))
+        arguments = _arguments(f"predicate {predicate}", given, arities[predicate], num_objects)
+        rows = _rows(list(arities).index(predicate), arguments, width)
+        tables.append(rows[rows_lib.firsts(rows)])
     return np.concatenate(tables)
+
+
+def _valued(
+    signature: Signature, num_objects: int, values: Mapping[str, tuple[npt.ArrayLike, npt.ArrayLike]]
+) -> Valued:
+    """A quantity that is not a function's value goes by its full name."""
+    arities = dict(signature.quantities)
+    width = 1 + max([1, *arities.values()])
+    parts = [Valued.empty(width)]
+    for function, pair in values.items():
+        name, label = VALUE + function if VALUE + function in arities else function, f"function {function}"
+        if name not in arities:
+            raise InputError(f"undefined {label}")
+        try:
+            terms, given = pair
+            numbers = np.asarray(given, np.float64)
+        except (TypeError, ValueError):
+            raise InputError(f"{label}: expected its terms' arguments, and a number for each") from None
+        rows = _rows(list(arities).index(name), _arguments(label, terms, arities[name], num_objects), width)
+        if numbers.shape != (len(rows),) or not np.isfinite(numbers).all():
+            raise InputError(f"{label}: expected a finite number for each of its {len(rows)} terms")
+        parts.append(Valued(rows, numbers))
+    valued = Valued(*map(np.concatenate, zip(*parts)))
+    if len(repeated := np.delete(valued.rows, rows_lib.firsts(valued.rows), axis=0)):
+        raise InputError(f"function {list(arities)[repeated[0, 0]].removeprefix(VALUE)}: a term is given twice")
+    return valued
+
+
+def _arguments(label: str, given: npt.ArrayLike, arity: int, num_objects: int) -> np.ndarray:
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        raise InputError(f"{label}: every atom must have {arity} arguments") from None
+    if array.ndim == 1 and (arity == 1 or not len(array)):
+        array = array.reshape(len(array), arity)
+    if array.ndim != 2 or array.shape[1] != arity or (array.size and array.dtype.kind not in "iu"):
+        raise InputError(f"{label}: expected integers of shape [count, {arity}], got {array.shape}")
+    if array.size and not 0 <= array.min() <= array.max() < num_objects:
+        raise InputError(f"{label}: an argument is outside 0 to {num_objects - 1}")
+    return array
+
+
+def _rows(symbol: int, arguments: np.ndarray, width: int) -> np.ndarray:
+    return rows_lib.widen(np.column_stack([np.full(len(arguments), symbol), arguments]).astype(np.int32), width)

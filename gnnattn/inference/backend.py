@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from gnnattn.data.encoding import Encoder, Graphs, join
+from gnnattn.planning.quantities import StateNumbers
 from gnnattn.planning.task import Task
 
 
@@ -46,7 +47,9 @@ class Network(Protocol):
 def encode(task: Task, encoder: Encoder, query: Query, *, with_shared: bool = True) -> Graphs:
     actions, counts = join(query.actions)
     previous = None if query.previous is None else task.action_rows([query.previous])
-    return encoder(*task.atoms_of(query.states), task.action_rows(actions), counts, previous, with_shared=with_shared)
+    numbers = StateNumbers.of(task, query.states, actions, counts) if encoder.encoding.has_numbers else None
+    tables = *task.atoms_of(query.states), task.action_rows(actions), counts, previous
+    return encoder(*tables, numbers=numbers, with_shared=with_shared)
 
 
 def initial_sizes(task: Task, encoder: Encoder, deadline: float = math.inf) -> np.ndarray:

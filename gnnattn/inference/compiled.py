@@ -10,6 +10,7 @@ from gnnattn.inference import backend, noise
 from gnnattn.inference.backend import Heads, Query, TaskNetwork
 from gnnattn.models import packing
 from gnnattn.models.model import Model
+from gnnattn.planning.numbers import Valued
 from gnnattn.planning.task import Task
 
 _FEW_OBJECTS = 24  # Products over fewer rows run far below the peak, so such states are evaluated together.
@@ -30,7 +31,8 @@ class CompiledNetwork:
 
     def _run(self, graphs: Graphs, rounds: int) -> Heads:
         tables = graphs.rows, graphs.spans, graphs.actions, graphs.links, graphs.num_objects, graphs.read
-        return Heads(*self._network.run(*tables, self._noise(int(graphs.num_objects.max())), rounds))
+        numbers = graphs.numbers, graphs.action_numbers
+        return Heads(*self._network.run(*tables, *numbers, self._noise(int(graphs.num_objects.max())), rounds))
 
     def run(self, graphs: Graphs, capacity: np.ndarray | None = None) -> Heads:
         return self._run(graphs, self._model.config.rounds)
@@ -54,17 +56,27 @@ class CompiledNetwork:
             [index[f"action:{action.name}"] for action in actions if encoding.action_atoms],
             index.get(FOCUS, -1),
             [[(task.predicates.index(name), places) for name, places in action.links] for action in scored],
+            *(encoder.shared_numbers, encoder.quantity_relations, encoding.sees_costs, encoder.cost_scale),
             self._noise(objects),
         )
-        none = task.action_rows([])
+        none, no_atoms, no_numbers = task.action_rows([]), Valued.empty(), np.zeros((0, 1))
+        has_fluents = encoding.has_numbers and getattr(task, "is_numeric", False)
+
+        def run(state: int, actions: np.ndarray, previous: np.ndarray, rounds: int) -> tuple[float, float, np.ndarray]:
+            rows = task.action_rows(actions) if len(actions) else none
+            valued, numbers = task.numbers_of([state])[0] if has_fluents else no_atoms, no_numbers
+            if has_fluents and encoding.action_width and len(actions):
+                numbers = task.action_numbers(np.full(len(actions), state), actions)
+            elif encoding.action_width and len(actions):
+                numbers = task.costs(actions)[:, None]
+            return network.run(task.atoms(state), rows, previous, *valued, numbers, rounds)
 
         def evaluate(query: Query) -> Heads:
             if objects < _FEW_OBJECTS and len(query.states) > 1:
                 return together(query)
             previous, outputs = none if query.previous is None else task.action_rows([query.previous]), []
             for state, own in zip(query.states, query.actions):
-                rows = task.action_rows(own) if len(own) else none
-                outputs.append(network.run(task.atoms(state), rows, previous, query.rounds))
+                outputs.append(run(state, own, previous, query.rounds))
                 previous = none
             values, dead_ends, scores = zip(*outputs)
             return Heads(np.float32(values), np.float32(dead_ends), np.concatenate(scores))  # type: ignore[arg-type]

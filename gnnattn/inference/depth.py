@@ -4,22 +4,37 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Mapping
 
 import numpy as np
 
 from gnnattn.models.config import Config
+from gnnattn.planning import numbers
+from gnnattn.planning.quantities import StateNumbers
 from gnnattn.planning.task import Task
 
 # Rounds beyond the model's own are added only while a pass stays under this many atom slots.
 _MOST_WORK = 1.5e5
 
 
-def longest_chain(task: Task, tables: Container[str] = ()) -> int:
-    """The largest diameter of the graphs that two slots of one predicate form, in the initial state or the goal."""
+def longest_chain(task: Task, tables: Container[str] = (), quantities: Collection[str] = ()) -> int:
+    """The largest diameter of the graphs that two slots of one symbol form, in the initial state or the goal.
+
+    Args:
+      tables: predicates to pass over.
+      quantities: the quantities that count as symbols too.
+    """
+    predicates = [p for p, name in enumerate(task.predicates) if name not in tables]
+    parts = [
+        (atoms, predicates) for atoms in (task.instance.static, task.atoms(task.initial_state), task.instance.goal)
+    ]
+    if quantities:
+        counted = [q for q, (name, _) in enumerate(numbers.quantities(task.domain)) if name in quantities]
+        own = StateNumbers.of(task, [task.initial_state], [], [0])
+        parts += [(task.instance.numbers.rows, counted), (own.rows, counted)]
     longest = 0
-    for atoms in (task.instance.static, task.atoms(task.initial_state), task.instance.goal):
-        for predicate in {p for p in np.unique(atoms[:, 0]).tolist() if task.predicates[p] not in tables}:
+    for atoms, symbols in parts:
+        for predicate in set(symbols).intersection(np.unique(atoms[:, 0]).tolist()):
             rows = atoms[atoms[:, 0] == predicate]
             for a, b in itertools.combinations(rows[:, 1 : (rows[0] >= 0).sum()].T, 2):
                 longest = max(longest, _diameter(a, b))
@@ -54,9 +69,11 @@ def _layers(neighbours: Mapping[int, list[int]], start: int) -> list[set[int]]:
     return layers
 
 
-def rounds_for(config: Config, task: Task, work: float, tables: Container[str] = ()) -> int:
+def rounds_for(
+    config: Config, task: Task, work: float, tables: Container[str] = (), quantities: Collection[str] = ()
+) -> int:
     """Between `rounds` and `max_rounds`: enough to cross the longest chain, given that a round costs `work`."""
     most = min(config.max_rounds, int(_MOST_WORK / work))
     if most <= config.rounds:
         return config.rounds
-    return max(config.rounds, min(longest_chain(task, tables) + config.rounds // 2, most))
+    return max(config.rounds, min(longest_chain(task, tables, quantities) + config.rounds // 2, most))

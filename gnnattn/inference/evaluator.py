@@ -28,7 +28,8 @@ class Evaluator:
         with limited():
             sizes = backend.initial_sizes(task, encoder, budget.deadline)
         self._each_round = float(sizes @ encoding_lib.work(model.encoding, config.rounds))
-        self.rounds = depth.rounds_for(config, task, self._each_round, model.signature.tables)
+        quantities = [name for name, _ in model.encoding.valued_senders]
+        self.rounds = depth.rounds_for(config, task, self._each_round, model.signature.tables, quantities)
 
     @property
     def work(self) -> float:

@@ -104,7 +104,7 @@ def task_capacity(task: Task, encoder: Encoder) -> np.ndarray:
     capacity = _with_room(sizes)
     counts = dict(zip((name for name, _ in encoding.senders), sizes[ROWS]))
     for i, (name, _) in enumerate(encoding.senders, ROWS.start):
-        kind, symbol = name.split(":", 1)
+        kind, _, symbol = name.partition(":")
         if kind.endswith(("achieved", "pending")):
             capacity[i] = sum(
                 counts[part] for part in encoding.goal_relations(symbol, negative=kind.startswith("not-"))

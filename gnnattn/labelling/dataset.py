@@ -10,17 +10,20 @@ import os
 import pathlib
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
+from gnnattn import pddl
 from gnnattn.labelling.labels import Labels
 from gnnattn.labelling.sources import Labelled, LabelOptions
 from gnnattn.pddl.syntax import Domain
-from gnnattn.planning.task import Instance
+from gnnattn.planning.numbers import Valued
+from gnnattn.planning.quantities import StateNumbers
+from gnnattn.planning.task import Instance, Task
 from gnnattn.runtime import archive, migrations
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SUMMARY_COLUMNS = ("problem", "states", "initial_cost", "status", "examples", "detail")
 _LABEL_ARRAYS = (
     "atoms",
@@ -36,6 +39,7 @@ _LABEL_ARRAYS = (
 )
 _INSTANCE_ARRAYS = ("static", "goal", "negative_goal")
 _HASH_DIGITS, _LONGEST_STEM = 16, 80
+_Group = TypeVar("_Group", Valued, StateNumbers)
 _log = logging.getLogger("gnnattn")
 
 
@@ -44,6 +48,10 @@ def write_labels(path: PathLike, sets: Sequence[Labels], header: dict[str, Any])
     for i, found in enumerate(sets):
         arrays.update({f"{i}/{name}": getattr(found, name) for name in _LABEL_ARRAYS})
         arrays.update({f"{i}/{name}": getattr(found.instance, name) for name in _INSTANCE_ARRAYS})
+        if len(found.instance.numbers.rows):
+            arrays.update({f"{i}/static_numbers/{name}": x for name, x in found.instance.numbers._asdict().items()})
+        if found.numbers:
+            arrays.update({f"{i}/numbers/{name}": x for name, x in found.numbers._asdict().items()})
         entries.append([found.name, found.origin, found.instance.objects, found.instance.types])
     archive.write(path, "dataset", FORMAT_VERSION, {**header, "labels": entries}, arrays)
 
@@ -51,15 +59,30 @@ def write_labels(path: PathLike, sets: Sequence[Labels], header: dict[str, Any])
 def read_labels(path: PathLike) -> tuple[tuple[Labels, ...], dict[str, Any]]:
     header, arrays = archive.read(path, "dataset", FORMAT_VERSION)
     sets = []
+
+    def group(prefix: str, kind: type[_Group]) -> _Group | None:
+        return kind(*(arrays[prefix + name] for name in kind._fields)) if f"{prefix}rows" in arrays else None
+
     try:
         for i, (name, origin, objects, types) in enumerate(header["labels"]):
-            instance = Instance(
-                tuple(objects), tuple(map(tuple, types)), *(arrays[f"{i}/{a}"] for a in _INSTANCE_ARRAYS)
-            )
-            sets.append(Labels(name, origin, instance, *(arrays[f"{i}/{a}"] for a in _LABEL_ARRAYS)))
+            shared: dict[str, Any] = {a: arrays[f"{i}/{a}"] for a in _INSTANCE_ARRAYS}
+            own: dict[str, Any] = {a: arrays[f"{i}/{a}"] for a in _LABEL_ARRAYS}
+            static = group(f"{i}/static_numbers/", Valued) or Valued.empty()
+            instance = Instance(tuple(objects), tuple(map(tuple, types)), **shared, numbers=static)
+            sets.append(Labels(name, origin, instance, **own, numbers=group(f"{i}/numbers/", StateNumbers)))
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path}: this dataset file's header is damaged ({error!r})") from None
     return tuple(sets), header
+
+
+def with_static_values(
+    sets: tuple[Labels, ...], header: dict[str, Any], domain: Domain, problem: PathLike
+) -> tuple[Labels, ...]:
+    """The labels of one file. If it lacks the values of the static functions, they are read from the problem."""
+    if not sets or not domain.functions or migrations.dataset_has_values(header):
+        return sets
+    numbers = Task(domain, pddl.read_problem(problem, domain)).instance.numbers
+    return tuple(dataclasses.replace(x, instance=dataclasses.replace(x.instance, numbers=numbers)) for x in sets)
 
 
 def digest(*paths: PathLike) -> str:
@@ -99,6 +122,7 @@ class Dataset:
             return None
         if not migrations.dataset_is_sound(header, has_axioms=bool(self._domain.axioms), wants_planner=limits.planner):
             return None
+        sets = with_static_values(sets, header, self._domain, problem)
         cost = header["initial_cost"]
         sets = tuple(dataclasses.replace(found, name=problem) for found in sets)
         return Labelled(problem, header["status"], sets, header["states"], cost and float(cost), header["detail"])

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning import symmetry
+from gnnattn.planning.quantities import StateNumbers
 from gnnattn.planning.space import StateSpace
 from gnnattn.planning.task import Instance, Task
 
@@ -38,6 +40,8 @@ class Labels:
       harmless: [T] whether an action keeps the goal in reach and uses something up, so that it cannot go on for ever.
         A policy that cannot count is safer for taking these, so they are not held against it.
       previous: [R, 1 + arity] an action that leads to each example, or -1s.
+      numbers: those of the states and the actions, if the task has numeric fluents.
+      states: [S] the task's own number for each, with `numbers`. Files do not keep them.
     """
 
     name: str
@@ -53,6 +57,24 @@ class Labels:
     regrets: np.ndarray
     harmless: np.ndarray
     previous: np.ndarray
+    numbers: StateNumbers | None = None
+    states: np.ndarray | None = None
+
+    def under_goal_of(self, task: Task) -> Labels:
+        """These labels as states of a task that differs from theirs in its goal, and that shares its engine."""
+        labels = dataclasses.replace(self, instance=task.instance)
+        if self.numbers is None:
+            return labels
+        assert self.states is not None, "stored labels cannot take another goal"
+        valued, counts = task.numbers_of(self.states)
+        return dataclasses.replace(labels, numbers=StateNumbers(*valued, counts, self.numbers.actions))
+
+
+def numbers_of(task: Task, states: np.ndarray, actions: np.ndarray, action_counts: np.ndarray) -> dict[str, Any]:
+    """The fields of `Labels` that only a task with numeric fluents has."""
+    if not getattr(task, "is_numeric", False):
+        return {}
+    return {"numbers": StateNumbers.of(task, states, actions, action_counts), "states": states}
 
 
 def spread(values: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -91,6 +113,7 @@ def from_space(
         regrets=np.where(regrets < _TOLERANCE, 0, regrets).astype(np.float32),
         harmless=consumes(task, flat) & np.isfinite(regrets),
         previous=_arrivals(space, distances, examples, rng),
+        **numbers_of(pruning, space.states[kept], flat, counts),
     )
 
 

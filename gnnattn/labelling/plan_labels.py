@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from gnnattn.labelling.labels import Labels, consumes
+from gnnattn.labelling.labels import Labels, consumes, numbers_of
 from gnnattn.pddl.syntax import Atom
 from gnnattn.planning import neighbourhood, plans
 from gnnattn.planning import rows as rows_lib
@@ -107,6 +107,7 @@ def from_plan(
         regrets=np.where(good, 0, np.where(dead[targets], np.inf, np.nan)).astype(np.float32),
         harmless=harmless & ~dead[targets],
         previous=previous,
+        **numbers_of(task, graph.states[kept], actions, counts),
     )
 
 

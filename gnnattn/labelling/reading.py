@@ -13,8 +13,10 @@ from typing import NamedTuple
 
 from gnnattn import pddl
 from gnnattn.labelling import tables
-from gnnattn.pddl.syntax import Atom, Domain, Problem
+from gnnattn.pddl import expressions
+from gnnattn.pddl.syntax import Atom, Comparison, Domain, Problem
 from gnnattn.pddl.text import read_text
+from gnnattn.planning import quantities
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workers import Worker, WorkerFailed
@@ -35,9 +37,9 @@ class Outline:
     """A problem file, and how large its problem is.
 
     Attributes:
-      goals: the problem with nothing but one goal atom for each predicate, which is all that a signature needs.
+      goals: the problem with nothing but one goal of each form, which is all that a signature needs.
       content: a hash that problems share if they differ only in their names and the order of their atoms.
-      tables: its static predicates that spell out arithmetic or an order.
+      tables: its static predicates that spell out arithmetic or an order, and its dense static functions.
     """
 
     source: str
@@ -66,14 +68,19 @@ def _one_of_each(atoms: Iterable[Atom]) -> tuple[Atom, ...]:
     return tuple({atom.predicate: atom for atom in atoms}.values())
 
 
+def _one_of_each_form(goals: Iterable[Comparison]) -> tuple[Comparison, ...]:
+    return tuple({tuple(term.predicate for term in expressions.terms(goal)): goal for goal in goals}.values())
+
+
 def outline_of(domain: Domain, path: PathLike) -> Outline:
     problem = read(domain, path)
     goals = problem.with_goal(_one_of_each(problem.shown_goal), _one_of_each(problem.shown_negative_goal))
-    atoms = (problem.init, problem.goal, problem.negative_goal)
+    atoms = (problem.init, problem.goal, problem.negative_goal, problem.values.items(), problem.numeric_goal)
     choice = problem.goal_choice and problem.goal_choice.condition
     text = repr([len(problem.objects), choice, *(sorted(map(repr, own)) for own in atoms)])
-    bare = dataclasses.replace(goals, objects={}, init=(), values={})
-    found = tables.find(problem.init, pddl.static_predicates(domain))
+    numeric_goal = _one_of_each_form(quantities.goal_comparisons(problem))
+    bare = dataclasses.replace(goals, objects={}, init=(), values={}, numeric_goal=numeric_goal)
+    found = tables.find(problem.init, pddl.static_predicates(domain)) | tables.find_functions(domain, problem)
     return Outline(problem.source, size(problem), bare, hashlib.sha256(text.encode()).digest(), found)
 
 

@@ -36,10 +36,8 @@ def over_messages(weights: Weights, wiring: Wiring) -> Aggregator:
     if config.scope == "local":
         send = sending.make_sender(weights, wiring, project, sum(widths.values()))
     else:
-        message, (matrix, bias) = sending.object_message(weights), project(Relation("", 1))
-        send = lambda f: segments.take(  # noqa: E731
-            layers.dense(message(f), matrix[0], bias[0], dtype=config.dtype), wiring.senders
-        )
+        (matrix,), (bias,) = project(Relation("", 1))
+        send = sending.between_objects(weights, wiring, lambda x: layers.dense(x, matrix, bias, dtype=config.dtype))
     score, sharpness, finish = _scorer(own, wiring), _sharpness(own, wiring.degree), finisher(own, wiring.degree)
 
     def aggregate(f: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -124,24 +122,35 @@ def over_states(weights: Weights, wiring: Wiring) -> Aggregator:
     query, key, value = ((own / name).dense(k, heads * width) for name, width in widths.items())
     message, sharpness, finish = sending.object_message(weights), _sharpness(own, degree), finisher(own, degree)
     terms, uses_terms = functools.partial(pair_terms, own, wiring), config.dense_relations == "terms"
+    numbers = None if config.dense_relations == "none" else sending.pair_numbers(weights, wiring)
+    value_terms = [] if numbers is None else [sending.linear_part(value, numbers)]
+    key_terms = None if numbers is None else sending.linear_part(key, numbers) / config.key_width**0.5
+
+    def by_pair(scores: jax.Array) -> jax.Array:
+        return jnp.zeros((states, n, n, heads)).at[edge].add(scores).transpose(0, 3, 1, 2)
+
     if uses_terms:
-        score_terms = jnp.zeros((states, n, n, heads)).at[edge].add(terms("score", heads)).transpose(0, 3, 1, 2)
-        value_terms = terms("value", heads * config.value_width).reshape(-1, heads, config.value_width)
+        score_terms = by_pair(terms("score", heads))
+        value_terms.append(terms("value", heads * config.value_width))
 
     def aggregate(f: jax.Array) -> tuple[jax.Array, jax.Array]:
-        sent = message(f)
+        sent, queries = message(f), query(f)
         q, keys, values = (
-            segments.take(x, members).reshape(states, n, heads, -1) for x in (query(f), key(sent), value(sent))
+            segments.take(x, members).reshape(states, n, heads, -1) for x in (queries, key(sent), value(sent))
         )
         scores = jnp.einsum("sihd,sjhd->shij", q, keys) / config.key_width**0.5
         scores = scores + score_terms if uses_terms else scores
+        if key_terms is not None:
+            products = segments.take(queries, wiring.receivers) * key_terms
+            scores += by_pair(products.reshape(-1, heads, config.key_width).sum(-1))
         if sharpness is not None:
             scores = scores * segments.take(sharpness, members).transpose(0, 2, 1)[..., None]
         shares, normalisers = attention.masked_softmax(scores, mask[:, None])
         outputs = jnp.einsum("shij,sjhd->sihd", shares, values)[state, rank]
         shares = shares.transpose(0, 2, 3, 1)
-        if uses_terms:
-            outputs += segments.segment_sum(shares[edge][..., None] * value_terms, wiring.receivers, spare + 1)
+        if value_terms:
+            added = sum(value_terms[1:], value_terms[0]).reshape(-1, heads, config.value_width)
+            outputs += segments.segment_sum(shares[edge][..., None] * added, wiring.receivers, spare + 1)
         return finish(outputs, normalisers.transpose(0, 2, 1)[state, rank]), shares
 
     return aggregate

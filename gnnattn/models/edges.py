@@ -29,13 +29,14 @@ def attend(weights: Weights, wiring: Wiring) -> Attend:
     config, ids, count = weights.config, wiring.receivers, len(wiring.degree)
     k, heads, own, block = config.width, config.heads, weights / "attention", weights / "edge_update"
     query, key, gate = ((own / name).dense(k, heads * config.key_width) for name in ("query", "key", "edge"))
-    value, message = (own / "value").dense(k, heads * config.value_width), sending.object_message(weights)
+    value = (own / "value").dense(k, heads * config.value_width)
+    keys_of, values_of = (sending.between_objects(weights, wiring, layer) for layer in (key, value))
     finish, mix = attention_lib.finisher(own, wiring.degree), (block / "output").dense(heads * config.key_width, k)
     step, step_again = updates.residual_step(block / "norm"), updates.residual_step(block / "second_norm")
     feed_forward = (block / "mlp").mlp(k, k, hidden=2 * k)
 
     def one_round(f: jax.Array, e: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        keys, values = (segments.take(layer(message(f)), wiring.senders) for layer in (key, value))
+        keys, values = keys_of(f), values_of(f)
         w = segments.take(query(f) / config.key_width**0.5, ids) * keys * gate(e)
         scores = jnp.clip(w.reshape(-1, heads, config.key_width).sum(-1), -_LARGEST_SCORE, _LARGEST_SCORE)
         outputs = attention.segment_attention(scores, values.reshape(-1, heads, config.value_width), ids, count)

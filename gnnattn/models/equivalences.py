@@ -86,7 +86,9 @@ def morris_as_linear(model: Model) -> Model:
     object. Elsewhere the result counts a neighbour once for each way in which it is one.
     """
     _require("morris_as_linear", model, scope=("neighbours",), message=("sender",), aggregation=("sum",))
-    return _rewrite(model, {}, scope="local", message="linear")
+    others = {f"{_MESSAGE}{name}/numbers": arity - 1 for name, arity in model.encoding.valued_senders}
+    values = {name: count * model.params[name] for name, count in others.items()}  # Each other slot sent the number.
+    return _rewrite(model, values, scope="local", message="linear")
 
 
 def max_as_attention(model: Model, *, beta: float = 1e4) -> Model:

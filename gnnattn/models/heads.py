@@ -5,6 +5,7 @@ from __future__ import annotations
 import jax
 import jax.numpy as jnp
 
+from gnnattn.data import magnitudes
 from gnnattn.data.batch import Batch
 from gnnattn.data.encoding import LINK_FEATURES
 from gnnattn.models.weights import Weights
@@ -28,7 +29,7 @@ def dead_ends(weights: Weights, batch: Batch, f: jax.Array) -> jax.Array:
 
 
 def action_scores(weights: Weights, batch: Batch, f: jax.Array) -> jax.Array:
-    """[T] MLP_schema(the arguments' embeddings ‖ the links between them ‖ max_o f(o)) for every action."""
+    """[T] MLP_schema(the arguments' embeddings ‖ the links between them ‖ numbers ‖ max_o f(o)) for every action."""
     layout, k = batch.layout, weights.config.width
     pooled = segments.segment_max(f, _readers(batch), layout.states + 1)
     context = (weights / "summary").dense(k, 2 * k, bias=False)(pooled)
@@ -43,5 +44,8 @@ def action_scores(weights: Weights, batch: Batch, f: jax.Array) -> jax.Array:
         hidden += segments.take(context, batch.action_state[rows])
         if action.links:
             hidden += links @ own("links", (links.shape[1], 2 * k), std=0.5)
+        if width := layout.encoding.number_count(action):
+            numbers = jnp.asarray(batch.action_numbers[rows, :width]).reshape(count, -1)
+            hidden += numbers @ own.numbers(width * magnitudes.FEATURES, 2 * k)
         scores.append((own / "outer").dense(2 * k, 1)(weights.activation(hidden))[:, 0])
     return jnp.concatenate(scores)

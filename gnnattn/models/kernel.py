@@ -80,6 +80,7 @@ def forward(
     inputs = (
         *(batch.arguments, batch.features, batch.state, batch.read),
         *(batch.action_arguments, batch.action_state, batch.links),
+        *(batch.object_numbers, batch.atom_numbers, batch.action_numbers),
         jnp.zeros(0, jnp.float32) if noise is None else noise.astype(jnp.float32),
         jnp.asarray(0 if warm_up is None else warm_up, jnp.int32),
     )

@@ -46,7 +46,7 @@ def read(path: pathlib.Path, custom: Sequence[rules.Function] = ()) -> Contents:
         config, signature = Config(**fields), Signature.from_json(header["signature"])
         search = header["search"]
         encoding = config.encoding(signature)
-        _ = encoding.relations, encoding.link_width  # They fail on a signature that contradicts itself.
+        _ = encoding.relations, encoding.link_width, encoding.action_width  # They fail on a damaged signature.
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (KeyError, TypeError, ValueError, AttributeError) as error:

@@ -8,6 +8,7 @@ import flax.linen as nn
 import jax
 
 from gnnattn.data import batch as batch_lib
+from gnnattn.data import magnitudes
 from gnnattn.data.batch import Batch
 from gnnattn.models import network
 from gnnattn.models.config import Config
@@ -20,7 +21,7 @@ def _draw(spec: Spec, key: jax.Array) -> jax.Array:
 
 
 def _as_seen_by(params: Params, config: Config, batch: Batch) -> Batch:
-    """A trained model has weights only for the goals of its training problems, and does not see the others."""
+    """A trained model has weights only for the goals and numbers of its training problems, and sees no others."""
     wider = batch.layout.encoding
     signature = wider.signature
     lacking = {
@@ -30,6 +31,12 @@ def _as_seen_by(params: Params, config: Config, batch: Batch) -> Batch:
         [name for name in names if lacking.isdisjoint(wider.goal_relations(name, negative=negative))]
         for names, negative in ((signature.goals, False), (signature.negative_goals, True))
     )
+    numbers = [name for name in signature.numbers if name not in lacking]
+    sees_costs = all(
+        len(params.get(f"action/schema:{action.name}/numbers", ())) > magnitudes.FEATURES * action.margins
+        for action in signature.actions
+    )
+    signature = signature.with_numbers(numbers, signature.cost_functions if sees_costs else ())
     encoding = config.encoding(signature.with_goals(goals, negative_goals))
     if name := network.first_misfit(config, encoding.signature, params):
         raise InputError(f"the parameter {name} does not suit this batch; make that with make_batch(model, states)")

@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 
 from gnnattn.data import batch as batch_lib
+from gnnattn.data import magnitudes
 from gnnattn.data.batch import Batch, Layout
 from gnnattn.data.signature import Signature
 from gnnattn.models import edges, heads, sending
@@ -162,6 +163,10 @@ def _first_embeddings(weights: Weights, batch: Batch, noise: jax.Array | None) -
         names = [name for name, _ in encoding.relations[: encoding.num_features]]
         table = jnp.stack([(weights / "feature")(name, (config.width,), std=0.5) for name in names])
         f = f + jnp.asarray(batch.features, jnp.float32) @ table
+    if encoding.unary_quantities:
+        shape = magnitudes.FEATURES, config.width
+        table = jnp.concatenate([(weights / "feature" / name).numbers(*shape) for name in encoding.unary_quantities])
+        f = f + jnp.asarray(batch.object_numbers).reshape(len(f), -1) @ table
     return _without_padding(batch, f)
 
 

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from gnnattn import native
+from gnnattn.data import magnitudes
 from gnnattn.data.encoding import LINK_FEATURES, Relation
 from gnnattn.data.signature import ActionSignature, Signature
 from gnnattn.models.config import Config
@@ -112,10 +113,11 @@ def _architecture(config: Config, signature: Signature) -> np.ndarray:
     numbers += [_COVERED["aggregation"].index(config.global_summary) if summary else 0]
     numbers += [*map(choice, ("layer_norm", "activation", "readout"))]
     numbers += [int(np.float32(config.smooth_max_alpha).view(np.int32)), encoding.num_features]
+    numbers += [len(encoding.unary_quantities), len(encoding.valued_senders)]
     numbers += [len(encoding.senders), *(relation.arity for relation in encoding.senders), len(encoding.schemas)]
     if config.action_head:
         for action in signature.actions:
-            numbers += [action.arity, LINK_FEATURES * len(action.links)]
+            numbers += [action.arity, LINK_FEATURES * len(action.links), encoding.number_count(action)]
     return np.array(numbers, np.int32)
 
 
@@ -174,8 +176,13 @@ class _Matrices:
         config, encoding, k = self.config, self.encoding, self.k
         for name, _ in encoding.relations[: encoding.num_features]:
             yield _pad(self.take(f"feature/{name}", k), 0)
+        for name in encoding.unary_quantities:
+            yield _pad(self.take(f"feature/{name}/numbers", magnitudes.FEATURES, k), 0, 1)
         for relation in encoding.senders:
             yield from self.message(relation)
+            if relation in encoding.valued_senders:
+                shape = magnitudes.FEATURES, relation.arity, k
+                yield _pad(self.take(f"round/message/{relation.name}/numbers", *shape), 0, 2)
         if config.aggregation == "attention":
             yield from self.attention()
         yield from self.update()
@@ -244,4 +251,6 @@ class _Matrices:
         yield from self.by_slot(f"{name}/inner", action.arity, 2 * k)
         if action.links:
             yield _pad(self.take(f"{name}/links", LINK_FEATURES * len(action.links), 2 * k), 1)
+        if count := self.encoding.number_count(action):
+            yield _pad(self.take(f"{name}/numbers", magnitudes.FEATURES * count, 2 * k), 0, 1)
         yield from self.dense(f"{name}/outer", 2 * k, 1)

@@ -6,11 +6,13 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
+from gnnattn.data import magnitudes
 from gnnattn.data.encoding import Relation
 from gnnattn.models.weights import Layer, RowLayer, Weights
 from gnnattn.models.wiring import Wiring
-from gnnattn.ops import layers, segments
+from gnnattn.ops import layers, messages, segments
 from gnnattn.ops.messages import Affine
 
 # For a relation, the matrices [m, k, d] and biases [m, d] that its slots' messages go through next.
@@ -21,14 +23,57 @@ def make_sender(weights: Weights, wiring: Wiring, project: Projection | None = N
     """The function from embeddings to the [E, k] messages, or with `project` to their [E, width] projections."""
     config = weights.config
     if config.scope != "local":
-        own = object_message(weights)
-        return lambda f: segments.take(own(f), wiring.senders)
+        return between_objects(weights, wiring, lambda sent: sent)
     width = width if project else config.width
     maps = [_relation_map(weights, relation, project) for relation, _ in wiring.present]
     tables = wiring.split(wiring.receivers)
-    return lambda f: jnp.concatenate(
-        [jnp.zeros((0, width)), *(send(f, atoms).reshape(-1, width) for send, atoms in zip(maps, tables))]
-    )
+    terms = [_number_terms(weights, wiring, relation, project) for relation, _ in wiring.present]
+
+    def send_all(f: jax.Array) -> jax.Array:
+        sent = (send(f, atoms).reshape(-1, width) for send, atoms in zip(maps, tables))
+        return jnp.concatenate([jnp.zeros((0, width)), *(m if t is None else m + t for m, t in zip(sent, terms))])
+
+    return send_all
+
+
+def between_objects(weights: Weights, wiring: Wiring, layer: Layer) -> Layer:
+    """In the neighbour scope, from embeddings to an affine `layer` of each of the E messages."""
+    own, terms = object_message(weights), pair_numbers(weights, wiring)
+    if terms is None:
+        return lambda f: segments.take(layer(own(f)), wiring.senders)
+    added = linear_part(layer, segments.segment_sum(terms, wiring.edges, len(terms)))
+    return lambda f: segments.take(layer(own(f)), wiring.senders) + added
+
+
+def linear_part(layer: Layer, x: jax.Array) -> jax.Array:
+    """What x adds to the result of an affine layer, if it is added to its input."""
+    return layer(x) - layer(jnp.zeros((1, x.shape[1])))
+
+
+def pair_numbers(weights: Weights, wiring: Wiring) -> jax.Array | None:
+    """[E, k] φ(v) U_{p,j} for each ordered pair (t, j) of slots of each atom, or None if no atom has a number."""
+    terms = [_number_terms(weights, wiring, relation) for relation, _ in wiring.present]
+    if not (valued := [own for own in terms if own is not None]):
+        return None
+    plain = len(wiring.senders) - sum(map(len, valued))
+    return jnp.concatenate([jnp.zeros((plain, weights.config.width)), *valued])
+
+
+def _number_terms(
+    weights: Weights, wiring: Wiring, relation: Relation, project: Projection | None = None
+) -> jax.Array | None:
+    """What the numbers of a relation's atoms add to each of their messages, if they have any."""
+    layout, config, m = wiring.batch.layout, weights.config, relation.arity
+    if relation not in layout.encoding.valued_senders:
+        return None
+    place = layout.encoding.valued_senders.index(relation)
+    features = jnp.asarray(wiring.batch.atom_numbers[slice(*layout.valued_starts[place : place + 2])])
+    matrices = (weights / "message" / relation.name).numbers(magnitudes.FEATURES, m, config.width)
+    if config.scope != "local":
+        matrices = matrices[:, np.array(messages.slot_pairs(m))[:, 1]]
+    if project:
+        matrices = jnp.einsum("fjk,jkd->fjd", matrices, project(relation)[0])
+    return (features @ matrices.reshape(magnitudes.FEATURES, -1)).reshape(-1, matrices.shape[-1])
 
 
 def object_message(weights: Weights) -> Layer:

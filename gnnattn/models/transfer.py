@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gnnattn.data import magnitudes
 from gnnattn.data.encoding import LINK_FEATURES
 from gnnattn.data.signature import Signature
 from gnnattn.models.config import Config
 from gnnattn.models.model import Model
 from gnnattn.models.network import ROUND
+from gnnattn.planning.numbers import BETWEEN
 from gnnattn.runtime.errors import InputError
 
 
@@ -61,6 +63,9 @@ def _blocks(name: str, model: Model) -> Sequence[Hashable]:
     for action in model.signature.actions:
         if name == f"action/schema:{action.name}/links":
             return [(link, feature) for link in action.links for feature in range(LINK_FEATURES)]
+        if name == f"action/schema:{action.name}/numbers":
+            numbers = [*["cost"] * model.encoding.sees_costs, *range(action.margins)]
+            return [(number, feature) for number in numbers for feature in range(magnitudes.FEATURES)]
     if not model.config.rules.aggregation.concatenates:
         return []
     roles = [(relation, slot) for relation in model.encoding.senders for slot in range(relation.arity)]
@@ -70,4 +75,6 @@ def _blocks(name: str, model: Model) -> Sequence[Hashable]:
 
 def _part(name: str) -> str:
     """The relation or schema that a parameter belongs to, or else its layer."""
-    return next((step for step in name.split("/") if ":" in step), name.rpartition("/")[0])
+    if name.startswith("action/") and name.endswith("/numbers"):
+        return "the actions' numbers"
+    return next((step for step in name.split("/") if ":" in step or step == BETWEEN), name.rpartition("/")[0])

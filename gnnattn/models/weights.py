@@ -77,6 +77,10 @@ class Weights:
         inner, outer = (self / "inner").dense(inputs, hidden), (self / "outer").dense(hidden, outputs)
         return lambda x: outer(self.activation(inner(x)))
 
+    def numbers(self, *shape: int) -> jax.Array:
+        """What `magnitudes.features` are multiplied by."""
+        return self("numbers", shape, std=0.25)
+
     def layer_norm(self) -> Layer:
         scale, bias = self("scale", (self.config.width,), mean=1.0), self("b", (self.config.width,))
         return lambda x: layers.layer_norm(x, scale, bias)

@@ -25,10 +25,15 @@ def dataset_is_sound(header: Fields, *, has_axioms: bool, wants_planner: bool) -
     return not has_axioms and not (wants_planner and not header["labels"])
 
 
+def dataset_has_values(header: Fields) -> bool:
+    """Before version 3, the values of the functions that costs use are only in the problem's file."""
+    return header["format_version"] >= 3
+
+
 def run_settings(version: int, settings: Fields) -> dict[str, Any]:
-    """The settings in run.json. Version 1 had no optimiser, initial model or plans, and version 2 no tables."""
+    """The settings in run.json. Version 1 had no optimiser, initial model or plans, and 2 no tables or numbers."""
     added: dict[str, Any] = {"optimizer": None, "init": None, "plans": None} if version < 2 else {}
-    return {**added, **({"tables": []} if version < 3 else {}), **settings}
+    return {**added, **({"tables": [], "numbers": False} if version < 3 else {}), **settings}
 
 
 def checkpoint(arrays: Fields, record: Fields, validations: int) -> tuple[dict[str, Any], dict[str, Any]]:

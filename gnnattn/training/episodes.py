@@ -164,7 +164,7 @@ def _first_half(labels: Labels, task: Task, plan: list[int], guide: Guide) -> La
     cost = labels.values[0]
     rest = np.clip(guide.values(neighbourhood.states_along(task, plan)[-1:])[0], 0, 5 * cost)
     values = np.where(labels.values > cost / 2, labels.values + rest, np.nan).astype(np.float32)
-    return dataclasses.replace(labels, instance=task.instance, values=values)
+    return dataclasses.replace(labels.under_goal_of(task), values=values)
 
 
 def _dead_ends(search: BestFirst, probes: int, rng: np.random.Generator) -> dict[int, list[int]]:

@@ -83,8 +83,12 @@ def first_model(config: Config, inputs: Inputs, init: Model | None, seed: int, r
     """The model that training starts from."""
     goals = [problem.goals for problem in (*inputs.training, *inputs.held_out)]
     signature = Signature.from_domain(inputs.domain, goals, initial=init.signature if init else None)
-    tables = init.signature.tables if init else sorted(set().union(*(problem.tables for problem in inputs.training)))
-    signature = dataclasses.replace(signature, tables=tuple(recorded.get("tables", tables)))
+    if not recorded.get("numbers", True):
+        signature = signature.with_numbers((), ())
+    tables = set().union(*(problem.tables for problem in inputs.training))
+    if init:  # What it has seen stays as it was.
+        tables = {*init.signature.tables, *tables.intersection(signature.numbers).difference(init.signature.numbers)}
+    signature = dataclasses.replace(signature, tables=tuple(recorded.get("tables", sorted(tables))))
     if init is None:
         return Model.initial(config, signature, seed)
     model, fresh = transfer.carry_over(init, config, signature, seed)
@@ -101,6 +105,7 @@ def fingerprint(init: Model | None, optimizer: optax.GradientTransformation | No
         "optimizer": optimizer and "the user's own",
     }
     fields["tables"] = list(model.signature.tables)
+    fields["numbers"] = bool(model.signature.numbers)
     if optimizer is not None:
         # The traced update has every hyperparameter in it, but only the same JAX prints it in the same way.
         params = dict(model.params)

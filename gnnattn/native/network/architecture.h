@@ -21,16 +21,24 @@ struct Span {
   T& operator[](Size i) const { return data[i]; }
 };
 
+// Rows of `depth` floats that have no gradient, each padded to a block.
+struct Constants {
+  const float* data;
+  int depth;
+};
+
 enum class Aggregation { kSum, kMean, kMax, kSmoothMax, kAttention };
 enum class Norm { kNone, kUpdate, kOutput };
 enum class Readout { kTwoMlps, kSum, kAdditive };
 
 struct Schema {
-  int arity, link_features;
+  int arity, link_features, numbers;
 };
 
 struct Architecture {
   int width, heads, key_width, value_width, features;
+  int unary_quantities;  // The last relations, after those that send messages.
+  int valued_senders;    // How many of those, from the last, have a number for each atom.
   bool noise, mlp_messages, message_residual, log_degree, residual, recall, summary, dead_end_head, action_head;
   Aggregation aggregation, summary_pooling;
   Norm norm;
@@ -59,10 +67,11 @@ struct Architecture {
     readout = Readout(next(0, int(Readout::kAdditive)));
     const Index alpha_bits = next(0, INT32_MAX);
     std::memcpy(&alpha, &alpha_bits, sizeof alpha);
-    features = next(0, kMostSymbols);
+    for (int* count : {&features, &unary_quantities, &valued_senders}) *count = next(0, kMostSymbols);
     for (int count = next(0, kMostSymbols); count; --count) arities.push_back(next(1, kMostArity));
     for (int count = next(0, kMostSymbols); count; --count)
-      schemas.push_back({next(0, kMostArity), next(0, kMostSymbols)});
+      schemas.push_back({next(0, kMostArity), next(0, kMostSymbols), next(0, kMostWidth)});
+    require(valued_senders <= int(arities.size()), "too many relations have numbers");
     require(place == numbers.size, "the architecture is too long");
     require(action_head || schemas.empty(), "schemas need an action head");
   }
@@ -70,7 +79,9 @@ struct Architecture {
   int columns() const { return padded(width); }
   int hidden_columns() const { return padded(2 * width); }
   int noise_width() const { return noise ? width / 2 : 0; }
-  int relations() const { return features + int(arities.size()); }
+  int first_unary_quantity() const { return features + int(arities.size()); }
+  int relations() const { return first_unary_quantity() + unary_quantities; }
+  bool is_valued(int relation) const { return relation >= first_unary_quantity() - valued_senders; }
 };
 
 }  // namespace gnnattn

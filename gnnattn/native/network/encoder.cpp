@@ -14,11 +14,19 @@ Index relation_of(const Indices& relations, Index symbol) {
 
 }  // namespace
 
-void add_row(Graph& graph, int relation, const Index* row, int width, Index first, Index objects) {
+void add_row(Graph& graph, int relation, const Index* row, int width, Index first, Index objects, const float* number) {
   const int arity = graph.arity(relation);
   require(arity < width, "a row is too short for its relation");
-  if (arity > 1 || row[1] != -1) return graph.add_atom(relation, row + 1, first, objects);
-  for (Index object = 0; object < objects; ++object) graph.add_atom(relation, &object, first, objects);
+  if (arity > 1 || row[1] != -1) return graph.add_atom(relation, row + 1, first, objects, number);
+  for (Index object = 0; object < objects; ++object) graph.add_atom(relation, &object, first, objects, number);
+}
+
+void add_encoded(Graph& graph, const Architecture& architecture, RowTable rows, Span<const float> numbers, Size i,
+                 Index first, Index objects) {
+  if (!architecture.is_valued(rows[i][0])) return add_row(graph, rows[i][0], rows[i], rows.width, first, objects);
+  require(2 * i + 1 < numbers.size, "a relation is out of range, or an atom lacks its number");
+  add_row(graph, rows[i][0], rows[i], rows.width, first, objects,
+          features_of(numbers[2 * i], numbers[2 * i + 1]).data());
 }
 
 size_t AtomSet::cell(const Index* row) const {
@@ -47,7 +55,8 @@ Index AtomSet::insert(const Index* row) {
 }
 
 Encoder::Encoder(const Architecture& architecture, Vocabulary vocabulary, Index objects, RowTable shared,
-                 RowTable fixed, RowTable goal, RowTable negative_goal, std::vector<SplitGoal> split_goals)
+                 Span<const float> shared_numbers, RowTable fixed, RowTable goal, RowTable negative_goal,
+                 std::vector<SplitGoal> split_goals)
     : architecture_(architecture),
       vocabulary_(std::move(vocabulary)),
       objects_(objects),
@@ -71,7 +80,7 @@ Encoder::Encoder(const Architecture& architecture, Vocabulary vocabulary, Index 
   }
   shared_.add_state(0);
   for (Index object = 0; object < objects; ++object) shared_.add_object(object, true);
-  for (Size i = 0; i < shared.count; ++i) add_row(shared_, shared[i][0], shared[i], shared.width, 0, objects);
+  for (Size i = 0; i < shared.count; ++i) add_encoded(shared_, architecture, shared, shared_numbers, i, 0, objects);
   shared_.index();
   for (SplitGoal& split : split_goals_) {
     split.atom = learn({split.row.data(), 1, int(split.row.size())}, 0);
@@ -97,7 +106,7 @@ Index Encoder::learn(RowTable rows, Size i) {
   return atoms_.insert(rows[i]);
 }
 
-Graph Encoder::encode(RowTable atoms, RowTable actions, RowTable previous) {
+Graph Encoder::encode(RowTable atoms, RowTable actions, RowTable previous, const StateNumbers& numbers) {
   Graph graph = shared_;
   ++encodings_;
   for (Size i = 0; i < atoms.count; ++i) {
@@ -114,12 +123,29 @@ Graph Encoder::encode(RowTable atoms, RowTable actions, RowTable previous) {
     if (row[slot] >= 0 && std::find(row + 1, row + slot, row[slot]) == row + slot)
       add_row(graph, vocabulary_.focus, mark, 2, 0, objects_);
   }
-  if (architecture_.action_head) add_actions(graph, actions);
+  if (numbers.rows.count) add_valued(graph, numbers);
+  if (architecture_.action_head) add_actions(graph, actions, numbers);
   graph.index();
   return graph;
 }
 
-void Encoder::add_actions(Graph& graph, RowTable actions) const {
+void Encoder::add_valued(Graph& graph, const StateNumbers& numbers) const {
+  const RowTable rows = numbers.rows;
+  std::vector<float> scales(vocabulary_.quantity_relations.size());
+  for (Size i = 0; i < rows.count; ++i) {
+    relation_of(vocabulary_.quantity_relations, rows[i][0]);
+    scales[rows[i][0]] = std::max(scales[rows[i][0]], std::abs(limited(numbers.values[i])));
+  }
+  for (Size i = 0; i < rows.count; ++i) {
+    const Index relation = vocabulary_.quantity_relations[rows[i][0]];
+    if (relation < 0) continue;
+    const NumberFeatures features = features_of(limited(numbers.values[i]), scales[rows[i][0]]);
+    add_row(graph, relation, rows[i], rows.width, 0, objects_, features.data());
+  }
+}
+
+void Encoder::add_actions(Graph& graph, RowTable actions, const StateNumbers& numbers) const {
+  std::vector<float> number_features;
   Indices row(atoms_.width());
   std::vector<std::uint8_t> features;
   for (Size i = 0; i < actions.count; ++i) {
@@ -136,7 +162,15 @@ void Encoder::add_actions(Graph& graph, RowTable actions) const {
       *feature++ = atom >= 0 && atoms_.facts[atom].goal;
       *feature++ = atom >= 0 && atoms_.facts[atom].negative_goal;
     }
-    graph.add_action(schema, arguments, 0, objects_, 0, Index(i), features.data());
+    const int skipped = !vocabulary_.sees_costs, count = architecture_.schemas[schema].numbers;
+    require(!count || skipped + count <= numbers.action_width, "an action has too few numbers");
+    number_features.clear();
+    for (int column = skipped; column < skipped + count; ++column) {
+      const float value = limited(numbers.actions[i * numbers.action_width + column]);
+      const NumberFeatures own = features_of(value, column ? INFINITY : vocabulary_.cost_scale);
+      number_features.insert(number_features.end(), own.begin(), own.end());
+    }
+    graph.add_action(schema, arguments, 0, objects_, 0, Index(i), features.data(), number_features.data());
   }
 }
 

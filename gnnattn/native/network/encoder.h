@@ -15,8 +15,19 @@ struct RowTable {
   const Index* operator[](Size i) const { return data + i * width; }
 };
 
+// A state's own valued atoms, and its actions' numbers: `action_width` for each, the first of which is the cost.
+struct StateNumbers {
+  RowTable rows;
+  const double *values, *actions;
+  Size action_width;
+};
+
 // Adds a row of a relation to the objects from `first` on. A nullary row becomes a unary one on each of them.
-void add_row(Graph& graph, int relation, const Index* row, int width, Index first, Index objects);
+void add_row(Graph& graph, int relation, const Index* row, int width, Index first, Index objects,
+             const float* number = nullptr);
+// The same for row i of data/encoding.py's Graphs, whose `numbers` are a value and a scale for each row, or none.
+void add_encoded(Graph& graph, const Architecture& architecture, RowTable rows, Span<const float> numbers, Size i,
+                 Index first, Index objects);
 
 // What is known of each atom that has been met. Atoms are compared in full.
 class AtomSet {
@@ -56,20 +67,25 @@ struct Vocabulary {
   Indices predicate_relations, schema_relations;  // The second is empty unless actions are atoms.
   Index focus;                                    // −1 without one.
   std::vector<std::vector<Link>> links;           // By schema.
+  Indices quantity_relations;                     // −1 for one that is not seen.
+  bool sees_costs;
+  float cost_scale;
 };
 
 class Encoder {
  public:
-  Encoder(const Architecture& architecture, Vocabulary vocabulary, Index objects, RowTable shared, RowTable fixed,
-          RowTable goal, RowTable negative_goal, std::vector<SplitGoal> split_goals);
+  Encoder(const Architecture& architecture, Vocabulary vocabulary, Index objects, RowTable shared,
+          Span<const float> shared_numbers, RowTable fixed, RowTable goal, RowTable negative_goal,
+          std::vector<SplitGoal> split_goals);
   // `previous` has one row or none: the action that led to the state.
-  Graph encode(RowTable atoms, RowTable actions, RowTable previous);
+  Graph encode(RowTable atoms, RowTable actions, RowTable previous, const StateNumbers& numbers);
   Index objects() const { return objects_; }
 
  private:
   Index learn(RowTable rows, Size i);
   bool holds(Index atom) const { return atoms_.facts[atom].true_in >= encodings_; }
-  void add_actions(Graph& graph, RowTable actions) const;
+  void add_valued(Graph& graph, const StateNumbers& numbers) const;
+  void add_actions(Graph& graph, RowTable actions, const StateNumbers& numbers) const;
 
   const Architecture& architecture_;
   Vocabulary vocabulary_;

@@ -54,6 +54,9 @@ struct Call {
   Span<const Index> action_arguments = operands.next<const Index>();
   Span<const Index> action_state = operands.next<const Index>();
   Span<const std::uint8_t> links = operands.next<const std::uint8_t>();
+  Span<const float> object_numbers = operands.next<const float>();
+  Span<const float> atom_numbers = operands.next<const float>();
+  Span<const float> action_numbers = operands.next<const float>();
   Span<const float> noise = operands.next<const float>();
   Span<const Index> warm_up = operands.next<const Index>();
 
@@ -70,7 +73,8 @@ struct Call {
             "a size is negative");
     kernels = usable[settings[0]], rounds = settings[1], states = sizes[0], objects = sizes[1];
     require(rounds >= 0 && warm_up.size == 1 && warm_up[0] >= 0, "the number of rounds is wrong");
-    require(state.size > objects && read.size == state.size && features.size == state.size * architecture.features,
+    require(state.size > objects && read.size == state.size && features.size == state.size * architecture.features &&
+                object_numbers.size == state.size * architecture.unary_quantities * kNumberFeatures,
             "the objects' arrays do not fit the layout");
     add_objects(), add_atoms(), add_actions();
     for (Graph& graph : graphs) graph.index();
@@ -91,6 +95,13 @@ struct Call {
       for (int feature = 0; feature < architecture.features; ++feature)
         if (features[Size(object) * architecture.features + feature])
           graphs.back().add_atom(feature, &object, -firsts.back(), objects);
+      for (int quantity = 0; quantity < architecture.unary_quantities; ++quantity) {
+        const float* number =
+            &object_numbers[(Size(object) * architecture.unary_quantities + quantity) * kNumberFeatures];
+        if (std::any_of(number, number + kNumberFeatures, [](float feature) { return feature != 0; }))
+          graphs.back().add_atom(architecture.first_unary_quantity() + quantity, &object, -firsts.back(), objects,
+                                 number);
+      }
     }
   }
 
@@ -100,32 +111,37 @@ struct Call {
   }
 
   void add_atoms() {
-    Size at = 0;
+    Size at = 0, number = 0;
     for (size_t r = 0; r < architecture.arities.size(); ++r) {
       const Size arity = architecture.arities[r], end = at + arity * sizes[2 + r];
-      require(end <= arguments.size, "the atoms do not fit the layout");
-      for (; at < end; at += arity) {
+      const Size step = architecture.is_valued(architecture.features + int(r)) ? kNumberFeatures : 0;
+      require(end <= arguments.size && number + step * sizes[2 + r] <= atom_numbers.size,
+              "the atoms do not fit the layout");
+      for (; at < end; at += arity, number += step) {
         if (arguments[at] == objects) continue;
         require(0 <= arguments[at] && arguments[at] < objects, "an argument is out of range");
         const Index g = graph_at(state[arguments[at]]);
-        graphs[g].add_atom(architecture.features + int(r), &arguments[at], -firsts[g], objects);
+        graphs[g].add_atom(architecture.features + int(r), &arguments[at], -firsts[g], objects,
+                           atom_numbers.data + number);
       }
     }
   }
 
   void add_actions() {
     const Size link_width = action_state.size ? links.size / action_state.size : 0;
+    const Size number_width = action_state.size ? action_numbers.size / action_state.size : 0;
     Size at = 0, action = 0;
     for (size_t s = 0; s < architecture.schemas.size(); ++s) {
       const Size arity = architecture.schemas[s].arity, count = sizes[2 + architecture.arities.size() + s];
       require(at + arity * count <= action_arguments.size && action + count <= action_state.size &&
-                  (!count || architecture.schemas[s].link_features <= link_width),
+                  (!count || architecture.schemas[s].link_features <= link_width) &&
+                  (!count || architecture.schemas[s].numbers * kNumberFeatures <= number_width),
               "the actions do not fit the layout");
       for (const Size end = action + count; action < end; ++action, at += arity) {
         if (action_state[action] == states) continue;
         const Index g = graph_at(action_state[action]), own = action_state[action] - graphs[g].state_places[0];
         graphs[g].add_action(int(s), action_arguments.data + at, -firsts[g], objects, own, Index(action),
-                             links.data + action * link_width);
+                             links.data + action * link_width, action_numbers.data + action * number_width);
       }
     }
   }

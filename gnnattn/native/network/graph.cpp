@@ -6,7 +6,7 @@ namespace gnnattn {
 
 Table::Table(int symbol, int arity, Size count, Indices given, Size objects)
     : symbol(symbol), arity(arity), count(count), arguments(std::move(given)), slot_starts{0} {
-  require(count * arity * arity <= INT32_MAX, "a state has too many atoms or actions");
+  require(count * arity * (arity + 1) <= INT32_MAX, "a state has too many atoms or actions");
   Indices place_of(objects, -1);
   places.resize(arguments.size());
   for (int slot = 0; slot < arity; ++slot) {
@@ -21,9 +21,10 @@ Table::Table(int symbol, int arity, Size count, Indices given, Size objects)
 }
 
 // A counting sort by slot and receiver. Row arity · p + j of the projections is what distinct[p] sends to slot j.
+// What the atoms' numbers send follows in the same way.
 void Table::group_messages(bool linear) {
   const Size groups = Size(distinct.size());
-  const int fan = messages.fan = linear ? arity - 1 : 1;
+  const int fan = messages.fan = linear ? arity - 1 + (numbers.depth > 0) : 1;
   messages.receivers = distinct;
   messages.starts.assign(groups + 1, 0);
   for (Index place : places) ++messages.starts[place + 1];
@@ -38,12 +39,17 @@ void Table::group_messages(bool linear) {
       if (!linear) *to = Index(i * arity + slot);
       for (int other = 0; linear && other < arity; ++other)
         if (other != slot) *to++ = places[other * count + i] * arity + slot;
+      if (linear && numbers.depth) *to = Index((groups + i) * arity + slot);
     }
   }
 }
 
 Graph::Graph(const Architecture& architecture)
-    : actions(architecture.schemas.size()), architecture_(&architecture), unindexed_(architecture.arities.size()) {}
+    : object_numbers(architecture.unary_quantities),
+      actions(architecture.schemas.size()),
+      architecture_(&architecture),
+      unindexed_(architecture.arities.size()),
+      unindexed_numbers_(architecture.valued_senders) {}
 
 void Graph::add_state(Index place) {
   state_places.push_back(place);
@@ -65,7 +71,8 @@ void Graph::add_object(Index noise_row, bool read) {
 
 int Graph::arity(int relation) const {
   require(0 <= relation && relation < architecture_->relations(), "a relation is out of range");
-  return relation < architecture_->features ? 1 : architecture_->arities[relation - architecture_->features];
+  const bool sends = architecture_->features <= relation && relation < architecture_->first_unary_quantity();
+  return sends ? architecture_->arities[relation - architecture_->features] : 1;
 }
 
 int Graph::schema_arity(int schema) const {
@@ -82,8 +89,14 @@ void Graph::append(Indices& to, const Index* arguments, int arity, Index first, 
   }
 }
 
-void Graph::add_atom(int relation, const Index* arguments, Index first, Index limit) {
+void Graph::add_atom(int relation, const Index* arguments, Index first, Index limit, const float* number) {
   const int slots = arity(relation), count = architecture_->features;
+  if (architecture_->is_valued(relation)) {
+    require(number, "an atom lacks its number");
+    const int quantity = relation - architecture_->first_unary_quantity();
+    (quantity < 0 ? unindexed_numbers_[-1 - quantity] : object_numbers[quantity].numbers).add(number, 1);
+    if (quantity >= 0) return append(object_numbers[quantity].objects, arguments, 1, first, limit);
+  }
   if (relation >= count) return append(unindexed_[relation - count], arguments, slots, first, limit);
   append(features.to, arguments, 1, first, limit);
   const Size cell = Size(features.to.back()) * count + relation;
@@ -93,13 +106,14 @@ void Graph::add_atom(int relation, const Index* arguments, Index first, Index li
 }
 
 void Graph::add_action(int schema, const Index* arguments, Index first, Index limit, Index state, Index place,
-                       const std::uint8_t* links) {
+                       const std::uint8_t* links, const float* numbers) {
   const int slots = schema_arity(schema);
   require(0 <= state && state < states(), "an action's state is out of range");
   Actions& own = actions[schema];
   append(own.arguments, arguments, slots, first, limit);
   for (int i = 0; i < architecture_->schemas[schema].link_features; ++i)
     if (links[i]) own.links.add(Index(own.states.size()), i);
+  if (const int count = architecture_->schemas[schema].numbers) own.numbers.add(numbers, count);
   own.states.push_back(state), own.places.push_back(place);
 }
 
@@ -109,6 +123,8 @@ void Graph::index() {
     const Size count = Size(unindexed_[relation].size()) / slots;
     if (!count) continue;
     auto table = std::make_shared<Table>(relation, slots, count, std::exchange(unindexed_[relation], {}), objects());
+    if (architecture_->is_valued(architecture_->features + relation))
+      table->numbers = std::exchange(unindexed_numbers_[unindexed_.size() - 1 - relation], {});
     table->group_messages(!architecture_->mlp_messages);
     const Indices& starts = table->messages.starts;
     for (size_t g = 0; g < table->distinct.size(); ++g) degrees[table->distinct[g]] += starts[g + 1] - starts[g];

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "architecture.h"
+#include "magnitudes.h"
 
 namespace gnnattn {
 
@@ -22,6 +23,24 @@ struct Grouping {
   Size messages() const { return starts.back(); }
 };
 
+// The features of some numbers of each of several atoms or actions, in rows that are padded to a block.
+struct Numbers {
+  int depth = 0;  // The features in a row.
+  std::vector<float> cells;
+
+  void add(const float* features, int count) {
+    depth = count * kNumberFeatures;
+    cells.insert(cells.end(), features, features + depth), cells.resize(cells.size() + padded(depth) - depth);
+  }
+  Constants from(Size row) const { return {cells.data() + row * padded(depth), depth}; }
+};
+
+// The objects that have a value of one unary quantity.
+struct ObjectNumbers {
+  Indices objects;
+  Numbers numbers;
+};
+
 // The atoms of one relation, or the actions of one schema.
 struct Table {
   int symbol, arity;
@@ -31,6 +50,7 @@ struct Table {
   Indices slot_starts;  // Where each slot's are.
   Indices places;       // [arity, count] where each argument is in `distinct`.
   Grouping messages;    // For atoms.
+  Numbers numbers;      // For valued atoms.
 
   Table(int symbol, int arity, Size count, Indices arguments, Size objects);
   // A linear message is a sum of rows of the projections; that of an MLP is a row of its output.
@@ -46,6 +66,7 @@ struct Marks {
 struct Actions {
   Indices arguments, states, places;  // `places` are in the caller's array of scores.
   Marks links;
+  Numbers numbers;
   std::shared_ptr<const Table> table;
 };
 
@@ -64,9 +85,10 @@ class Graph {
   // To the last state.
   void add_object(Index noise_row, bool read);
   // `relation` counts the features first. The arguments are objects of the graph less `first`, and below `limit`.
-  void add_atom(int relation, const Index* arguments, Index first, Index limit);
+  // A valued relation needs the features of the atom's `number`.
+  void add_atom(int relation, const Index* arguments, Index first, Index limit, const float* number = nullptr);
   void add_action(int schema, const Index* arguments, Index first, Index limit, Index state, Index place,
-                  const std::uint8_t* links);
+                  const std::uint8_t* links, const float* numbers);
   // Indexes what was added. Copies of the graph share that work, and can take more atoms and actions.
   void index();
 
@@ -78,6 +100,7 @@ class Graph {
   Indices state_places, state_of, noise_rows;
   Members everyone, readers;
   Marks features;
+  std::vector<ObjectNumbers> object_numbers;  // By unary quantity.
   std::vector<std::shared_ptr<const Table>> tables;
   std::vector<float> degrees;
   std::vector<Actions> actions;  // By schema.
@@ -86,7 +109,8 @@ class Graph {
   void append(Indices& to, const Index* arguments, int arity, Index first, Index limit) const;
 
   const Architecture* architecture_;
-  std::vector<Indices> unindexed_;  // By relation.
+  std::vector<Indices> unindexed_;          // By relation.
+  std::vector<Numbers> unindexed_numbers_;  // By valued relation, from the last.
   std::vector<bool> has_feature_;
 };
 

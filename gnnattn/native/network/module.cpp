@@ -60,11 +60,16 @@ struct Network {
   // The values, dead ends and scores of the states of a data.encoding.Graphs.
   py::tuple run(const Array<Index>& atom_rows, const Array<Size>& spans, const Array<Index>& action_rows,
                 const Array<std::uint8_t>& links, const Array<Size>& objects, const Array<Size>& read,
-                const Array<float>& noise, Size rounds) {
+                const Array<float>& numbers, const Array<float>& action_numbers, const Array<float>& noise,
+                Size rounds) {
     const RowTable atoms = rows(atom_rows), actions = rows(action_rows);
     const Size states = objects.size();
     require(spans.size() == 6 * states && read.size() == states, "the states' arrays differ in length");
     require(links.ndim() == 2 && links.shape(0) == actions.count, "the links are not the actions'");
+    require(action_numbers.ndim() == 3 && action_numbers.shape(0) == actions.count && action_numbers.shape(2) == 2,
+            "the numbers are not the actions'");
+    const Size action_width = action_numbers.shape(1);
+    std::vector<float> features(action_width * kNumberFeatures);
     const auto run_of = [&](Size state, int part, Size limit) {
       const Size start = spans.data()[6 * state + 2 * part], length = spans.data()[6 * state + 2 * part + 1];
       require(0 <= start && start <= limit && 0 <= length && length <= limit - start, "a span is out of range");
@@ -87,14 +92,19 @@ struct Network {
         for (Index rank = 0; rank < count; ++rank) graph.add_object(rank, rank < read.data()[state]);
         for (int part = 0; part < 2; ++part)
           for (auto [i, end] = run_of(state, part, atoms.count); i < end; ++i)
-            add_row(graph, atoms[i][0], atoms[i], atoms.width, first, count);
+            add_encoded(graph, architecture, atoms, span(numbers), i, first, count);
         for (auto [i, end] = run_of(state, 2, actions.count); i < end; ++i) {
           const Index schema = actions[i][0];
           require(graph.schema_arity(schema) < actions.width &&
-                      architecture.schemas[schema].link_features <= links.shape(1),
+                      architecture.schemas[schema].link_features <= links.shape(1) &&
+                      architecture.schemas[schema].numbers <= action_width,
                   "a row is too short for its schema");
+          for (int column = 0; column < architecture.schemas[schema].numbers; ++column) {
+            const float* pair = action_numbers.data() + 2 * (i * action_width + column);
+            std::copy_n(features_of(pair[0], pair[1]).data(), kNumberFeatures, &features[column * kNumberFeatures]);
+          }
           graph.add_action(schema, actions[i] + 1, first, count, Index(graph.states() - 1), place++,
-                           links.data() + i * links.shape(1));
+                           links.data() + i * links.shape(1), features.data());
         }
       }
       graph.index();
@@ -111,8 +121,13 @@ struct TaskNetwork {
   Array<float> noise;
 
   // The value, the dead end's log-odds, and the actions' scores.
-  py::tuple run(const Array<Index>& atoms, const Array<Index>& actions, const Array<Index>& previous, Size rounds) {
-    const Graph graph = encoder.encode(rows(atoms), rows(actions), rows(previous));
+  py::tuple run(const Array<Index>& atoms, const Array<Index>& actions, const Array<Index>& previous,
+                const Array<Index>& valued, const Array<double>& values, const Array<double>& action_numbers,
+                Size rounds) {
+    require(values.size() == rows(valued).count && action_numbers.ndim() == 2, "the numbers have the wrong shape");
+    const Size width = action_numbers.shape(0) == rows(actions).count ? action_numbers.shape(1) : 0;
+    const StateNumbers numbers{rows(valued), values.data(), action_numbers.data(), width};
+    const Graph graph = encoder.encode(rows(atoms), rows(actions), rows(previous), numbers);
     Array<float> scores(network.architecture.action_head ? actions.shape(0) : 0);
     float value = 0, dead_end = -INFINITY;
     network.forward(graph, {rounds, span(noise)}, {&value, &dead_end, scores.mutable_data()});
@@ -123,8 +138,16 @@ struct TaskNetwork {
 TaskNetwork for_task(Network& network, Index objects, const Array<Index>& shared, const Array<Index>& fixed,
                      const Array<Index>& goal, const Array<Index>& negative_goal, const Array<Index>& split_goals,
                      Indices predicate_relations, Indices schema_relations, Index focus,
-                     const std::vector<std::vector<std::pair<Index, Indices>>>& links, const Array<float>& noise) {
-  Vocabulary vocabulary{std::move(predicate_relations), std::move(schema_relations), focus, {}};
+                     const std::vector<std::vector<std::pair<Index, Indices>>>& links,
+                     const Array<float>& shared_numbers, Indices quantity_relations, bool sees_costs, float cost_scale,
+                     const Array<float>& noise) {
+  Vocabulary vocabulary{std::move(predicate_relations),
+                        std::move(schema_relations),
+                        focus,
+                        {},
+                        std::move(quantity_relations),
+                        sees_costs,
+                        cost_scale};
   for (const auto& of_schema : links) {
     vocabulary.links.emplace_back();
     for (const auto& [predicate, positions] : of_schema) vocabulary.links.back().push_back({predicate, positions});
@@ -134,8 +157,8 @@ TaskNetwork for_task(Network& network, Index objects, const Array<Index>& shared
   for (Size i = 0; i < table.count; ++i)
     goals.push_back({{table[i] + 2, table[i] + table.width}, table[i][0], table[i][1]});
   return {network,
-          Encoder(network.architecture, std::move(vocabulary), objects, rows(shared), rows(fixed), rows(goal),
-                  rows(negative_goal), std::move(goals)),
+          Encoder(network.architecture, std::move(vocabulary), objects, rows(shared), span(shared_numbers), rows(fixed),
+                  rows(goal), rows(negative_goal), std::move(goals)),
           noise};
 }
 

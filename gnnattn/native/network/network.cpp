@@ -168,6 +168,14 @@ Matrix Pass::first_embeddings(Tape& tape, Span<const float> noise) const {
   }
   const View marked(f, graph_.features.to.data());
   tape.add(marked, marked, {weights_.features, graph_.features.from.data()}, Size(graph_.features.to.size()));
+  for (int quantity = 0; quantity < architecture_.unary_quantities; ++quantity) {
+    const ObjectNumbers& own = graph_.object_numbers[quantity];
+    if (own.objects.empty()) continue;
+    Tape::Scope scope(tape);
+    const Matrix terms = tape.make(Size(own.objects.size()), k);
+    tape.multiply(terms, {}, own.numbers.from(0), weights_.unary_quantities[quantity]);
+    tape.add({f, own.objects.data()}, {f, own.objects.data()}, terms, terms.rows);
+  }
   return f;
 }
 
@@ -215,8 +223,11 @@ void Pass::round(Tape& tape, Matrix f, View recalled, Matrix after) const {
 }
 
 // Each distinct object of each slot times that slot's matrix. The first slot carries the bias.
+// If the layer has a matrix for numbers, a row for each atom follows.
 Matrix Pass::project(Tape& tape, Matrix f, const Table& table, const BySlot& layer) const {
-  const Matrix out = tape.make(Size(table.distinct.size()), layer.bias.columns);
+  const Size objects = Size(table.distinct.size()), atoms = layer.numbers.value ? table.count : 0;
+  const Matrix out = tape.make(objects + atoms, layer.bias.columns);
+  if (atoms) tape.multiply(slice(out, objects, atoms), {}, table.numbers.from(0), layer.numbers);
   for (int slot = 0; slot < table.arity; ++slot) {
     const Size first = table.slot_starts[slot], rows = table.slot_starts[slot + 1] - first;
     const View start = slot ? View() : each_row(layer.bias);
@@ -255,6 +266,8 @@ Matrix Pass::send_by_mlp(Tape& tape, Matrix f, const Table& table) const {
       tape.sparse_dense(slice(out, first, rows), activated, weights.outer);
     else
       tape.multiply(slice(out, first, rows), each_row(weights.outer.bias), activated, weights.outer.weight);
+    if (weights.numbers.value)
+      tape.multiply(slice(out, first, rows), slice(out, first, rows), table.numbers.from(first), weights.numbers);
     if (architecture_.message_residual && !residual_after_pooling())
       tape.add(sent, sent, {f, table.arguments.data() + first * table.arity}, sent.rows);
   }
@@ -379,6 +392,7 @@ void Pass::score_actions(Tape& tape, Matrix f, float* scores) const {
       for (Size i = 0; i < count; ++i) rows[i] = Index(marked[link + i] - first);
       tape.add({hidden, rows}, {hidden, rows}, {weights.links, actions.links.from.data() + link}, count);
       link += count;
+      if (actions.numbers.depth) tape.multiply(hidden, hidden, actions.numbers.from(first), weights.numbers);
       const Matrix activated = tape.activate(hidden, architecture_.activation);
       tape.emit(tape.dense(activated, weights.outer), actions.places.data() + first, scores);
     }

@@ -68,6 +68,16 @@ void Tape::multiply(Matrix out, View start, View left, const Factor& right) {
   });
 }
 
+void Tape::multiply(Matrix out, View start, Constants left, Matrix right) {
+  const Rows rows{const_cast<float*>(left.data), padded(left.depth)};
+  if (computing)
+    kernels.multiply(View(out).values(), start.values(), rows, right.value, out.rows, left.depth, out.columns);
+  record([this, out, start, rows, right] {
+    pass_on(out, start, out.rows);
+    kernels.add_outer(right.gradient, rows, out.gradient, out.rows, int(rows.stride), out.columns);
+  });
+}
+
 Matrix Tape::dense(Matrix x, const Dense& layer) {
   const Matrix out = make(x.rows, layer.weight.matrix.columns);
   multiply(out, each_row(layer.bias), x, layer.weight);

@@ -103,6 +103,7 @@ class Tape {
 
   // out = start + left · right. `start` may be `out`, or nothing.
   void multiply(Matrix out, View start, View left, const Factor& right);
+  void multiply(Matrix out, View start, Constants left, Matrix right);
   Matrix dense(Matrix x, const Dense& layer);
   // out = x · weight + bias, where the gradient of `out` will be mostly zero.
   void sparse_dense(Matrix out, Matrix x, const Dense& layer);

@@ -1,5 +1,7 @@
 #include "weights.h"
 
+#include "magnitudes.h"
+
 namespace gnnattn {
 
 Weights::Weights(const Architecture& architecture, const Kernels& kernels, Arena& arena, Span<const Index> index,
@@ -11,9 +13,12 @@ Weights::Weights(const Architecture& architecture, const Kernels& kernels, Arena
   }
   const int k = architecture.columns(), hidden = architecture.hidden_columns();
   features = next(architecture.features, k);
+  for (int i = 0; i < architecture.unary_quantities; ++i) unary_quantities.push_back(next(padded(kNumberFeatures), k));
   for (int arity : architecture.arities) {
     MessageWeights own{next_slots(arity, k, arity * k), {}};
     if (architecture.mlp_messages) own.outer = {tape_.factor(next(arity * k, arity * k), true), next(1, arity * k)};
+    if (architecture.is_valued(architecture.features + int(messages.size())))
+      (architecture.mlp_messages ? own.numbers : own.inner.numbers) = next(padded(kNumberFeatures), arity * k);
     if (!architecture.mlp_messages && architecture.message_residual)
       for (Size slot = 0; slot < arity; ++slot)
         for (Size c = 0; c < architecture.width; ++c)
@@ -34,8 +39,8 @@ Weights::Weights(const Architecture& architecture, const Kernels& kernels, Arena
   if (architecture.dead_end_head) dead_end = next_mlp(k, kBlock);
   if (architecture.action_head) action_summary = next_factor(k, hidden);
   for (const Schema& schema : architecture.schemas)
-    schemas.push_back(
-        {next_slots(schema.arity, k, hidden), next(schema.link_features, hidden), next_dense(hidden, kBlock)});
+    schemas.push_back({next_slots(schema.arity, k, hidden), next(schema.link_features, hidden),
+                       next(padded(schema.numbers * kNumberFeatures), hidden), next_dense(hidden, kBlock)});
   require(read_ == index.size, "there are more parameters than the architecture has");
 }
 
@@ -60,8 +65,11 @@ void Weights::read_heads(const Architecture& architecture) {
 BySlot Weights::composed(const BySlot& first, const Dense& second) {
   const int width = int(second.weight.matrix.rows), columns = first.bias.columns / width * second.weight.matrix.columns;
   BySlot both{{}, reshape(tape_.dense(reshape(first.bias, width), second), columns)};
-  for (const Factor& slot : first.slots)
-    both.slots.push_back(tape_.factor(reshape(tape_.dense(reshape(slot.matrix, width), {second.weight, {}}), columns)));
+  const auto times_second = [&](Matrix x) {
+    return reshape(tape_.dense(reshape(x, width), {second.weight, {}}), columns);
+  };
+  for (const Factor& slot : first.slots) both.slots.push_back(tape_.factor(times_second(slot.matrix)));
+  if (first.numbers.value) both.numbers = times_second(first.numbers);
   return both;
 }
 

@@ -11,6 +11,7 @@ namespace gnnattn {
 struct BySlot {
   std::vector<Factor> slots;
   Matrix bias;
+  Matrix numbers = {};  // For the linear messages of valued atoms.
 };
 
 struct Mlp {
@@ -20,6 +21,7 @@ struct Mlp {
 struct MessageWeights {
   BySlot inner;  // A linear message is this alone.
   Dense outer;
+  Matrix numbers = {};
 };
 
 // Four heads. With linear messages, each relation's map is multiplied into the keys' and the values' once.
@@ -30,7 +32,7 @@ struct HeadWeights {
 
 struct SchemaWeights {
   BySlot inner;
-  Matrix links;
+  Matrix links, numbers;
   Dense outer;
 };
 
@@ -43,6 +45,7 @@ class Weights {
   void collect_gradients(Span<const Index> index, float* gradients);
 
   Matrix features, update_bias, norm_scale, norm_bias;
+  std::vector<Matrix> unary_quantities;
   std::vector<MessageWeights> messages;
   std::vector<HeadWeights> heads;
   Factor update_own, update_incoming, recall, summary, action_summary;
