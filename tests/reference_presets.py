@@ -192,11 +192,12 @@ class EdgeTransformer(GraphTransformer):
         for o in f:
             scores, values = [], []
             for v in self.graph.neighbours(o):
-                inputs = {"query": f[o], "key": f[v], "edge": before[v, o]}
+                sent = f[v] + self.numbers_between(v, o)
+                inputs = {"query": f[o], "key": sent, "edge": before[v, o]}
                 w = np.prod([self.dense(f"round/attention/{name}", x) for name, x in inputs.items()], axis=0)
                 w /= np.sqrt(self.config.key_width)
                 scores.append(np.clip(self.by_head(w).sum(-1), -5, 5))
-                values.append(self.by_head(self.dense("round/attention/value", f[v])))
+                values.append(self.by_head(self.dense("round/attention/value", sent)))
                 e = self.norm("round/edge_update/norm", before[v, o] + self.dense("round/edge_update/output", w))
                 e = e + self.mlp("round/edge_update/mlp", e)
                 self.edges[v, o] = self.norm("round/edge_update/second_norm", e)

@@ -6,7 +6,6 @@ import numpy as np
 
 from gnnattn.data.signature import ActionSignature, Signature
 from gnnattn.data.state import State
-from gnnattn.planning.numbers import Valued
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,18 +24,16 @@ class World:
     action_numbers: tuple = ()
 
     def state(self, signature):
-        """The library's form of this world. Every third atom is stored as a static one, and so is the toll."""
+        """The library's form of this world. Every third atom is stored as a static one."""
         state = State.from_atoms(signature, self.objects, self.atoms, self.goal, self.negative_goal, values=self.values)
         schemas, objects = [action.name for action in signature.actions], list(self.objects)
         actions = np.full((len(self.actions), 1 + max([1, *(a.arity for a in signature.actions)])), -1, np.int32)
         for row, (name, *arguments) in zip(actions, self.actions):
             row[: 1 + len(arguments)] = [schemas.index(name), *map(objects.index, arguments)]
         static = np.arange(len(state.atoms)) % 3 == 2
-        tolls = np.array([signature.quantities[q][0] == "value:toll" for q in state.numbers.rows[:, 0]], bool)
-        fixed, own = (Valued(*(array[chosen] for array in state.numbers)) for chosen in (tolls, ~tolls))
-        instance = dataclasses.replace(state.instance, static=state.atoms[static], numbers=fixed)
+        instance = dataclasses.replace(state.instance, static=state.atoms[static])
         action_numbers = np.array(self.action_numbers) if self.action_numbers else None
-        return State(signature, instance, state.atoms[~static], actions, None, own, action_numbers)
+        return State(signature, instance, state.atoms[~static], actions, None, state.numbers, action_numbers)
 
     def scrambled(self, rng, keep=()):
         """The same world with new names, except those in `keep`, and in another order; and the new names."""
@@ -47,7 +44,12 @@ class World:
             return tuple((p, *(names[o] for o in arguments)) for p, *arguments in atoms)
 
         groups = (shuffled(rng, renamed(atoms)) for atoms in (self.atoms, self.goal, self.negative_goal, self.actions))
-        return World(objects, *groups), names
+        atoms, goal, negative_goal, actions = groups
+        values = dict(shuffled(rng, list(zip(renamed(self.values), self.values.values()))))
+        numbers = dict(zip(renamed(self.actions), self.action_numbers))
+        return World(
+            objects, atoms, goal, negative_goal, actions, values, tuple(numbers[a] for a in actions if numbers)
+        ), names
 
 
 def shuffled(rng, items):

@@ -5,7 +5,7 @@ import dataclasses
 import jraph
 import numpy as np
 import pytest
-from reference_worlds import World, random_signature, random_worlds, untyped
+from reference_worlds import World, random_signature, random_worlds, untyped, with_functions, with_values
 
 from gnnattn.data.graphs_tuple import from_graphs_tuple, graph_labels, to_graphs_tuple
 from gnnattn.data.signature import Signature
@@ -30,14 +30,17 @@ def content(state):
     instance = state.instance
     tables = np.concatenate([instance.static, state.atoms]), instance.goal, instance.negative_goal
     constants = [name if name in state.signature.constants else None for name in instance.objects]
-    return [sorted(table.tolist()) for table in tables], state.actions.tolist(), instance.types, constants
+    valued = [sorted(zip(rows.tolist(), np.float32(values))) for rows, values in (instance.numbers, state.numbers)]
+    actions = state.actions.tolist(), [] if state.action_numbers is None else np.float32(state.action_numbers).tolist()
+    return [sorted(table.tolist()) for table in tables], valued, actions, instance.types, constants
 
 
 @pytest.mark.parametrize("seed", range(8))
 def test_a_round_trip_loses_nothing(seed):
     rng = np.random.default_rng(seed)
-    signature = random_signature(rng)
-    states = [world.state(signature) for world in [World({}), *random_worlds(rng, signature), World({})]]
+    signature = with_functions(random_signature(rng), flow=3) if seed % 2 else random_signature(rng)
+    worlds = [World({}), *random_worlds(rng, signature), World({})]
+    states = [(with_values(rng, signature, world) if seed % 2 else world).state(signature) for world in worlds]
     graphs, expected = to_graphs_tuple(states), [content(state) for state in states]
     assert [content(state) for state in from_graphs_tuple(graphs, signature)] == expected
     padded = jraph.pad_with_graphs(graphs, len(graphs.nodes) + 3, len(graphs.edges) + seed, len(states) + 1 + seed % 3)
@@ -71,6 +74,18 @@ def test_a_multi_relational_graph_alone_batched_and_padded(edges):
     assert [content(state) for state in from_graphs_tuple(padded, padded=True, **LABELS)] == [expected] * 2
 
 
+def test_columns_of_values_become_functions():
+    graph = FAMILY._replace(nodes=np.array([[1, 0.0], [0, np.nan], [0, -2.5]]), edges=np.array([3, 0, 7, 9]))
+    graph = graph._replace(receivers=np.array([0, 2, 2, 2]))
+    (state,) = from_graphs_tuple(graph, node_labels=["young", "value:debt"], edge_labels=["value:toll"])
+    assert state.signature == Signature.of({"young": 1}, functions={"debt": 1, "toll": 2})
+    tolls = {("toll", a, b): toll for a, b, toll in zip("1201", "0222", [3, 0, 7, 9])}
+    world = dataclasses.replace(
+        untyped("012", [("young", "0")]), values={("debt", "0"): 0, ("debt", "2"): -2.5, **tolls}
+    )
+    assert content(state) == content(world.state(state.signature))
+
+
 def test_other_forms_of_features():
     signature = Signature.of({"young": 1, "tall": 1, "parent": 2, "friend": 2, "unused": 3})
     bare = FAMILY._replace(nodes=None, edges=None)
@@ -100,6 +115,10 @@ def test_other_forms_of_features():
         ({"senders": np.array([1, 2, 0, 3])}, {}, "graph 0: an edge has an end outside"),
         ({"n_node": np.array([1, 2]), "n_edge": np.array([0, 4])}, {}, "graph 1: an edge has an end outside"),
         ({"senders": np.array([1.0, 2, 0, 1])}, {}, "senders: expected a vector of integers"),
+        ({}, {"edge_labels": ["parent", "value:toll"]}, r"edges: with values, .* shape \[4, 2\]"),
+        ({}, {"edge_labels": ["parent", "value:toll?"]}, "needs the column value:toll too"),
+        ({}, {"edge_labels": ["value:toll"]}, "graph 0: function toll: a term is given twice"),
+        ({"edges": np.full(4, np.inf)}, {"edge_labels": ["value:toll"]}, "toll: expected a finite number"),
         ({"n_edge": np.array([3])}, {}, "n_edge counts 3 edges, for 4 senders"),
         ({"n_edge": np.array([2, 2])}, {}, "n_node counts 1 graphs"),
     ],

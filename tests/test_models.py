@@ -10,12 +10,13 @@ import pytest
 from reference import DUMMY, Reference
 from reference_cases import COVER, assert_close, packed, random_model, random_noise
 from reference_presets import EdgeTransformer
-from reference_worlds import random_signature, random_worlds
+from reference_worlds import random_signature, random_worlds, with_functions, with_values
 
 from gnnattn.models import network
 from gnnattn.models.config import Config
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
+PLAIN = "subtract_smooth_max", "product_concat_mean", "bfloat16"  # The other cases have numbers.
 
 
 class Case:
@@ -23,9 +24,14 @@ class Case:
 
     def __init__(self, name):
         self.config, self.rng = COVER[name], np.random.default_rng(zlib.crc32(name.encode()))
-        self.signature = random_signature(self.rng)
+        # Functions take the place of some predicates, so that there is no more to compile.
+        self.signature = random_signature(self.rng, (0, 1, 2, 3, 4) if name in PLAIN else (0, 1, 2, 3))
+        if name not in PLAIN:
+            self.signature = with_functions(self.signature, **({"flow": 3} if self.config.scope != "local" else {}))
         self.model = random_model(self.config, self.signature)
         self.worlds = random_worlds(self.rng, self.signature)
+        if name not in PLAIN:
+            self.worlds = [with_values(self.rng, self.signature, world) for world in self.worlds]
         self.noises = [random_noise(self.rng, self.config, world) for world in self.worlds]
         self.layout = packed(self.model, self.worlds)[0].layout
         self.exact = self.config.dtype == "float32"

@@ -110,5 +110,5 @@ def draw(explanation: Explanation, has_heads: bool) -> Figure:
 
 def _source(edge: Edge) -> str:
     """The slot is named only where the atom does not give it away."""
-    repeated = edge.source.partition("(")[2][:-1].split(", ").count(edge.receiver) > 1
+    repeated = edge.source.partition("(")[2].rpartition(")")[0].split(", ").count(edge.receiver) > 1
     return f"{edge.source}, slot {edge.slot}" if repeated else edge.source

@@ -26,6 +26,7 @@ from gnnattn.models.config import Config
 from gnnattn.models.model import Model
 from gnnattn.pddl.syntax import Domain
 from gnnattn.planning import rows as rows_lib
+from gnnattn.planning.quantities import VALUE
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 
@@ -48,7 +49,7 @@ class Level(NamedTuple):
 
 
 class Confused(NamedTuple):
-    """A state that no number of rounds tells from the others of its `group`. The atoms are the fluent ones."""
+    """A state that no number of rounds tells from the others of its `group`. Atoms and values are the fluent ones."""
 
     group: int
     optimal: float
@@ -163,13 +164,25 @@ def _describe(
         instance, starts, count = labels.instance, rows_lib.offsets(labels.atom_counts), len(labels.action_counts)
         for i in np.flatnonzero(mixed[first : first + count]):
             atoms, wanted, unwanted = (
-                sorted(_atom(row, signature, instance.objects) for row in rows.tolist())
+                sorted(_atom(row, signature.predicates, instance.objects) for row in rows.tolist())
                 for rows in (labels.atoms[starts[i] : starts[i + 1]], instance.goal, instance.negative_goal)
             )
+            atoms += _values(labels, i, signature)
             goal, group = " ".join([*wanted, *(f"(not {atom})" for atom in unwanted)]), classes[first + i]
             yield Confused(int(groups.searchsorted(group)), float(labels.values[i]), labels.name, " ".join(atoms), goal)
         first += count
 
 
-def _atom(row: Sequence[int], signature: Signature, objects: Sequence[str]) -> str:
-    return f"({' '.join([signature.predicates[row[0]][0], *(objects[o] for o in row[1:] if o >= 0)])})"
+def _values(labels: Labels, state: int, signature: Signature) -> list[str]:
+    if labels.numbers is None:
+        return []
+    own = slice(*rows_lib.offsets(labels.numbers.counts)[state : state + 2])
+    return sorted(
+        f"(= {_atom(row, signature.quantities, labels.instance.objects).replace(VALUE, '', 1)} {value:g})"
+        for row, value in zip(labels.numbers.rows[own].tolist(), labels.numbers.values[own].tolist())
+        if signature.quantities[row[0]][0].startswith(VALUE)
+    )
+
+
+def _atom(row: Sequence[int], symbols: Sequence[tuple[str, int]], objects: Sequence[str]) -> str:
+    return f"({' '.join([symbols[row[0]][0], *(objects[o] for o in row[1:] if o >= 0)])})"

@@ -15,7 +15,7 @@ from gnnattn.data.signature import ActionSignature, Signature
 from gnnattn.data.state import State
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.numbers import Valued
-from gnnattn.planning.quantities import VALUE, StateNumbers
+from gnnattn.planning.quantities import StateNumbers
 from gnnattn.planning.task import Instance
 from gnnattn.runtime.errors import InputError
 
@@ -395,8 +395,7 @@ def _link_keys(encoding: Encoding) -> tuple[np.ndarray, np.ndarray]:
 
 def _cost_scale(signature: Signature, static: Valued) -> float:
     """The largest |v| of the functions that costs use. It does not depend on which actions are scored."""
-    names = [VALUE + name for name in signature.cost_functions]
-    used = np.array([name in names for name, _ in signature.quantities], bool)[static.rows[:, 0]]
+    used = signature.of_costs(static.rows)
     return min(float(np.abs(static.values[used]).max(initial=0)), magnitudes.LIMIT)
 
 
@@ -437,13 +436,7 @@ def encode(encoding: Encoding, states: Sequence[State]) -> Graphs:
 
 
 def _numbers_of(encoding: Encoding, states: Sequence[State]) -> StateNumbers:
-    actions = [np.zeros((len(state.actions), 1 + encoding.action_width)) for state in states]
-    for table, state in zip(actions, states if encoding.action_width else ()):
-        given = state.action_numbers
-        if len(table) and (given is None or len(given) != len(table)):
-            raise InputError("this model needs the state's action_numbers, with a row for each of its actions")
-        if len(table) and given is not None:
-            table[:, : given.shape[1]] = given[:, : table.shape[1]]
+    actions = [state.action_table(encoding.action_width and 1 + encoding.action_width) for state in states]
     width = max(state.numbers.rows.shape[1] for state in states)
     rows, counts = join([rows_lib.widen(state.numbers.rows, width) for state in states])
     values = np.concatenate([state.numbers.values for state in states])

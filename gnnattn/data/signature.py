@@ -142,6 +142,11 @@ class Signature:
         predicates, arities = atoms[:, 0], np.array([arity for _, arity in self.predicates])
         return bool((predicates < len(arities)).all() and (arities[predicates] == (atoms[:, 1:] >= 0).sum(1)).all())
 
+    def of_costs(self, valued: np.ndarray) -> np.ndarray:
+        """Which rows of a table of valued atoms are terms of `cost_functions`."""
+        names = {quantities_lib.VALUE + name for name in self.cost_functions}
+        return np.array([name in names for name, _ in self.quantities], bool)[valued[:, 0]]
+
     def to_json(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.compare}
 

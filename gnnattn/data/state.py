@@ -96,8 +96,11 @@ class State:
         `values` has such an array for each function, and the [count] values of those terms.
         """
         true, wanted, unwanted = (_table(signature, num_objects, given or {}) for given in (atoms, goal, negative_goal))
-        instance = Instance(tuple(map(str, range(num_objects))), ((),) * num_objects, true[:0], wanted, unwanted)
-        numbers = _valued(signature, num_objects, values or {})
+        valued = _valued(signature, num_objects, values or {})
+        of_costs = signature.of_costs(valued.rows)  # They are static, and set the scale of the actions' costs.
+        static, numbers = (Valued(valued.rows[kept], valued.values[kept]) for kept in (of_costs, ~of_costs))
+        names = tuple(map(str, range(num_objects)))
+        instance = Instance(names, ((),) * num_objects, true[:0], wanted, unwanted, static)
         return cls(signature, instance, true, np.zeros((0, 2), np.int32), numbers=numbers)
 
     @classmethod
@@ -110,6 +113,15 @@ class State:
         tables = task.atoms(state), task.action_rows(actions), representatives
         signature = Signature.from_domain(task.domain)
         return cls(signature, task.instance, *tables, Valued(numbers.rows, numbers.values), numbers.actions)
+
+    def action_table(self, width: int) -> np.ndarray:
+        """[T, width] `action_numbers`, cut or filled up with zeros."""
+        table = np.zeros((len(self.actions), width))
+        if table.size:
+            if self.action_numbers is None or np.shape(self.action_numbers)[:-1] != (len(table),):
+                raise InputError("this signature needs the state's action_numbers, with a row for each of its actions")
+            table[:, : self.action_numbers.shape[1]] = self.action_numbers[:, :width]
+        return table
 
     def pruned(self) -> tuple[State, np.ndarray]:
         """This state with one of each set of symmetric actions, as a search has it; and each action's place in it."""
@@ -143,8 +155,9 @@ def _valued(
     width = 1 + max([1, *arities.values()])
     parts = [Valued.empty(width)]
     for function, pair in values.items():
-        name, label = VALUE + function if VALUE + function in arities else function, f"function {function}"
-        if name not in arities:
+        name = next((name for name in (f"{VALUE}{function}", function) if name in arities), None)
+        label = f"function {function}"
+        if name is None:
             raise InputError(f"undefined {label}")
         try:
             terms, given = pair
