@@ -15,7 +15,7 @@ from gnnattn.search import relaxed
 from gnnattn.search.base import Advice, Budget, Guide, Stopped
 from gnnattn.search.table import SEARCHES
 
-pytestmark = pytest.mark.skipif(not native.load("_strips"), reason=native.MISSING)
+pytestmark = pytest.mark.skipif(not native.load("_engine"), reason=native.MISSING)
 TRUCKS = """(define (domain trucks) (:predicates (at ?x ?y) (in ?p ?t) (road ?x ?y) (truck ?t) (parcel ?p))
   (:action drive :parameters (?t ?x ?y) :precondition (and (truck ?t) (at ?t ?x) (road ?x ?y))
     :effect (and (at ?t ?y) (not (at ?t ?x))))

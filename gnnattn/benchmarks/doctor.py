@@ -43,7 +43,7 @@ def examine() -> Iterator[Finding]:
     """JAX runs in workers, so that one which cannot start is a finding and not a crash."""
     yield Finding("gnnattn", f"{__version__}, on Python {platform.python_version()}, {platform.platform()}")
     yield from _versions()
-    module = native.load("_network") if native.load("_strips") else None
+    module = native.load("_network") if native.load("_engine") else None
     missing = "JAX and pymimir only, so there are no searches on relaxed plans; install again with a C++17 compiler"
     yield Finding("back end", f"compiled, with {module.INSTRUCTION_SETS[0]}" if module else missing)
     yield _planner()

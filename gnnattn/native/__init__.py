@@ -13,7 +13,7 @@ MISSING = "gnnattn was installed without a C++ compiler"
 
 
 def load(name: str) -> Any:
-    """The module `_network` or `_strips`, or None if it was not built or GNNATTN_NO_NATIVE is set."""
+    """The module `_network` or `_engine`, or None if it was not built or GNNATTN_NO_NATIVE is set."""
     return None if os.environ.get("GNNATTN_NO_NATIVE") else _imported(name)
 
 

@@ -7,6 +7,7 @@ Only generated names are used, so nothing that a user called anything can upset 
     t{i}  a static predicate that stands for a type, or for a union of types
     s{i}  another static predicate, which is given as a table
     q{i}  a derived predicate that stands for a quantifier, or for a disjunction too large to multiply out
+    n{i}  a predicate that stands for a comparison, over its variables
     f0    a static predicate that is false, for `(or)`
 """
 
@@ -17,8 +18,8 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from gnnattn.pddl import analysis
-from gnnattn.pddl.syntax import Atom, Domain, Exists, Forall, Formula, Not, Or, Parameter, Problem
+from gnnattn.pddl import analysis, expressions
+from gnnattn.pddl.syntax import Atom, Comparison, Domain, Exists, Forall, Formula, Not, Or, Parameter, Problem
 
 _MAX_CASES = 64
 _FALSE = Atom("f0")
@@ -62,7 +63,9 @@ class Normaliser:
 
     Attributes:
       arities: every predicate so far.
-      tables: the atoms of the static predicates that are not the domain's own.
+      relations: the rows, in the problem's own names, of the static predicates that are not the domain's.
+      comparisons: what the predicates `n{i}` stand for.
+      types_of: each variable's.
     """
 
     def __init__(self, domain: Domain, problem: Problem) -> None:
@@ -71,11 +74,19 @@ class Normaliser:
         self.predicates = {name: f"p{i}" for i, name in enumerate(sorted(domain.predicates))}
         self.arities = {alias: len(domain.predicates[name]) for name, alias in self.predicates.items()}
         self.arities[_FALSE.predicate] = 0
-        self.tables: list[Atom] = []
+        self.relations: dict[str, list[Sequence[str]]] = {}
+        self.comparisons: dict[str, Comparison] = {}
+        self.types_of: dict[str, tuple[str, ...]] = {}
         self.rules: list[Rule] = []
         self._types: dict[frozenset[str], str] = {}
         self._guards: dict[str, Literal] = {}  # Each variable, to the atom that restricts it to its type.
         self._recursive: frozenset[str] = frozenset()  # The predicates that depend on the rule being rewritten.
+
+    @property
+    def tables(self) -> list[Atom]:
+        """`relations` as atoms."""
+        alias = self.objects.__getitem__
+        return [Atom(name, tuple(map(alias, row))) for name, rows in self.relations.items() for row in rows]
 
     def add_axioms(self) -> None:
         """Adds the rules of the domain's derived predicates."""
@@ -103,7 +114,7 @@ class Normaliser:
     def table(self, arity: int, rows: Iterable[Sequence[str]], prefix: str = "s") -> str:
         """A new static predicate that holds of these rows of objects."""
         name = self._declare(prefix, arity)
-        self.tables += [Atom(name, tuple([self.objects[item] for item in row])) for row in rows]
+        self.relations[name] = list(rows)
         return name
 
     def bind(self, parameters: Sequence[Parameter], names: Names) -> tuple[tuple[str, ...], Names]:
@@ -114,6 +125,7 @@ class Normaliser:
                 self._types[key] = self.table(1, zip(self._members(types)), "t")
             fresh[name] = variable = f"?v{len(self._guards)}"
             self._guards[variable] = Literal(Atom(self._types[key], (variable,)))
+            self.types_of[variable] = types
         return tuple(fresh.values()), {**names, **fresh}
 
     def guarded(self, variables: Iterable[str], case: Case) -> Case:
@@ -124,6 +136,10 @@ class Normaliser:
         """The ways for a formula to be true, or with `positive` false to be false."""
         if isinstance(formula, Atom):
             return [(Literal(self.atom(formula, names), positive),)]
+        if isinstance(formula, Comparison):
+            variables = tuple(names[name] for name in expressions.variables(formula))
+            self.comparisons[name := self._declare("n", len(variables))] = formula
+            return [(Literal(Atom(name, variables), positive),)]
         if isinstance(formula, Not):
             return self.cases(formula.body, names, not positive)
         if isinstance(formula, Exists | Forall):

@@ -1,91 +1,184 @@
-"""Describing a STRIPS task in numbers to the compiled successor generator, whose sources are in native/strips."""
+"""The compiled engine, whose sources are in native/engine, and the translation of a task for it."""
 
 from __future__ import annotations
 
+import collections
+import dataclasses
 import functools
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from gnnattn import pddl
-from gnnattn.pddl import analysis
-from gnnattn.pddl.syntax import Atom, Domain, Problem
+from gnnattn.pddl import analysis, costs, expressions, normal, syntax
+from gnnattn.pddl.syntax import And, Atom, Comparison, Domain, Formula, Parameter, Problem
+from gnnattn.planning import numbers, strips, symmetry
 from gnnattn.planning import rows as rows_lib
-from gnnattn.planning import strips, symmetry
+from gnnattn.planning.program import (
+    EQUALITY,
+    Case,
+    Condition,
+    Effect,
+    Expression,
+    Literal,
+    Operation,
+    Program,
+    Rule,
+    Schema,
+    Stratum,
+    Symbol,
+    Term,
+    Test,
+    Update,
+)
 
-EQUALITY = -1
-
-
-class Symbol(NamedTuple):
-    """A predicate or a cost function."""
-
-    arity: int
-    fluent: bool
-
-
-class Literal(NamedTuple):
-    """A symbol or `EQUALITY`, applied to terms: a parameter's position, or the complement (`~`) of an object."""
-
-    symbol: int
-    terms: list[int]
-    positive: bool = True
-
-
-class Schema(NamedTuple):
-    """An action schema. Each parameter is the objects of its type, and `costs` are function terms to sum."""
-
-    parameters: list[np.ndarray]
-    preconditions: list[Literal]
-    effects: list[Literal]
-    costs: list[Literal]
+Places = Mapping[str, int]  # A variable, to its position.
+_FIXED, _FOR_ACTIONS, _FOR_THE_GOAL = range(3)
 
 
-def describe(domain: Domain, problem: Problem, static: np.ndarray, init: np.ndarray) -> dict[str, Any]:
-    """The arguments of `_strips.Lifted`. `static` and `init` are the rows of the static and the fluent true atoms."""
-    objects = {name: i for i, name in enumerate(problem.objects)}
-    unchanging = pddl.static_predicates(domain)
-    symbols = [Symbol(len(domain.predicates[name]), name not in unchanging) for name in sorted(domain.predicates)]
-    predicates = {"=": EQUALITY} | {name: i for i, name in enumerate(sorted(domain.predicates))}
+class Translator:
+    """Numbers one task's formulas."""
 
-    # A number in a cost is a function without arguments, under a name that PDDL cannot write.
-    # Without a metric, a function adds nothing to the cost of 1, but must still have a value.
-    costs: list[Iterable[float | Atom]]
-    costs = [s.cost if problem.metric else (1.0, *(t for t in s.cost if isinstance(t, Atom))) for s in domain.schemas]
-    numbers = {term: Atom(f"({term})") for cost in costs for term in cost if not isinstance(term, Atom)}
-    values = {atom: number for number, atom in numbers.items()}
-    values |= problem.values if problem.metric else dict.fromkeys(problem.values, 0.0)
-    arities = {name: len(slots) for name, slots in domain.functions.items()} | {name: 0 for name, _ in numbers.values()}
-    functions = {name: i for i, name in enumerate(arities, len(symbols))}
-    symbols += [Symbol(arity, False) for arity in arities.values()]
-    width = 1 + max(symbol.arity for symbol in (*symbols, Symbol(0, False)))
+    def __init__(self, domain: Domain, problem: Problem) -> None:
+        self._domain, self._problem = domain, problem
+        self._objects = {name: i for i, name in enumerate(problem.objects)}
+        self._functions = {name: i for i, name in enumerate(sorted(domain.functions))}
+        self._normal = normal.Normaliser(domain, problem)
+        self._symbols: dict[str, int] = collections.defaultdict(lambda: len(self._symbols))
+        for alias in self._normal.predicates.values():
+            self._symbols[alias] = len(self._symbols)
+        self._members = functools.cache(self._objects_of)
 
-    @functools.cache
-    def members(types: tuple[str, ...]) -> np.ndarray:
-        kinds = {kind for kind, above in domain.types.items() if not above.isdisjoint(types)}
-        return np.flatnonzero([kind in kinds for kind in problem.objects.values()])
+    def program(self, static: np.ndarray, init: np.ndarray) -> Program:
+        """`static` and `init` are the rows of the static and the fluent true atoms."""
+        domain, problem, source = self._domain, self._problem, self._normal
+        source.add_axioms()
+        schemas = [self._schema(schema) for schema in domain.schemas]
+        for_actions = {rule.head.predicate for rule in source.rules}
+        choice = [self._symbols[literal.atom.predicate] for literal in source.add_goal_choice()]
+        strata = self._strata(for_actions)
 
-    def numbered(schema: pddl.Schema, cost: Iterable[float | Atom]) -> Schema:
-        positions = {parameter.name: i for i, parameter in enumerate(schema.parameters)}
-
-        def terms(atom: Atom) -> list[int]:
-            return [positions[name] if name in positions else ~objects[name] for name in atom.args]
-
-        summed = [term if isinstance(term, Atom) else numbers[term] for term in cost]
-        pinned = analysis.pinned(schema, domain, problem.objects)
-        return Schema(
-            [members(p.types)[:1] if i in pinned else members(p.types) for i, p in enumerate(schema.parameters)],
-            [Literal(predicates[a.predicate], terms(a), sign) for a, sign in strips.literals(schema.precondition)],
-            [Literal(predicates[e.atom.predicate], terms(e.atom), e.positive) for e in schema.effects],
-            [Literal(functions[term.predicate], terms(term)) for term in summed],
+        fluent = {source.predicates[name] for name in domain.predicates.keys() - analysis.static_predicates(domain)}
+        fluent.update(rule.head.predicate for rule in source.rules)
+        predicates = [Symbol(source.arities[name], name in fluent) for name in self._symbols]
+        width = 1 + max([1, *(symbol.arity for symbol in predicates)])
+        tables = [
+            (self._symbols[name], *map(self._objects.__getitem__, row))
+            for name, rows in source.relations.items()
+            if name in self._symbols
+            for row in rows
+        ]
+        in_state = expressions.state_functions(domain, problem)
+        return Program(
+            predicates=predicates,
+            visible=len(domain.predicates),
+            functions=[Symbol(len(domain.functions[name]), name in in_state) for name in self._functions],
+            schemas=schemas,
+            strata=strata,
+            choice=choice[0] if choice else -1,
+            twins_needed=symmetry.twins_needed(domain, problem),
+            statics=np.concatenate([rows_lib.widen(static, width), rows_lib.table(tables, width)]),
+            init=init,
+            terms=rows_lib.from_names(list(problem.values), self._functions, self._objects, numbers.width(domain)),
+            values=np.array(list(problem.values.values()), np.float64),
         )
 
-    valued = rows_lib.from_names(list(values), functions, objects, width)
-    return {
-        "symbols": symbols,
-        "schemas": list(map(numbered, domain.schemas, costs)),
-        "twins_needed": symmetry.twins_needed(domain, problem),
-        "statics": np.concatenate([rows_lib.widen(static, width), valued]),
-        "values": np.append(np.zeros(len(static)), list(values.values())),
-        "init": init,
-    }
+    def tests(self, comparisons: Iterable[Comparison]) -> list[Test]:
+        """Of ground comparisons."""
+        return [self._test(comparison, {}) for comparison in comparisons]
+
+    def _objects_of(self, types: tuple[str, ...]) -> np.ndarray:
+        kinds = {kind for kind, above in self._domain.types.items() if not above.isdisjoint(types)}
+        return np.flatnonzero([kind in kinds for kind in self._problem.objects.values()])
+
+    def _expression(self, expression: syntax.Expression, places: Places) -> Expression:
+        if isinstance(expression, Atom):
+            return self._term(expression, places)
+        if isinstance(expression, syntax.Operation):
+            left, right = (self._expression(side, places) for side in (expression.left, expression.right))
+            return Operation(expression.operator, left, right)
+        return float(expression)
+
+    def _term(self, term: Atom, places: Places) -> Term:
+        terms = [places[name] if name in places else ~self._objects[name] for name in term.args]
+        return Term(self._functions[term.predicate], terms)
+
+    def _test(self, comparison: Comparison, places: Places, positive: bool = True) -> Test:
+        left, right = (self._expression(side, places) for side in (comparison.left, comparison.right))
+        return Test(comparison.operator, left, right, positive)
+
+    def _literal(self, atom: Atom, positive: bool, places: Places) -> Literal:
+        """`atom` has the normaliser's names."""
+        symbol = EQUALITY if atom.predicate == "=" else self._symbols[atom.predicate]
+        return Literal(symbol, [places[name] if name in places else ~int(name[1:]) for name in atom.args], positive)
+
+    def _condition(self, variables: Sequence[str], cases: normal.Cases) -> Condition:
+        """The parameters stand in for the literals that keep variables to their types."""
+        places, numbered = {name: i for i, name in enumerate(variables)}, []
+        for case in cases:
+            numbered.append(own := Case([], []))
+            for atom, positive in case:
+                if comparison := self._normal.comparisons.get(atom.predicate):
+                    written = dict(zip(expressions.variables(comparison), map(places.__getitem__, atom.args)))
+                    own.tests.append(self._test(comparison, written, positive))
+                elif not normal.is_type(atom.predicate):
+                    own.literals.append(self._literal(atom, positive, places))
+        return Condition([self._members(self._normal.types_of[name]) for name in variables], numbered)
+
+    def _schema(self, schema: syntax.Schema) -> Schema:
+        variables, names = self._normal.bind(schema.parameters, {})
+        places = {parameter.name: i for i, parameter in enumerate(schema.parameters)}
+        comparisons = expressions.fluent_preconditions(schema, self._domain)
+        cost = costs.action_cost(schema, self._problem)
+        conjuncts = [part for part in strips.conjuncts(schema.precondition) if part not in comparisons]
+        needed = dict.fromkeys(part for part in (*schema.cost, cost) if not isinstance(part, float | int))
+        conjuncts += [Comparison("=", part, part) for part in needed]
+        precondition = self._condition(variables, self._normal.cases(And(tuple(conjuncts)), names))
+        for position in analysis.pinned(schema, self._domain, self._problem.objects):
+            precondition.parameters[position] = precondition.parameters[position][:1]
+
+        groups: dict[tuple[tuple[Parameter, ...], Formula], list[syntax.Effect | syntax.Update]] = {((), And()): []}
+        for part in itertools.chain[syntax.Effect | syntax.Update](schema.effects, schema.updates):
+            groups.setdefault((part.parameters, part.condition), []).append(part)
+        effects = [self._effect(variables, names, *key, parts) for key, parts in groups.items()]
+        tests = [self._test(comparison, places) for comparison in comparisons]
+        return Schema(precondition, tests, effects, self._expression(cost, places))
+
+    def _effect(
+        self,
+        outer: tuple[str, ...],
+        names: normal.Names,
+        parameters: tuple[Parameter, ...],
+        condition: Formula,
+        parts: Sequence[syntax.Effect | syntax.Update],
+    ) -> Effect:
+        own, names = self._normal.bind(parameters, names)
+        places = {name: i for i, name in enumerate(outer + own)}
+        written = {name: places[variable] for name, variable in names.items()}
+        effect = Effect(self._condition(outer + own, self._normal.cases(condition, names)), [], [])
+        for part in parts:
+            if isinstance(part, syntax.Effect):
+                effect.literals.append(self._literal(self._normal.atom(part.atom, names), part.positive, places))
+            else:
+                value = self._expression(part.value, written)
+                effect.updates.append(Update(part.operator, self._term(part.term, written), value))
+        return effect
+
+    def _strata(self, for_actions: set[str]) -> list[Stratum]:
+        source, rules, uses = self._normal, collections.defaultdict(list), collections.defaultdict(set)
+        for head, body in source.rules:
+            variables = normal.variables_of(body)
+            places = {name: i for i, name in enumerate(variables)}
+            rules[head.predicate].append(Rule(self._literal(head, True, places), self._condition(variables, [body])))
+            uses[head.predicate].update(atom.predicate for atom, _ in body)
+        basic = dataclasses.replace(self._domain, axioms=())
+        changing = {source.predicates[name] for name in basic.predicates.keys() - analysis.static_predicates(basic)}
+        changing.update(source.comparisons)
+        strata = []
+        for group in map(sorted, analysis.components(uses)):
+            stage = _FIXED
+            if any(not changing.isdisjoint(uses[name]) for name in group):
+                stage = _FOR_ACTIONS if group[0] in for_actions else _FOR_THE_GOAL
+                changing.update(group)
+            strata.append(Stratum([rule for name in group for rule in rules[name]], stage))
+        return sorted(strata, key=lambda stratum: stratum.stage)

@@ -21,8 +21,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gnnattn.pddl import expressions
-from gnnattn.pddl.syntax import Atom, Comparison, Domain, Operation
+from gnnattn.pddl import costs, expressions
+from gnnattn.pddl.syntax import Atom, Comparison, Domain, Operation, Problem
 from gnnattn.planning import rows as rows_lib
 
 BETWEEN = "between"
@@ -74,6 +74,45 @@ def action_width(domain: Domain) -> int:
     return 1 + max((len(expressions.fluent_preconditions(schema, domain)) for schema in domain.schemas), default=0)
 
 
+def static(domain: Domain, problem: Problem) -> Valued:
+    """The values of the static functions, but for those on which nothing depends."""
+    spent = (costs.action_cost(schema, problem) for schema in domain.schemas)
+    wanted = expressions.read_functions(domain, problem) | {t.predicate for c in spent for t in expressions.terms(c)}
+    wanted -= expressions.updated_functions(domain)
+    values = {term: value for term, value in problem.values.items() if term.predicate in wanted}
+    functions, objects = ({name: i for i, name in enumerate(x)} for x in (sorted(domain.functions), problem.objects))
+    return Valued(rows_lib.from_names(list(values), functions, objects, width(domain)), np.array([*values.values()]))
+
+
+def joined(
+    arities: np.ndarray,
+    terms: tuple[np.ndarray, np.ndarray, np.ndarray],
+    goal_rows: np.ndarray,
+    gaps: np.ndarray,
+    margins: np.ndarray,
+) -> tuple[Valued, np.ndarray]:
+    """Some states' numbers in turn, and each state's count.
+
+    Args:
+      arities: those of `quantities`.
+      terms, margins: as an engine's `values_of` and `margins_of` give them.
+      goal_rows, gaps: a `GoalView`'s rows and values.
+    """
+    rows, values, counts = terms
+    with_gap, goals = np.nonzero(np.isfinite(gaps))
+    with_margin, kinds, objects = np.nonzero(np.isfinite(margins))
+    margin_rows = np.full((len(kinds), rows.shape[1]), -1, np.int32)
+    margin_rows[:, 0] = kinds + (len(arities) - margins.shape[1])
+    margin_rows[:, 1] = np.where(arities[margin_rows[:, 0]], objects, -1)
+    rows = np.concatenate([rows, goal_rows[goals], margin_rows])
+    values = np.concatenate([values, gaps[with_gap, goals], margins[with_margin, kinds, objects]])
+    if len(counts) == 1:
+        return Valued(rows, values), np.array([len(rows)])
+    owners = np.concatenate([np.arange(len(counts)).repeat(counts), with_gap, with_margin])
+    order = owners.argsort(kind="stable")
+    return Valued(rows[order], values[order]), np.bincount(owners, minlength=len(counts))
+
+
 class GoalView(NamedTuple):
     """How a task's numeric goals are shown.
 
@@ -91,7 +130,7 @@ class GoalView(NamedTuple):
 
     def values(self, differences: np.ndarray) -> np.ndarray:
         """From [S, goals] l − r to [S, R]. NaN stands for no value."""
-        gaps = np.stack([differences, -differences], axis=-1).reshape(len(differences), -1)
+        gaps = np.stack([differences, -differences], axis=-1).reshape(len(differences), 2 * differences.shape[1])
         return np.fmax.reduceat(gaps[:, self.sources], self.starts, axis=1) if len(self.rows) else gaps[:, :0]
 
 

@@ -60,7 +60,7 @@ class StateSpace:
 
     def own_distances(self) -> np.ndarray:
         """V* of each state for the task's own goal: infinite at a dead end."""
-        if not self.task.goal_choice:
+        if not (self.task.goal_choice or self.task.numeric_goal):
             return self.distances(*self.task.required)
         return self._distances_to(np.flatnonzero([self.task.is_goal(state) for state in self.states.tolist()]))
 
@@ -82,7 +82,7 @@ def distances_to(targets: np.ndarray, parents: Lists, costs: np.ndarray) -> np.n
     count = len(parents.indptr) - 1
     if not len(targets):
         return np.full(count, np.inf)
-    if compiled := native.load("_strips"):
+    if compiled := native.load("_engine"):
         return compiled.dijkstra(parents.indptr, parents.indices, costs, targets)
     from scipy import sparse  # Importing it takes longer than expanding most spaces.
 

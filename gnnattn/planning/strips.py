@@ -27,9 +27,10 @@ def literals(formula: Formula) -> list[tuple[Atom, bool]]:
 
 
 def is_strips(domain: Domain) -> bool:
-    """Whether there are only literals (negative ones and equality too): no quantifier, `or`, `when` or axiom."""
+    """Whether there are only literals, of any sign: no quantifier, `or`, `when`, axiom or update."""
     return not domain.axioms and all(
         len(literals(schema.precondition)) == len(conjuncts(schema.precondition))
+        and not schema.updates
         and not any(effect.parameters or conjuncts(effect.condition) for effect in schema.effects)
         for schema in domain.schemas
     )

@@ -96,7 +96,7 @@ class Successors(Protocol):
 
 
 class Relaxation(Protocol):
-    """A STRIPS task without its deletes, at a cost of one for each action. Its fluent goals are numbered in order.
+    """A task without its deletes. Its goals are numbered in order: fluent literals, comparisons, and a choice.
 
     Attributes:
       operators: how many ground actions it has.

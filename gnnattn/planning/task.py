@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -12,14 +13,21 @@ from typing import NamedTuple
 import numpy as np
 
 from gnnattn import native, pddl
-from gnnattn.pddl.syntax import Atom, Domain, Or, Problem
-from gnnattn.planning import applicability, lifted, strips, successors, symmetry
+from gnnattn.pddl import expressions
+from gnnattn.pddl.syntax import Atom, Comparison, Domain, Or, Problem
+from gnnattn.planning import interpreted, lifted, numbers, strips, successors, symmetry
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.limits import Limits
 from gnnattn.planning.numbers import Valued
+from gnnattn.planning.program import Instances, Program, Test
 from gnnattn.planning.rows import Numbers
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
+
+_OF_THE_GOAL = (
+    *("problem", "static_goal_holds", "tests", "goal_view"),
+    *("_goal_test", "_goal_literals", "_gauge", "_fixed_twins"),
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -55,6 +63,10 @@ class Task:
         self.problem, self.source = problem, problem.source
         self.predicates = tuple(sorted(domain.predicates))
         self.is_strips = strips.is_strips(domain)
+        self._in_state = expressions.state_functions(domain, problem)
+        self._tallies = expressions.updated_functions(domain) - self._in_state
+        self.is_numeric = bool(self._in_state or problem.numeric_goal)  # Whether states have numbers of their own.
+        self.quantities = numbers.quantities(domain)
         self.consuming = strips.consuming(domain)
         self.changing = frozenset(self.predicates) - pddl.static_predicates(domain)
         self._changes = np.array([name in self.changing for name in self.predicates], bool)
@@ -67,38 +79,46 @@ class Task:
             static=init[~self._changes[init[:, 0]]],
             goal=self.rows_of(problem.shown_goal),
             negative_goal=self.rows_of(problem.shown_negative_goal),
+            numbers=numbers.static(domain, problem),
         )
-        self.goal_choice = problem.goal_choice
+        self.goal_choice, self.numeric_goal = problem.goal_choice, problem.numeric_goal
         # The atoms that must be true, and false. Those of a choice follow them in `instance`.
         self.required = (
             self.instance.goal[: len(problem.goal)],
             self.instance.negative_goal[: len(problem.negative_goal)],
         )
-        self.engine = self._engine(init)
+        self._translator: lifted.Translator | None = None
+        self._program: Program | None = None
+        self.engine = self._engine(init[self._changes[init[:, 0]]])
         self.initial_state = self.engine.initial_state
-        self._applicability = applicability.test(domain, problem, self.engine)
 
     def _engine(self, init: np.ndarray) -> successors.Successors:
-        if self.is_strips and (compiled := native.load("_strips")):
-            fluent = init[self._changes[init[:, 0]]]
-            return compiled.Lifted(**lifted.describe(self.domain, self._parsed, self.instance.static, fluent))
-        from gnnattn.planning.grounded import Grounded  # It imports pymimir, which STRIPS tasks do without.
+        if compiled := native.load("_engine"):
+            self._translator = lifted.Translator(self.domain, self._parsed)
+            self._program = self._translator.program(self.instance.static, init)
+            return compiled.Lifted(self._program)
+        return interpreted.Interpreted(self.domain, self._parsed)
 
-        return Grounded(self.domain, self._parsed)
-
-    def with_goal(self, goal: np.ndarray, negative_goal: np.ndarray | None = None) -> Task:
-        """This task with another goal, given as rows. Nothing is parsed or indexed again."""
+    def with_goal(
+        self, goal: np.ndarray, negative_goal: np.ndarray | None = None, numeric_goal: Sequence[Comparison] = ()
+    ) -> Task:
+        """This task with another goal, given as rows and ground comparisons. Nothing is parsed or indexed again."""
+        if not {term.predicate for c in numeric_goal for term in expressions.terms(c)}.isdisjoint(self._tallies):
+            raise ValueError("a goal reads a function whose values this task does not keep")
         negative_goal = goal[:0] if negative_goal is None else negative_goal
-        task = self._copy("problem", "static_goal_holds", "_goal_test", "_goal_literals", "_fixed_twins")
+        task = self._copy(*_OF_THE_GOAL)
         goal, negative_goal = map(self._checked, (goal, negative_goal))
         task.instance = dataclasses.replace(self.instance, goal=goal, negative_goal=negative_goal)
-        task.required, task.goal_choice = (goal, negative_goal), None
+        task.required, task.goal_choice, task.numeric_goal = (goal, negative_goal), None, tuple(numeric_goal)
         return task
 
     def with_literals(self, kept: np.ndarray) -> Task:
-        """This task with some of its goal's literals, given as a mask like that of `open_goals`."""
-        positive, negative = self.required
-        return self if kept.all() else self.with_goal(positive[kept[: len(positive)]], negative[kept[len(positive) :]])
+        """This task with some of its goal's literals and comparisons, given as a mask like that of `open_goals`."""
+        if kept.all():
+            return self
+        true, false = self.required
+        of_true, of_false, of_numeric = np.split(kept, [len(true), len(true) + len(false)])
+        return self.with_goal(true[of_true], false[of_false], [*itertools.compress(self.numeric_goal, of_numeric)])
 
     def starting_at(self, state: int) -> Task:
         """This task with one of its states as the initial state. Nothing is parsed or indexed again."""
@@ -129,16 +149,20 @@ class Task:
         """The problem, with this task's initial state and goal."""
         moved = self.initial_state != self.engine.initial_state
         return dataclasses.replace(
-            self._parsed,
-            init=self._basic_atoms(self.initial_state) if moved else self._parsed.init,
+            self._started(self.initial_state) if moved else self._parsed,
             goal=self.named_atoms(self.required[0]),
             negative_goal=self.named_atoms(self.required[1]),
             goal_choice=self.goal_choice,
+            numeric_goal=self.numeric_goal,
         )
 
     def starting_from(self, state: int) -> Problem:
         """The problem with `state` as its initial state."""
-        return dataclasses.replace(self.problem, init=self._basic_atoms(state))
+        return self.starting_at(state).problem
+
+    def _started(self, state: int) -> Problem:
+        values = {**self._parsed.values, **self.values(state)}
+        return dataclasses.replace(self._parsed, init=self._basic_atoms(state), values=values)
 
     def _basic_atoms(self, state: int) -> tuple[Atom, ...]:
         derived = {axiom.predicate for axiom in self.domain.axioms}
@@ -163,13 +187,54 @@ class Task:
         """`atoms` of each state in turn as one table, and each state's count."""
         return self.engine.atoms_of(states)
 
+    def values(self, state: int) -> dict[Atom, float]:
+        """Those of the function terms that actions change, but for tallies that nothing reads."""
+        rows, values, _ = self.engine.values_of([state])
+        names, objects = sorted(self.domain.functions), self.instance.objects
+        terms = (Atom(names[function], tuple(objects[o] for o in args if o >= 0)) for function, *args in rows.tolist())
+        return dict(zip(terms, values.tolist()))
+
+    def numbers_of(self, states: Numbers) -> tuple[Valued, np.ndarray]:
+        """Each state's values, gaps and margins in turn, as `numbers` describes them, and each state's count."""
+        if not self.is_numeric:
+            return Valued.empty(self.instance.numbers.rows.shape[1]), np.zeros(len(states), np.int64)
+        gaps = self.goal_view.values(self._gauge(states)[1]) if self.numeric_goal else np.zeros((len(states), 0))
+        shown = self.engine.values_of(states), self.goal_view.rows, gaps, self.engine.margins_of(states)
+        return numbers.joined(self._arities, *shown)
+
+    def action_numbers(self, states: Numbers, actions: Numbers) -> np.ndarray:
+        """For each pair, the action's cost and the margins of its numeric preconditions, padded with zeros."""
+        return self.engine.action_numbers(states, actions)
+
+    @functools.cached_property
+    def _arities(self) -> np.ndarray:
+        return np.array([quantity.arity for quantity in self.quantities])
+
+    @functools.cached_property
+    def goal_view(self) -> numbers.GoalView:
+        return numbers.goal_view(self.domain, self.numeric_goal, self._parsed.values, self._object_index)
+
+    @functools.cached_property
+    def _gauge(self) -> Callable[[Numbers], tuple[np.ndarray, np.ndarray]]:
+        return self.engine.gauge(self.tests if self._translator else self.numeric_goal)  # type: ignore[arg-type]
+
+    def goal_differences(self, states: Numbers) -> np.ndarray:
+        """[S, G] left − right for each of `numeric_goal`, or NaN."""
+        return self._gauge(states)[1]
+
+    @property
+    def num_goals(self) -> int:
+        """How many literals and comparisons the goal has, apart from a choice."""
+        return sum(map(len, self.required)) + len(self.numeric_goal)
+
     def is_goal(self, state: int) -> bool:
         return self.static_goal_holds and self._goal_test(state)
 
     def open_goals(self, state: int) -> np.ndarray:
-        """Which of the goal's literals are false in a state: those of `required`, the positive ones first."""
+        """Which of the goal's parts are false in a state: `required`, the positive ones first, then `numeric_goal`."""
         keys, static, wanted = self._goal_literals
-        return (rows_lib.contains(rows_lib.keys(self.atoms(state)), keys) | static) != wanted
+        is_open = (rows_lib.contains(rows_lib.keys(self.atoms(state)), keys) | static) != wanted
+        return np.concatenate([is_open, ~self._gauge([state])[0][0]]) if self.numeric_goal else is_open
 
     @functools.cached_property
     def _goal_literals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -193,12 +258,12 @@ class Task:
     @functools.cached_property
     def _goal_test(self) -> Callable[[int], bool]:
         has_literals = self.engine.goal_test(*(rows[self._changes[rows[:, 0]]] for rows in self.required))
-        if not self.goal_choice:
+        if not (self.goal_choice or self.numeric_goal):
             return has_literals
-        from gnnattn.planning import axioms  # Few tasks need it, and `plan` should start quickly.
-
-        meets_choice = axioms.choice_test(self.domain, self._parsed)
-        return lambda state: has_literals(state) and meets_choice(self.atoms(state))
+        engine, gauge, has_choice = self.engine, self._gauge, bool(self.goal_choice)
+        return lambda state: bool(
+            has_literals(state) and gauge([state])[0].all() and (not has_choice or engine.meets_choice(state))
+        )
 
     def actions(self, state: int, *, prune: bool = False, deadline: float = math.inf) -> np.ndarray:
         """The applicable actions, in an order that is the same in every run.
@@ -213,7 +278,7 @@ class Task:
 
     def is_applicable(self, state: int, action: int) -> bool:
         """Whether an action, which may have been listed for another state, applies in this one."""
-        return self._applicability(int(state), int(action))
+        return self.engine.is_applicable(int(state), int(action))
 
     def successor(self, state: int, action: int) -> int:
         """The state after an action.
@@ -229,6 +294,10 @@ class Task:
         """`successor` without its check, for an action that is known to apply, such as one of `actions(state)`."""
         return self.engine.successor(state, action)
 
+    def follow(self, state: int, actions: Numbers) -> tuple[np.ndarray, int]:
+        """Takes those of some actions that apply in their turn. Returns a mask of them, and the last state."""
+        return self.engine.follow(state, actions)
+
     def transitions(self, states: Numbers, *, prune: bool = False, deadline: float = math.inf) -> Transitions:
         """`actions` of each state, with their successors."""
         limits = Limits(deadline)
@@ -237,16 +306,17 @@ class Task:
 
     @property
     def can_relax(self) -> bool:
-        """Whether the task has a `relaxation`: it is STRIPS, its goal is a conjunction, and its engine is compiled."""
-        return hasattr(self.engine, "relaxation") and not self.goal_choice
+        """Whether the engine is the compiled one, which alone has a `relaxation` and `instances`."""
+        return self._program is not None
 
     def relaxation(
-        self, most_operators: int, deadline: float = math.inf, keep: np.ndarray | None = None
+        self, most_operators: int, deadline: float = math.inf, keep: np.ndarray | None = None, cost_share: float = 0.0
     ) -> successors.Relaxation | None:
-        """None if it would be too large, or the task is not one for the compiled successor generator.
+        """None if it would be too large, or without the compiled engine.
 
         Args:
           keep: atoms that none of its actions may delete.
+          cost_share: the share of an action's weight that goes by its cost.
 
         Raises:
           OverLimit: past `deadline`, on `time.monotonic`'s clock.
@@ -255,7 +325,25 @@ class Task:
             return None
         keep = self.required[0][:0] if keep is None else keep
         tables = (rows[self._changes[rows[:, 0]]] for rows in (*self.required, keep))
-        return relax(self.initial_state, *tables, most_operators, Limits(deadline))
+        rest = self.tests, bool(self.goal_choice), cost_share, most_operators, Limits(deadline)
+        return relax(self.initial_state, *tables, *rest)
+
+    @property
+    def program(self) -> Program:
+        """The task as the compiled engine reads it. Its start is that of the problem's file."""
+        if self._program is None:
+            raise InputError(f"{self.source}: grounding needs the compiled engine, and {native.MISSING}")
+        return self._program
+
+    @functools.cached_property
+    def tests(self) -> list[Test]:
+        """`numeric_goal`, in the numbers of `program`."""
+        return self._translator.tests(self.numeric_goal) if self._translator else []
+
+    def instances(self, most: int) -> Instances | None:
+        """The grounding of `program` from the initial state, or None if it has more than `most` instances."""
+        found = self.program and self.engine.instances(self.initial_state, most)  # type: ignore[attr-defined]
+        return Instances(*found) if found else None
 
     def action_rows(self, actions: Numbers) -> np.ndarray:
         """Each action's schema and arguments."""
@@ -288,32 +376,33 @@ class Task:
     def _orbits(self, state: int, *groups: Numbers) -> list[np.ndarray]:
         classes = np.arange(len(self.instance.objects))
         if self._fixed_twins is not None:
-            classes = self.engine.refine(self._fixed_twins, self.atoms(state))
+            classes = self.engine.twins(state, self._fixed_twins)
         return [symmetry.orbits(self.action_rows(actions), classes) for actions in groups]
 
     @functools.cached_property
     def _fixed_twins(self) -> np.ndarray | None:
         """The classes of objects by all that no action changes, or None if no two are alike."""
         tables = list(self.required)
-        if self.goal_choice:  # A predicate of its own for each object that the choice names sets it apart.
-            tables.append(rows_lib.table(enumerate(map(self._object_index.__getitem__, self.goal_choice.named)), 2))
+        named = {name for goal in self.numeric_goal for term in expressions.terms(goal) for name in term.args}
+        if named := named.union(self.goal_choice.named if self.goal_choice else ()):
+            # A predicate of its own sets apart each object that a choice or a comparison names.
+            tables.append(rows_lib.table(enumerate(map(self._object_index.__getitem__, named)), 2))
         classes = functools.reduce(self.engine.refine, tables, self._static_twins)
         return classes if symmetry.any_twins(classes) else None
 
     @functools.cached_property
     def _static_twins(self) -> np.ndarray:
-        """The classes of objects by their types, static atoms and costs."""
+        """The classes of objects by their types, static atoms and static values."""
         problem = self._parsed
         classes = self.engine.refine(symmetry.by_type(self.domain, problem), self.instance.static)
         if not problem.values:
             return classes
-        symbols: dict[tuple[str, float], int] = {}  # A function with one of its values acts as a predicate.
-        values = problem.values if problem.metric else dict.fromkeys(problem.values, 0.0)
-        terms = [
-            (symbols.setdefault((function, value), len(symbols)), *map(self._object_index.__getitem__, arguments))
-            for (function, arguments), value in values.items()
-        ]
-        return self.engine.refine(classes, rows_lib.table(terms, max(map(len, terms))))
+        functions = {name: i for i, name in enumerate(sorted(self.domain.functions))}
+        terms = [term for term in problem.values if term.predicate not in self._in_state]
+        others = rows_lib.from_names(terms, functions, self._object_index, numbers.width(self.domain))
+        rows, values = self.instance.numbers  # A function with one of its values acts as a predicate.
+        symbols = np.unique(np.column_stack([rows[:, 0], values]), axis=0, return_inverse=True)[1]
+        return self.engine.refine(self.engine.refine(classes, others), np.column_stack([symbols, rows[:, 1:]]))
 
 
 def load_task(domain: PathLike, problem: PathLike) -> Task:

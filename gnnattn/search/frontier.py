@@ -61,7 +61,7 @@ class Frontier:
         self.suggestion: int | None = None
         self.records, self.other_effort = 0, 0.0
         self._least: dict[str, float] = {}
-        self._ever_open, self._achieved = np.zeros((2, sum(map(len, task.required))), bool)
+        self._ever_open, self._achieved = np.zeros((2, task.num_goals), bool)
         self._evaluations_before = guide.budget.evaluations
 
     @property

@@ -39,7 +39,7 @@ class Grounding:
     def __init__(self, task: Task, guide: Guide, most_operators: int, keep: np.ndarray | None = None) -> None:
         """No operator deletes an atom of `keep`, and a state that lacks one is a dead end."""
         if keep is not None:
-            task = task.with_goal(np.concatenate([task.required[0], keep]), task.required[1])
+            task = task.with_goal(np.concatenate([task.required[0], keep]), task.required[1], task.numeric_goal)
         self._keep = keep
         self._task, self._guide, self._most = task, guide, most_operators
         self._allowed = 0.0

@@ -31,7 +31,7 @@ class Stages:
     def __init__(self, task: Task, solver: Solver, effort: float, rng: np.random.Generator, *, isolate: bool) -> None:
         self._task, self._solver, self._effort, self._rng, self._isolate = task, solver, effort, rng, isolate
         self._plans: list[list[int]] = []
-        self._missed = np.zeros(sum(map(len, task.required)), int)  # At how many dead ends each goal was open.
+        self._missed = np.zeros(task.num_goals, int)  # At how many dead ends each goal was open.
         self._untried: list[np.ndarray] = []
         self._failures_left: float = _FIRST_FAILURES if task.can_relax or not isolate else 0
 
@@ -73,7 +73,7 @@ class Stages:
 
     def _frozen(self, state: int, goals: np.ndarray) -> np.ndarray:
         atoms, true = np.concatenate(self._task.required), self._task.atoms(state)
-        others = np.setdiff1d(atoms[:, 1], [-1, *atoms[goals, 1:].ravel()])
+        others = np.setdiff1d(atoms[:, 1], [-1, *atoms[goals[goals < len(atoms)], 1:].ravel()])
         return true[np.isin(true[:, 1:], others).any(axis=1)]
 
     def _shuts_out_a_goal(self, stage: Task, plan: list[int], frontier: Frontier) -> bool:

@@ -37,8 +37,6 @@ def with_queues(queues: Collection[str], task: Task, guide: Guide, **fields: Any
 
 
 def _why_no_relaxed_plans(task: Task) -> str:
-    if not task.is_strips or task.goal_choice:
-        return "this search needs relaxed plans, and only a STRIPS task with a conjunctive goal has them"
     if not task.can_relax:
         return "this search needs the compiled back end, which was not built; install a C++ compiler, and then gnnattn"
     return "this search needs relaxed plans, and the task has too many ground actions for them"

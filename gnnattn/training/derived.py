@@ -39,7 +39,7 @@ def with_open_goals(task: Task, count: float, rng: np.random.Generator) -> Task:
 
 
 def _with_one_more(task: Task, atom: np.ndarray) -> Task:
-    return task.with_goal(np.concatenate([task.required[0], atom[None]]), task.required[1])
+    return task.with_goal(np.concatenate([task.required[0], atom[None]]), task.required[1], task.numeric_goal)
 
 
 def _on_the_way(task: Task, goal: int, share: float) -> Task | None:
@@ -90,7 +90,7 @@ def in_hindsight(attempts: Sequence[Frontier]) -> tuple[Task, list[int]]:
     """
     task = attempts[0].task
     if task.goal_choice:  # The literals may hold without it.
-        task = task.with_goal(*task.required)
+        task = task.with_goal(*task.required, task.numeric_goal)
     ends = [(attempts[0], task.initial_state)]
     for frontier in attempts:
         closest = frontier.suggestion, frontier.best.state if frontier.best else None

@@ -45,7 +45,7 @@ def errors(values: np.ndarray, optimal: np.ndarray) -> tuple[float, float]:
 
 def step_limit(task: Task) -> int:
     """Steps enough for any sensible plan of a small problem."""
-    return _STEPS + _STEPS_PER_GOAL * sum(map(len, task.required)) + _STEPS_PER_OBJECT * len(task.instance.objects)
+    return _STEPS + _STEPS_PER_GOAL * task.num_goals + _STEPS_PER_OBJECT * len(task.instance.objects)
 
 
 def _plan_cost(predictor: Predictor, task: Task, deadline: float) -> float:

@@ -6,7 +6,7 @@
 #include <functional>
 #include <utility>
 
-namespace strips {
+namespace engine {
 
 class Watch {
  public:
@@ -27,4 +27,4 @@ class Watch {
   int64_t left_ = kInterval;
 };
 
-}  // namespace strips
+}  // namespace engine

@@ -1,15 +1,23 @@
 // States as bit sets over the fluent atoms met so far. Only words with a bit set are stored, so a state's size does
-// not grow with the atoms that it lacks.
+// not grow with the atoms that it lacks. The values of its fluent terms follow, as two words each.
 #pragma once
+
+#include <cstring>
 
 #include "keys.h"
 
-namespace strips {
+namespace engine {
 
 struct Word {
-  static constexpr uint32_t kBits = 32;
+  static constexpr uint32_t kBits = 32, kFirstValue = uint32_t{1} << 26;  // Past the index of any atom.
   uint32_t index, bits;
 };
+
+inline uint64_t bits_of(double value) {
+  uint64_t bits;
+  std::memcpy(&bits, &value, sizeof bits);
+  return bits;
+}
 
 // Words by rising index, stored elsewhere.
 struct WordSpan {
@@ -25,6 +33,8 @@ struct WordSpan {
     const Word* word = lower_bound(index);
     return word != last && word->index == index ? word->bits : 0;
   }
+
+  bool has(Id atom) const { return atom != kNone && bits_at(atom / Word::kBits) >> atom % Word::kBits & 1; }
 
   bool includes(WordSpan other) const {
     return std::all_of(other.first, other.last, [&](Word word) { return !(word.bits & ~bits_at(word.index)); });
@@ -72,6 +82,14 @@ class AtomSet {
     return true;
   }
 
+  void set_value(Id term, double value) {
+    const uint32_t index = Word::kFirstValue + 2 * static_cast<uint32_t>(term);
+    if (index < Word::kFirstValue) throw std::bad_alloc();
+    auto word = locate({index, 0});
+    if (word == words_.end() || word->index != index) word = words_.insert(word, {{index, 0}, {index + 1, 0}});
+    word[0].bits = static_cast<uint32_t>(bits_of(value)), word[1].bits = static_cast<uint32_t>(bits_of(value) >> 32);
+  }
+
  private:
   static Word word_of(uint32_t atom) { return {atom / Word::kBits, uint32_t{1} << atom % Word::kBits}; }
 
@@ -82,17 +100,33 @@ class AtomSet {
   std::vector<Word> words_;
 };
 
-// A state's key is the sum of its atoms' scrambled keys, so an action updates it by its effects alone.
+// A state's key is the sum of its atoms' and values' scrambled keys, so an action updates it by its effects alone.
 class StateSet {
  public:
   Id size() const { return numbering_.size(); }
   Key key(Id state) const { return numbering_.key(state); }
   // Valid until the next insertion.
-  WordSpan atoms(Id state) const { return {words_.data() + offsets_[state], words_.data() + offsets_[state + 1]}; }
+  WordSpan words(Id state) const { return {words_.data() + offsets_[state], words_.data() + offsets_[state + 1]}; }
+  bool has_values(Id state) const { return words(state).size() && words(state).last[-1].index >= Word::kFirstValue; }
+
+  WordSpan atoms(Id state) const {
+    const WordSpan all = words(state);
+    return {all.first, has_values(state) ? all.lower_bound(Word::kFirstValue) : all.last};
+  }
+
+  template <class Visit>
+  void for_values(Id state, Visit visit) const {
+    for (const Word* word = atoms(state).last; word != words(state).last; word += 2) {
+      const uint64_t bits = word[0].bits | uint64_t{word[1].bits} << 32;
+      double value;
+      std::memcpy(&value, &bits, sizeof value);
+      visit(static_cast<Id>((word->index - Word::kFirstValue) / 2), value);
+    }
+  }
 
   Id insert(WordSpan state, Key key) {
     const Id known = numbering_.find(key, [&](Id id) {
-      const WordSpan other = atoms(id);
+      const WordSpan other = words(id);
       return std::equal(state.first, state.last, other.first, other.last,
                         [](Word a, Word b) { return a.index == b.index && a.bits == b.bits; });
     });
@@ -110,4 +144,4 @@ class StateSet {
   Numbering numbering_;
 };
 
-}  // namespace strips
+}  // namespace engine

@@ -4,7 +4,7 @@
 #include "rows.h"
 #include "schema.h"
 
-namespace strips {
+namespace engine {
 
 // A linked list of the atoms of one symbol that agree in one column.
 struct Chain {
@@ -118,4 +118,4 @@ class Facts {
   std::vector<char> truth_;
 };
 
-}  // namespace strips
+}  // namespace engine

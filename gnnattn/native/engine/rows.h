@@ -3,7 +3,7 @@
 
 #include "keys.h"
 
-namespace strips {
+namespace engine {
 
 class RowSet {
  public:
@@ -15,7 +15,7 @@ class RowSet {
   Id size() const { return numbering_.size(); }
   const Id* row(Id id) const { return rows_.data() + id * width_; }  // Valid until the next insertion.
   Key key(Id id) const { return numbering_.key(id); }
-  Key key_part(size_t column, Id entry) const { return static_cast<Key>(entry + 1) * multipliers_[column]; }
+  Key key_part(size_t column, Id entry) const { return (static_cast<Key>(entry) + 1) * multipliers_[column]; }
 
   Key key_of(const Id* entries) const {
     Key key = 0;
@@ -49,4 +49,4 @@ class RowSet {
   Numbering numbering_;
 };
 
-}  // namespace strips
+}  // namespace engine

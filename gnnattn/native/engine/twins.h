@@ -3,7 +3,7 @@
 
 #include "facts.h"
 
-namespace strips {
+namespace engine {
 
 // Each object's class, named by one of the objects.
 struct Twins {
@@ -40,13 +40,14 @@ struct Twins {
   }
 };
 
-// Splits the classes by the atoms that hold. A hash of an object's atoms proposes its first twin, and look-ups prove
-// it: the two fill equally many places, and the first can stand in for the other in each.
-inline std::vector<Id> refine(const Twins& twins, const Facts& facts) {
+// Splits the classes by the atoms of the first symbols. A hash of an object's atoms proposes its first twin, and
+// look-ups prove it: the two fill equally many places, and the first can stand in for the other in each.
+inline std::vector<Id> refine(const Twins& twins, const Facts& facts, Id num_symbols = std::numeric_limits<Id>::max()) {
   const RowSet& atoms = facts.atoms;
   const auto for_places = [&](auto visit) {
     for (Id atom : facts.held()) {
       const Id* row = atoms.row(atom);
+      if (row[0] >= num_symbols) continue;
       for (size_t column = 1; column < atoms.width() && row[column] != kNone; ++column) {
         if (twins.has_twin[row[column]]) visit(atom, column, row[column]);
       }
@@ -87,4 +88,4 @@ inline std::vector<Id> refine(const Twins& twins, const Facts& facts) {
   return refined;
 }
 
-}  // namespace strips
+}  // namespace engine

@@ -6,7 +6,7 @@
 
 #include "engine.h"
 
-namespace strips {
+namespace engine {
 
 // The fields of `Expansion` in planning/successors.py.
 struct Expansion {
@@ -52,27 +52,26 @@ inline Graph explore(Engine& engine, Id start, const Caps& caps, Watch& watch) {
     const size_t states = graph.states.size(), transitions = std::max(graph.targets.size(), applied / caps.repeats);
     if (states > caps.states || transitions > caps.transitions) caps.passed(states, transitions);
   };
-  Id source = start;
-  Join join = engine.join(watch, [&](Id schema, const Id* arguments) {
-    watch.tick(engine.states().atoms(source).size());
-    const Id target = node_of(engine.successor(source, schema, arguments));
-    const double cost = engine.cost(schema, arguments);
-    if (edge_ends[target] > graph.offsets.back()) {
-      double& least = graph.costs[edge_ends[target] - 1];
-      least = std::min(least, cost);
-    } else {
-      graph.targets.push_back(target);
-      graph.costs.push_back(cost);
-      edge_ends[target] = graph.targets.size();
-    }
-    ++applied;
-    check_caps();
-  });
   node_of(start);
   check_caps();
   for (size_t node = 0; node < graph.states.size(); ++node) {
-    engine.enter(source = graph.states[node], watch);
-    join.run(nullptr);
+    const Id source = graph.states[node];
+    engine.for_applicable(source, nullptr, watch, [&](Id index, const Id* arguments) {
+      watch.tick(engine.states().words(source).size());
+      const Schema& schema = engine.definition.schemas[index];
+      const Id target = node_of(engine.successor(source, schema, arguments, watch));
+      const double cost = engine.cost(schema, arguments);
+      if (edge_ends[target] > graph.offsets.back()) {
+        double& least = graph.costs[edge_ends[target] - 1];
+        least = std::min(least, cost);
+      } else {
+        graph.targets.push_back(target);
+        graph.costs.push_back(cost);
+        edge_ends[target] = graph.targets.size();
+      }
+      ++applied;
+      check_caps();
+    });
     graph.offsets.push_back(graph.targets.size());
   }
   return graph;
@@ -98,14 +97,16 @@ inline void list_parents(const Graph& graph, const std::vector<Keyed>& order, Wa
   }
 }
 
-inline void list_atoms(const Engine& engine, Watch& watch, Expansion& result) {
+inline void list_atoms(Engine& engine, Watch& watch, Expansion& result) {
   const RowSet& atoms = engine.atoms();
-  std::vector<Id> positions(atoms.size(), kNone);
+  std::vector<Id> positions;
   std::vector<Keyed> used;
   size_t total = 0;
   for (int64_t state : result.states) {
-    watch.tick(engine.states().atoms(state).size());
-    engine.states().atoms(state).for_each([&](Id atom) {
+    const WordSpan held = engine.visible_atoms(state, watch);
+    positions.resize(atoms.size(), kNone);
+    watch.tick(held.size());
+    held.for_each([&](Id atom) {
       ++total;
       if (std::exchange(positions[atom], 0) == kNone) used.push_back({atoms.key(atom), atom});
     });
@@ -113,13 +114,14 @@ inline void list_atoms(const Engine& engine, Watch& watch, Expansion& result) {
   sort_by_key(used, watch);
   for (size_t i = 0; i < used.size(); ++i) {
     positions[used[i].id] = static_cast<Id>(i);
-    result.atoms.insert(result.atoms.end(), atoms.row(used[i].id), atoms.row(used[i].id) + atoms.width());
+    const Id* row = atoms.row(used[i].id);
+    result.atoms.insert(result.atoms.end(), row, row + engine.definition.visible_width);
   }
   result.held.reserve(total);
   AtomSet renumbered;
   for (int64_t state : result.states) {
     renumbered.clear();
-    engine.states().atoms(state).for_each([&](Id atom) { renumbered.add(positions[atom]); });
+    engine.visible_atoms(state, watch).for_each([&](Id atom) { renumbered.add(positions[atom]); });
     renumbered.span().for_each([&](Id position) { result.held.push_back(position); });
     watch.tick(result.held.size() - result.held_offsets.back());
     result.held_offsets.push_back(result.held.size());
@@ -161,4 +163,4 @@ inline std::vector<double> dijkstra(const std::vector<int64_t>& offsets, const s
   return distances;
 }
 
-}  // namespace strips
+}  // namespace engine

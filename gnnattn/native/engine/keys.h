@@ -9,7 +9,7 @@
 
 #include "watch.h"
 
-namespace strips {
+namespace engine {
 
 using Id = int32_t;  // Of an object, a symbol, an atom, an action or a state.
 using Key = uint64_t;
@@ -92,4 +92,4 @@ inline void sort_by_key(std::vector<Keyed>& items, Watch& watch) {
   items.swap(sorted);
 }
 
-}  // namespace strips
+}  // namespace engine

@@ -1,4 +1,4 @@
-"""The compiled successor generator: against the interpreter and pymimir, and at its boundary."""
+"""The compiled successor generator: against the interpreter, and at its boundary."""
 
 import collections
 import contextlib
@@ -13,7 +13,7 @@ from gnnattn import native
 from gnnattn.planning import lifted, space
 from gnnattn.planning.limits import Limits, OverLimit
 
-compiled = native.load("_strips")
+compiled = native.load("_engine")
 pytestmark = pytest.mark.skipif(not compiled, reason=native.MISSING)
 
 
@@ -52,14 +52,17 @@ def test_a_number_that_the_task_did_not_give_is_refused(number):
 def test_a_damaged_description_is_refused_or_runs_within_bounds():
     task, rng, outcomes = bundled("roads", 4), np.random.default_rng(0), collections.Counter()
     for _ in range(400):
-        given = lifted.describe(task.domain, task.problem, task.instance.static, task.atoms(task.initial_state).copy())
-        schemas = given["schemas"]
-        lists = [literal.terms for s in schemas for literal in (*s.preconditions, *s.effects, *s.costs)]
-        lists += [given["statics"].reshape(-1), given["init"].reshape(-1), *(p for s in schemas for p in s.parameters)]
+        static, init = task.instance.static, task.atoms(task.initial_state).copy()
+        given = lifted.Translator(task.domain, task.problem).program(static, init)
+        conditions = [schema.precondition for schema in given.schemas]
+        lists = [literal.terms for own in conditions for case in own.cases for literal in case.literals]
+        lists += [literal.terms for s in given.schemas for effect in s.effects for literal in effect.literals]
+        lists += [table.reshape(-1) for table in (given.statics, given.init, given.terms)]
+        lists += [objects for own in conditions for objects in own.parameters]
         victim = lists[rng.choice(np.flatnonzero(list(map(len, lists))))]
         victim[rng.integers(len(victim))] = int(rng.choice([-(2**31), -9, -1, 0, 1, 2, 7, 2**31 - 1]))
         try:
-            engine = compiled.Lifted(**given)
+            engine = compiled.Lifted(given)
         except (IndexError, ValueError):
             outcomes["refused"] += 1
             continue

@@ -9,7 +9,7 @@
 
 #include "engine.h"
 
-namespace strips {
+namespace engine {
 
 namespace py = pybind11;
 using Integers = py::array_t<int64_t, py::array::c_style | py::array::forcecast>;
@@ -60,63 +60,30 @@ inline std::vector<Id> read_rows(const Integers& table, size_t num_symbols, size
   return rows;
 }
 
-inline const Symbol& read_symbol(const Definition& definition, int64_t id, size_t arity) {
-  const Symbol& symbol = definition.symbols[read_id(id, definition.symbols.size(), "symbol")];
+inline const Symbol& read_symbol(const std::vector<Symbol>& symbols, int64_t id, size_t arity) {
+  const Symbol& symbol = symbols[read_id(id, symbols.size(), "symbol")];
   require(arity == symbol.arity, "an atom has the wrong number of arguments");
-  require(arity < (symbol.fluent ? definition.atom_width : definition.static_width), "an atom is wider than its table");
   return symbol;
 }
 
-inline std::vector<Id> read_atoms(const Definition& definition, const Integers& table, bool fluent) {
+// `check` is given each row's symbol.
+template <class Check>
+std::vector<Id> read_rows_of(const std::vector<Symbol>& symbols, size_t num_objects, const Integers& table,
+                             Check check) {
   const size_t width = width_of(table);
-  require(width == (fluent ? definition.atom_width : definition.static_width), "a table has the wrong width");
-  std::vector<Id> rows = read_rows(table, definition.symbols.size(), definition.num_objects);
+  std::vector<Id> rows = read_rows(table, symbols.size(), num_objects);
   for (auto row = rows.begin(); row != rows.end(); row += width) {
-    const size_t arity = std::find(row, row + width, kNone) - row - 1;
-    require(read_symbol(definition, *row, arity).fluent == fluent, "static and fluent atoms are mixed");
+    check(read_symbol(symbols, *row, std::find(row, row + width, kNone) - row - 1));
   }
   return rows;
 }
 
-inline Literal read_literal(const Definition& definition, const Schema& schema, py::handle given) {
-  Literal literal{given.attr("symbol").cast<Id>(), {}, given.attr("positive").cast<bool>(), false};
-  for (py::handle item : given.attr("terms")) {
-    const Id term = item.cast<Id>();
-    literal.terms.push_back(term >= 0 ? read_id(term, schema.parameters.size(), "parameter")
-                                      : ~read_id(~term, definition.num_objects, "object"));
-  }
-  if (literal.symbol == kEquality) {
-    require(literal.terms.size() == 2, "equality takes two terms");
-  } else {
-    literal.fluent = read_symbol(definition, literal.symbol, literal.terms.size()).fluent;
-  }
-  return literal;
-}
-
-// From a `lifted.Schema`.
-inline Schema read_schema(const Definition& definition, py::handle given) {
-  Schema schema;
-  for (py::handle objects : given.attr("parameters")) {
-    Parameter& parameter = schema.parameters.emplace_back();
-    parameter.objects = read_ids(objects.cast<Integers>(), definition.num_objects, "object");
-    parameter.admits.resize(definition.num_objects);
-    for (Id object : parameter.objects) parameter.admits[object] = true;
-  }
-  for (py::handle item : given.attr("preconditions")) {
-    schema.preconditions.push_back(read_literal(definition, schema, item));
-  }
-  for (py::handle item : given.attr("effects")) {
-    const Literal effect = read_literal(definition, schema, item);
-    require(effect.fluent, "an effect must be fluent");
-    (effect.positive ? schema.adds : schema.deletes).push_back(effect);
-  }
-  for (py::handle item : given.attr("costs")) {
-    const Literal term = read_literal(definition, schema, item);
-    require(term.binds() && !term.fluent, "a cost must be a static function's term");
-    schema.costs.push_back(term);
-    schema.preconditions.push_back(term);
-  }
-  return schema;
+inline std::vector<Id> read_atoms(const Definition& definition, const Integers& table, bool fluent) {
+  const size_t width = fluent ? definition.visible_width : definition.static_width;
+  require(width_of(table) == width, "a table has the wrong width");
+  return read_rows_of(definition.predicates, definition.num_objects, table, [&](const Symbol& symbol) {
+    require(symbol.fluent == fluent, "static and fluent atoms are mixed");
+  });
 }
 
 // An array that takes over the vector's memory. It has rows of `width` entries, or one axis if that is 0.
@@ -129,4 +96,4 @@ py::array to_array(std::vector<T>&& values, size_t width = 0) {
   return py::array(py::dtype::of<T>(), shape, kept.data(), owner);
 }
 
-}  // namespace strips
+}  // namespace engine

@@ -5,25 +5,36 @@
 
 #include "operators.h"
 
-namespace strips {
+namespace engine {
 
 class Relaxation {
  public:
   static constexpr Id kUnreached = std::numeric_limits<Id>::max();
+  static constexpr Id kUnit = 16;  // The weight of an action of the usual cost. A bridge weighs 1.
 
-  // `goal` has distinct facts. Afterwards a goal is named by its place there.
-  Relaxation(Operators given, Id num_atoms, const std::vector<Id>& goal, Watch& watch)
-      : operators_(std::move(given)),
-        facts_(keep_relevant(operators_, 2 * num_atoms, goal, watch)),
-        num_goals_(static_cast<Id>(goal.size())),
+  // A goal is named by its place among the distinct facts of `given.goal`. An action's weight is in part the same for
+  // all, and for `cost_share` its cost over the mean, much as LAMA adds one to costs (Richter and Westphal, 2010).
+  Relaxation(Engine& engine, Operators given, double cost_share, Watch& watch)
+      : engine_(engine),
+        operators_(std::move(given)),
+        num_atoms_(engine.atoms().size()),
+        facts_(keep_relevant(operators_, watch)),
+        num_goals_(static_cast<Id>(operators_.goal.size())),
         users_(operators_.preconditions.transposed(size())),
         achievers_(operators_.effects.transposed(size())),
-        numbers_(2 * num_atoms, kNone),
+        numbers_(operators_.num_facts, kNone),
         costs_(size(), kUnreached),
         planned_(facts_.size()) {
     for (Id fact = 0; fact < size(); ++fact) numbers_[facts_[fact]] = fact;
-    for (Id op = 0; op < operators_.preconditions.size(); ++op) {
-      untouched_.push_back({operators_.preconditions[op].size(), 1});
+    double total = 0, count = 0;
+    for (Id action : operators_.actions) {
+      if (action != kNone) total += engine.cost(action), ++count;
+    }
+    for (Id op = 0; op < operators_.size(); ++op) {
+      const Id action = operators_.actions[op];
+      const double relative = action != kNone && total > 0 ? engine.cost(action) * count / total : 1;
+      const Id weight = action == kNone ? 1 : weight_of(1 + cost_share * (relative - 1));
+      untouched_.push_back({operators_.preconditions[op].size(), weight});
       if (!untouched_.back().missing) unconditional_.push_back(op);
     }
     order_causally(watch);
@@ -31,12 +42,12 @@ class Relaxation {
 
   Id num_goals() const { return num_goals_; }
   size_t num_operators() const { return operators_.actions.size(); }
-  Id cost(Id goal) const { return costs_[goal]; }
+  double cost(Id goal) const { return static_cast<double>(costs_[goal]) / kUnit; }
 
-  // Sets the costs from this state, at one for each action and kUndoing more for one that undoes a goal. Returns the
-  // length of a relaxed plan, or kUnreached.
-  Id evaluate(WordSpan state, Watch& watch) {
-    enter(state);
+  // Sets the costs from this state, with kUndoing more for an action that undoes a goal. Returns the weight of a
+  // relaxed plan, in actions.
+  double evaluate(Id state, Watch& watch) {
+    enter(state, watch);
     std::priority_queue<std::pair<Id, Id>, std::vector<std::pair<Id, Id>>, std::greater<>> queue;
     std::vector<Id> supporters(facts_.size(), kNone);
     progress_ = untouched_;
@@ -45,7 +56,7 @@ class Relaxation {
     }
     for (Id goal = 0; goal < num_goals_; ++goal) {
       if (!truth_[goal]) continue;
-      for (Id op : achievers_[numbers_[opposite(facts_[goal])]]) progress_[op].cost = 1 + kUndoing;
+      for (Id op : achievers_[numbers_[opposite(facts_[goal])]]) progress_[op].cost = weight(op) + kUndoing;
     }
     const auto fire = [&](Id op) {
       const Id cost = progress_[op].cost;
@@ -66,29 +77,40 @@ class Relaxation {
     }
     std::vector<Id> open(num_goals_);
     std::iota(open.begin(), open.end(), 0);
-    Id length = 0;
+    double length = 0;
     planned_.assign(facts_.size(), false);
     while (!open.empty()) {
       const Id fact = open.back(), op = supporters[fact];
       open.pop_back();
       planned_[fact] = true;
-      if (costs_[fact] == kUnreached) return kUnreached;
+      if (costs_[fact] == kUnreached) return INFINITY;
       if (op == kNone || std::exchange(progress_[op].missing, 1)) continue;
-      ++length;
+      length += weight(op);
       open.insert(open.end(), operators_.preconditions[op].begin(), operators_.preconditions[op].end());
     }
-    return length;
+    return length / kUnit;
   }
 
-  void enter(WordSpan state) {
+  void enter(Id state, Watch& watch) {
     truth_.resize(facts_.size());
-    for (Id fact = 0; fact < size(); ++fact) truth_[fact] = facts_[fact] % 2;
-    state.for_each([&](Id atom) {
-      if (static_cast<size_t>(fact_of(atom, true)) >= numbers_.size()) return;
+    for (Id fact = 0; fact < size(); ++fact) truth_[fact] = facts_[fact] % 2 && facts_[fact] < 2 * num_atoms_;
+    const auto hold = [&](Id atom) {
+      if (atom >= num_atoms_) return;
       for (bool positive : {true, false}) {
         if (const Id fact = numbers_[fact_of(atom, positive)]; fact != kNone) truth_[fact] = positive;
       }
-    });
+    };
+    if (engine_.has_rules()) {
+      engine_.enter(state, watch, kForGoal);
+      for (Id atom : engine_.world.fluents.held()) hold(atom);
+    } else {
+      engine_.load(state);
+      engine_.states().atoms(state).for_each(hold);
+    }
+    for (const Operators::Tested& tested : operators_.tests) enter_test(tested);
+    for (Id fact : operators_.failures) {
+      for (Id op : achievers_[fact]) truth_[fact] |= truth_[*operators_.preconditions[op].begin()];
+    }
   }
 
   bool holds(Id goal) const { return truth_[goal]; }
@@ -104,15 +126,15 @@ class Relaxation {
       std::pair<int64_t, Id> least{std::numeric_limits<int64_t>::max(), 0};
       for (Id op : achievers_[fact]) {
         int64_t missing = 0;
-        for (Id need : operators_.preconditions[op]) missing += truth_[need] ? 0 : std::max(costs_[need], 1);
-        if (missing >= bound || missing > least.first) continue;
-        std::pair<int64_t, Id> rank{missing, 0};
+        for (Id need : operators_.preconditions[op]) missing += truth_[need] ? 0 : costs_[need] ? costs_[need] : kUnit;
+        if (missing >= bound || missing + weight(op) > least.first || is_barred(op)) continue;
+        std::pair<int64_t, Id> rank{missing + weight(op), 0};
         for (Id effect : operators_.effects[op]) {
-          if (undoes_goal(effect)) rank.first = missing + kUndoing;
+          if (undoes_goal(effect)) rank.first = missing + weight(op) + kUndoing;
           rank.second -= planned_[effect] && !truth_[effect];
         }
         if (rank < least) least = rank, best = op, best_missing = missing, actions.resize(before);
-        if (rank == least && !missing) actions.push_back(operators_.actions[op]);
+        if (rank == least && !missing && operators_.actions[op] != kNone) actions.push_back(operators_.actions[op]);
       }
       watch.tick(1 + achievers_[fact].size());
       if (!(bound = best_missing) || actions.size() > before) return;
@@ -124,12 +146,27 @@ class Relaxation {
   }
 
  private:
-  static constexpr Id kDearest = 1 << 29, kUndoing = 30;
+  static constexpr Id kDearest = 1 << 29, kUndoing = 30 * kUnit;
   struct Progress {
     Id missing, cost;
   };
 
   Id size() const { return static_cast<Id>(facts_.size()); }
+
+  static Id weight_of(double actions) { return static_cast<Id>(std::clamp(std::round(kUnit * actions), 1.0, 1e8)); }
+  Id weight(Id op) const { return untouched_[op].cost; }
+  bool is_barred(Id op) const { return untouched_[op].missing > operators_.preconditions[op].size(); }
+
+  // A push weighs as much as the repeats of its action, and is barred if it goes the wrong way.
+  void enter_test(const Operators::Tested& tested) {
+    const Sides sides = tested.test.sides(engine_.world.values, stack_);
+    if ((truth_[tested.fact] = sides.holds() == tested.test.positive)) return;
+    const int wanted = tested.test.wanted_change(sides.difference());
+    for (const Operators::Push& push : tested.pushes) {
+      const double repeats = std::ceil(std::abs(sides.difference()) / push.rate) - 1;
+      untouched_[push.op] = {1 + (wanted * push.direction < 0), weight_of(std::isfinite(repeats) ? repeats : 0)};
+    }
+  }
 
   bool undoes_goal(Id fact) const {
     const Id goal = numbers_[opposite(facts_[fact])];
@@ -164,13 +201,16 @@ class Relaxation {
     levels_.assign(marks.begin(), marks.begin() + size());
   }
 
+  Engine& engine_;
   Operators operators_;
+  const Id num_atoms_;
   const std::vector<Id> facts_;  // As `fact_of` gives them.
   const Id num_goals_;
   const Lists users_, achievers_;
   std::vector<Id> numbers_, costs_, levels_, unconditional_;
   std::vector<Progress> untouched_, progress_;
   std::vector<char> truth_, planned_;
+  std::vector<double> stack_;
 };
 
-}  // namespace strips
+}  // namespace engine
