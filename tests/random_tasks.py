@@ -12,11 +12,14 @@ FLUENT = {"flag": 0, "lamp": 0, "mark": 1, "held": 1, "link": 2}
 STATIC = {"law": 0, "fixed": 1, "road": 2}
 DERIVED = [{"near": 1, "safe": 1}, {"odd": 1, "pair": 2}, {"done": 0}]  # Each stratum may negate those before it.
 ARITY = FLUENT | STATIC | {"=": 2} | DERIVED[0] | DERIVED[1] | DERIVED[2]
+FUNCTIONS = {"fuel": 0, "level": 1, "flow": 2, "size": 1, "rate": 0, "toll": 1, "spent": 0, "worn": 1}
 TYPES = ["object"] * 5 + ["one", "one", "two", "sub", "(either sub two)", "none"]
 
 
 class Author:
     """Writes one task. Half are STRIPS; a quarter have ADL, and the rest derived predicates too."""
+
+    functions = "(toll ?x)"
 
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
@@ -69,10 +72,20 @@ class Author:
         else:
             precondition = f"(and {' '.join(self.literal(terms, self.basic) for _ in range(rng.randint(0, 3)))})"
         effects = [self.effect(terms, 2 * self.adl) for _ in range(rng.choice([0, 1, 1, 2, 2, 3, 3]))]
-        costs = rng.choices(["0", "2", "0.5", *(f"(toll {t})" for t in terms + self.constants)], k=rng.randint(0, 2))
-        effects += [f"(increase (total-cost) {cost})" for cost in costs]
+        precondition, effects = self.with_numbers(terms, precondition, effects)
         return f"""(:action {rng.choice("abcdefgh")} :parameters ({self.typed(*terms)})
             :precondition {precondition} :effect (and {" ".join(effects)}))"""
+
+    def with_numbers(self, terms, precondition, effects):
+        amounts = ["0", "2", "0.5", *(f"(toll {term})" for term in terms + self.constants)]
+        costs = self.rng.choices(amounts, k=self.rng.randint(0, 2))
+        return precondition, effects + [f"(increase (total-cost) {cost})" for cost in costs]
+
+    def values(self, names):
+        return [f"(= (toll {name}) {self.rng.choice([1, 1, 0, 2.25])})" for name in names if self.rng.random() < 0.9]
+
+    def metric(self):
+        return self.rng.choice(["", "(:metric minimize (total-cost))"])
 
     def rules(self):
         below = list(self.basic)
@@ -88,16 +101,16 @@ class Author:
         parts = [*self.rules(), *(self.action() for _ in range(rng.choice([0, 2, *[3, 4, 5] * 4])))]
         rng.shuffle(parts)
         domain = f"""(define (domain d) (:types one two none - object sub - one)
-            (:constants {" ".join(self.constants)} - one) (:predicates {declared}) (:functions (toll ?x))
+            (:constants {" ".join(self.constants)} - one) (:predicates {declared}) (:functions {self.functions})
             {chr(10).join(parts)})"""
         init = []
         for name, arity in (FLUENT | STATIC).items():  # Some hold of all objects or of none, so that there are twins.
             share = rng.choice([0, 0, 0, 0.3, 0.6, 1, 1])
             init += [pddl.Atom(name, args) for args in itertools.product(names, repeat=arity) if rng.random() < share]
-        init += [f"(= (toll {name}) {rng.choice([1, 1, 0, 2.25])})" for name in names if rng.random() < 0.9]
+        init += self.values(names)
         kinds = rng.choice([["one"], ["sub"], ["one", "two"], ["one", "two", "sub"]])
         problem = f"""(define (problem p) (:objects {" ".join(f"{o} - {rng.choice(kinds)}" for o in self.objects)})
-            (:init {" ".join(map(str, init))}) (:goal GOAL) {rng.choice(["", "(:metric minimize (total-cost))"])})"""
+            (:init {" ".join(map(str, init))}) (:goal GOAL) {self.metric()})"""
         return domain, problem
 
     def static_literal(self, state):
@@ -107,13 +120,18 @@ class Author:
         atom = self.rng.choice(atoms)
         return str(atom if (atom in state) == (self.rng.random() < 0.8) else pddl.Not(atom))
 
+    def changes(self, before, after):
+        """Conditions that have become true."""
+        atoms = sorted(fact for fact in before ^ after if isinstance(fact, pddl.Atom))
+        return [str(pddl.Not(atom) if atom in before else atom) for atom in atoms]
+
     def goal(self, world):
         """Mostly what a random walk changes, so that it takes a plan; at times with any literal or condition."""
         rng, before = self.rng, world.state() | world.derived()
         for _ in range(6):
             if steps := world.applicable():
                 world.apply(rng.choice(steps))
-        changes = [str(pddl.Not(a) if a in before else a) for a in sorted(before ^ (world.state() | world.derived()))]
+        changes = self.changes(before, world.state() | world.derived())
         parts = rng.sample(changes, min(len(changes), rng.choice([1, 1, 2, 3])))
         if rng.random() < 0.15:
             parts.append(self.literal(self.objects, [name for name in self.basic if name != "="]))
@@ -125,9 +143,99 @@ class Author:
         return f"(and {' '.join(parts)})"
 
 
-def random_task(seed):
+class NumericAuthor(Author):
+    """Adds numbers: fractions, missing values, division by zero, clashes, tallies and every kind of cost."""
+
+    functions = " ".join(f"({name} {' '.join(['?x', '?y'][:arity])})" for name, arity in FUNCTIONS.items())
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        rng = self.rng
+        self.changing = rng.sample(["fuel", "level", "flow"], rng.choice([0, *[1, 2, 2, 3] * 3]))
+        self.readable = self.changing * 3 + ["size", "rate", "toll"]
+        self.bounded = rng.random() < 0.6  # Then most updates are guarded, so that the space is often small.
+        self.objects = self.objects or ["o0", "o1"]
+
+    def term(self, terms, functions):
+        terms = terms * 3 + self.constants
+        name = self.rng.choice([name for name in functions if terms or not FUNCTIONS[name]] or [None])
+        return name and f"({' '.join([name, *self.rng.choices(terms, k=FUNCTIONS[name])])})"
+
+    def expression(self, terms, depth, functions, operators="+-*/~"):
+        rng = self.rng
+        if depth and rng.random() < 0.4:
+            symbol = rng.choice(operators)
+            count = 1 if symbol == "~" else rng.choice([2, 2, 3]) if symbol in "+*" else 2
+            operands = [self.expression(terms, depth - 1, functions, operators) for _ in range(count)]
+            return f"({symbol.replace('~', '-')} {' '.join(operands)})"
+        number = rng.choice(
+            ["0", "1", "1", "1", "2", "3", "0.5", "0.1", "0.3"] * 5 + ["1e90" if "-" in operators else "7"]
+        )
+        return (rng.random() < 0.5 and self.term(terms, functions)) or number
+
+    def comparison(self, terms):
+        rng = self.rng
+        sides = [self.term(terms, self.readable), self.expression(terms, 2, self.readable)]
+        rng.shuffle(sides)
+        return f"({rng.choice(['<', '<=', '<=', '=', '>=', '>=', '>'])} {' '.join(sides)})"
+
+    def condition(self, terms, depth, *more, **named):
+        if depth < 2 and self.rng.random() < 0.25:
+            return self.comparison(terms)
+        return super().condition(terms, depth, *more, **named)
+
+    def update(self, terms):
+        """An update, if there is a term to change, and the precondition that bounds it."""
+        rng = self.rng
+        term = self.term(terms, self.changing * 4 + ["worn"])
+        ways = ["increase", "decrease"] * 2 + ["assign", "assign", "scale-up", "scale-down"] * ("worn" not in str(term))
+        amount = "1" if rng.random() < 0.4 else self.expression(terms, 2, self.readable)
+        guard = f"(<= 0 {term}) (<= {term} 2)" if term and self.bounded and "worn" not in term else ""
+        return f"({rng.choice(ways)} {term} {amount})" if term else "", guard
+
+    def effect(self, terms, depth):
+        if depth == 2 or not self.adl or self.rng.random() < 0.6:
+            return super().effect(terms, depth)
+        update, guard = self.update(terms)
+        return f"(when (and {guard}) (and {update}))"
+
+    def with_numbers(self, terms, precondition, effects):
+        rng = self.rng
+        updates = [self.update(terms) for _ in range(rng.choice([0, 1, 1, 1, 2, 3]))]
+        tests = [
+            rng.choice(["{}", "{}", "(not {})"]).format(self.comparison(terms)) for _ in range(rng.choice([0, 0, 1]))
+        ]
+        for tally in rng.choices(["total-cost", "(total-cost)", "(spent)"], k=rng.randint(0, 2)):
+            effects.append(f"(increase {tally} {self.expression(terms, 2, ['toll'], '+*/')})")
+        effects += [update for update, _ in updates]
+        rng.shuffle(effects)
+        precondition = precondition if rng.random() < 0.5 else ""  # Else too few actions would ever apply.
+        return f"(and {precondition} {' '.join(tests + [guard for _, guard in updates])})", effects
+
+    def values(self, names):
+        rng, found = self.rng, super().values(names)
+        for name, arity in FUNCTIONS.items():  # Some have one value throughout, so that there are twins.
+            pool = rng.sample([0, 1, 1, 1, 2, 2, 2, 3, -1, 0.1, 0.5, 1 / 3], rng.choice([1, 1, 3]))
+            share = 1 if name == "spent" else rng.choice([1] * 8 + [0.7, 0.7, 0])
+            terms = [pddl.Atom(name, args) for args in itertools.product(names, repeat=arity) if name != "toll"]
+            found += [f"(= {term} {rng.choice(pool)})" for term in terms if rng.random() < share]
+        return found
+
+    def metric(self):
+        others = ["minimize (spent)", "maximize (- 9 (+ (* 2 total-cost) (/ (spent) 4) total-time))"]
+        return self.rng.choice([super().metric(), f"(:metric {self.rng.choice(others)})"])
+
+    def changes(self, before, after):
+        found = super().changes(before, after)
+        for term, number in sorted(fact for fact in after - before if not isinstance(fact, pddl.Atom)):
+            if abs(number) < 1e99:
+                found.append(f"({self.rng.choice(['=', '=', '<=', '>='])} {term} {number!r})")
+        return found
+
+
+def random_task(seed, numeric=False):
     """A domain, a problem, and the goal as a plain formula that has not been through the reader's grounding."""
-    author = Author(seed)
+    author = (NumericAuthor if numeric else Author)(seed)
     domain_text, problem_text = author.texts()
     domain = pddl.parse_domain(domain_text)
     goal = author.goal(Interpreter(domain, pddl.parse_problem(problem_text.replace("GOAL", "()"), domain)))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -10,9 +11,31 @@ from random_tasks import DERIVED, Space, random_task
 
 from gnnattn import pddl
 from gnnattn.labelling import sources
-from gnnattn.pddl import And, Atom, Forall, Not, Or, analysis
+from gnnattn.pddl import And, Atom, Comparison, Forall, Not, Operation, Or, analysis, expressions
 from gnnattn.planning import interpreter, plans
+from gnnattn.planning.conditions import Value
 from gnnattn.runtime.errors import InputError
+
+
+def tidy(x):
+    return round(x * 1e9) / 1e9 if abs(x) < 1e6 else x
+
+
+def arithmetic(symbol, a, b):
+    result = {"+": a + b, "-": a - b, "*": a * b, "/": a / b if b else math.nan}[symbol]
+    return result if math.isfinite(result) else math.nan
+
+
+def updated(values, updates):
+    """The new values after some (operator, term, amount), or None if they have no result."""
+    symbols, new = {"increase": "+", "decrease": "-", "scale-up": "*", "scale-down": "/"}, {}
+    for way, term, amount in updates:
+        ways = [other for other, target, _ in updates if target == term]
+        if len(ways) > 1 and not set(ways) <= {"increase", "decrease"}:
+            return None
+        old = new.get(term, values.get(term, math.nan))
+        new[term] = tidy(amount if way == "assign" else arithmetic(symbols[way], old, amount))
+    return None if any(map(math.isnan, new.values())) else new
 
 
 def by_definition(domain, problem, state):
@@ -25,7 +48,17 @@ def by_definition(domain, problem, state):
     def ground(atom, binding):
         return Atom(atom.predicate, tuple(binding.get(arg, arg) for arg in atom.args))
 
+    def value(expression, binding):
+        if isinstance(expression, Operation):
+            return arithmetic(expression.operator, value(expression.left, binding), value(expression.right, binding))
+        return values.get(ground(expression, binding), math.nan) if isinstance(expression, Atom) else expression
+
     def holds(formula, binding):
+        if isinstance(formula, Comparison):
+            a, b = tidy(value(formula.left, binding)), tidy(value(formula.right, binding))
+            return {"<": a < b, "<=": a <= b, "=": a == b, "!=": a < b or a > b, ">=": a >= b, ">": a > b}[
+                formula.operator
+            ]
         if isinstance(formula, Atom):
             atom = ground(formula, binding)
             return atom.args[0] == atom.args[1] if atom.predicate == "=" else atom in full
@@ -37,6 +70,8 @@ def by_definition(domain, problem, state):
         return combine(holds(formula.body, inner) for inner in bindings(formula.parameters, binding))
 
     full, edges = set(state), set()
+    values = {**problem.values, **dict(fact for fact in state if isinstance(fact, Value))}
+    numeric = expressions.state_functions(domain, problem)
     for stratum in DERIVED:
         size = None
         while size != len(full):
@@ -46,24 +81,36 @@ def by_definition(domain, problem, state):
                 full |= {ground(head, b) for b in bindings(axiom.parameters, {}) if holds(axiom.body, b)}
     for schema in domain.schemas:
         for binding in bindings(schema.parameters, {}):
-            terms = [problem.values.get(ground(t, binding)) if isinstance(t, Atom) else t for t in schema.cost]
-            if None not in terms and holds(schema.precondition, binding):
-                cost = sum(terms) if problem.metric else 1
+            fired = [
+                (update.operator, ground(update.term, inner), value(update.value, inner))
+                for update in sorted(schema.updates, key=lambda u: bool(u.parameters or u.condition.parts))
+                for inner in bindings(update.parameters, binding)
+                if holds(update.condition, inner)
+            ]
+            charged, new = sum(value(amount, binding) for amount in schema.cost), updated(values, fired)
+            if not math.isnan(charged) and new is not None and holds(schema.precondition, binding):
+                rises = {"total-cost": charged, "total-time": 1}
+                rises["spent"] = sum(amount for _, term, amount in fired if term.predicate == "spent")
+                cost = sum(w * rises[term.predicate] for term, w in problem.weights.items()) if problem.metric else 1
                 changes = {True: set(), False: set()}
                 for effect in schema.effects:
                     for inner in bindings(effect.parameters, binding):
                         if holds(effect.condition, inner):
                             changes[effect.positive].add(ground(effect.atom, inner))
-                edges.add(((schema, tuple(binding.values())), cost, state - changes[False] | changes[True]))
+                changes[False] |= {Value(term, values.get(term)) for term in new}
+                changes[True] |= {Value(term, number) for term, number in new.items() if term.predicate in numeric}
+                edges.add(((schema, tuple(binding.values())), round(cost, 6), state - changes[False] | changes[True]))
     return full, edges
 
 
-def test_joins_give_what_trying_every_object_gives():
+@pytest.mark.parametrize("numeric", [False, True])
+def test_joins_give_what_trying_every_object_gives(numeric):
     for seed in range(1001, 1201, 2):
-        domain, problem, _ = random_task(seed)
+        domain, problem, _ = random_task(seed, numeric)
         truth = Space(domain, problem, 4)
         for state, edges in truth.edges.items():
-            assert (truth.atoms[state], set(edges)) == by_definition(domain, problem, state), seed
+            rounded = {(step, round(cost, 6), after) for step, cost, after in edges}
+            assert (truth.atoms[state], rounded) == by_definition(domain, problem, state), seed
 
 
 def test_deriving_on_demand_gives_what_deriving_everything_gives():

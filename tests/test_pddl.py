@@ -8,9 +8,10 @@ import random
 import re
 
 import pytest
+from numeric_cases import FULL, TANKS
 
 from gnnattn import pddl
-from gnnattn.pddl import And, Atom, Parameter, text
+from gnnattn.pddl import And, Atom, Parameter, text, writer
 from gnnattn.runtime.errors import InputError
 
 DOMAIN = """\
@@ -375,8 +376,9 @@ def test_find_problems(tmp_path):
 
 def mutate(source, rng):
     """Edits that mostly keep parentheses balanced, so that they reach the checks behind the tokenizer."""
-    spare = "( ) () - -bed ? ?z and or not forall exists imply when either = + 1e999 -1 object :vars :derived ; \0 é"
-    tokens = re.findall(r"[()]|[^\s()]+", source.split("time")[-1])
+    spare = "( ) () - -bed ? ?z and or not forall exists imply when either object :vars :derived ; \0 é"
+    spare += " = + * / < assign 0 1e999 -1"
+    tokens = re.findall(r"[()]|[^\s()]+", source.split("at a time")[-1])
     for _ in range(rng.randint(1, 3)):
         start = end = rng.choice([i for i, token in enumerate(tokens) if token != ")"] or [0])
         depth = 0
@@ -397,7 +399,7 @@ def test_fuzz(rounds=2500):
         "(:action rain :effect (forall (?p - plant) (when (or (dry ?p) (= ?p well)) (wet ?p)))) (:action fill",
     )
     for _ in range(rounds):
-        texts = [rich, PROBLEM]
+        texts = [rich, PROBLEM] if rng.random() < 0.7 else [TANKS, FULL]
         which = rng.randrange(2)
         texts[which] = mutate(texts[which], rng)
         try:
@@ -406,6 +408,6 @@ def test_fuzz(rounds=2500):
         except InputError as error:
             assert re.match(r"[dp]:\d+: \S", str(error)), texts
             continue
-        assert pddl.engine_text(domain, problem)
+        assert not writer.is_classical(domain, problem) or pddl.engine_text(domain, problem)
         accepted += 1
     assert accepted > rounds // 50

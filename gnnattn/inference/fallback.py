@@ -14,6 +14,7 @@ from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workers import Worker, WorkerFailed
 
 _ALIAS = "lama-first"
+_STATUSES = {"unsolvable": "unsolvable", "over_limit": "memory_limit", "unsupported": "bad_input"}
 
 
 def lama(domain: PathLike, problem: PathLike, *, seconds: float, megabytes: float) -> Solution:
@@ -36,7 +37,6 @@ def _solve(domain_file: PathLike, problem_file: PathLike, megabytes: float) -> S
     left = megabytes - psutil.Process().memory_info().rss / 2**20  # The planner runs beside this process.
     outcome = downward.find_plan(domain, problem, max_evaluations=2**62, megabytes=left, alias=_ALIAS)
     if outcome.plan is None:
-        status = {"unsolvable": "unsolvable", "over_limit": "memory_limit"}.get(outcome.status, "crashed")
-        return Solution(status, detail=outcome.detail)
+        return Solution(_STATUSES.get(outcome.status, "crashed"), detail=outcome.detail)
     replay = interpreter.replay(domain, problem, downward.steps(domain, problem, outcome.plan))
     return Solution("solved", tuple(map(str, replay.steps)), replay.cost, evaluations=0)

@@ -20,7 +20,7 @@ from fractions import Fraction
 from typing import Literal
 
 from gnnattn import pddl
-from gnnattn.pddl import costs
+from gnnattn.pddl import costs, writer
 from gnnattn.pddl.syntax import Domain, Problem
 from gnnattn.planning import interpreter, strips
 
@@ -60,6 +60,7 @@ _UNSOLVABLE = Outcome("unsolvable", detail="Fast Downward proved that there is n
 _OUT_OF_MEMORY = Outcome("over_limit", detail="Fast Downward ran out of memory")
 _OUT_OF_TIME = Outcome("over_limit", detail="Fast Downward ran out of time")
 _OUT_OF_RANGE = Outcome("unsupported", detail="the costs span more than Fast Downward's whole numbers can hold")
+_NUMERIC = Outcome("unsupported", detail="Fast Downward does not support numeric fluents")
 _EXITS = {  # As in its driver/returncodes.py. All the searches used are complete, so 12 is a proof too.
     0: Outcome("solved"),
     **dict.fromkeys((10, 11, 12), _UNSOLVABLE),
@@ -91,6 +92,8 @@ def find_plan(
     The plan is optimal: it comes from A*, with LM-cut if that is accepted and otherwise blind.
     `alias` names one of its own configurations to run instead. On Linux, `megabytes` limits its address space.
     """
+    if not writer.is_classical(domain, problem):
+        return _NUMERIC
     if (script := driver()) is None:
         return Outcome("missing", detail=MISSING)
     deadline = time.monotonic() + seconds

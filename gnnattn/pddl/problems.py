@@ -6,8 +6,8 @@ import dataclasses
 import functools
 import itertools
 import logging
-import multiprocessing
 import operator
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,8 +23,7 @@ from gnnattn.runtime.files import PathLike
 
 _SECTIONS = (":domain", ":requirements", ":objects", ":init", ":goal", ":metric", ":length")
 _FIRST_WORD = operator.itemgetter(slice(1))  # As a list, which is empty for `()`.
-
-_misnamed: set[tuple[str, str]] = set()  # The domains that have had their note.
+_NOTED = "GNNATTN_SAID_OTHER_DOMAIN"  # Worker processes inherit it.
 
 
 def read_problem(path: PathLike, domain: Domain) -> Problem:
@@ -61,9 +60,9 @@ def parse_problem(text: str, domain: Domain, source: str = "<problem>") -> Probl
 
 
 def _note_once(domain: Domain, note: str) -> None:
-    """Some suites give each problem a domain name of its own. Workers leave the note to the process that began them."""
-    if (domain.source, domain.name) not in _misnamed and multiprocessing.parent_process() is None:
-        _misnamed.add((domain.source, domain.name))
+    """Once for a domain, since some suites give each problem a domain name of its own."""
+    if os.environ.get(_NOTED) != (key := ascii(domain.name[:200])):
+        os.environ[_NOTED] = key
         logging.getLogger("gnnattn").warning(note)
 
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 def form(*items: object) -> str:
     """A list in PDDL's notation."""
-    return f"({' '.join(map(str, items))})"
+    words = (str(item).removesuffix(".0") if isinstance(item, float) else str(item) for item in items)
+    return f"({' '.join(words)})"
 
 
 class Atom(NamedTuple):

@@ -1,12 +1,11 @@
-"""Writing a checked task as the plain PDDL that pymimir and Fast Downward both read rightly.
+"""Writing a checked task as the plain PDDL that Fast Downward reads rightly.
 
 Names are those of `normal`, and:
 
     a{i}  schema i of `domain.schemas`, with the same parameters in the same order
     c{i}  the cost of schema i, where it depends on functions
 
-Conditions are written as disjunctions of distinct conjunctions of literals. pymimir's own normalisation adds action
-parameters for `exists`, fails on `forall` under a quantified effect and on repeated disjuncts, and misreads `(or)`.
+Conditions are written as disjunctions of distinct conjunctions of literals.
 """
 
 from __future__ import annotations
@@ -14,10 +13,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 
-from gnnattn.pddl import analysis, normal
+from gnnattn.pddl import analysis, expressions, normal
 from gnnattn.pddl.costs import cost_table
 from gnnattn.pddl.normal import Case, Literal, Names, Rule
 from gnnattn.pddl.syntax import Atom, Domain, Effect, Problem, Schema, form
+from gnnattn.runtime.errors import InputError
 
 _REQUIREMENTS = (
     ":strips :negative-preconditions :disjunctive-preconditions :equality :existential-preconditions"
@@ -27,8 +27,23 @@ _REQUIREMENTS = (
 Price = Callable[[Decimal], Decimal | int]  # From an action's cost to the number that is written for it.
 
 
+def is_classical(domain: Domain, problem: Problem) -> bool:
+    """Whether numbers serve only as costs: nothing is compared, and all updates are unconditional ones of tallies."""
+    formulas = [*problem.numeric_goal, *(axiom.body for axiom in domain.axioms)]
+    formulas += [problem.goal_choice.condition] if problem.goal_choice else []
+    for schema in domain.schemas:
+        formulas += [schema.precondition, *(effect.condition for effect in schema.effects)]
+    return (
+        not expressions.state_functions(domain, problem)
+        and not any(any(expressions.comparisons(formula)) for formula in formulas)
+        and all(expressions.is_unconditional(update) for schema in domain.schemas for update in schema.updates)
+    )
+
+
 def engine_text(domain: Domain, problem: Problem, price: Price = Decimal) -> tuple[str, str]:
-    """The domain and problem as a planner is given them."""
+    """The domain and problem as a planner is given them. The task must be one that `is_classical`."""
+    if not is_classical(domain, problem):
+        raise InputError(f"{problem.source}: a task with numeric fluents cannot be written as classical PDDL")
     return Writer(domain, problem, price).whole_task()
 
 
@@ -137,6 +152,6 @@ class Writer:
         return form(function, *args), (Literal(Atom(self.normal.table(len(args), costs), args)),)
 
     def _number(self, cost: Decimal) -> str:
-        """Neither engine reads exponents, and Fast Downward reads no decimal point."""
+        """Fast Downward reads no exponent, and no decimal point."""
         value = self._price(cost)
         return str(int(value)) if value == int(value) else format(value, "f")
