@@ -78,7 +78,7 @@ class Planner:
             left = deadline - time.monotonic()
             if not (best.plan and best.cost and left > 0):
                 return
-            search = functools.partial(anytime.cheaper, bound=best.cost, evaluations=3 * len(best.plan), seed=seed)
+            search = functools.partial(anytime.cheaper, bound=best.cost, length=len(best.plan), seed=seed)
             best = self._search(search=search, time_limit=left)
             if best.solved:
                 yield best

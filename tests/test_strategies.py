@@ -187,7 +187,7 @@ def test_a_cheaper_plan_is_found_if_there_is_one(preset):
     model = untrained(task, preset)
 
     def below(bound):
-        search = lambda task, guide: anytime.cheaper(task, guide, bound=bound, evaluations=20, seed=0)  # noqa: E731
+        search = lambda task, guide: anytime.cheaper(task, guide, bound=bound, length=7, seed=0)  # noqa: E731
         return gnnattn.solve(model, task, search=search, max_evaluations=3000)
 
     assert below(6).cost == 5

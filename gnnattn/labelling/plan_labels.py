@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import collections
-import functools
 from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from gnnattn.labelling.labels import Labels, consumes, numbers_of
-from gnnattn.pddl.syntax import Atom
-from gnnattn.planning import neighbourhood, plans
+from gnnattn.planning import neighbourhood
 from gnnattn.planning import rows as rows_lib
-from gnnattn.planning.strips import Operator
+from gnnattn.planning.orders import Orders
 from gnnattn.planning.task import Task
 
 _SIBLINGS = 4
@@ -46,8 +43,8 @@ def from_plan(
       step_share: as in `shortening.shorten`.
       successors: whether to keep each example's best successors and a few others, for losses that rank them.
     """
-    partial_order = _PartialOrder(task, plan)
-    paths = [partial_order.follow(rng if order else None) for order in range(orders if partial_order.is_loose else 1)]
+    partial_order = Orders(task, plan)
+    paths = [partial_order.follow(rng if order else None) for order in range(orders)]
     graph = neighbourhood.around(task, [*paths, *detours], transitions)
     step_cost = step_share * ((task.costs(plan).mean() if plan else 0.0) or 1.0)
     best = graph.on_shortest_paths(step_cost)
@@ -109,82 +106,3 @@ def from_plan(
         previous=previous,
         **numbers_of(task, graph.states[kept], actions, counts),
     )
-
-
-class _PartialOrder:
-    """A STRIPS plan with only the orderings that it needs. Any other plan keeps them all.
-
-    Attributes:
-      movable: for each state that `follow` has passed, the plan's actions that could have come next.
-    """
-
-    def __init__(self, task: Task, plan: Sequence[int]) -> None:
-        self._task, self._plan = task, list(plan)
-        self.is_loose = task.is_strips and not task.goal_choice
-        self.movable: dict[int, set[int]] = collections.defaultdict(set)
-        self._needs: dict[
-            int, tuple[int, dict[tuple[Atom, bool], int]]
-        ] = {}  # A step, and when each fact is last needed.
-        self._operator = functools.cache(lambda action: plans.operators(task, [action])[0])
-        self._operators = plans.operators(task, plan) if self.is_loose else []
-        self._before = _predecessors(self._operators)
-
-    def follow(self, rng: np.random.Generator | None) -> list[int]:
-        """The plan's own order, or a random one that stays with the last action's objects, as a policy will."""
-        task, plan = self._task, self._plan
-        if not self.is_loose:
-            return plan
-        arguments = [set(row[1:]) - {-1} for row in task.action_rows(plan).tolist()]
-        waiting, after = list(map(len, self._before)), collections.defaultdict(list)
-        for step, earlier in enumerate(self._before):
-            for other in earlier:
-                after[other].append(step)
-        ready = [step for step, count in enumerate(waiting) if not count]
-        state, path, last, last_needed = task.initial_state, list[int](), set[int](), dict[tuple[Atom, bool], int]()
-        while ready:
-            self.movable[state].update(plan[step] for step in ready)
-            self._needs[state] = len(path), last_needed
-            if rng is None:
-                step = min(ready)
-            else:
-                step = max(ready, key=lambda step: len(last & arguments[step]) + 1.5 * rng.random())
-            ready.remove(step)
-            for later in after[step]:
-                waiting[later] -= 1
-                if not waiting[later]:
-                    ready.append(later)
-            last_needed.update(dict.fromkeys(self._operators[step].preconditions, len(path)))
-            state, last = task.apply(state, plan[step]), arguments[step]
-            path.append(plan[step])
-        for rows, value in zip(task.required, (True, False)):
-            last_needed.update({(atom, value): len(path) for atom in task.named_atoms(rows)})
-        return path
-
-    def spares(self, state: int, action: int) -> bool:
-        """Whether an action leaves alone all that the rest of the plan and the goal need."""
-        if state not in self._needs:
-            return False
-        step, last_needed = self._needs[state]
-        return all(
-            last_needed.get((atom, not value), -1) < step for atom, value in self._operator(action).effects.items()
-        )
-
-
-def _predecessors(plan: Sequence[Operator]) -> list[set[int]]:
-    """For each step, earlier ones that it must follow: they set an atom that it touches, or need what it undoes."""
-    setter: dict[Atom, tuple[int, bool]] = {}
-    users: dict[tuple[Atom, bool], list[int]] = collections.defaultdict(list)
-    result = []
-    for step, (preconditions, effects) in enumerate(plan):
-        before = {setter[atom][0] for atom, _ in preconditions if atom in setter}
-        for fact in preconditions:
-            users[fact].append(step)
-        for atom, value in effects.items():
-            before.update(users.pop((atom, not value), ()))
-            users[atom, value].append(step)
-            if atom in setter and setter[atom][1] == value:
-                before.add(setter[atom][0])
-            else:
-                setter[atom] = step, value
-        result.append(before - {step})
-    return result

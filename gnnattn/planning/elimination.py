@@ -1,20 +1,38 @@
-"""Action elimination (Nakhost and Müller, 2010) for STRIPS plans.
+"""Action elimination (Nakhost and Müller, 2010).
 
 Each step in turn is left out, with the later ones that then no longer apply. If the goal is still reached, they stay
-out. A trial tracks only the atoms whose truth differs from the plan's own run, and visits only the steps that touch
-them. One that succeeds therefore costs about what it removes, and only the steps that stay can fail one.
+out. In STRIPS a trial tracks only the atoms whose truth differs from the plan's own run, and visits only the steps that
+touch them. One that succeeds therefore costs about what it removes, and only the steps that stay can fail one.
 """
 
 from __future__ import annotations
 
 import collections
 import heapq
+import itertools
 import math
 import time
 from collections.abc import Container, Iterable, Sequence
 
 from gnnattn.pddl.syntax import Atom
 from gnnattn.planning.strips import Operator
+from gnnattn.planning.task import Task
+
+_LONGEST_REPLAYED = 1000  # The work, and the states to keep, grow as the square of a plan's length.
+
+
+def by_replaying(task: Task, plan: Sequence[int], deadline: float = math.inf) -> list[int]:
+    """The steps that stay, for any task. Each trial replays the rest of the plan."""
+    state, kept, rest = task.initial_state, [], list(plan)
+    while rest and len(plan) <= _LONGEST_REPLAYED and time.monotonic() < deadline:
+        first, *rest = rest
+        taken, end = task.follow(state, rest)
+        if task.is_goal(end):
+            rest = list(itertools.compress(rest, taken))
+        else:
+            kept.append(first)
+            state = task.apply(state, first)
+    return kept + rest
 
 
 def kept_steps(

@@ -74,9 +74,9 @@ def follow(task: Task, path: PathLike, length: int | None = None) -> int:
 
 
 def eliminate_actions(task: Task, plan: Sequence[int], deadline: float = math.inf) -> list[int]:
-    """A valid plan without the actions that the goal can do without. Beyond STRIPS it is left as it is."""
-    if not task.is_strips:
-        return list(plan)
+    """A valid plan without the actions that the goal can do without. Beyond STRIPS, a long one is left as it is."""
+    if not task.is_strips or task.numeric_goal:
+        return elimination.by_replaying(task, plan, deadline)
     problem = task.problem
     initial = {atom for atom in problem.init if atom.predicate in task.changing}
     kept = elimination.kept_steps(

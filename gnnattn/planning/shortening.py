@@ -11,22 +11,27 @@ from gnnattn.planning.limits import OverLimit
 from gnnattn.planning.task import Task
 
 _PASSES = 3
-_SLOWER_BEYOND_STRIPS = 10
 
 
 def shorten(
-    task: Task, plan: Sequence[int], transitions: int, deadline: float = math.inf, *, step_share: float = 1e-6
+    task: Task,
+    plan: Sequence[int],
+    transitions: int,
+    deadline: float = math.inf,
+    *,
+    step_share: float = 1e-6,
+    rivals: Sequence[Sequence[int]] = (),
 ) -> list[int]:
     """Action elimination, and then the cheapest path through the plan's neighbourhood, in turns while they gain.
 
     Args:
-      transitions: the size of a neighbourhood; a tenth of it beyond STRIPS. If it holds the whole state space, the
-        result is optimal. A plan whose own states have more transitions gets action elimination alone.
+      transitions: the size of a neighbourhood. If it holds the whole state space, the result is optimal.
+        A plan whose own states have more transitions gets action elimination alone.
       deadline: on `time.monotonic`'s clock. Past it, the best plan so far is returned.
       step_share: a step counts for this share of the plan's mean cost, on top of its own.
+      rivals: other plans, which the neighbourhood also surrounds.
     """
     best = plans.eliminate_actions(task, plan, deadline)
-    transitions //= 1 if task.is_strips else _SLOWER_BEYOND_STRIPS
     if not best or len(best) * len(task.actions(task.initial_state, prune=True)) > transitions:
         return best
     step_cost = step_share * (task.costs(best).mean() or 1.0)
@@ -36,7 +41,7 @@ def shorten(
 
     with contextlib.suppress(OverLimit):
         for _ in range(_PASSES):
-            other = neighbourhood.around(task, [best], transitions, deadline).shortest_plan(step_cost)
+            other = neighbourhood.around(task, [best, *rivals], transitions, deadline).shortest_plan(step_cost)
             if not weight(other) < weight(best) * (1 - neighbourhood.TOLERANCE):
                 break
             best = plans.eliminate_actions(task, other, deadline)

@@ -42,7 +42,16 @@ def overlap(domain: Domain, a: Parameter, b: Parameter) -> bool:
 
 
 def consuming(domain: Domain) -> list[bool]:
-    """For each schema, whether it needs and deletes an atom that nothing adds, so that it cannot be part of a cycle."""
+    """For each schema, whether it needs and deletes an atom that nothing adds, so that it cannot be part of a cycle.
+
+    One that does nothing but turn a stock, which nothing refills, into another counts too.
+    """
+    updates = [update for schema in domain.schemas for update in schema.updates]
+    refilled = {update.term.predicate for update in updates if update.operator != "decrease"}
+
+    def converts(schema: Schema) -> bool:
+        kinds = {(update.operator, update.term.predicate in refilled) for update in schema.updates}
+        return not schema.effects and kinds == {("decrease", False), ("increase", True)}
 
     def typed(schema: Schema, effect: Effect) -> list[Parameter]:
         known = {parameter.name: parameter for parameter in (*schema.parameters, *effect.parameters)}
@@ -58,7 +67,8 @@ def consuming(domain: Domain) -> list[bool]:
         )
 
     return [
-        any(not e.positive and (e.atom, True) in literals(s.precondition) and lost(s, e) for e in s.effects)
+        converts(s)
+        or any(not e.positive and (e.atom, True) in literals(s.precondition) and lost(s, e) for e in s.effects)
         for s in domain.schemas
     ]
 

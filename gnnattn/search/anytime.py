@@ -1,56 +1,81 @@
-"""Looking for a cheaper plan than one that is known."""
+"""Looking for a cheaper plan than one that is known: by searching again with noise, and by weighted A*."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator
-
-import numpy as np
+from collections.abc import Callable, Iterator
 
 from gnnattn.planning import shortening
+from gnnattn.planning.neighbourhood import TOLERANCE
 from gnnattn.planning.task import Task
-from gnnattn.search import heuristic_search, table
-from gnnattn.search.base import Advice, Arrival, Budget, Guide, Search, Stopped
+from gnnattn.search import heuristic_search
+from gnnattn.search.base import SMALL_WORK, Budget, Guide, Stopped
+from gnnattn.search.best_first import OF_RELAXED_PLANS, OF_THE_NETWORK, BestFirst
 from gnnattn.search.options import SearchOptions
 
 _WEIGHTS = (3.0, 2.0, 1.5, 1.0)
-_GROWTH = 1.1  # Of the evaluations that an attempt may take, from each to the next.
+_GROWTH = 1.1  # Of the effort that an attempt may take, from each to the next.
+_PER_STEP = 3  # The effort of the first attempt, for each step of the known plan.
+_TRANSITIONS = 100  # In a neighbourhood, for the effort of one evaluation on a small task.
+_NEARBY = 10  # The neighbourhood of each attempt is so many times smaller than that of the best plan.
 
 
-def cheaper(task: Task, guide: Guide, *, bound: float, evaluations: int, seed: int) -> list[int]:
-    """The first plan that costs less than `bound`, from attempts that at first take at most `evaluations` each."""
-    budget, allowed, rng = guide.budget, float(evaluations), np.random.default_rng(seed)
-    attempts, sampled = _attempts(guide, rng), _sampled(guide, rng) if guide.policy else guide
+def improved(task: Task, guide: Guide, plan: list[int], options: SearchOptions) -> list[int]:
+    """The cheapest plan that `options.improvement` finds. A limit that is reached ends it early."""
+    left, first, nearby = float(options.improvement), plan, options.neighbourhood // _NEARBY
+    searches = BestFirst(task, guide, options, OF_THE_NETWORK), BestFirst(task, guide, options, OF_RELAXED_PLANS)
+    scale, turns = guide.work / SMALL_WORK, itertools.cycle(searches)
+    with contextlib.suppress(Stopped):
+        while plan and left > scale * len(plan):
+            search = next(turns)
+            before, other = search.effort, _again(search, min(_PER_STEP * len(plan), left / scale))
+            left -= scale * (1 + search.effort - before) + nearby / _TRANSITIONS
+            if other:
+                other = shortening.shorten(task, other, nearby, guide.budget.deadline, rivals=[plan])
+                plan = other if _is_below(task, other, task.costs(plan).sum()) else plan
+    return plan if plan is first else shortening.shorten(task, plan, options.neighbourhood, guide.budget.deadline)
+
+
+def cheaper(task: Task, guide: Guide, *, bound: float, length: int, seed: int) -> list[int]:
+    """The first plan that costs less than `bound`, which is the cost of a plan of this `length`."""
+    options, effort = SearchOptions(seed=seed), float(_PER_STEP * length)
+    attempts = _attempts(task, guide, options)
     while True:
-        own = Budget(budget.deadline, min(allowed, budget.max_evaluations - budget.evaluations))
-        plan = None
-        with contextlib.suppress(Stopped):
-            plan = next(attempts)(task, sampled.spending(own))
-        budget.spend(max(own.evaluations, 1))
-        if plan is not None:
-            plan = shortening.shorten(task, plan, SearchOptions.neighbourhood, budget.deadline)
-            if task.costs(plan).sum() < bound * (1 - 1e-9):
+        guide.budget.spend(1)
+        if (plan := next(attempts)(effort)) is not None:
+            plan = shortening.shorten(task, plan, options.neighbourhood, guide.budget.deadline)
+            if _is_below(task, plan, bound):
                 return plan
-        allowed *= _GROWTH
+        effort *= _GROWTH
 
 
-def _sampled(guide: Guide, rng: np.random.Generator) -> Guide:
-    """With Gumbel noise on its scores, so that the best-scored action is a draw from their softmax."""
-
-    def policy(state: int, actions: np.ndarray, arrival: Arrival | None) -> Advice:
-        assert guide.policy
-        advice = guide.policy(state, actions, arrival)
-        return advice._replace(scores=advice.scores + rng.gumbel(size=len(actions)))
-
-    return dataclasses.replace(guide, policy=policy, shallow=None)
+def _is_below(task: Task, plan: list[int], bound: float) -> bool:
+    return bool(task.costs(plan).sum() < bound * (1 - TOLERANCE))
 
 
-def _attempts(guide: Guide, rng: np.random.Generator) -> Iterator[Search]:
+def _again(search: BestFirst, effort: float) -> list[int] | None:
+    try:
+        return search.again(effort)
+    except Stopped as stopped:
+        if stopped.status not in ("stuck", "unsolvable"):
+            raise
+        return None
+
+
+def _weighted_astar(task: Task, guide: Guide, weight: float, effort: float) -> list[int] | None:
+    budget, plan = guide.budget, None
+    own = Budget(budget.deadline, min(effort, budget.max_evaluations - budget.evaluations))
+    with contextlib.suppress(Stopped):
+        plan = heuristic_search.weighted_astar(task, guide.spending(own), weight)
+    budget.spend(own.evaluations)
+    return plan
+
+
+def _attempts(task: Task, guide: Guide, options: SearchOptions) -> Iterator[Callable[[float], list[int] | None]]:
+    ways = (OF_THE_NETWORK, OF_RELAXED_PLANS) if guide.policy else ()
+    searches = [BestFirst(task, guide, options, queues) for queues in ways]
     for weight in itertools.cycle(_WEIGHTS):
-        if guide.policy:
-            for name in ("best_first", "serial", "lookahead"):
-                yield functools.partial(table.SEARCHES[name], seed=int(rng.integers(2**31)))  # type: ignore[call-arg]
-        yield functools.partial(heuristic_search.weighted_astar, weight=weight)
+        yield from (functools.partial(_again, search) for search in searches)
+        yield functools.partial(_weighted_astar, task, guide, weight)

@@ -28,6 +28,7 @@ Arrival = tuple[int, int]  # A state's parent, and the action from it.
 Heuristic = Callable[[Sequence[int]], np.ndarray]
 Policy = Callable[[int, np.ndarray, Arrival | None], Advice]  # From a state, its actions and how it was reached.
 OVERHEAD = 3500.0  # What an evaluation costs beside the network, in units of `Guide.work`.
+SMALL_WORK = 5000  # `Guide.work` on a small task, in whose evaluations some budgets are counted.
 _STATES_AT_ONCE = 128  # Between two looks at the clock.
 
 

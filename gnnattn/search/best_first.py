@@ -44,7 +44,7 @@ class BestFirst:
     ) -> None:
         self._task, self._guide, self._options, self._names = task, guide, options, queues
         self._rng = np.random.default_rng(options.seed)
-        self.grounding = relaxed.Grounding(task, guide, options.most_operators, keep)
+        self.grounding = relaxed.Grounding(task, guide, options, keep)
         self._serial = stages.Stages(task, self._solve_stage, options.restart / 4, self._rng, isolate=False)
         self._isolated = stages.Stages(task, self._solve_stage, options.restart, self._rng, isolate=True)
         self.attempts = [Frontier(task, guide)]
@@ -67,6 +67,11 @@ class BestFirst:
             self.attempts.append(Frontier(self._task, self._guide, self._rng, self._options.noise))
             allowance *= 2
         return []
+
+    def again(self, most_effort: float) -> list[int]:
+        """`run` from the start, with a noisy policy, for so much more effort."""
+        self.attempts = [Frontier(self._task, self._guide, self._rng, self._options.noise)]
+        return self.run(self.effort + most_effort)
 
     def _attempt(self, frontier: Frontier, allowance: float, most_effort: float) -> None:
         """Ends when neither `allowance`, nor as much effort again as its progress took, has brought more."""

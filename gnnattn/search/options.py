@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from gnnattn.runtime import options
+from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.options import option
 
 
@@ -24,7 +25,11 @@ class SearchOptions:
         8, "Among how many of the nearest goals the network chooses; 0 for single actions.", least=0
     )
     most_operators: int = option(6_000_000, "The largest delete relaxation to ground.", least=0)
+    cost_share: float = option(0.5, "The share of an action's weight in relaxed plans that goes by its cost.", least=0)
+    improvement: int = option(4000, "Effort, as on a small task, for a cheaper plan where actions have costs.", least=0)
     neighbourhood: int = option(50_000, "Transitions around the plan in which to look for a cheaper one.", least=0)
 
     def __post_init__(self) -> None:
         options.check(self)
+        if self.cost_share > 1:
+            raise InputError(f"cost_share={self.cost_share}: must be at most 1")

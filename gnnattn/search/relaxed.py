@@ -6,6 +6,7 @@ A pursuit follows a relaxed plan to one goal, much as the lookahead of YAHSP (Vi
 from __future__ import annotations
 
 import collections
+import functools
 import heapq
 import itertools
 import math
@@ -36,12 +37,12 @@ class Grounding:
       missed: for each goal, how many attempts have ended without it.
     """
 
-    def __init__(self, task: Task, guide: Guide, most_operators: int, keep: np.ndarray | None = None) -> None:
+    def __init__(self, task: Task, guide: Guide, options: SearchOptions, keep: np.ndarray | None = None) -> None:
         """No operator deletes an atom of `keep`, and a state that lacks one is a dead end."""
         if keep is not None:
             task = task.with_goal(np.concatenate([task.required[0], keep]), task.required[1], task.numeric_goal)
-        self._keep = keep
-        self._task, self._guide, self._most = task, guide, most_operators
+        self._relax = functools.partial(task.relaxation, keep=keep, cost_share=options.cost_share)
+        self._guide, self._most = guide, options.most_operators
         self._allowed = 0.0
         self.relaxation: Relaxation | None = None
         self.possible = task.can_relax
@@ -56,7 +57,7 @@ class Grounding:
         affordable = max(4 * effort, _FIRST_GROUNDING) / self.effort(_GROUNDING)
         self._allowed = min(self._most, max(4 * self._allowed, affordable))
         with limited():
-            self.relaxation = self._task.relaxation(int(self._allowed), self._guide.budget.deadline, self._keep)
+            self.relaxation = self._relax(int(self._allowed), self._guide.budget.deadline)
         self.possible = self.relaxation is not None or self._allowed < self._most
         return self.effort(_GROUNDING * (self.relaxation.operators if self.relaxation else self._allowed))
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from gnnattn.planning import shortening
 from gnnattn.planning.task import Task
-from gnnattn.search import heuristic_search, policy
+from gnnattn.search import anytime, heuristic_search, policy
 from gnnattn.search.base import Guide, Search, Stopped
 from gnnattn.search.best_first import OF_RELAXED_PLANS, OF_THE_NETWORK, QUEUES, BestFirst
 from gnnattn.search.options import SearchOptions
@@ -43,10 +43,12 @@ def _why_no_relaxed_plans(task: Task) -> str:
 
 
 def auto(task: Task, guide: Guide, without: Collection[str] = (), **fields: Any) -> list[int]:
-    """The best-first search with all its queues but those of the `PARTS` named, and then a cheaper plan nearby."""
+    """The best-first search with all its queues but those of the `PARTS` named, and then a cheaper plan."""
     left_out = {name for part in without for name in PARTS[part]}
     plan = with_queues([name for name in QUEUES if name not in left_out], task, guide, **fields)
-    return shortening.shorten(task, plan, SearchOptions(**fields).neighbourhood, guide.budget.deadline)
+    options = SearchOptions(**fields)
+    plan = shortening.shorten(task, plan, options.neighbourhood, guide.budget.deadline)
+    return anytime.improved(task, guide, plan, options) if task.problem.metric else plan
 
 
 best_first = functools.partial(with_queues, OF_THE_NETWORK)

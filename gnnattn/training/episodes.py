@@ -19,14 +19,13 @@ from gnnattn.labelling.labels import Labels
 from gnnattn.labelling.reading import Outline
 from gnnattn.planning import neighbourhood, shortening
 from gnnattn.planning.task import Task
-from gnnattn.search.base import Guide, Stopped
+from gnnattn.search.base import SMALL_WORK, Guide, Stopped
 from gnnattn.search.best_first import OF_RELAXED_PLANS, OF_THE_NETWORK, BestFirst
 from gnnattn.search.options import SearchOptions
 from gnnattn.training import derived
 from gnnattn.training.curriculum import Curriculum, Outcome
 from gnnattn.training.stage import Stage
 
-_STANDARD_WORK = 5000  # `Guide.work` on a small task, in whose evaluations a round's effort is counted.
 _OVERHEAD = 150  # The effort of setting up and labelling an episode.
 _WANDERING = 1.5  # A policy that takes more than this many evaluations for each step of the plan has had help.
 # An episode is too short for all the queues, so it gets one of these ways to search: its queues, and their options.
@@ -48,6 +47,7 @@ class Teacher:
       effort_per_goal: and so much more for each open goal.
       longest_walk: the most random steps to another start.
       neighbourhood: the transitions around a plan in which it is shortened and labelled.
+      step_share: a step counts for this share of a plan's mean cost, so that free actions are not endless.
       orders: in how many orders a plan is labelled.
       longest_detour: the search's own path is labelled too, unless it is over so many times as long as the plan.
       probes: how many reached states are tested for dead ends.
@@ -60,6 +60,7 @@ class Teacher:
     effort_per_goal: int = 30
     longest_walk: int = 30
     neighbourhood: int = 10_000
+    step_share: float = 0.25
     orders: int = 2
     longest_detour: float = 3.0
     probes: int = 12
@@ -104,7 +105,7 @@ def act(
                 is_moved=is_moved,
                 solved=plan is not None,
                 by_policy=plan is not None and spent <= _WANDERING * len(plan) + 1,
-                effort=spent * guide.work / _STANDARD_WORK + _OVERHEAD,
+                effort=spent * guide.work / SMALL_WORK + _OVERHEAD,
             )
             experience.labels.extend(labels)
             experience.outcomes.append(outcome)
@@ -126,9 +127,8 @@ def episode(
     limit = (teacher.effort_elsewhere if is_moved else teacher.effort) + teacher.effort_per_goal * _open_goals(task)
     queues, options = WAYS[way]
     search = BestFirst(task, guide, SearchOptions(seed=int(rng.integers(2**31)), **options), queues)
-    # The network cannot see costs, so a plan's length counts as much as its cost does.
-    shorten = functools.partial(shortening.shorten, transitions=teacher.neighbourhood, step_share=1.0)
-    label = functools.partial(plan_labels.from_plan, origin="policy", rng=rng, step_share=1.0)
+    shorten = functools.partial(shortening.shorten, transitions=teacher.neighbourhood, step_share=teacher.step_share)
+    label = functools.partial(plan_labels.from_plan, origin="policy", rng=rng, step_share=teacher.step_share)
     label = functools.partial(label, successors=teacher.successors, transitions=teacher.neighbourhood)
     try:
         found = search.run(limit)
