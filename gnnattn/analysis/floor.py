@@ -162,7 +162,7 @@ def _describe(
     groups, first = np.unique(classes[mixed]), 0
     for labels in sets:
         instance, starts, count = labels.instance, rows_lib.offsets(labels.atom_counts), len(labels.action_counts)
-        for i in np.flatnonzero(mixed[first : first + count]):
+        for i in np.flatnonzero(mixed[first : first + count]).tolist():
             atoms, wanted, unwanted = (
                 sorted(_atom(row, signature.predicates, instance.objects) for row in rows.tolist())
                 for rows in (labels.atoms[starts[i] : starts[i + 1]], instance.goal, instance.negative_goal)

@@ -260,6 +260,8 @@ class Encoder:
     def _valued(self, atoms: Valued, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows, owners and numbers of those valued atoms that the network sees."""
         seen = self.quantity_relations[atoms.rows[:, 0]] >= 0
+        for quantity in set(atoms.rows[~seen, 0].tolist()):
+            _warn_if_gap(self.encoding.signature.quantities[quantity][0])
         rows, values, owners = atoms.rows[seen], atoms.values[seen], owners[seen]
         scales = magnitudes.largest(values, owners * len(self.quantity_relations) + rows[:, 0])
         rows, origins = self._spread_nullary(self._renamed(rows, self.quantity_relations), np.arange(len(rows)))
@@ -411,6 +413,15 @@ def _histogram(owners: np.ndarray, symbols: np.ndarray, count: int, width: int) 
 def _warn_of_unseen_goal(predicate: str, negative: bool) -> None:
     form = f"(not ({predicate} ...))" if negative else f"({predicate} ...)"
     logging.getLogger("gnnattn").warning(f"No training problem had a goal {form}, so the network cannot see these.")
+
+
+@functools.cache
+def _warn_if_gap(unseen: str) -> None:
+    if unseen.startswith(("raise:", "lower:")):
+        message = (
+            f"No training problem had a goal on ({unseen.partition(':')[2]} ...), so the network cannot see these."
+        )
+        logging.getLogger("gnnattn").warning(message)
 
 
 def encode(encoding: Encoding, states: Sequence[State]) -> Graphs:

@@ -282,7 +282,7 @@ def _features(part: str, features: Any, total: int, real: int, columns: Sequence
             raise InputError(
                 f"{part}s: with values, expected one array of numbers with shape [{total}, {len(columns)}]"
             )
-        numbers = {columns[i]: array[:real, i].astype(np.float64) for i in np.flatnonzero(is_number)}
+        numbers = {columns[i]: array[:real, i].astype(np.float64) for i in np.flatnonzero(is_number).tolist()}
         features = array[:, ~is_number]
     for label in labels:
         if label.kind == _VALUED and label.slot is None and label._replace(kind=_NUMBER) not in numbers:

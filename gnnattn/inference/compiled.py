@@ -60,7 +60,7 @@ class CompiledNetwork:
             self._noise(objects),
         )
         none, no_atoms, no_numbers = task.action_rows([]), Valued.empty(), np.zeros((0, 1))
-        has_fluents = encoding.has_numbers and getattr(task, "is_numeric", False)
+        has_fluents = encoding.has_numbers and task.is_numeric
 
         def run(state: int, actions: np.ndarray, previous: np.ndarray, rounds: int) -> tuple[float, float, np.ndarray]:
             rows = task.action_rows(actions) if len(actions) else none

@@ -72,7 +72,7 @@ class Labels:
 
 def numbers_of(task: Task, states: np.ndarray, actions: np.ndarray, action_counts: np.ndarray) -> dict[str, Any]:
     """The fields of `Labels` that only a task with numeric fluents has."""
-    if not getattr(task, "is_numeric", False):
+    if not task.is_numeric:
         return {}
     return {"numbers": StateNumbers.of(task, states, actions, action_counts), "states": states}
 

@@ -34,7 +34,7 @@ class StateNumbers(NamedTuple):
     @classmethod
     def of(cls, task: Task, states: Numbers, actions: Numbers, action_counts: Numbers) -> StateNumbers:
         """`actions` are those of the first states in turn."""
-        if not getattr(task, "is_numeric", False):
+        if not task.is_numeric:
             return cls.of_costs(len(states), task.costs(actions))
         valued, counts = task.numbers_of(states)
         actors = np.repeat(states[: len(action_counts)], action_counts)
