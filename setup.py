@@ -15,7 +15,7 @@ TENSORBOARD = ["tensorboardX>=2.6.2.2"]
 GCS = ["gcsfs>=2025.3.0"]
 UNIFIED_PLANNING = ["unified-planning>=1.3.0"]
 FLAGS = os.environ.get("GNNATTN_CXXFLAGS", "").split()
-NOTEBOOK = ["ipykernel", "nbclient"]
+NOTEBOOK = ["ipykernel", "mctx>=0.0.6", "nbclient"]
 # On a GPU, these releases make a scatter-add hundreds of times slower where many rows share an index, as ours do.
 SOUND_ON_GPUS = "!=0.10.2,!=0.11.0"
 # XLA refuses a handler from newer headers than its own. So those of a jaxlib that the environment already has come

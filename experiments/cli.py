@@ -8,14 +8,15 @@ import sys
 from collections.abc import Sequence
 
 from absl import flags
-from gnnattn.experiments import program
 
 import gnnattn
+from gnnattn.experiments import program
 
 BINARIES = {
     "generate": "write problems of a bundled domain",
     "label": "compute exact costs to go for small problems",
     "train": "train a model",
+    "value_iteration": "train a value head on the device, with no teacher",
     "plan": "solve one problem with a model",
     "evaluate": "solve many problems and write a table",
     "validate": "check a plan",
@@ -46,7 +47,7 @@ def run(name: str, arguments: Sequence[str]) -> None:
 
 def main() -> None:
     name = sys.argv[1] if len(sys.argv) > 1 else "--help"
-    listing = "".join(f"\n  {binary:11} {text}" for binary, text in BINARIES.items())
+    listing = "".join(f"\n  {binary:15} {text}" for binary, text in BINARIES.items())
     usage = f"usage: gnnattn BINARY FLAGS...\n{listing}\n\n`gnnattn BINARY --help` lists a binary's flags."
     if name in BINARIES:
         run(name, sys.argv[2:])

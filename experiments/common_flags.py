@@ -54,9 +54,9 @@ def values(*names: str) -> dict[str, Any]:
     return {name: FLAGS[name].value for name in names}
 
 
-def given(*records: type) -> dict[str, Any]:
+def given(*records: type, skip: Collection[str] = ()) -> dict[str, Any]:
     """The fields of option records whose flags have a value."""
-    names = (field.name for record in records for field in dataclasses.fields(record))
+    names = (field.name for record in records for field in dataclasses.fields(record) if field.name not in skip)
     return {name: value for name, value in values(*names).items() if value is not None}
 
 

@@ -7,9 +7,8 @@ Exits 1 if something is wrong.
 
 from collections.abc import Sequence
 
-from gnnattn.experiments import program
-
 from gnnattn.benchmarks import doctor
+from gnnattn.experiments import program
 
 
 def main(argv: Sequence[str]) -> int:

@@ -10,6 +10,9 @@ from .data.graphs_tuple import graph_labels as graph_labels
 from .data.graphs_tuple import to_graphs_tuple as to_graphs_tuple
 from .data.signature import Signature as Signature
 from .data.state import State as State
+from .env.environment import Env as Env
+from .env.making import make_env as make_env
+from .env.state import EnvState as EnvState
 from .generators import generate as generate
 from .inference.coverage import evaluate as evaluate
 from .inference.predictor import Predictor as Predictor

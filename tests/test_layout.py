@@ -11,7 +11,7 @@ import gnnattn
 
 # Each package may import only those before it.
 ORDER = ["runtime", "native", "pddl", "generators", "planning", "search", "labelling", "ops", "data", "models"]
-ORDER += ["inference", "training", "analysis", "study", "benchmarks", "experiments"]
+ORDER += ["inference", "env", "training", "analysis", "study", "benchmarks", "experiments"]
 DEVICES = "runtime/accelerators.py"  # It asks JAX in a worker process.
 
 

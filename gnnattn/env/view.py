@@ -1,0 +1,241 @@
+"""All that a network could be shown of a task, and when. The host lists it, and `observation` picks from it.
+
+Each thing is shown or not by the code of one source. A fact's code is its truth plus its `WANTED` and `UNWANTED`
+flags; an action's is `LEGAL` plus `ENABLED`; an object's is 1 if the last action had it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gnnattn.data.batch import Array
+from gnnattn.data.encoding import FOCUS, LINK_FEATURES, Encoder
+from gnnattn.env import columns
+from gnnattn.env.columns import BYTES, INTEGERS, MATRIX, Columns
+from gnnattn.env.grounding import Grounding
+from gnnattn.env.tables import ALWAYS, NEVER, UNWANTED, WANTED, ZERO
+from gnnattn.planning import numbers
+from gnnattn.planning.program import Expression, Operation, Term, Test
+
+FACT, ACTION, OBJECT = range(KINDS := 3)  # A source is `KINDS` times its number, plus its kind.
+LEGAL, ENABLED = 1, 2
+NO_CELL = 0
+_SPARE = -1  # The relation of the first entry, which padding reads.
+
+
+class Gates(NamedTuple):
+    source: Array
+    codes: Array  # Bit c says whether the code c opens the gate.
+
+
+class Entries(NamedTuple):
+    """The possible atoms of each sending relation, and then the actions of each scored schema."""
+
+    gates: Gates  # [M] closed for an atom with a number, which is shown when its cell has a value.
+    arguments: Array  # [M, width]
+    cell: Array  # [M]
+    starts: Array  # [senders + schemas + 1]
+
+
+class Cells(NamedTuple):
+    """Each number that is shown is in a cell, and is the largest of the cell's readings whose gates are open."""
+
+    quantity: Array  # [cells] the first cell of the same quantity.
+    cell: Array  # [readings]
+    register: Array  # [readings]
+    gates: Gates  # [readings]
+
+
+class View(NamedTuple):
+    """One task's, for n objects and A actions.
+
+    Attributes:
+      objects: n.
+      features: [n + 1, unary relations].
+      object_cells: [n + 1, unary quantities].
+      links: [A, links] the facts of each action's.
+      action_registers: [A, action_width] the registers of each action's numbers.
+      action_scales: [action_width] what `magnitudes.features` divides those by.
+    """
+
+    objects: Array
+    entries: Entries
+    features: Gates
+    cells: Cells
+    object_cells: Array
+    links: Array
+    action_registers: Array
+    action_scales: Array
+
+
+def _codes(opens: Callable[[int], object]) -> int:
+    return sum(bool(opens(code)) << code for code in range(8))
+
+
+_IF_TRUE, _IF_ENABLED = _codes(lambda code: code & 1), _codes(lambda code: code & ENABLED)
+_GOALS = {
+    "goal": _codes(lambda code: code & WANTED),
+    "achieved": _codes(lambda code: code & WANTED and code & 1),
+    "pending": _codes(lambda code: code & WANTED and not code & 1),
+    "not-goal": _codes(lambda code: code & UNWANTED),
+    "not-achieved": _codes(lambda code: code & UNWANTED and not code & 1),
+    "not-pending": _codes(lambda code: code & UNWANTED and code & 1),
+}
+
+
+def make_view(encoder: Encoder, grounding: Grounding) -> View:
+    """`encoder` is the host's for the same task."""
+    return _Lister(encoder, grounding).view()
+
+
+class _Lister:
+    def __init__(self, encoder: Encoder, grounding: Grounding) -> None:
+        self._encoder, self._encoding, self._grounding = encoder, encoder.encoding, grounding
+        self._task, self._objects = grounding.task, max(len(grounding.task.instance.objects), 1)
+        self._entries = Columns(relation=INTEGERS, arguments=MATRIX, source=INTEGERS, codes=BYTES, cell=INTEGERS)
+        self._readings = Columns(cell=INTEGERS, register=INTEGERS, source=INTEGERS, codes=BYTES)
+        self._cells = Columns(quantity=INTEGERS)
+        self._cells.add(1, quantity=NO_CELL)
+        self._entries.add(1, relation=_SPARE, arguments=[[0]], source=0, codes=0, cell=NO_CELL)
+
+    def view(self) -> View:
+        encoding = self._encoding
+        self._add_atoms()
+        self._add_goals()
+        self._add_actions()
+        self._add_numbers()
+        entries = self._entries.arrays()
+        columns_of = entries["relation"] - encoding.num_features  # As in `Layout.sizes`, but for unary quantities.
+        quantities = columns_of - len(encoding.senders)
+
+        def grid(name: str, places: np.ndarray, width: int) -> np.ndarray:
+            table, own = np.zeros((self._objects + 1, width), entries[name].dtype), (places >= 0) & (places < width)
+            table[entries["arguments"][own, 0], places[own]] = entries[name][own]
+            return table
+
+        features = Gates(*(grid(name, entries["relation"], encoding.num_features) for name in Gates._fields))
+        object_cells = grid("cell", quantities, len(encoding.unary_quantities))
+        readings = self._readings
+        cells = Cells(self._cells["quantity"], readings["cell"], readings["register"], _gates(readings.arrays()))
+        objects = np.int32(self._objects)
+        return View(objects, self._listed(), features, cells, object_cells, self._links(), *self._action_numbers())
+
+    def _listed(self) -> Entries:
+        encoding, count = self._encoding, len(self._encoding.relations)
+        listed = [*range(encoding.num_features, encoding.num_features + len(encoding.senders))]
+        listed += range(count, count + len(encoding.schemas))
+        relations = self._entries["relation"]
+        parts = [np.flatnonzero(relations == relation) for relation in (_SPARE, *listed)]
+        entries = self._entries.arrays(np.concatenate(parts))
+        starts = np.cumsum(list(map(len, parts)), dtype=np.int32)
+        return Entries(_gates(entries), entries["arguments"].clip(min=0), entries["cell"], starts)
+
+    def _show(self, relation: int | None, arguments: np.ndarray, **fields: np.ndarray | int) -> None:
+        """Lists atoms, if the network has their relation. A nullary one stands on every object."""
+        if relation is None or not len(arguments):
+            return
+        if relation < len(self._encoding.relations) and (arguments[:, :1] < 0).all():
+            fields = {name: np.repeat(x, self._objects) if np.ndim(x) else x for name, x in fields.items()}
+            arguments = np.tile(np.arange(self._objects), len(arguments))[:, None]
+        self._entries.add(len(arguments), relation=relation, arguments=arguments, **{"cell": NO_CELL} | fields)
+
+    def _show_facts(self, kind: str, chosen: np.ndarray, codes: int) -> None:
+        facts = self._grounding.facts
+        for predicate, name in enumerate(self._task.predicates):
+            own = chosen & (facts.atoms[:, 0] == predicate)
+            relation = self._encoding.index.get(f"{kind}:{name}")
+            self._show(relation, facts.atoms[own, 1:], source=KINDS * facts.of_atoms[own] + FACT, codes=codes)
+
+    def _add_atoms(self) -> None:
+        shared, task = self._encoder.shared, self._task
+        for relation, (name, _) in enumerate(self._encoding.relations):
+            if name.startswith(("type:", "constant:", "state:")):
+                self._show(relation, shared[shared[:, 0] == relation, 1:], source=KINDS * ALWAYS, codes=_IF_TRUE)
+        changing = [p for p, name in enumerate(task.predicates) if name in task.changing]
+        self._show_facts("state", np.isin(self._grounding.facts.atoms[:, 0], changing), _IF_TRUE)
+        objects = np.arange(self._objects)
+        self._show(self._encoding.index.get(FOCUS), objects[:, None], source=KINDS * objects + OBJECT, codes=_IF_TRUE)
+
+    def _add_goals(self) -> None:
+        facts, instance = self._grounding.facts, self._task.instance
+        wanted, unwanted = (
+            np.isin(facts.of_atoms, facts.find(goal)) for goal in (instance.goal, instance.negative_goal)
+        )
+        for kind, codes in _GOALS.items():
+            self._show_facts(kind, unwanted if kind.startswith("not-") else wanted | self._grounding.hindsight, codes)
+
+    def _add_actions(self) -> None:
+        encoding = self._encoding
+        for i, (action, (actions, arguments)) in enumerate(zip(encoding.signature.actions, self._grounding.schemas)):
+            scored = len(encoding.relations) + i if encoding.score_actions else None
+            for relation in (encoding.index.get(f"action:{action.name}"), scored):
+                self._show(relation, arguments, source=KINDS * actions + ACTION, codes=_IF_TRUE)
+
+    def _links(self) -> np.ndarray:
+        encoding, grounding = self._encoding, self._grounding
+        links = np.full((len(grounding.actions), encoding.link_width // LINK_FEATURES), NEVER, np.int32)
+        for action, (actions, arguments) in zip(encoding.signature.actions, grounding.schemas):
+            for i, (predicate, positions) in enumerate(action.links[: links.shape[1]]):
+                atoms = columns.ground(self._task.predicates.index(predicate), positions, arguments)
+                links[actions, i] = grounding.facts.find(atoms)
+        return links
+
+    def _action_numbers(self) -> tuple[np.ndarray, np.ndarray]:
+        encoding, grounding, first = self._encoding, self._grounding, int(self._encoding.sees_costs)
+        table = np.full((len(grounding.actions), encoding.action_width), ZERO, np.int32)
+        scales = np.full(encoding.action_width, np.inf, np.float32)
+        if encoding.sees_costs:
+            table[:, 0], scales[0] = grounding.registers.constants(grounding.costs), self._encoder.cost_scale
+        for schema, (actions, arguments) in zip(grounding.program.schemas, grounding.schemas):
+            for column, test in zip(range(first, encoding.action_width), schema.comparisons):
+                table[actions, column] = grounding.registers.margins(test, arguments)
+        return table, scales
+
+    def _add_numbers(self) -> None:
+        if not self._encoding.valued:
+            return
+        registers, static = self._grounding.registers, self._task.instance.numbers
+        self._read(static.rows, registers.constants(static.values), KINDS * ALWAYS, _IF_TRUE)
+        self._read(registers.terms, registers.of_terms, KINDS * ALWAYS, _IF_TRUE)
+
+        goal, (facts, differences) = self._task.goal_view, self._grounding.numeric_goal
+        gaps = np.column_stack([differences, registers.negated(differences)]).ravel()
+        rows = goal.rows.repeat(np.diff(goal.starts, append=len(goal.sources)), axis=0)
+        self._read(rows, gaps[goal.sources], KINDS * facts[goal.sources // 2] + FACT, _GOALS["goal"])
+
+        quantity = len(self._encoding.signature.quantities) - len(numbers.margins(self._task.domain))
+        for schema, (actions, arguments) in zip(self._grounding.program.schemas, self._grounding.schemas):
+            for test in schema.comparisons:
+                margins = registers.margins(test, arguments)
+                for terms in [[parameter] for parameter in dict.fromkeys(_parameters(test))] or [[]]:
+                    rows = columns.ground(quantity, terms, arguments)
+                    self._read(rows, margins, KINDS * actions + ACTION, _IF_ENABLED)
+                    quantity += 1
+
+    def _read(self, rows: np.ndarray, registers: np.ndarray, sources: np.ndarray | int, codes: int) -> None:
+        """Lists readings of valued atoms. All those of one atom come in one call."""
+        sources = np.broadcast_to(sources, len(rows))
+        for quantity, relation in enumerate(self._encoder.quantity_relations):
+            own = rows[:, 0] == quantity
+            if relation >= 0 and own.any():
+                atoms, places = np.unique(rows[own, 1:], axis=0, return_inverse=True)
+                cells = self._cells.add(len(atoms), quantity=self._cells.length)
+                self._show(relation, atoms, source=0, codes=0, cell=cells)
+                fields = {"cell": cells[places.ravel()], "register": registers[own], "source": sources[own]}
+                self._readings.add(own.sum(), **fields, codes=codes)
+
+
+def _gates(table: dict[str, np.ndarray]) -> Gates:
+    return Gates(table["source"], table["codes"])
+
+
+def _parameters(expression: Expression | Test) -> Iterator[int]:
+    """From left to right."""
+    if isinstance(expression, Term):
+        yield from (term for term in expression.terms if term >= 0)
+    elif isinstance(expression, Operation | Test):
+        yield from _parameters(expression.left)
+        yield from _parameters(expression.right)
