@@ -11,8 +11,8 @@ import pathlib
 from collections.abc import Sequence
 
 from absl import flags
-
 from gnnattn.experiments import common_flags, program
+
 from gnnattn.runtime import csv_files, outputs, streams
 
 FLAGS = flags.FLAGS

@@ -7,8 +7,9 @@ Exits 1 if something is wrong.
 
 from collections.abc import Sequence
 
-from gnnattn.benchmarks import doctor
 from gnnattn.experiments import program
+
+from gnnattn.benchmarks import doctor
 
 
 def main(argv: Sequence[str]) -> int:

@@ -10,11 +10,11 @@ import re
 from collections.abc import Sequence
 
 from absl import flags
+from gnnattn.experiments import common_flags, program
 
 import gnnattn
 from gnnattn import pddl
 from gnnattn.analysis import attention_map, explain, figures, floor
-from gnnattn.experiments import common_flags, program
 from gnnattn.inference import solving
 from gnnattn.models.config import Config
 from gnnattn.planning import plans

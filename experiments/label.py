@@ -6,10 +6,10 @@ usage: gnnattn label --domain=D --problems=P --output=DIR
 from collections.abc import Sequence
 
 from absl import flags
+from gnnattn.experiments import common_flags, program
 
 import gnnattn
 from gnnattn import pddl
-from gnnattn.experiments import common_flags, program
 from gnnattn.labelling import dataset
 from gnnattn.labelling.sources import LabelOptions
 from gnnattn.runtime import csv_files, outputs

@@ -9,8 +9,9 @@ import pathlib
 import time
 from collections.abc import Sequence
 
-import gnnattn
 from gnnattn.experiments import common_flags, numbered, program
+
+import gnnattn
 from gnnattn.runtime import locks, outputs
 from gnnattn.runtime.workdir import WorkFolder
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from gnnattn.experiments import program
+
 from gnnattn.inference import coverage
 from gnnattn.planning.solution import Solution
 from gnnattn.runtime.errors import InputError

@@ -7,10 +7,10 @@ import pathlib
 from collections.abc import Sequence
 
 from absl import flags
+from gnnattn.experiments import common_flags, program
 
 import gnnattn
 from gnnattn.analysis import figures
-from gnnattn.experiments import common_flags, program
 from gnnattn.runtime import globs
 
 FLAGS = flags.FLAGS

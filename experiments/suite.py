@@ -10,9 +10,9 @@ import sys
 from collections.abc import Sequence
 
 from absl import flags
+from gnnattn.experiments import common_flags, program
 
 from gnnattn.benchmarks import suite
-from gnnattn.experiments import common_flags, program
 from gnnattn.runtime import buckets
 
 FLAGS = flags.FLAGS

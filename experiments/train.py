@@ -8,9 +8,9 @@ import time
 from collections.abc import Sequence
 
 from absl import flags
+from gnnattn.experiments import common_flags, program
 
 import gnnattn
-from gnnattn.experiments import common_flags, program
 from gnnattn.runtime.workdir import MODEL_FILE
 
 FLAGS = flags.FLAGS
