@@ -1,5 +1,6 @@
 """Random small tasks over the whole supported fragment, and their state spaces according to the interpreter."""
 
+import collections
 import heapq
 import itertools
 import math
@@ -20,6 +21,7 @@ class Author:
     """Writes one task. Half are STRIPS; a quarter have ADL, and the rest derived predicates too."""
 
     functions = "(toll ?x)"
+    shares = (0, 0, 0, 0.3, 0.6, 1, 1)
 
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
@@ -105,7 +107,7 @@ class Author:
             {chr(10).join(parts)})"""
         init = []
         for name, arity in (FLUENT | STATIC).items():  # Some hold of all objects or of none, so that there are twins.
-            share = rng.choice([0, 0, 0, 0.3, 0.6, 1, 1])
+            share = rng.choice(self.shares)
             init += [pddl.Atom(name, args) for args in itertools.product(names, repeat=arity) if rng.random() < share]
         init += self.values(names)
         kinds = rng.choice([["one"], ["sub"], ["one", "two"], ["one", "two", "sub"]])
@@ -154,6 +156,7 @@ class NumericAuthor(Author):
         self.changing = rng.sample(["fuel", "level", "flow"], rng.choice([0, *[1, 2, 2, 3] * 3]))
         self.readable = self.changing * 3 + ["size", "rate", "toll"]
         self.bounded = rng.random() < 0.6  # Then most updates are guarded, so that the space is often small.
+        self.shares = rng.choice([self.shares, (0, 0, 1)])
         self.objects = self.objects or ["o0", "o1"]
 
     def term(self, terms, functions):
@@ -213,11 +216,13 @@ class NumericAuthor(Author):
         return f"(and {precondition} {' '.join(tests + [guard for _, guard in updates])})", effects
 
     def values(self, names):
-        rng, found = self.rng, super().values(names)
-        for name, arity in FUNCTIONS.items():  # Some have one value throughout, so that there are twins.
-            pool = rng.sample([0, 1, 1, 1, 2, 2, 2, 3, -1, 0.1, 0.5, 1 / 3], rng.choice([1, 1, 3]))
-            share = 1 if name == "spent" else rng.choice([1] * 8 + [0.7, 0.7, 0])
-            terms = [pddl.Atom(name, args) for args in itertools.product(names, repeat=arity) if name != "toll"]
+        rng, found = self.rng, []
+        varied = rng.choice([[], ["toll"], ["level"], ["size", "worn"], list(FUNCTIONS)])  # The others leave twins.
+        for name, arity in FUNCTIONS.items():
+            numbers = [1, 1, 0, 2.25] if name == "toll" else [0, 1, 1, 1, 2, 2, 2, 3, -1, 0.1, 0.5, 1 / 3]
+            pool = rng.sample(numbers, 3 if name in varied else 1)
+            share = 1 if name == "spent" else rng.choice([1, 1, 0.7] if name in varied else [1] * 9 + [0])
+            terms = [pddl.Atom(name, args) for args in itertools.product(names, repeat=arity)]
             found += [f"(= {term} {rng.choice(pool)})" for term in terms if rng.random() < share]
         return found
 
@@ -265,7 +270,8 @@ class Space:
         self.complete = all(state in self.edges for state in waiting)
 
     def values(self):
-        parents = {state: [] for state in self.edges}
+        """V*, or in an incomplete space an upper bound on it."""
+        parents = collections.defaultdict(list)
         for state, edges in self.edges.items():
             for _, cost, after in edges:
                 parents[after].append((cost, state))

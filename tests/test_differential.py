@@ -4,6 +4,7 @@ For a longer run: GNNATTN_RANDOM_TASKS=10000 pytest tests/test_differential.py
 """
 
 import collections
+import contextlib
 import heapq
 import math
 import os
@@ -11,17 +12,21 @@ import random
 
 import numpy as np
 import pytest
-from planning_cases import as_set
+from planning_cases import as_set, walk
 from random_tasks import Space, random_task
 
 import gnnattn
+from gnnattn import native
 from gnnattn.models import packing
-from gnnattn.pddl import normal
-from gnnattn.planning import interpreter, plans, space
+from gnnattn.pddl import expressions, normal
+from gnnattn.planning import interpreter, plans, space, symmetry
+from gnnattn.planning.conditions import Value
+from gnnattn.planning.limits import Limits, OverLimit
 from gnnattn.planning.task import Task
 
 MOST_STATES = 40  # Of a larger space, only the first states are compared, and no V*.
 COUNT = int(os.environ.get("GNNATTN_RANDOM_TASKS", "200"))
+MOST_NUMERIC_STATES = 8  # Many spaces with numbers are infinite.
 BLOCK = 200  # Tasks in one test. In every fifth, the network also runs on JAX for a task with a true static goal.
 NETWORK = gnnattn.preset("default", width=4, rounds=1)
 
@@ -58,7 +63,10 @@ def compare_successors(task, truth, goal):
     numbers, listed = {truth.initial: task.initial_state}, {}
     for state, edges in truth.edges.items():
         number = numbers[state]
-        assert as_set(task, task.atoms(number)) == truth.atoms[state]
+        assert (
+            as_set(task, task.atoms(number)) | {Value(*item) for item in task.values(number).items()}
+            == truth.atoms[state]
+        )
         truth.world.move_to(state)
         assert task.is_goal(number) == (state in truth.goals) == truth.world.holds(goal, {})
         actions = task.actions(number).tolist()
@@ -72,6 +80,63 @@ def compare_successors(task, truth, goal):
             assert numbers.setdefault(after, task.successor(number, action)) == task.successor(number, action)
     assert len(set(numbers.values())) == len(numbers)
     return numbers
+
+
+def answers(task, most_states):
+    """What each method of an engine says of the first and last states of a walk, which are given by their contents."""
+    engine, limits = task.engine, Limits()
+    states = sorted({task.initial_state, walk(task, np.random.default_rng(0), 3)[0][-1]})
+
+    def contents(numbers):
+        return engine.atoms_of(numbers), engine.values_of(numbers)
+
+    classes = symmetry.by_type(task.domain, task.problem)
+    actions, counts = engine.actions_of(states, None, limits)
+    owners, kept = np.repeat(states, counts), task.transitions(states, prune=True)
+    taken, last = engine.follow(states[0], actions)
+    found = {
+        "states": contents(states),
+        "margins": engine.margins_of(states)[..., : len(task.instance.objects)],
+        "actions": (engine.action_rows(actions), counts, engine.costs(actions)),
+        "pruned": (engine.action_rows(kept.actions), kept.counts),
+        "successors": contents(engine.successors(owners, actions, limits)),
+        "action numbers": engine.action_numbers(owners, actions),
+        "followed": (taken, contents([last])),
+        "goals": ([task.open_goals(state) for state in states], task.goal_differences(states)),
+        "choice": [engine.meets_choice(state) for state in states if task.goal_choice],
+        "twins": [engine.twins(state, classes) for state in states],
+        "refined": engine.refine(classes, task.instance.static),
+    }
+    with contextlib.suppress(OverLimit):
+        whole, *tables = engine.expand(states[0], Limits(max_states=most_states))
+        found["expansion"] = contents(whole), tables
+    return found
+
+
+def compare_pruning(task, states, seen):
+    """An action and the one that stands for it cost the same, and lead to states that look alike one step further."""
+
+    def outlook(state, action):
+        after = task.apply(state, action)
+        onward = task.transitions([after])
+        steps = zip(task.costs(onward.actions), map(task.is_goal, onward.successors.tolist()))
+        return task.cost(action), task.is_goal(after), sorted(task.values(after).values()), sorted(steps)
+
+    for state in states:
+        every = task.actions(state).tolist()
+        pairs = [(action, every[i]) for action, i in zip(every, task.representatives(state)) if action != every[i]]
+        assert all(outlook(state, action) == outlook(state, stand_in) for action, stand_in in pairs[:8])
+        seen["pruned actions"] += len(pairs)
+
+
+def compare_relaxation(task, values, seen):
+    """No state with a way to the goal has an infinite estimate."""
+    relaxation = task.relaxation(10**6)
+    for state, value in values.items():
+        estimate = relaxation.evaluate(state)
+        assert estimate < math.inf or value == math.inf
+        assert estimate == 0 or not task.is_goal(state)
+        seen["proven dead ends"] += estimate == math.inf
 
 
 def compare_values(task, truth, numbers, seen):
@@ -90,7 +155,7 @@ def compare_values(task, truth, numbers, seen):
         seen["pruned states"] += len(kept) < len(every)
     for prune in (False, True):
         cost, plan = cheapest_plan(task, prune)
-        assert cost == values[task.initial_state]
+        assert cost == pytest.approx(values[task.initial_state])
         if plan:
             assert plans.checked(task, plan).cost == cost
             assert plans.replay(task, plan[:-1]).flaw.cause == "goal"
@@ -135,14 +200,39 @@ def compare_searches(model, task, truth, backend, seen):
     seen[f"searches on {backend}"] += 1
 
 
-def compare(seed, seen):
-    domain, problem, goal = random_task(seed)
+def on_each_engine(domain, problem, seed):
+    """The compiled one first, if it was built."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(normal, "_MAX_CASES", 1 if seed % 3 == 0 else 64)
         tasks = [Task(domain, problem)]
         patch.setenv("GNNATTN_NO_NATIVE", "1")
-        if tasks[0].is_strips:
-            tasks.append(Task(domain, problem))
+        return [*tasks, Task(domain, problem)] if tasks[0].can_relax else tasks
+
+
+def compare_numbers(seed, seen):
+    domain, problem, goal = random_task(seed, numeric=True)
+    task, slow = on_each_engine(domain, problem, seed)
+    truth = Space(task.domain, problem, MOST_NUMERIC_STATES)
+    numbers = compare_successors(task, truth, goal)
+    ours, theirs = (answers(own, MOST_NUMERIC_STATES if truth.complete else 1) for own in (task, slow))
+    np.testing.assert_equal(ours, theirs)
+    compare_pruning(task, [numbers[state] for state in truth.edges], seen)
+    assert ("expansion" in ours) == truth.complete
+    if task.static_goal_holds:
+        compare_relaxation(task, {numbers[state]: value for state, value in truth.values().items()}, seen)
+    if truth.complete:
+        compare_values(task, truth, numbers, seen)
+    seen["states"] += len(truth.edges)
+    seen["transitions"] += sum(map(len, truth.edges.values()))
+    seen["whole spaces"] += truth.complete and len(truth.edges) > 1
+    seen["numeric goals"] += bool(problem.numeric_goal)
+    seen["numeric choices"] += bool(problem.goal_choice and any(expressions.comparisons(problem.goal_choice.condition)))
+    seen["margins"] += bool(np.isfinite(ours["margins"]).any())
+
+
+def compare(seed, seen):
+    domain, problem, goal = random_task(seed)
+    tasks = on_each_engine(domain, problem, seed)[: 1 if seed % 2 else 2]
     truth = Space(tasks[0].domain, problem, MOST_STATES)
     numbers = [compare_successors(task, truth, goal) for task in tasks]
     if not truth.complete:
@@ -164,16 +254,28 @@ def compare(seed, seen):
     seen["false static goals"] += has_static and not task.static_goal_holds
 
 
-@pytest.mark.usefixtures("quick_compilation")
-@pytest.mark.parametrize("first", range(0, COUNT, BLOCK))
-def test_random_tasks_agree_with_the_interpreter(first):
+def run_block(comparison, seeds):
     seen = collections.Counter()
-    for seed in range(first, first + BLOCK):
+    for seed in seeds:
         try:
-            compare(seed, seen)
+            comparison(seed, seen)
         except Exception as error:
             error.add_note(f"seed {seed}")
             raise
+    return seen
+
+
+@pytest.mark.skipif(not native.load("_engine"), reason=native.MISSING)
+@pytest.mark.parametrize("first", range(0, COUNT, BLOCK))
+def test_random_tasks_with_numbers_agree_with_the_interpreter(first):
+    seen = run_block(compare_numbers, range(first, first + BLOCK))
+    assert first or len(+seen) == 10, seen  # The tasks do try all that is counted.
+
+
+@pytest.mark.usefixtures("quick_compilation")
+@pytest.mark.parametrize("first", range(0, COUNT, BLOCK))
+def test_random_tasks_agree_with_the_interpreter(first):
+    seen = run_block(compare, range(first, first + BLOCK))
     if not first:  # The tasks do try what they are meant to.
         kinds = ("pruned states", "needed a plan", "shortened", "goal choices", "searches on jax", "false static goals")
         assert all(seen[kind] for kind in kinds), seen

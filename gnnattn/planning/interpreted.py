@@ -65,6 +65,7 @@ class Interpreted:
         self._pinned = [analysis.pinned(schema, domain, problem.objects) for schema in domain.schemas]
         self._comparisons = [expressions.fluent_preconditions(schema, domain) for schema in domain.schemas]
         self._states, self._actions = _Numbering[frozenset[Fact]](), _Numbering[tuple[int, tuple[str, ...]]]()
+        self._derived: dict[int, frozenset[Atom]] = {}
         static = analysis.static_predicates(domain)
         fluent = [atom for atom in problem.init if atom.predicate not in static]
         self._current = frozenset[Fact]([*fluent, *self._world.fluent_values()])
@@ -96,8 +97,13 @@ class Interpreted:
     def _basic(self, state: int) -> list[Atom]:
         return [fact for fact in self._states.items[state] if isinstance(fact, Atom)]
 
+    def _derived_in(self, state: int) -> frozenset[Atom]:
+        if self._domain.axioms and state not in self._derived:
+            self._derived[state] = self._at(state).derived()
+        return self._derived.get(state, frozenset())
+
     def atoms_of(self, states: Numbers) -> tuple[np.ndarray, np.ndarray]:
-        held = [[*self._basic(state), *(self._at(state).derived() if self._domain.axioms else ())] for state in states]
+        held = [[*self._basic(state), *self._derived_in(state)] for state in states]
         rows, counts = self._atom_rows([*itertools.chain(*held)]), _counts(held)
         return rows[_by_key(rows, counts)], counts
 
