@@ -5,7 +5,7 @@
 #        ./launch.sh --processes=N train FLAGS...  train with N processes on 127.0.0.1
 #        ./launch.sh install [EXTRA...]            only set up, with extras from setup.py
 #
-# PYTHON               the interpreter for a new environment: 3.11 to 3.14
+# PYTHON               the interpreter for a new environment: 3.11 or later
 # GNNATTN_VENV         where the environment is; by default .venv beside this script
 # GNNATTN_ACCELERATOR  cpu, cuda or tpu; by default it is detected
 set -euo pipefail
@@ -21,7 +21,7 @@ unfinished=$venv/.unfinished # Present while the environment is being changed.
 
 say() { echo "launch.sh: $*" >&2; }
 refuse() { say "$@" && exit 2; }
-is_supported() { "$1" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' 2>/dev/null; }
+is_supported() { "$1" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; }
 is_sound() { [[ ! -e $unfinished ]] && is_supported "$python"; }
 
 find_python() {
@@ -30,7 +30,7 @@ find_python() {
   for candidate in "${candidates[@]}"; do
     if is_supported "$candidate"; then echo "$candidate" && return; fi
   done
-  refuse "pymimir has wheels for Python 3.11 to 3.14 only; name such a Python in place of PYTHON=${PYTHON:-}"
+  refuse "gnnattn needs Python 3.11 or later; name such a Python in place of PYTHON=${PYTHON:-}"
 }
 
 detect_accelerator() {
@@ -80,7 +80,7 @@ set_up() (
   if ! is_sound; then
     [[ -e $unfinished || -e $venv/pyvenv.cfg || -z $(ls -A "$venv" 2>/dev/null) ]] ||
       refuse "$venv exists and is not a virtual environment"
-    [[ -e $unfinished ]] || ! "$python" -c '' 2>/dev/null || refuse "$venv has another Python than 3.11 to 3.14"
+    [[ -e $unfinished ]] || ! "$python" -c '' 2>/dev/null || refuse "$venv has a Python older than 3.11"
     base=$(find_python)
     say "making $venv"
     mkdir -p "$venv" && touch "$unfinished"
@@ -89,8 +89,7 @@ set_up() (
     rm "$unfinished"
   fi
   if ! install "$accelerator" "$@"; then
-    say "the installation failed; run the same command to try again"
-    say "pymimir has wheels only for x86-64 Linux and arm64 macOS; this is $(uname -s) $(uname -m)" && exit 1
+    say "the installation failed; run the same command to try again" && exit 1
   fi
   if [[ $planner ]]; then install planner || say "going on without Fast Downward"; fi
 )

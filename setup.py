@@ -14,6 +14,11 @@ PLANNER = ["up-fast-downward>=1.0.0"]
 TENSORBOARD = ["tensorboardX>=2.6.2.2"]
 GCS = ["gcsfs>=2025.3.0"]
 UNIFIED_PLANNING = ["unified-planning>=1.3.0"]
+MIMIR_WHEELS = (
+    "python_version < '3.15' and (sys_platform == 'linux' and platform_machine == 'x86_64'"
+    " or sys_platform == 'darwin' and platform_machine == 'arm64')"
+)
+MIMIR = [f"pymimir==0.13.63; {MIMIR_WHEELS}"]
 FLAGS = os.environ.get("GNNATTN_CXXFLAGS", "").split()
 NOTEBOOK = ["ipykernel", "mctx>=0.0.6", "nbclient"]
 # On a GPU, these releases make a scatter-add hundreds of times slower where many rows share an index, as ours do.
@@ -65,7 +70,6 @@ setuptools.setup(
         "optax>=0.2.5",
         "orbax-checkpoint>=0.11.24",
         "psutil>=5.9.5",
-        "pymimir==0.13.63",
         "safetensors>=0.4.5",
         "scipy>=1.13.1",
         "tabulate>=0.9.0",
@@ -77,9 +81,10 @@ setuptools.setup(
         "tpu": ["jax[tpu]", *GCS],
         "gcs": GCS,
         "up": UNIFIED_PLANNING,
-        "peer": ["torch==2.13.0", "pymimir-rgnn==0.2.10"],
+        "peer": [*MIMIR, "torch==2.13.0", f"pymimir-rgnn==0.2.10; {MIMIR_WHEELS}"],
         "tensorboard": TENSORBOARD,
         "test": [
+            *MIMIR,
             *PLANNER,
             *TENSORBOARD,
             *NOTEBOOK,

@@ -25,7 +25,7 @@ FULL = """(define (problem full) (:domain tanks) (:objects a b c - tank)
   (:goal (and (>= (water c) 3) (not (spilt))))
   (:metric minimize (work)))
 """
-FULL_COST = 15  # Two pumps along each of two pipes, and one top-up.
+FULL_COST = 10  # Pump from a to b and on to c, and top c up.
 
 
 def tiny(precondition="()", effect="()", goal="()", metric="", more=""):

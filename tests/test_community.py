@@ -1,4 +1,4 @@
-"""`validate` and the unified-planning engine."""
+"""`validate`, the unified-planning engine, and pymimir as a peer."""
 
 import io
 import random
@@ -6,6 +6,7 @@ import random
 import pytest
 import unified_planning.shortcuts as up
 from jobs import call, expect
+from numeric_cases import FULL, FULL_COST, TANKS
 from unified_planning.engines import PlanGenerationResultStatus as Status
 from unified_planning.engines import SequentialPlanValidator
 from unified_planning.io import PDDLReader, PDDLWriter
@@ -48,6 +49,21 @@ def test_validate_gives_the_cost_or_the_first_flaw(tmp_path, plan, status, text)
     for name, content in {"domain": TOLLS, "problem": TRIP, "plan": plan}.items():
         (tmp_path / name).write_text(content, encoding="utf-8", newline="")
     expect(validate(tmp_path / "domain", tmp_path / "problem", tmp_path / "plan"), status, text)
+
+
+def test_the_applicable_actions_are_those_of_pymimir(tmp_path):
+    pymimir, rng = pytest.importorskip("pymimir"), random.Random(0)
+    for family in ("blocks", "gripper", "elevator", "roads", "tools"):
+        (path,) = gnnattn.generate(family, [5], 1, tmp_path / family)
+        task = gnnattn.load_task(domain := tmp_path / family / "domain.pddl", path)
+        ours, theirs = task.initial_state, pymimir.Problem(pymimir.Domain(domain), path).get_initial_state()
+        for _ in range(30):
+            own = {str(task.step(action)): action for action in task.actions(ours).tolist()}
+            others = {str(action): action for action in theirs.generate_applicable_actions()}
+            assert own.keys() == others.keys()
+            if own:
+                step = rng.choice(sorted(own))
+                ours, theirs = task.apply(ours, own[step]), others[step].apply(theirs)
 
 
 def untrained(domain, problem):
@@ -111,13 +127,25 @@ def test_the_engine_solves_problems_that_were_built_in_unified_planning(tmp_path
         assert SequentialPlanValidator().validate(problem, result.plan)
         assert planner.solve(corridor(9, gap=4)).status == Status.UNSOLVABLE_PROVEN
         assert planner.solve(problem, timeout=1e-9).status == Status.TIMEOUT
-        fuel = problem.add_fluent("fuel", up.IntType(), default_initial_value=0)
         assert planner.supports(corridor(2).kind)
-        problem.action("Move on").add_increase_effect(fuel, 1)
+        problem.add_fluent("fuel", up.IntType(0, 9), default_initial_value=0)
         assert not planner.supports(problem.kind)
     with up.OneshotPlanner(name="gnnattn", params={"model": "pretrained:ipc23/ferry"}) as planner:
         result = planner.solve(corridor(2))
     assert result.status == Status.UNSUPPORTED_PROBLEM and "another domain" in result.log_messages[0].message
+
+
+@pytest.mark.filterwarnings("ignore:.*parseString")
+def test_the_engine_writes_numeric_plans_that_unified_planning_accepts(tmp_path):
+    (tmp_path / "domain").write_text(TANKS)
+    (tmp_path / "problem").write_text(FULL)
+    problem = PDDLReader().parse_problem(str(tmp_path / "domain"), str(tmp_path / "problem"))
+    engine = gnnattn.up.Engine(untrained(tmp_path / "domain", tmp_path / "problem")[0])
+    assert engine.supports(problem.kind)
+    validator = SequentialPlanValidator()
+    validator.skip_checks = True
+    result = validator.validate(problem, engine.solve(problem).plan)
+    assert result and list(result.metric_evaluations.values()) == [FULL_COST]
 
 
 def test_the_engine_takes_a_model_of_the_pddl_that_was_read_with_its_unused_constants(tmp_path):

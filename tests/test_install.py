@@ -105,7 +105,7 @@ def test_installed_outside_the_checkout_it_plans(blocks, checkout, tmp_path, sou
     planned = spawn(command, "plan", *flags, cwd=tmp_path, PYTHONPROFILEIMPORTTIME=1)
     expect(planned, 0, "solved")
     imported = {line.rpartition("|")[2].strip() for line in planned.stdout.splitlines()}
-    assert imported & {"jax", "pymimir"} == ({"jax", "pymimir"} if source == "clone" else set())
+    assert imported & {"jax", "pymimir"} == ({"jax"} if source == "clone" else set())
     assert planned.stdout.count("without a C++ compiler") == (source == "clone")
     assert "; cost = " in (tmp_path / "plan").read_text()
 
@@ -148,18 +148,12 @@ def test_of_tasks_that_start_at_once_one_installs(launch, tmp_path):
     expect(finish(launch("train", NO_LOCKS=1)), 2, "cannot lock", "GNNATTN_VENV")
 
 
-def test_launch_names_a_platform_without_wheels(launch, tmp_path):
-    (tmp_path / "uname").write_text('#!/bin/sh\n[ "$1" = -s ] && echo Linux || echo aarch64\n')
-    (tmp_path / "uname").chmod(0o755)
-    expect(finish(launch(KILLED=1, PATH=f"{tmp_path}:{os.environ['PATH']}")), 1, "pymimir", "this is Linux aarch64")
-
-
-def test_launch_keeps_an_environment_whose_python_is_too_old_or_too_new(launch, tmp_path):
+def test_launch_keeps_an_environment_whose_python_is_too_old(launch, tmp_path):
     (tmp_path / "own/bin").mkdir(parents=True)
     (tmp_path / "own/pyvenv.cfg").touch()
     (python := tmp_path / "own/bin/python").write_text('#!/bin/sh\n[ -z "$2" ]\n')
     python.chmod(0o755)
-    expect(finish(launch(GNNATTN_VENV="own")), 2, "3.11 to 3.14")
+    expect(finish(launch(GNNATTN_VENV="own")), 2, "older than 3.11")
     assert not (tmp_path / "log").exists()
 
 

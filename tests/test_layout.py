@@ -46,7 +46,7 @@ def test_a_package_imports_only_those_before_it(package):
 
 
 def test_libraries_stay_where_they_belong():
-    assert users("pymimir") == {"planning/engine.py", "benchmarks/peer.py"}
+    assert users("pymimir") == {"benchmarks/peer.py"}
     assert users("orbax") == {"training/checkpoints.py"}
     assert users("safetensors") == {"runtime/archive.py"}
     without_jax = tuple(f"{package}/" for package in ORDER[: ORDER.index("ops")])

@@ -13,6 +13,7 @@ from gnnattn.labelling import downward
 from gnnattn.pddl import Atom, analysis
 from gnnattn.planning import interpreter, missing_costs, validation
 from gnnattn.planning.solution import Solution
+from gnnattn.planning.task import Task
 from gnnattn.runtime.errors import InputError
 
 
@@ -149,6 +150,13 @@ def test_a_parameter_that_only_numbers_read_is_not_pinned():
           :effect (and (when (up ?b ?b) (increase (f ?c) (f ?d))) (increase total-cost (* 2 (f ?e)))))"""
     )
     assert list(analysis.pinned(domain.schemas[1], domain, dict.fromkeys(map(str, range(200)), "object"))) == [5]
+
+
+def test_objects_are_no_twins_if_one_makes_a_cost_divide_by_zero():
+    domain, _ = tiny("(done)", more="(:action b :parameters (?a) :effect (increase total-cost (/ 1 (f ?a))))")
+    text = "(define (problem p) (:objects q r) (:init (= (f q) 0) (= (f r) 1)) (:goal (done)))"
+    task = Task(domain, pddl.parse_problem(text, domain))
+    assert [str(task.step(action)) for action in task.actions(task.initial_state, prune=True)] == ["(b r)"]
 
 
 def test_a_problem_for_a_domain_of_another_name_loads_with_one_note(caplog, monkeypatch):

@@ -19,7 +19,7 @@ from gnnattn.runtime import accelerators
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workers import ON_CPU, Worker, WorkerFailed
 
-_PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "pymimir")
+_PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 _PLUGINS = ("jax-cuda", "jax_cuda", "jax-rocm", "jax_rocm")  # JAX refuses one of another version than jaxlib's.
 _SLOW_ON_GPUS = ("0.10.2", "0.11.0")  # The `cuda` extra excludes them.
 _AGREEMENT = 1e-3  # Of the gradient's norm. TF32 or bfloat16 products would exceed it.
@@ -44,7 +44,7 @@ def examine() -> Iterator[Finding]:
     yield Finding("gnnattn", f"{__version__}, on Python {platform.python_version()}, {platform.platform()}")
     yield from _versions()
     module = native.load("_network") if native.load("_engine") else None
-    missing = "JAX and pymimir only, so there are no searches on relaxed plans; install again with a C++17 compiler"
+    missing = "JAX and Python only, so there are no searches on relaxed plans; install again with a C++17 compiler"
     yield Finding("back end", f"compiled, with {module.INSTRUCTION_SETS[0]}" if module else missing)
     yield _planner()
     try:

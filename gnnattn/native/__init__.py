@@ -30,5 +30,5 @@ def _say_missing() -> None:
     if not os.environ.get("GNNATTN_SAID_NO_NATIVE"):
         os.environ["GNNATTN_SAID_NO_NATIVE"] = "1"  # Worker processes inherit it.
         logging.getLogger("gnnattn").warning(
-            f"{MISSING}, so it runs slowly on JAX and pymimir, and has no relaxed plans to search with."
+            f"{MISSING}, so it runs slowly on JAX and in Python, and has no relaxed plans to search with."
         )

@@ -108,12 +108,20 @@ def compared_terms(formula: Formula) -> Iterator[Atom]:
     return (term for comparison in comparisons(formula) for term in terms(comparison))
 
 
+def _divisors(expression: Expression) -> Iterator[Atom]:
+    """The terms whose values may decide whether an expression has one."""
+    if isinstance(expression, Operation):
+        yield from _divisors(expression.left)
+        yield from (terms if expression.operator == "/" else _divisors)(expression.right)
+
+
 def read_functions(domain: Domain, problem: Problem) -> frozenset[str]:
-    """The functions in a condition, in the goal or in the amount of an update."""
+    """The functions in a condition, in the goal, in the amount of an update, or in a divisor of a cost."""
     formulas: list[Formula] = [*problem.numeric_goal, *(axiom.body for axiom in domain.axioms)]
     formulas += [problem.goal_choice.condition] if problem.goal_choice else []
     read = [term for formula in formulas for term in compared_terms(formula)]
     read += [term for schema in domain.schemas for term in read_terms(schema)]
+    read += [term for schema in domain.schemas for amount in schema.cost for term in _divisors(amount)]
     return frozenset(term.predicate for term in read)
 
 

@@ -102,11 +102,6 @@ class Normaliser:
         choice = self.problem.goal_choice
         return [Literal(self._helper(self.cases(choice.condition, {})))] if choice else []
 
-    def static_atoms(self) -> list[Atom]:
-        """The true atoms of all the static predicates."""
-        static = analysis.static_predicates(self.domain)
-        return [self.atom(atom, {}) for atom in self.problem.init if atom.predicate in static] + self.tables
-
     def atom(self, atom: Atom, names: Names) -> Atom:
         predicate = "=" if atom.predicate == "=" else self.predicates[atom.predicate]
         return Atom(predicate, tuple([names.get(arg) or self.objects[arg] for arg in atom.args]))

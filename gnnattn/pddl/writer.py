@@ -44,7 +44,7 @@ def engine_text(domain: Domain, problem: Problem, price: Price = Decimal) -> tup
     """The domain and problem as a planner is given them. The task must be one that `is_classical`."""
     if not is_classical(domain, problem):
         raise InputError(f"{problem.source}: a task with numeric fluents cannot be written as classical PDDL")
-    return Writer(domain, problem, price).whole_task()
+    return _Writer(domain, problem, price).whole_task()
 
 
 def _section(keyword: str, entries: Iterable[object]) -> str:
@@ -61,78 +61,61 @@ def _rule(rule: Rule) -> str:
     return form(":derived", rule.head, form("exists", form(*hidden), body) if hidden else body)
 
 
-class Writer:
-    """Writes one task once.
-
-    Attributes:
-      normal: the rules and tables behind the text.
-      tested: the predicates in the conditions of the actions.
-    """
+class _Writer:
+    """Writes one task once."""
 
     def __init__(self, domain: Domain, problem: Problem, price: Price = Decimal) -> None:
         self._domain, self._problem, self._price = domain, problem, price
         self._functions = ["(total-cost) - number"]
         self._values = ["(= (total-cost) 0)"] if problem.metric else []
-        self.normal = normal.Normaliser(domain, problem)
-        self.normal.add_axioms()
-        self.tested: set[str] = set()
+        self._normal = normal.Normaliser(domain, problem)
+        self._normal.add_axioms()
         self._actions = [self._action(index, schema) for index, schema in enumerate(domain.schemas)]
 
     def whole_task(self) -> tuple[str, str]:
-        goal = [Literal(self.normal.atom(atom, {})) for atom in self._problem.goal]
-        goal += [Literal(self.normal.atom(atom, {}), False) for atom in self._problem.negative_goal]
-        goal += self.normal.add_goal_choice()
-        return self._text(map(_rule, self.normal.rules), goal)
-
-    def actions_only(self) -> tuple[str, str]:
-        """The text without goal or rules. Derived predicates become fluents, for the caller to put into each state."""
-        derived = sorted(self.tested.intersection(rule.head.predicate for rule in self.normal.rules))
-        effects = form("and", *(Atom(name, ("?x",) * self.normal.arities[name]) for name in derived))
-        never = f"(:action never :parameters (?x) :precondition (f0) :effect {effects})"
-        return self._text([never] if derived else [], [])
-
-    def _text(self, definitions: Iterable[str], goal: list[Literal]) -> tuple[str, str]:
-        domain, problem, aliases = self._domain, self._problem, self.normal.objects
+        goal = [Literal(self._normal.atom(atom, {})) for atom in self._problem.goal]
+        goal += [Literal(self._normal.atom(atom, {}), False) for atom in self._problem.negative_goal]
+        goal += self._normal.add_goal_choice()
+        domain, problem, aliases = self._domain, self._problem, self._normal.objects
         named = {*domain.constants, *(problem.goal_choice.named if problem.goal_choice else ())}
         constants = [alias for name, alias in aliases.items() if name in named]
         domain_parts = [
             "(define (domain d)",
             f"(:requirements {_REQUIREMENTS}{' :action-costs' * problem.metric})",
             form(":constants", *constants) if constants else "",
-            _section(":predicates", (_declaration(*item) for item in self.normal.arities.items())),
+            _section(":predicates", (_declaration(*item) for item in self._normal.arities.items())),
             _section(":functions", self._functions) if problem.metric else "",
-            *definitions,
+            *map(_rule, self._normal.rules),
             *self._actions,
         ]
         problem_parts = [
             "(define (problem p) (:domain d)",
             form(":objects", *(alias for name, alias in aliases.items() if name not in named)),
-            _section(":init", [*(self.normal.atom(a, {}) for a in problem.init), *self.normal.tables, *self._values]),
+            _section(":init", [*(self._normal.atom(a, {}) for a in problem.init), *self._normal.tables, *self._values]),
             form(":goal", _section("and", goal)),
             "(:metric minimize (total-cost))" if problem.metric else "",
         ]
         return "\n".join(filter(None, domain_parts)) + ")\n", "\n".join(filter(None, problem_parts)) + ")\n"
 
     def _condition(self, variables: Iterable[str], case: Case) -> str:
-        self.tested.update(atom.predicate for atom, _ in case)
-        return form("and", *self.normal.guarded(variables, case))
+        return form("and", *self._normal.guarded(variables, case))
 
     def _effects(self, effect: Effect, names: Names) -> Iterator[str]:
-        variables, names = self.normal.bind(effect.parameters, names)
-        literal = str(Literal(self.normal.atom(effect.atom, names), effect.positive))
-        for case in self.normal.cases(effect.condition, names):
+        variables, names = self._normal.bind(effect.parameters, names)
+        literal = str(Literal(self._normal.atom(effect.atom, names), effect.positive))
+        for case in self._normal.cases(effect.condition, names):
             text = form("when", self._condition(variables, case), literal) if variables or case else literal
             yield form("forall", form(*variables), text) if variables else text
 
     def _action(self, index: int, schema: Schema) -> str:
-        variables, names = self.normal.bind(schema.parameters, {})
+        variables, names = self._normal.bind(schema.parameters, {})
         effects = list(dict.fromkeys(text for effect in schema.effects for text in self._effects(effect, names)))
         cost, guards = self._cost(f"c{index}", schema, names)
         if self._problem.metric:
             effects.append(f"(increase (total-cost) {cost})")
         for position, name in analysis.pinned(schema, self._domain, self._problem.objects).items():
-            guards += (Literal(Atom(self.normal.table(1, [[name]]), (variables[position],))),)
-        cases = [self._condition(variables, case + guards) for case in self.normal.cases(schema.precondition, names)]
+            guards += (Literal(Atom(self._normal.table(1, [[name]]), (variables[position],))),)
+        cases = [self._condition(variables, case + guards) for case in self._normal.cases(schema.precondition, names)]
         return (
             f"(:action a{index} :parameters {form(*variables)}\n"
             f"  :precondition {cases[0] if len(cases) == 1 else form('or', *cases)}\n"
@@ -147,9 +130,9 @@ class Writer:
         self._functions.append(f"{_declaration(function, len(variables))} - number")
         if self._problem.metric:
             for row, cost in costs.items():
-                self._values.append(form("=", form(function, *map(self.normal.objects.get, row)), self._number(cost)))
+                self._values.append(form("=", form(function, *map(self._normal.objects.get, row)), self._number(cost)))
         args = tuple(names[variable] for variable in variables)
-        return form(function, *args), (Literal(Atom(self.normal.table(len(args), costs), args)),)
+        return form(function, *args), (Literal(Atom(self._normal.table(len(args), costs), args)),)
 
     def _number(self, cost: Decimal) -> str:
         """Fast Downward reads no exponent, and no decimal point."""

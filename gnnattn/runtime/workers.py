@@ -1,7 +1,7 @@
 """Calling a function in another process, under a time limit and a memory limit.
 
-pymimir holds the GIL while it works, so only a process can be stopped from outside. Workers are plain subprocesses
-and not `multiprocessing` children: they never import the caller's main module, so scripts need no guard.
+Compiled code may hold the GIL or take any memory, so only a process can be stopped from outside. Workers are plain
+subprocesses and not `multiprocessing` children: they never import the caller's main module, so scripts need no guard.
 """
 
 from __future__ import annotations
