@@ -138,7 +138,7 @@ def in_process(monkeypatch):
     """For tests of training that are not about its worker."""
     monkeypatch.setattr("gnnattn.training.pipeline.Worker", InProcess)
     monkeypatch.setattr("gnnattn.training.actors.Worker", InProcess)
-    monkeypatch.setattr("gnnattn.training.pipeline.cores", lambda: 1)
+    monkeypatch.setattr("gnnattn.runtime.cores.available", lambda: [min(os.sched_getaffinity(0))])
 
 
 def metrics(folder):

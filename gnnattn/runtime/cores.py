@@ -14,6 +14,11 @@ from gnnattn.runtime.workers import ON_CPU
 Item = TypeVar("Item")
 
 
+def available() -> list[int]:
+    """The cores that this process may use."""
+    return sorted(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
+
+
 def share_out(
     work: Callable[[Iterator[Item], dict[str, str]], None], items: Sequence[Item], most: int | None = None
 ) -> None:
@@ -22,7 +27,7 @@ def share_out(
     `work` also gets the variables that give a training process its share of the accelerators. A TPU gets one call.
     If a call raises, the others get no more items, and the error is raised here once they have returned.
     """
-    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+    cores = available()
     environments = accelerators.environments(min(len(cores[:most]), len(items))) if items else []
     cores, errors = cores[: len(environments)], list[Exception]()
     waiting: queue.SimpleQueue[Item | None] = queue.SimpleQueue()

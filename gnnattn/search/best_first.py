@@ -18,7 +18,7 @@ from gnnattn.planning.task import Task
 from gnnattn.search import policy, relaxed, stages
 from gnnattn.search.base import Guide, Stopped
 from gnnattn.search.frontier import Found, Frontier
-from gnnattn.search.options import SearchOptions
+from gnnattn.search.options import FEW_OPERATORS, SearchOptions
 
 OF_THE_NETWORK = ("value", "discrepancy")
 OF_RELAXED_PLANS = ("lookahead", "repair")
@@ -111,7 +111,7 @@ class BestFirst:
     def _solve_stage(
         self, task: Task, guide: Guide, keep: np.ndarray | None, most_effort: float
     ) -> tuple[list[int] | None, float]:
-        options = dataclasses.replace(self._options, most_operators=stages.MOST_OPERATORS, goals_in_view=0)
+        options = dataclasses.replace(self._options, most_operators=FEW_OPERATORS, goals_in_view=0)
         search = BestFirst(task, guide, options, OF_THE_NETWORK if keep is None else ("lookahead",), keep)
         try:
             plan = search.run(most_effort)

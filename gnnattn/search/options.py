@@ -8,6 +8,8 @@ from gnnattn.runtime import options
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.options import option
 
+FEW_OPERATORS = 200_000  # The largest relaxation to ground for a part of a task.
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SearchOptions:

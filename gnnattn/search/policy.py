@@ -60,44 +60,36 @@ class Rollout:
         return True
 
 
-class Queue:
-    """Nodes by an ordering of their next untried actions. The least comes first, and of equals the newest."""
+class Dives:
+    """Takes the first untried action by an ordering, and follows the policy from there.
 
-    def __init__(self, ordering: Callable[[Node, float], float]) -> None:
-        """`ordering` takes a node and its next action's gap."""
-        self._ordering, self._order = ordering, itertools.count()
+    Args:
+      ordering: takes a node and its next action's gap. The least comes first, and of equals the newest.
+    """
+
+    def __init__(self, frontier: Frontier, ordering: Callable[[Node, float], float], patience: int) -> None:
+        self._frontier, self._ordering, self._patience = frontier, ordering, patience
         self._heap: list[tuple[float, int, int, Node]] = []
+        self._order = itertools.count()
+        frontier.listeners.append(self._push)
 
-    def push(self, node: Node) -> None:
+    def _push(self, node: Node) -> None:
         if node.tried < len(node.actions):
             priority = self._ordering(node, float(node.gaps[node.tried]))
             heapq.heappush(self._heap, (priority, -next(self._order), node.tried, node))
-
-    def peek(self) -> Node | None:
-        """The first node. One whose action has been taken since it was pushed goes back with its next."""
-        while self._heap:
-            _, _, tried, node = self._heap[0]
-            if tried == node.tried:
-                return node
-            heapq.heappop(self._heap)
-            self.push(node)
-        return None
-
-
-class Dives:
-    """Takes the first untried action by an ordering, and follows the policy from there."""
-
-    def __init__(self, frontier: Frontier, ordering: Callable[[Node, float], float], patience: int) -> None:
-        self._frontier, self._queue, self._patience = frontier, Queue(ordering), patience
-        frontier.listeners.append(self._queue.push)
 
     def expand(self) -> bool:
         if self._frontier.suggestion is not None:
             self._frontier.visit(self._frontier.suggestion)
             self._frontier.suggestion = None
-        if node := self._queue.peek():
-            dive(self._frontier, node, self._patience)
-        return node is not None
+        while self._heap:
+            _, _, tried, node = self._heap[0]
+            if tried == node.tried:
+                dive(self._frontier, node, self._patience)
+                return True
+            heapq.heappop(self._heap)  # Its action has been taken since, so it goes back with its next.
+            self._push(node)
+        return False
 
 
 def by_value(risk: float) -> Callable[[Node, float], float]:

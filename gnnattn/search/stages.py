@@ -11,13 +11,13 @@ import numpy as np
 from gnnattn.planning.task import Task
 from gnnattn.search.base import Guide, limited
 from gnnattn.search.frontier import Frontier
+from gnnattn.search.options import FEW_OPERATORS
 
 _MOST_STAGES = 32  # With more goals than this, a stage takes several.
 _TRIES = 4  # Choices of the next goals, before a stage counts as a dead end.
 _FIRST_FAILURES = 8  # So many before any success mean that the goals cannot be reached apart.
 _GROWTH = 1.2  # Of a stage's effort, at each dead end.
 _HOPELESS = 1e5  # The effort for one stage, at which the queue gives up.
-MOST_OPERATORS = 200_000
 # From a stage, its guide, the atoms that it may not delete and a limit, to a plan if one is found, and the effort.
 Solver = Callable[[Task, Guide, np.ndarray | None, float], tuple[list[int] | None, float]]
 
@@ -82,5 +82,5 @@ class Stages:
             return False
         rest = self._task.starting_at(functools.reduce(stage.apply, plan, stage.initial_state))
         with limited():
-            relaxation = rest.relaxation(MOST_OPERATORS, frontier.guide.budget.deadline, keep=stage.required[0])
+            relaxation = rest.relaxation(FEW_OPERATORS, frontier.guide.budget.deadline, keep=stage.required[0])
         return relaxation is not None and math.isinf(relaxation.evaluate(rest.initial_state))

@@ -8,12 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from gnnattn.labelling.labels import goal_like
+from gnnattn.pddl import expressions
+from gnnattn.pddl.syntax import Comparison, Operation
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.task import Task
 from gnnattn.search.frontier import Frontier
+from gnnattn.search.options import FEW_OPERATORS
 
 _NEARLY_ONE = 0.9
-_MOST_OPERATORS = 200_000
 
 
 def after_walk(task: Task, steps: int, rng: np.random.Generator) -> Task:
@@ -55,7 +57,7 @@ def _on_the_way(task: Task, goal: int, share: float) -> Task | None:
         for other in range(len(types)):
             if other != atom[slot] and types[other] == types[atom[slot]]:
                 atoms.append(np.where(np.arange(len(atom)) == slot, other, atom))
-    relaxation = task.with_goal(np.array(atoms)).relaxation(_MOST_OPERATORS)
+    relaxation = task.with_goal(np.array(atoms)).relaxation(FEW_OPERATORS)
     if relaxation is None or task.predicates[atom[0]] not in task.changing:
         return None
     relaxation.evaluate(task.initial_state)
@@ -67,7 +69,8 @@ def _on_the_way(task: Task, goal: int, share: float) -> Task | None:
     part = _with_one_more(task.with_literals(~task.open_goals(task.initial_state)), atoms[chosen])
     needed = np.concatenate([task.atoms(task.initial_state), *part.required])[:, 1:]
     beyond = np.setdiff1d(np.array(atoms)[costs > costs[chosen], 1:], [-1, *needed.ravel()])
-    return _without_objects(part, {task.instance.objects[i] for i in beyond} - set(task.domain.constants))
+    named = {name for goal in part.numeric_goal for term in expressions.terms(goal) for name in term.args}
+    return _without_objects(part, {task.instance.objects[i] for i in beyond} - named - set(task.domain.constants))
 
 
 def _without_objects(task: Task, names: set[str]) -> Task:
@@ -85,8 +88,9 @@ def _without_objects(task: Task, names: set[str]) -> Task:
 def in_hindsight(attempts: Sequence[Frontier]) -> tuple[Task, list[int]]:
     """A task that a failed search has solved, and its plan (Andrychowicz et al., 2017), which may be empty.
 
-    Its goal is the most of the real one that held at once. If the search achieved none, the goal is instead the last
-    atom that it discovered of those that look like the goal's, in the last attempt that discovered the most.
+    Its goal is the most of the real one that held at once. If the search achieved none, numeric goals move to the
+    nearest that it came. Or else the goal is the last atom that it discovered of those that look like the goal's, in
+    the last attempt that discovered the most.
     """
     task = attempts[0].task
     if task.goal_choice:  # The literals may hold without it.
@@ -98,12 +102,31 @@ def in_hindsight(attempts: Sequence[Frontier]) -> tuple[Task, list[int]]:
     frontier, state = min(ends, key=lambda end: task.open_goals(end[1]).sum())
     if state != task.initial_state:
         return task.with_literals(~task.open_goals(state)), frontier.tree.path(state)
+    if task.numeric_goal and (moved := _with_moved_numbers(task, attempts[-1])):
+        return moved
     discoveries = [(frontier, *_discoveries(frontier)) for frontier in reversed(attempts)]
     frontier, atoms, states = max(discoveries, key=lambda found: len(found[1]))
     if not len(atoms):
         return task, []
     state = int(states[-1])
     return _with_one_more(task.with_literals(~task.open_goals(state)), atoms[-1]), frontier.tree.path(state)
+
+
+def _with_moved_numbers(task: Task, frontier: Frontier) -> tuple[Task, list[int]] | None:
+    states, count = list(frontier.tree), len(task.numeric_goal)
+    differences = task.goal_differences(states)
+    gaps = np.abs(differences[:, task.open_goals(task.initial_state)[-count:]]).sum(axis=1)
+    if not (nearest := int(np.nan_to_num(gaps, nan=np.inf).argmin())):
+        return None
+    is_open = task.open_goals(states[nearest])
+    moved = [
+        Comparison({"<": "<=", ">": ">="}.get(goal.operator, goal.operator), goal.left, Operation("+", goal.right, gap))
+        for goal, gap, missed in zip(task.numeric_goal, differences[nearest].tolist(), is_open[-count:])
+        if missed and goal.operator != "!=" and np.isfinite(gap)
+    ]
+    held = task.with_literals(~is_open)
+    easier = held.with_goal(*held.required, [*held.numeric_goal, *moved])
+    return (easier, frontier.tree.path(states[nearest])) if easier.is_goal(states[nearest]) else None
 
 
 def _discoveries(frontier: Frontier) -> tuple[np.ndarray, np.ndarray]:

@@ -18,13 +18,14 @@ from gnnattn.labelling.dataset import Dataset
 from gnnattn.models.config import Config, describe
 from gnnattn.models.loading import load_model
 from gnnattn.models.model import Model
+from gnnattn.runtime import cores
 from gnnattn.runtime import workdir as workdir_lib
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workers import Worker
 from gnnattn.training import assessment, devices, first_labels, loop, objective, recipe, results
 from gnnattn.training import inputs as inputs_lib
-from gnnattn.training.actors import Actors, cores
+from gnnattn.training.actors import Actors
 from gnnattn.training.episodes import Teacher
 from gnnattn.training.inputs import Problems
 from gnnattn.training.monitor import Monitor
@@ -116,7 +117,7 @@ def train(
         replay = Replay(learner, folder, settings.replay_rounds, run.record.round, hold_out=not inputs.held_out)
         practice = None
         if settings.practice or (settings.practice is None and not replay.has_first_labels):
-            actors = stack.enter_context(Actors(inputs.domain, settings, settings.actors or cores()))
+            actors = stack.enter_context(Actors(inputs.domain, settings, settings.actors or len(cores.available())))
             teacher = Teacher(effort=settings.episode_effort, successors=replay.successors)
             practice = Practice(actors, inputs.training, teacher)
         hidden = not (progress_bar and devices.is_writer())

@@ -51,8 +51,15 @@ class Stretch(NamedTuple):
     def of(cls, steps: Sequence[tuple[Batch, Targets, Any, Any]], rate: float, room: int) -> Stretch:
         """From each step's batch, targets, seed and number."""
         padded = [*steps, *[steps[-1]] * (room - len(steps))]
-        stacked = jax.tree.map(lambda *xs: np.stack(xs, min(np.ndim(xs[0]), 1)), *padded)
+        stacked = jax.tree.map(_stacked, *padded)
         return cls(*stacked, np.float32(rate), np.int32(len(steps)))  # type: ignore[call-arg]
+
+
+def _stacked(*arrays: np.ndarray) -> np.ndarray:
+    """After the shards' axis, if there is one. A single step's arrays are not copied."""
+    if len(arrays) == 1:
+        return arrays[0][:, None] if arrays[0].ndim else arrays[0][None]
+    return np.stack(arrays, min(arrays[0].ndim, 1))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -15,6 +15,7 @@ from gnnattn.labelling.reading import Outline
 from gnnattn.planning.task import Task
 from gnnattn.search import heuristic_search, table
 from gnnattn.search.base import Budget, Stopped
+from gnnattn.search.options import FEW_OPERATORS
 from gnnattn.training.stage import Stage
 
 if TYPE_CHECKING:  # It would load JAX into the worker.
@@ -65,7 +66,7 @@ def _plan_cost(predictor: Predictor, task: Task, deadline: float) -> float:
 
 
 def _has_no_relaxed_plan(task: Task) -> bool:
-    relaxation = task.relaxation(100_000) if task.can_relax else None
+    relaxation = task.relaxation(FEW_OPERATORS)
     return relaxation is not None and math.isinf(relaxation.evaluate(task.initial_state))
 
 

@@ -1,0 +1,105 @@
+"""Numbers and costs in the relaxation, in plans, in the search and in what an actor derives."""
+
+import math
+
+import numpy as np
+import pytest
+from planning_cases import task_of
+from test_search import untrained
+
+import gnnattn
+from gnnattn import native
+from gnnattn.planning import plans, space
+from gnnattn.planning.orders import Orders
+from gnnattn.search import best_first
+from gnnattn.search.base import Stopped
+from gnnattn.search.options import SearchOptions
+from gnnattn.training import derived
+
+compiled = pytest.mark.skipif(not native.load("_engine"), reason=native.MISSING)
+TANKS = """(define (domain tanks) (:predicates (open ?t)) (:functions (level ?t) (stock) (spilt))
+  (:action open :parameters (?t) :effect (open ?t))
+  (:action fill :parameters (?t) :precondition (and (open ?t) (>= (stock) 2))
+    :effect (and (increase (level ?t) 2) (decrease (stock) 2)))
+  (:action spill :effect (increase (spilt) 1)))"""
+TOLLS = """(define (domain tolls) (:predicates (at ?x) (road ?x ?y) (on ?p) (safe ?p) (parcel ?p))
+  (:functions (toll ?x ?y) (total-cost))
+  (:action drive :parameters (?x ?y) :precondition (and (at ?x) (road ?x ?y) (forall (?p) (imply (on ?p) (safe ?p))))
+    :effect (and (at ?y) (not (at ?x)) (increase (total-cost) (* 2 (toll ?x ?y)))))
+  (:action wrap :parameters (?p) :precondition (parcel ?p) :effect (and (safe ?p) (increase (total-cost) 1))))"""
+
+
+def tanks(goal, stock=100, init=""):
+    values = f"(= (level a) 0) (= (level b) 0) (= (stock) {stock}) (= (spilt) 0)"
+    return task_of(TANKS, f"(define (problem p) (:domain tanks) (:objects a b) (:init {init} {values}) (:goal {goal}))")
+
+
+def tolls(roads, goal, init=""):
+    facts = " ".join(f"(road c{x} c{y}) (= (toll c{x} c{y}) {toll})" for (x, y), toll in roads.items())
+    objects = " ".join(f"c{i}" for i in range(1 + max(map(max, roads))))
+    body = f"(:objects p {objects}) (:init (at c0) {init} {facts}) (:goal {goal}) (:metric minimize (total-cost))"
+    return task_of(TOLLS, f"(define (problem p) (:domain tolls) {body})")
+
+
+def relaxed(task, **options):
+    relaxation = task.relaxation(1000, **options)
+    value = relaxation.evaluate(task.initial_state)
+    return value, [str(task.step(action)) for action in relaxation.first_steps(task.initial_state, [0])[0]]
+
+
+def named(task, *names):
+    state, plan = task.initial_state, []
+    for name in names:
+        plan += [action for action in task.actions(state).tolist() if str(task.step(action)) == name]
+        state = task.successor(state, plan[-1])
+    return plan
+
+
+@compiled
+def test_a_relaxed_plan_repeats_an_update_and_knows_its_direction():
+    assert relaxed(tanks("(>= (level a) 9)")) == (1 + 5, ["(open a)"])
+    assert relaxed(tanks("(= (* 3 (level b)) 12)", init="(open b)")) == (2, ["(fill b)"])
+    assert relaxed(tanks("(= (level a) -2)"))[0] == relaxed(tanks("(> (level a) 1)", stock=1))[0] == math.inf
+
+
+@compiled
+def test_a_relaxed_plan_meets_a_quantifier_and_weighs_costs():
+    roads = {(0, 2): 1000, (0, 1): 1, (1, 2): 1}
+    assert relaxed(tolls(roads, "(at c2)"))[1] == ["(drive c0 c2)"]
+    assert relaxed(tolls(roads, "(at c2)"), cost_share=0.5)[1] == ["(drive c0 c1)"]
+    assert relaxed(tolls(roads, "(at c2)", "(on p) (parcel p)"))[1] == ["(wrap p)"]
+    assert relaxed(tolls(roads, "(at c2)", "(on p)"))[0] == math.inf
+
+
+def test_a_tally_tells_no_states_apart():
+    assert len(space.expand(tanks("(>= (level a) 2)", stock=2), max_states=100).states) == 4 + 2 + 2
+
+
+def test_needless_numeric_actions_are_eliminated_and_the_others_may_change_places():
+    task = tanks("(and (>= (level a) 2) (>= (level b) 2))")
+    plan = named(task, "(spill)", "(open a)", "(fill a)", "(fill a)", "(open b)", "(fill b)")
+    plan = plans.eliminate_actions(task, plan)
+    assert plan == named(task, "(open a)", "(fill a)", "(open b)", "(fill b)")
+    orders, rng = Orders(task, plan), np.random.default_rng(0)
+    paths = {tuple(orders.follow(rng)) for _ in range(200)}
+    assert len(paths) > 2 and all(plans.is_valid(task, path) for path in paths)
+    assert orders.movable[task.initial_state] == {plan[0], plan[2]}
+
+
+def test_the_search_goes_on_to_a_cheaper_plan_and_on_a_tiny_task_to_the_least():
+    rng = np.random.default_rng(0)
+    roads = {(x, y): (y - x) ** 3 + int(rng.integers(2)) for x in range(12) for y in range(x + 1, 12)}
+    task = tolls(roads, "(at c11)")
+    model, whole = untrained(task), space.expand(task, max_states=100)
+    first, later = (gnnattn.solve(model, task, neighbourhood=0, improvement=effort).cost for effort in (0, 500))
+    assert first > later >= gnnattn.solve(model, task).cost == whole.own_distances()[whole.position[task.initial_state]]
+
+
+def test_in_hindsight_a_numeric_goal_moves_to_the_nearest_that_the_search_came():
+    task = tanks("(= (level a) 7)", stock=6)
+    search = best_first.BestFirst(task, gnnattn.Predictor(untrained(task)).guide(task), SearchOptions(), ("value",))
+    with pytest.raises(Stopped):
+        search.run(1000)
+    easier, plan = derived.in_hindsight(search.attempts)
+    assert plans.is_valid(easier, plan) and not easier.is_goal(easier.initial_state)
+    assert task.values(task.follow(task.initial_state, plan)[1])[gnnattn.pddl.Atom("level", ("a",))] == 6
