@@ -7,7 +7,16 @@ import numpy as np
 import pytest
 from reference import Graph, Reference
 from reference_cases import COVER, assert_close, drawn_noise, random_model, tiny
-from reference_worlds import World, cycles, random_signature, random_world, random_worlds, untyped
+from reference_worlds import (
+    World,
+    cycles,
+    random_signature,
+    random_world,
+    random_worlds,
+    untyped,
+    with_functions,
+    with_values,
+)
 
 from gnnattn.analysis.explain import explain
 from gnnattn.data.signature import Signature
@@ -32,8 +41,9 @@ def reference_values(model, worlds):
 
 def sample(config, seed=0):
     rng = np.random.default_rng(seed)
-    signature = random_signature(rng)
-    return random_model(config, signature), random_worlds(rng, signature)
+    signature = with_functions(random_signature(rng, (0, 1, 2, 3)))
+    worlds = [with_values(rng, signature, world) for world in random_worlds(rng, signature)]
+    return random_model(config, signature), worlds
 
 
 @pytest.mark.parametrize(

@@ -219,3 +219,9 @@ def test_a_stored_run_on_a_domain_with_costs_resumes_without_numbers(tmp_path, m
     (tmp_path / "copy/run/model.safetensors").unlink()
     jobs.expect(jobs.call("train", "--flagfile=run/flags.txt", "--workdir=run"), 0, "resuming from step 4")
     np.testing.assert_equal(dict(gnnattn.load_model("run").params), dict(gnnattn.load_model(OLD / "run").params))
+
+
+def test_a_numeric_goal_that_training_never_had_is_unseen_with_one_warning(caplog):
+    model = random_model(SMALL, signature_of(tanks("")))
+    assert_close(*(outputs(model, [gnnattn.State.from_task(task)]) for task in (tanks(""), tanks())))
+    assert caplog.text.count("had a goal on the value of (level ...)") == 1

@@ -261,7 +261,9 @@ class Encoder:
         """The rows, owners and numbers of those valued atoms that the network sees."""
         seen = self.quantity_relations[atoms.rows[:, 0]] >= 0
         for quantity in set(atoms.rows[~seen, 0].tolist()):
-            _warn_if_gap(self.encoding.signature.quantities[quantity][0])
+            kind, _, function = self.encoding.signature.quantities[quantity][0].partition(":")
+            if kind in ("raise", "lower"):
+                _warn_of_unseen_gap(function)
         rows, values, owners = atoms.rows[seen], atoms.values[seen], owners[seen]
         scales = magnitudes.largest(values, owners * len(self.quantity_relations) + rows[:, 0])
         rows, origins = self._spread_nullary(self._renamed(rows, self.quantity_relations), np.arange(len(rows)))
@@ -269,10 +271,11 @@ class Encoder:
 
     def _action_numbers(self, given: np.ndarray, count: int) -> np.ndarray:
         encoding = self.encoding
+        if not count or not encoding.action_width:
+            return np.zeros((count, encoding.action_width, 2), np.float32)
         values, scales = np.zeros((count, encoding.action_width)), np.full(encoding.action_width, np.inf)
-        if values.size:
-            given = given[:, int(not encoding.sees_costs) :][:, : encoding.action_width]
-            values[:, : given.shape[1]] = given
+        given = given[:, int(not encoding.sees_costs) :][:, : encoding.action_width]
+        values[:, : given.shape[1]] = given
         scales[: encoding.sees_costs] = self.cost_scale
         return magnitudes.with_scales(values, scales)
 
@@ -416,12 +419,9 @@ def _warn_of_unseen_goal(predicate: str, negative: bool) -> None:
 
 
 @functools.cache
-def _warn_if_gap(unseen: str) -> None:
-    if unseen.startswith(("raise:", "lower:")):
-        message = (
-            f"No training problem had a goal on ({unseen.partition(':')[2]} ...), so the network cannot see these."
-        )
-        logging.getLogger("gnnattn").warning(message)
+def _warn_of_unseen_gap(function: str) -> None:
+    message = f"No training problem had a goal on the value of ({function} ...), so the network cannot see these."
+    logging.getLogger("gnnattn").warning(message)
 
 
 def encode(encoding: Encoding, states: Sequence[State]) -> Graphs:

@@ -66,7 +66,7 @@ class CompiledNetwork:
             rows = task.action_rows(actions) if len(actions) else none
             valued, numbers = task.numbers_of([state])[0] if has_fluents else no_atoms, no_numbers
             if has_fluents and encoding.action_width and len(actions):
-                numbers = task.action_numbers(np.full(len(actions), state), actions)
+                numbers = task.action_numbers([state] * len(actions), actions)
             elif encoding.action_width and len(actions):
                 numbers = task.costs(actions)[:, None]
             return network.run(task.atoms(state), rows, previous, *valued, numbers, rounds)
