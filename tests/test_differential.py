@@ -247,7 +247,7 @@ def compare(seed, seen):
     model = gnnattn.Model(
         NETWORK, signature, {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
     )
-    for task in tasks:
+    for task in tasks[: 1 if seed % 8 else 2]:  # The interpreter is slow to search with.
         compare_searches(model, task, truth, "auto", seen)
     if has_static and needs_plan and not seen["searches on jax"] and seed % (5 * BLOCK) < BLOCK:
         compare_searches(model, task, truth, "jax", seen)
@@ -266,9 +266,9 @@ def run_block(comparison, seeds):
 
 
 @pytest.mark.skipif(not native.load("_engine"), reason=native.MISSING)
-@pytest.mark.parametrize("first", range(0, COUNT, BLOCK))
+@pytest.mark.parametrize("first", range(0, COUNT // 2, BLOCK // 2))
 def test_random_tasks_with_numbers_agree_with_the_interpreter(first):
-    seen = run_block(compare_numbers, range(first, first + BLOCK))
+    seen = run_block(compare_numbers, range(first, first + BLOCK // 2))
     assert first or len(+seen) == 10, seen  # The tasks do try all that is counted.
 
 

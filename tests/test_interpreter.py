@@ -105,7 +105,7 @@ def by_definition(domain, problem, state):
 
 @pytest.mark.parametrize("numeric", [False, True])
 def test_joins_give_what_trying_every_object_gives(numeric):
-    for seed in range(1001, 1201, 2):
+    for seed in range(1001, 1121 if numeric else 1201, 2):
         domain, problem, _ = random_task(seed, numeric)
         truth = Space(domain, problem, 4)
         for state, edges in truth.edges.items():

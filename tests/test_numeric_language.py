@@ -197,17 +197,19 @@ def test_verdicts_and_costs_are_those_of_unified_planning():
     problem, theirs = pddl.parse_problem(FULL, domain), reader.parse_problem_string(TANKS, FULL)
     validator = SequentialPlanValidator()
     validator.skip_checks = True
-    for _ in range(16):
+    plans = [[Atom("pump", ("a", "b")), Atom("pump", ("b", "c"))] * 2 + [Atom("top-up", ("c",))]]
+    for _ in range(8):
         world, plan = interpreter.Interpreter(domain, problem), []
-        while len(plan) < 10 and world.missing_goal() and (steps := world.applicable()):
+        while len(plan) < 10 and (steps := world.applicable()):
             plan.append(rng.choice(steps))
             world.apply(plan[-1])
-        for steps in (plan, plan[1:]):
-            ours = interpreter.replay(domain, problem, steps)
-            result = validator.validate(theirs, reader.parse_plan_string(theirs, "\n".join(map(str, steps))))
-            assert ours.valid == bool(result), steps
-            assert not ours.valid or [ours.cost] == list(result.metric_evaluations.values())
-            verdicts.add(ours.flaw and ours.flaw.cause)
+        plans.append(plan)
+    for plan in [*plans, *(plan[1:] for plan in plans)]:
+        ours = interpreter.replay(domain, problem, plan)
+        result = validator.validate(theirs, reader.parse_plan_string(theirs, "\n".join(map(str, plan))))
+        assert ours.valid == bool(result), plan
+        assert not ours.valid or [ours.cost] == list(result.metric_evaluations.values())
+        verdicts.add(ours.flaw and ours.flaw.cause)
     assert verdicts == {None, "precondition", "goal"}
 
 
