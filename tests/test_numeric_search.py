@@ -103,3 +103,15 @@ def test_in_hindsight_a_numeric_goal_moves_to_the_nearest_that_the_search_came()
     easier, plan = derived.in_hindsight(search.attempts)
     assert plans.is_valid(easier, plan) and not easier.is_goal(easier.initial_state)
     assert task.values(task.follow(task.initial_state, plan)[1])[gnnattn.pddl.Atom("level", ("a",))] == 6
+
+
+@compiled
+def test_a_step_that_uses_something_up_comes_with_the_actions_that_refill_it():
+    domain = """(define (domain car) (:predicates (at ?x) (road ?x ?y) (pump ?x)) (:functions (fuel))
+      (:action drive :parameters (?x ?y) :precondition (and (at ?x) (road ?x ?y) (>= (fuel) 1))
+        :effect (and (at ?y) (not (at ?x)) (decrease (fuel) 1)))
+      (:action refuel :parameters (?x) :precondition (and (at ?x) (pump ?x)) :effect (increase (fuel) 1)))"""
+    problem = "(define (problem p) (:domain car) (:objects a b c) (:init {} (= (fuel) 1)) (:goal (at c)))".format
+    roads = "(at a) (road a b) (road b c)"
+    assert relaxed(task_of(domain, problem(f"{roads} (pump a)")))[1] == ["(drive a b)", "(refuel a)"]
+    assert relaxed(task_of(domain, problem(f"{roads} (pump b)")))[1] == ["(drive a b)"]

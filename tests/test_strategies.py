@@ -168,10 +168,11 @@ def switches(count):
 
 
 @pytest.mark.parametrize("search", ["isolated", "lookahead"])
-def test_a_search_that_does_not_suit_a_task_says_why_and_auto_does_without_it(search):
+def test_a_search_that_does_not_suit_a_task_says_why_and_auto_does_without_it(search, monkeypatch):
+    monkeypatch.setenv("GNNATTN_NO_NATIVE", "1")
     task = lamps()
     solution = gnnattn.solve(untrained(task), task, search=search)
-    assert solution.status == "stuck" and "STRIPS" in solution.detail
+    assert solution.status == "stuck" and "compiled back end" in solution.detail
     assert gnnattn.solve(untrained(task), task).solved
 
 

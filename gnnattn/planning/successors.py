@@ -115,6 +115,7 @@ class Relaxation(Protocol):
     def first_steps(self, state: int, goals: Numbers) -> tuple[np.ndarray, np.ndarray]:
         """Applicable actions that begin a relaxed plan for one of the goals, and the goal of each.
 
+        Actions that only refill what such a step uses up are among them.
         They follow the costs of the state that was evaluated last. If that is another, a goal may get none.
         """
 

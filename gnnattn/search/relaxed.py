@@ -10,6 +10,7 @@ import functools
 import heapq
 import itertools
 import math
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -210,7 +211,7 @@ class _Search:
 
     def _achieve(self, state: int, goal: int, action: int | None = None) -> int:
         """Takes the best-scored first step until the goal holds or no step is new."""
-        relaxation, visited = self._relaxation, {state}
+        relaxation, visited = self._relaxation, {self._place(state)}
         for _ in range(10 + 3 * int(relaxation.costs()[goal])):
             if relaxation.holds(state, goal):
                 break
@@ -222,9 +223,18 @@ class _Search:
                     break
                 action = steps[self._frontier.advice(state, np.array(steps), shallow=True).scores.argmax()]
             state, action = self._frontier.step(state, action), None
-            visited.add(state)
+            visited.add(self._place(state))
         return state
 
-    def _new_steps(self, state: int, goal: int, visited: set[int]) -> list[int]:
-        actions = self._relaxation.first_steps(state, [goal])[0].tolist()
-        return [action for action in actions if self._frontier.task.apply(state, action) not in visited]
+    def _place(self, state: int) -> Hashable:
+        """Going round in a circle is no less futile for changing some numbers."""
+        task = self._frontier.task
+        return task.atoms(state).tobytes() if task.is_numeric else state
+
+    def _new_steps(self, state: int, goal: int, visited: set[Hashable]) -> list[int]:
+        here, steps = self._place(state), []
+        for action in self._relaxation.first_steps(state, [goal])[0].tolist():
+            successor = self._frontier.task.apply(state, action)
+            if (place := self._place(successor)) not in visited or (place == here and successor != state):
+                steps.append(action)
+        return steps

@@ -38,6 +38,7 @@ class Relaxation {
       if (!untouched_.back().missing) unconditional_.push_back(op);
     }
     order_causally(watch);
+    find_refills(watch);
   }
 
   Id num_goals() const { return num_goals_; }
@@ -137,7 +138,8 @@ class Relaxation {
         if (rank == least && !missing && operators_.actions[op] != kNone) actions.push_back(operators_.actions[op]);
       }
       watch.tick(1 + achievers_[fact].size());
-      if (!(bound = best_missing) || actions.size() > before) return;
+      if (actions.size() > before) return add_refills(best, actions, watch);
+      if (!(bound = best_missing)) return;
       fact = kNone;
       for (Id need : operators_.preconditions[best]) {
         if (!truth_[need] && (fact == kNone || urgency(need) > urgency(fact))) fact = need;
@@ -168,6 +170,45 @@ class Relaxation {
     }
   }
 
+  bool changes_atoms(Id op) const {
+    if (operators_.actions[op] == kNone) return false;
+    const Schema& schema = engine_.schema_of(operators_.actions[op]);
+    return !(schema.always.adds.empty() && schema.always.deletes.empty() && schema.conditional.empty());
+  }
+
+  // A test's refills are the operators that push it further from failing, and change no atom.
+  void find_refills(Watch& watch) {
+    for (const Operators::Tested& tested : operators_.tests) {
+      for (const Operators::Push& push : tested.pushes) {
+        if (push.direction * tested.test.wanted_change(0) <= 0) continue;
+        const Id change = *operators_.preconditions[push.op].begin();
+        refilling_changes_[tested.fact].push_back(change);
+        if (!refills_.try_emplace(change).second) continue;
+        watch.tick(achievers_[change].size());
+        for (Id op : achievers_[change]) {
+          if (!changes_atoms(op)) refills_[change].push_back(op);
+        }
+      }
+    }
+  }
+
+  // A relaxed plan uses nothing up, so it would never stop to refill. That choice is left to the caller.
+  void add_refills(Id op, std::vector<int64_t>& actions, Watch& watch) const {
+    for (Id need : operators_.preconditions[op]) {
+      const auto changes = refilling_changes_.find(need);
+      if (changes == refilling_changes_.end()) continue;
+      for (Id change : changes->second) {
+        watch.tick(refills_.at(change).size());
+        for (Id refill : refills_.at(change)) {
+          const Lists::Range needs = operators_.preconditions[refill];
+          if (std::all_of(needs.begin(), needs.end(), [&](Id fact) { return truth_[fact]; })) {
+            actions.push_back(operators_.actions[refill]);
+          }
+        }
+      }
+    }
+  }
+
   bool undoes_goal(Id fact) const {
     const Id goal = numbers_[opposite(facts_[fact])];
     return goal != kNone && goal < num_goals_ && truth_[goal];
@@ -177,11 +218,12 @@ class Relaxation {
   std::pair<Id, Id> urgency(Id fact) const { return {levels_[fact], costs_[fact]}; }
 
   // Kosaraju's algorithm on the graph from preconditions through operators to effects. A fact's level is the place of
-  // its component in a topological order.
+  // its component in a topological order. What an action does to numbers in passing would join all components in one.
   void order_causally(Watch& watch) {
     const Id count = size() + operators_.preconditions.size();  // Facts, and then operators.
     std::vector<Id> finished, marks(count, kNone);
     std::vector<std::pair<Id, Id>> stack;
+    const auto is_in_passing = [&](Id fact, Id op) { return facts_[fact] >= 2 * num_atoms_ && changes_atoms(op); };
     const auto visit = [&](Id root, Id mark, const Lists& of_facts, const Lists& of_operators) {
       if (marks[root] != kNone) return;
       for (marks[root] = mark, stack.emplace_back(root, 0); !stack.empty(); watch.tick()) {
@@ -190,7 +232,9 @@ class Relaxation {
         if (done == edges.size()) {
           finished.push_back(node), stack.pop_back();
         } else if (const Id next = edges.first[done++] + (node < size() ? size() : 0); marks[next] == kNone) {
-          marks[next] = mark, stack.emplace_back(next, 0);
+          const Id fact = std::min(node, next), op = std::max(node, next) - size();
+          const bool is_effect = (node < size()) == (&of_facts == &achievers_);
+          if (!(is_effect && is_in_passing(fact, op))) marks[next] = mark, stack.emplace_back(next, 0);
         }
       }
     };
@@ -211,6 +255,7 @@ class Relaxation {
   std::vector<Progress> untouched_, progress_;
   std::vector<char> truth_, planned_;
   std::vector<double> stack_;
+  std::map<Id, std::vector<Id>> refilling_changes_, refills_;  // By a test's fact, and by the fact of a change.
 };
 
 }  // namespace engine
