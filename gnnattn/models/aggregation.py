@@ -9,6 +9,7 @@ import functools
 from collections.abc import Callable
 
 import jax
+import jax.numpy as jnp
 
 from gnnattn.models import attention as attention_lib
 from gnnattn.models import sending
@@ -78,7 +79,8 @@ def _pooling(weights: Weights, wiring: Wiring, pool: Pool) -> Aggregator:
 
 def _cells(wiring: Wiring) -> tuple[jax.Array, int]:
     """A number for each message's pair of receiver and role, and how many such pairs there can be."""
-    return wiring.receivers * wiring.num_roles + wiring.roles, len(wiring.degree) * wiring.num_roles
+    count, is_padding = len(wiring.degree) * wiring.num_roles, wiring.receivers == wiring.batch.layout.objects
+    return jnp.where(is_padding, count - 1, wiring.receivers * wiring.num_roles + wiring.roles), count
 
 
 def _shares_of_role(wiring: Wiring) -> jax.Array:

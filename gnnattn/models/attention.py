@@ -10,7 +10,7 @@ import jax.numpy as jnp
 
 from gnnattn.data.encoding import Relation
 from gnnattn.models import sending
-from gnnattn.models.weights import Layer, Weights
+from gnnattn.models.weights import Layer, RowLayer, Weights
 from gnnattn.models.wiring import Wiring
 from gnnattn.ops import attention, layers, segments
 
@@ -25,8 +25,8 @@ def over_messages(weights: Weights, wiring: Wiring) -> Aggregator:
     key_width = heads * config.key_width if config.attention_score == "dot" else 0
     widths = {name: size for name, size in (("key", key_width), ("value", heads * config.value_width)) if size}
 
-    def project(relation: Relation) -> tuple[jax.Array, jax.Array]:
-        m = relation.arity
+    def project(weights: Weights, relation: Relation) -> tuple[jax.Array, jax.Array]:
+        m, own = relation.arity, weights / "attention"
         where, lead = (own / relation.name, (m,)) if config.attention_weights == "role" else (own, ())
         matrix = jnp.concatenate([(where / name)("w", (*lead, k, size)) for name, size in widths.items()], axis=-1)
         bias = jnp.concatenate([(where / name).bias((*lead, size)) for name, size in widths.items()], axis=-1)
@@ -36,7 +36,7 @@ def over_messages(weights: Weights, wiring: Wiring) -> Aggregator:
     if config.scope == "local":
         send = sending.make_sender(weights, wiring, project, sum(widths.values()))
     else:
-        (matrix,), (bias,) = project(Relation("", 1))
+        (matrix,), (bias,) = project(weights, Relation("", 1))
         send = sending.between_objects(weights, wiring, lambda x: layers.dense(x, matrix, bias, dtype=config.dtype))
     score, sharpness, finish = _scorer(own, wiring), _sharpness(own, wiring.degree), finisher(own, wiring.degree)
 
@@ -60,14 +60,17 @@ def _scorer(weights: Weights, wiring: Wiring) -> Callable[[jax.Array, jax.Array]
         return lambda f, keys: (
             (segments.take(query(f) / config.key_width**0.5, ids) * keys).reshape(-1, heads, config.key_width).sum(-1)
         )
-    join = functools.partial(_join, heads)
     if config.attention_score == "fixed":
         fixed = [jnp.tile((weights / name)("score", (m, heads), std=1.0), (n, 1)) for (name, m), n in wiring.present]
-        return lambda f, keys: join(fixed)
-    tables = [(weights / name)("score", (m, k, heads)) for (name, m), _ in wiring.present]
-    return lambda f, keys: join(
-        [jnp.einsum("ajk,jkh->ajh", x, table) for x, table in zip(wiring.split(segments.take(f, ids)), tables)]
-    )
+        scores = _join(heads, fixed)
+        return lambda f, keys: scores
+
+    def of_receivers(weights: Weights, relation: Relation) -> RowLayer:
+        table = (weights / relation.name)("score", (relation.arity, k, heads))
+        return lambda f, atoms: jnp.einsum("ajk,jkh->ajh", segments.take(f, atoms), table)
+
+    score = sending.by_relation(weights, wiring, of_receivers, heads)
+    return lambda f, keys: score(f)
 
 
 def _join(heads: int, parts: list[jax.Array]) -> jax.Array:
@@ -113,10 +116,12 @@ def over_states(weights: Weights, wiring: Wiring) -> Aggregator:
     members = (
         jnp.full((states, n), spare).at[state, rank].set(jnp.where(state < states - 1, jnp.arange(spare + 1), spare))
     )
-    edge = state[wiring.receivers], rank[wiring.receivers], rank[wiring.senders]
+    seats = jnp.where(state < states - 1, state * n + rank, states * n - 1)  # Padding gets the last, as of `pairs`.
+    pairs = jnp.where(wiring.receivers < spare, seats[wiring.receivers] * n + rank[wiring.senders], states * n * n - 1)
     mask = jnp.broadcast_to((members != spare)[:, None], (states, n, n))
     if config.dense_relations == "mask":
-        mask = jnp.zeros_like(mask).at[edge].max(wiring.senders != wiring.receivers)
+        joins = (wiring.senders != wiring.receivers).astype(jnp.int32)
+        mask = segments.segment_sum(joins, pairs, mask.size).reshape(mask.shape) > 0
     degree = mask.sum(axis=-1, dtype=jnp.float32)[state, rank][:, None]
     widths = {"query": config.key_width, "key": config.key_width, "value": config.value_width}
     query, key, value = ((own / name).dense(k, heads * width) for name, width in widths.items())
@@ -126,8 +131,11 @@ def over_states(weights: Weights, wiring: Wiring) -> Aggregator:
     value_terms = [] if numbers is None else [sending.linear_part(value, numbers)]
     key_terms = None if numbers is None else sending.linear_part(key, numbers) / config.key_width**0.5
 
+    def by_object(x: jax.Array) -> jax.Array:
+        return segments.take(x.reshape(states * n, *x.shape[2:]), seats)
+
     def by_pair(scores: jax.Array) -> jax.Array:
-        return jnp.zeros((states, n, n, heads)).at[edge].add(scores).transpose(0, 3, 1, 2)
+        return segments.segment_sum(scores, pairs, states * n * n).reshape(states, n, n, heads).transpose(0, 3, 1, 2)
 
     if uses_terms:
         score_terms = by_pair(terms("score", heads))
@@ -146,11 +154,12 @@ def over_states(weights: Weights, wiring: Wiring) -> Aggregator:
         if sharpness is not None:
             scores = scores * segments.take(sharpness, members).transpose(0, 2, 1)[..., None]
         shares, normalisers = attention.masked_softmax(scores, mask[:, None])
-        outputs = jnp.einsum("shij,sjhd->sihd", shares, values)[state, rank]
+        outputs = by_object(jnp.einsum("shij,sjhd->sihd", shares, values))
         shares = shares.transpose(0, 2, 3, 1)
         if value_terms:
             added = sum(value_terms[1:], value_terms[0]).reshape(-1, heads, config.value_width)
-            outputs += segments.segment_sum(shares[edge][..., None] * added, wiring.receivers, spare + 1)
-        return finish(outputs, normalisers.transpose(0, 2, 1)[state, rank]), shares
+            weighted = segments.take(shares.reshape(-1, heads), pairs)[..., None] * added
+            outputs += segments.segment_sum(weighted, wiring.receivers, spare + 1)
+        return finish(outputs, by_object(normalisers.transpose(0, 2, 1))), shares
 
     return aggregate

@@ -15,11 +15,12 @@ from gnnattn.data import batch as batch_lib
 from gnnattn.data import magnitudes
 from gnnattn.data.batch import Batch, Layout
 from gnnattn.data.signature import Signature
-from gnnattn.models import edges, heads, sending
+from gnnattn.models import edges, grouping, heads, sending
 from gnnattn.models.config import Config, Rules
 from gnnattn.models.updates import Frame
 from gnnattn.models.weights import Params, Spec, Weights
 from gnnattn.models.wiring import Wiring, wire
+from gnnattn.ops import compiling
 
 ROUND = "round/"  # Starts the names of the rounds' parameters.
 _P = ParamSpec("_P")
@@ -111,7 +112,11 @@ def _rounds(
     trace: bool = False,
 ) -> tuple[jax.Array, Trace | None]:
     config = weights.config
-    wiring = wire(config, batch)
+    wiring = wire(config, batch, grouped=compiling.for_accelerator() and weights.notes is None)
+    if wiring.groups:
+        of_rounds = {name: value for name, value in weights.params.items() if name.startswith(ROUND)}
+        tiled = grouping.tiled_parameters(of_rounds, wiring.groups, axis=0 if config.shared_rounds else 1)
+        weights = dataclasses.replace(weights, params={**weights.params, **tiled})
     f = first = _first_embeddings(weights, batch, noise)
     if config.attention_score == "edge":  # The rounds carry the edges' embeddings as further rows.
         f = jnp.concatenate([f, edges.first_embeddings(weights / "edge", wiring)])
@@ -216,7 +221,7 @@ def _parameter_specs(config: Config, signature: Signature, rules: Rules) -> dict
     notes: dict[str, Spec] = {}
     noise = jax.ShapeDtypeStruct((2, config.width // 2), jnp.float32)
     weights = Weights(config, {}, notes)
-    jax.eval_shape(lambda batch, noise: _heads(weights, batch, _rounds(weights, batch, noise)[0]), batch, noise)
+    compiling.eval_shape(lambda batch, noise: _heads(weights, batch, _rounds(weights, batch, noise)[0]), batch, noise)
     lead = () if config.shared_rounds else (config.rounds,)
     return {
         name: spec._replace(shape=lead + spec.shape) if name.startswith(ROUND) else spec

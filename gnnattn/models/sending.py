@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 import jax
@@ -10,13 +11,14 @@ import numpy as np
 
 from gnnattn.data import magnitudes
 from gnnattn.data.encoding import Relation
+from gnnattn.models import grouping
 from gnnattn.models.weights import Layer, RowLayer, Weights
 from gnnattn.models.wiring import Wiring
 from gnnattn.ops import layers, messages, segments
 from gnnattn.ops.messages import Affine
 
-# For a relation, the matrices [m, k, d] and biases [m, d] that its slots' messages go through next.
-Projection = Callable[[Relation], tuple[jax.Array, jax.Array]]
+# From a round's weights and a relation to the matrices [m, k, d] and biases [m, d] that its messages go through next.
+Projection = Callable[[Weights, Relation], tuple[jax.Array, jax.Array]]
 
 
 def make_sender(weights: Weights, wiring: Wiring, project: Projection | None = None, width: int = 0) -> Layer:
@@ -25,15 +27,19 @@ def make_sender(weights: Weights, wiring: Wiring, project: Projection | None = N
     if config.scope != "local":
         return between_objects(weights, wiring, lambda sent: sent)
     width = width if project else config.width
-    maps = [_relation_map(weights, relation, project) for relation, _ in wiring.present]
-    tables = wiring.split(wiring.receivers)
-    terms = [_number_terms(weights, wiring, relation, project) for relation, _ in wiring.present]
+    send = by_relation(weights, wiring, functools.partial(_relation_map, project=project), width)
+    terms = _all_number_terms(weights, wiring, project)
+    return send if terms is None else lambda f: send(f) + terms
 
-    def send_all(f: jax.Array) -> jax.Array:
-        sent = (send(f, atoms).reshape(-1, width) for send, atoms in zip(maps, tables))
-        return jnp.concatenate([jnp.zeros((0, width)), *(m if t is None else m + t for m, t in zip(sent, terms))])
 
-    return send_all
+def by_relation(weights: Weights, wiring: Wiring, rule: Callable[[Weights, Relation], RowLayer], width: int) -> Layer:
+    """From embeddings to [E, width] the results of each relation's map for its atoms."""
+    if wiring.groups:
+        return grouping.over_tiles(weights, wiring.groups, wiring.receivers, wiring.batch.layout.objects, rule)
+    maps, tables = [rule(weights, relation) for relation, _ in wiring.present], wiring.split(wiring.receivers)
+    return lambda f: jnp.concatenate(
+        [jnp.zeros((0, width)), *(send(f, atoms).reshape(-1, width) for send, atoms in zip(maps, tables))]
+    )
 
 
 def between_objects(weights: Weights, wiring: Wiring, layer: Layer) -> Layer:
@@ -52,16 +58,18 @@ def linear_part(layer: Layer, x: jax.Array) -> jax.Array:
 
 def pair_numbers(weights: Weights, wiring: Wiring) -> jax.Array | None:
     """[E, k] φ(v) U_{p,j} for each ordered pair (t, j) of slots of each atom, or None if no atom has a number."""
-    terms = [_number_terms(weights, wiring, relation) for relation, _ in wiring.present]
+    return _all_number_terms(weights, wiring, None)
+
+
+def _all_number_terms(weights: Weights, wiring: Wiring, project: Projection | None) -> jax.Array | None:
+    terms = [_number_terms(weights, wiring, relation, project) for relation, _ in wiring.present]
     if not (valued := [own for own in terms if own is not None]):
         return None
     plain = len(wiring.senders) - sum(map(len, valued))
-    return jnp.concatenate([jnp.zeros((plain, weights.config.width)), *valued])
+    return jnp.concatenate([jnp.zeros((plain, valued[0].shape[1])), *valued])
 
 
-def _number_terms(
-    weights: Weights, wiring: Wiring, relation: Relation, project: Projection | None = None
-) -> jax.Array | None:
+def _number_terms(weights: Weights, wiring: Wiring, relation: Relation, project: Projection | None) -> jax.Array | None:
     """What the numbers of a relation's atoms add to each of their messages, if they have any."""
     layout, config, m = wiring.batch.layout, weights.config, relation.arity
     if relation not in layout.encoding.valued_senders:
@@ -72,7 +80,7 @@ def _number_terms(
     if config.scope != "local":
         matrices = matrices[:, np.array(messages.slot_pairs(m))[:, 1]]
     if project:
-        matrices = jnp.einsum("fjk,jkd->fjd", matrices, project(relation)[0])
+        matrices = jnp.einsum("fjk,jkd->fjd", matrices, project(weights, relation)[0])
     return (features @ matrices.reshape(magnitudes.FEATURES, -1)).reshape(-1, matrices.shape[-1])
 
 
@@ -89,7 +97,7 @@ def _relation_map(weights: Weights, relation: Relation, project: Projection | No
     """The rule's map with `message_residual` and the projection. Both fold into the matrix of an affine one."""
     config, m = weights.config, relation.arity
     rule = config.rules.message(weights / "message", relation)
-    projection = project(relation) if project else None
+    projection = project(weights, relation) if project else None
     if isinstance(rule, Affine):
         affine = rule.plus_receiver() if config.message_residual else rule
         matrix, bias = (affine.then(*projection) if projection else affine).flat()

@@ -10,6 +10,7 @@ import numpy as np
 
 from gnnattn.data.batch import Batch
 from gnnattn.data.encoding import Relation
+from gnnattn.models import grouping
 from gnnattn.models.config import Config
 from gnnattn.ops import messages, segments
 
@@ -25,6 +26,7 @@ class Wiring(NamedTuple):
       num_roles: how many of those there are.
       degree: [N + 1, 1] how many messages each object gets.
       edges: [E] in the neighbour scope, the one message that stands for each ordered pair of slots of each atom.
+      groups: the present relations by arity, if the rounds are to treat them so.
     """
 
     batch: Batch
@@ -35,6 +37,7 @@ class Wiring(NamedTuple):
     num_roles: int
     degree: jax.Array
     edges: jax.Array
+    groups: tuple[grouping.Group, ...]
 
     def split(self, rows: jax.Array) -> list[jax.Array]:
         """[E, ...] as one [atoms, arity, ...] array for each present relation."""
@@ -46,7 +49,7 @@ def _split(rows: jax.Array, present: tuple[tuple[Relation, int], ...]) -> list[j
     return [part.reshape(count, relation.arity, *rows.shape[1:]) for part, (relation, count) in zip(parts, present)]
 
 
-def wire(config: Config, batch: Batch) -> Wiring:
+def wire(config: Config, batch: Batch, *, grouped: bool = False) -> Wiring:
     relations, spare = batch.layout.encoding.senders, batch.layout.objects
     present = tuple((relation, count) for relation, count in zip(relations, batch.layout.atoms) if count)
     local = config.scope == "local"
@@ -69,4 +72,5 @@ def wire(config: Config, batch: Batch) -> Wiring:
         senders, receivers = jnp.where(unwanted, spare, senders), jnp.where(unwanted, spare, receivers)
     all_roles = np.concatenate([np.zeros(0, np.int32), *roles]).astype(np.int32)
     degree = segments.sizes(receivers, spare + 1)
-    return Wiring(batch, present, receivers, senders, all_roles, sum(role_counts), degree, edges)
+    groups = grouping.groups(present) if grouped and local else ()
+    return Wiring(batch, present, receivers, senders, all_roles, sum(role_counts), degree, edges, groups)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,21 @@ import jax
 # XLA hands products and reductions to the YNNPACK library, whose cost per call outweighs its gain at our sizes.
 # So does that of Eigen's thread pool.
 _CPU_OPTIONS: dict[str, Any] = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_multi_thread_eigen": False}
+_shapes_only = contextvars.ContextVar("shapes_only", default=False)
+
+
+def for_accelerator() -> bool:
+    """Whether to trace the forms that suit a GPU or a TPU. They give the same results, up to rounding."""
+    return not _shapes_only.get() and jax.default_backend() != "cpu"
+
+
+def eval_shape(function: Callable[..., Any], *arguments: Any) -> Any:
+    """`jax.eval_shape` that starts no device, which another process may need."""
+    token = _shapes_only.set(True)
+    try:
+        return jax.eval_shape(function, *arguments)
+    finally:
+        _shapes_only.reset(token)
 
 
 @functools.cache

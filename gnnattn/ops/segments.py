@@ -1,27 +1,52 @@
 """Reductions of rows into segments. All give zero, and finite gradients, on an empty segment.
 
 jraph's maximum and softmax do not: they give -inf and NaN there.
+
+Padding all points at the last row. An accelerator adds to one row serially, so there it is spread over copies.
 """
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 
 import chex
 import jax
 import jax.numpy as jnp
 import jraph
 
+from gnnattn.ops import compiling
+
+_ROWS_FOR_A_COPY = 16
+
+
+def _spread(ids: jax.Array, count: int) -> tuple[jax.Array, int]:
+    """The ids, with those of the last row dealt out over it and some copies after it; and the number of copies."""
+    copies = ids.size // _ROWS_FOR_A_COPY
+    turns = jnp.arange(ids.size, dtype=jnp.int32).reshape(ids.shape) % (copies + 1)
+    return jnp.where(ids == count - 1, ids + turns, ids), copies
+
+
+def _scattered(scatter: Callable, reduce: Callable, x: jax.Array, ids: jax.Array, count: int) -> jax.Array:
+    chex.assert_equal_shape_prefix([x, ids], 1)
+    if not compiling.for_accelerator():
+        return scatter(x, ids, count)
+    ids, copies = _spread(ids, count)
+    real, last = jnp.split(scatter(x, ids, count + copies), [count - 1])
+    return jnp.concatenate([real, reduce(last, axis=0, keepdims=True)])
+
 
 def take(rows: jax.Array, ids: jax.Array) -> jax.Array:
     """`rows[ids]` without bounds checks: padding points at a spare row, so every index is in range."""
+    if rows.ndim > 1 and compiling.for_accelerator():  # For the gradient, which adds to the rows.
+        ids, copies = _spread(ids, len(rows))
+        rows = jnp.concatenate([rows, jnp.broadcast_to(rows[-1], (copies, *rows.shape[1:]))])
     return rows.at[ids].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def segment_sum(x: jax.Array, ids: jax.Array, count: int) -> jax.Array:
     """y_s = Σ {x_i : ids_i = s}."""
-    chex.assert_equal_shape_prefix([x, ids], 1)
-    return jraph.segment_sum(x, ids, count)
+    return _scattered(jraph.segment_sum, jnp.sum, x, ids, count)
 
 
 def sizes(ids: jax.Array, count: int) -> jax.Array:
@@ -37,8 +62,7 @@ def segment_mean(x: jax.Array, ids: jax.Array, count: int) -> jax.Array:
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
 def segment_max(x: jax.Array, ids: jax.Array, count: int) -> jax.Array:
     """y_s = max {x_i : ids_i = s}, elementwise. Ties share the gradient equally."""
-    chex.assert_equal_shape_prefix([x, ids], 1)
-    largest = jraph.segment_max(x, ids, count)
+    largest = _scattered(jraph.segment_max, jnp.max, x, ids, count)
     return jnp.where(largest == -jnp.inf, 0, largest)
 
 

@@ -1,0 +1,57 @@
+"""The size of a round in the program that JAX lowers for a GPU, which needs no GPU."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterator
+from typing import Any
+from unittest import mock
+
+import jax
+import jax.numpy as jnp
+
+from gnnattn.data import batch as batch_lib
+from gnnattn.data.signature import Signature
+from gnnattn.models import network
+from gnnattn.models.config import Config
+from gnnattn.ops import compiling
+
+# XLA fuses the other operations into these, or into a few kernels between them.
+KERNELS = ("dot_general", "gather", "scatter", "reduce")
+_OBJECTS, _ATOMS = 256, 64
+
+
+def in_rounds(config: Config, relations: int, *, grouped: bool = True) -> collections.Counter[str]:
+    """The operations in the loops over rounds of a value and its gradient, by kind.
+
+    Args:
+      config: the model's settings.
+      relations: how many predicates the domain has. They have two and three arguments in turn.
+      grouped: whether to count the form for accelerators, or that for CPUs.
+    """
+    signature = Signature("count", tuple((f"p{i:03}", 2 + i % 2) for i in range(relations)), (), ())
+    encoding = config.encoding(signature)
+    atoms = (_ATOMS + i for i in range(len(encoding.senders)))
+    batch = batch_lib.empty(batch_lib.Layout(encoding, (8, _OBJECTS, *atoms), _OBJECTS // 8))
+    specs = network.parameter_specs(config, signature)
+    params = {name: jax.ShapeDtypeStruct(spec.shape, jnp.float32) for name, spec in specs.items()}
+
+    def total(params: Any, batch: batch_lib.Batch) -> jax.Array:
+        return network.forward(config, params, batch, jnp.zeros((_OBJECTS + 1, config.width // 2))).values.sum()
+
+    with mock.patch.object(compiling, "for_accelerator", lambda: grouped):
+        traced = jax.jit(jax.value_and_grad(total)).trace(params, batch)
+    module: Any = traced.lower(lowering_platforms=("cuda",)).compiler_ir()
+    functions = {function.sym_name.value: function for function in module.body.operations}
+    return collections.Counter(_in_loops(functions["main"], functions, inside=False))
+
+
+def _in_loops(parent: Any, functions: dict[str, Any], *, inside: bool) -> Iterator[str]:
+    for operation in (own for region in parent.regions for block in region for own in block):
+        kind = operation.operation.name.rpartition(".")[2]
+        if kind == "call":
+            yield from _in_loops(functions[operation.attributes["callee"].value], functions, inside=inside)
+        elif kind == "while":
+            yield from _in_loops(operation, functions, inside=True)
+        elif inside and kind not in ("constant", "return"):
+            yield kind
