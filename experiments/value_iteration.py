@@ -37,16 +37,16 @@ class Settings:
     """Actors, batches and the replay are those of each device."""
 
     epochs: int = option(10, "Calls of the device, each followed by a line of metrics.", least=1)
-    iterations: int = option(15, "Turns of acting and then learning, in an epoch.", least=1)
+    iterations: int = option(50, "Turns of acting and then learning, in an epoch.", least=1)
     actors: int = option(32, "Episodes that run side by side.", least=1)
-    horizon: int = option(16, "Their steps in an iteration.", least=1)
-    updates: int = option(16, "Steps of the optimiser in an iteration.", least=1)
+    horizon: int = option(8, "Their steps in an iteration.", least=1)
+    updates: int = option(32, "Steps of the optimiser in an iteration.", least=1)
     batch_size: int = option(64, "States in each of those.", least=1)
-    replay: int = option(4, "For how many iterations a state is kept.", least=1)
+    replay: int = option(8, "For how many iterations a state is kept.", least=1)
     learning_rate: float = option(2e-3, "Adam's peak rate, which decays as a cosine.", least=0)
     exploration: float = option(0.1, "The share of random actions.", least=0)
     walk: int = option(60, "The longest random walk to a start, and from there to a goal.", least=0)
-    episode_steps: int = option(40, "After how many steps an episode is given up.", least=1)
+    episode_steps: int = option(20, "After how many steps an episode is given up.", least=1)
     dead_end_cost: float = option(100.0, "The value of a dead end, and the largest target.", least=0)
 
     def __post_init__(self) -> None:
@@ -86,13 +86,13 @@ def make_learner(env: gnnattn.Env, forward: Callable[..., network.Outputs], roun
     def new_episode(key: jax.Array) -> gnnattn.EnvState:
         """From the end of a random walk, to the task's goal or the end of another walk, or to a part of either."""
         keys = jax.random.split(key, 7)
-        there, further = jax.random.randint(keys[0], (2,), 0, s.walk + 1)
+        there, further = (s.walk * jax.random.uniform(keys[0], (2,)) ** jnp.array([1, 2])).round().astype(int)
         state = env.init(keys[1], jax.random.randint(keys[2], (), 0, env.num_tasks), walk=there)
         relabel, shorten, share = jax.random.uniform(keys[3], (3,))
         state = jax.lax.cond(
             relabel < 0.5, lambda: env.relabel(state, env.walk(keys[4], state, further)), lambda: state
         )
-        return jax.lax.cond(shorten < 0.3, lambda: env.subgoal(keys[5], state, share), lambda: state)
+        return jax.lax.cond(shorten < 0.5, lambda: env.subgoal(keys[5], state, share), lambda: state)
 
     def new_episodes(key: jax.Array) -> gnnattn.EnvState:
         return jax.vmap(new_episode)(jax.random.split(key, s.actors))
@@ -116,7 +116,7 @@ def make_learner(env: gnnattn.Env, forward: Callable[..., network.Outputs], roun
 
     def loss_of(weights: jax.Array, examples: Example, warm_up: jax.Array) -> jax.Array:
         values = forward(weights, env.observe(examples.state), warm_up=warm_up if rounds else None).values
-        return optax.huber_loss(values, examples.target).mean()
+        return optax.l2_loss(values, examples.target).mean()
 
     def update(run: Run, key: jax.Array) -> tuple[Run, jax.Array]:
         """Extra rounds at random keep V steady under the many rounds that a large task gets."""
@@ -130,7 +130,7 @@ def make_learner(env: gnnattn.Env, forward: Callable[..., network.Outputs], roun
 
     def iterate(run: Run, _: None) -> tuple[Run, dict[str, jax.Array]]:
         key, *keys = jax.random.split(run.key, 4)
-        step = functools.partial(act, run.weights, new_episodes(keys[0]))
+        step: Callable[..., tuple[Any, Any]] = functools.partial(act, run.weights, new_episodes(keys[0]))
         actors, (met, ended) = jax.lax.scan(step, run.actors, jax.random.split(keys[1], s.horizon))
         replay = jax.tree.map(lambda old, new: old.at[run.iteration % s.replay].set(new), run.replay, flat(met))
         run, losses = jax.lax.scan(update, run._replace(replay=replay), jax.random.split(keys[2], s.updates))

@@ -20,6 +20,7 @@ from gnnattn.planning.interpreter import Interpreter, Step
 STEPS = 10
 SMALL = gnnattn.preset("default", width=8, rounds=2, max_rounds=0)
 CONFIGS = [SMALL, SMALL.replace(goal="copy", unary="messages", aggregation="sum"), SMALL.replace(aggregation="mean")]
+WITH_ACTION_ATOMS = [config.replace(action_atoms=True) for config in CONFIGS]
 
 
 def random_model(config, task, seed):
@@ -84,28 +85,32 @@ def compare(task, model, env, walked, seen):
         listed = task.actions(number)
         hosts = {(s, *filter((-1).__ne__, args)): i for i, (s, *args) in enumerate(task.action_rows(listed).tolist())}
         places = [hosts[tuple(filter((-1).__ne__, row))] for row in table[legal].tolist()]
-        advice = guide.advice(number, listed, arrival)
+        shown, stand_ins = np.arange(len(listed)), np.arange(len(listed))
+        if model.config.action_atoms:
+            shown, stand_ins = np.unique(task.representatives(number), return_inverse=True)
+        advice = guide.advice(number, listed[shown], arrival)
         ours = [*outputs.values[t], *outputs.dead_ends[t], *outputs.action_scores[t][rows[t][legal].astype(int)]]
-        theirs = np.array([advice.value, advice.dead_end, *advice.scores[places]])
+        theirs = np.array([advice.value, advice.dead_end, *advice.scores[stand_ins[places]]])
         error = np.abs(ours - theirs).max() / max(1, np.abs(theirs).max())
         assert error <= 1e-5 and np.isinf(rows[t]).sum() == len(rows[t]) - len(legal)
         seen["largest error"] = max(seen["largest error"], error)
         seen["states"] += 1
+        seen["pruned states"] += len(shown) < len(listed)
         seen["goal states"] += int(states.solved[t])
         if not len(legal) or t + 1 == STEPS:
             break
 
         step, action = steps[actions[t]], int(listed[places[legal.tolist().index(actions[t])]])
-        assert -states.rewards[t + 1, 0] == np.float32(world.cost(step))
+        assert -states.rewards[t + 1, 0] == states.rewards.dtype.type(world.cost(step))
         world.apply(step)
         number, arrival = task.apply(number, action), (number, action)
 
 
-def check(seeds, seen):
+def check(seeds, seen, numeric=False, configs=CONFIGS):
     cases = []
     for seed in seeds:
-        task = gnnattn.Task(*random_task(seed)[:2])
-        model = random_model(CONFIGS[seed % len(CONFIGS)], task, seed)
+        task = gnnattn.Task(*random_task(seed, numeric)[:2])
+        model = random_model(configs[seed % len(configs)], task, seed)
         cases.append((task, model, jax.device_get(gnnattn.make_env(task, model, room=math.inf))))
     for seed, (task, model, env), padded in zip(seeds, cases, padded_alike([env for *_, env in cases])):
         try:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gnnattn.env.tables import EQUAL, GREATER, LESS, OPERATORS, Comparisons, Operations
 
-_DECIMALS = 9  # As on the host.
+_DECIMALS = 9
 _ROUNDING_ERRORS = 2  # In units of the type's epsilon: two operands, the operation and the scaling, at a half each.
 
 
@@ -27,6 +27,12 @@ def tidied(x: jax.Array, size: jax.Array) -> jax.Array:
     return jnp.where(jnp.abs(nearest - x) <= _ROUNDING_ERRORS * kind.eps * size, nearest, x)
 
 
+def rounded(x: jax.Array) -> jax.Array:
+    """To nine decimals, as the host keeps values and compares them, wherever the type has so many."""
+    power = jnp.where(abs(x) < 10.0 ** (jnp.finfo(x.dtype).precision - _DECIMALS), 10.0**_DECIMALS, 0)
+    return jnp.where(power > 0, jnp.round(x * power) / power, x)
+
+
 def evaluate(operations: Operations, values: jax.Array) -> jax.Array:
     """The registers with the result of every operation."""
     if not len(operations.result):
@@ -36,7 +42,8 @@ def evaluate(operations: Operations, values: jax.Array) -> jax.Array:
 
     def one_pass(_: int, values: jax.Array) -> jax.Array:
         left, right = values[operations.left], values[operations.right]
-        x = jnp.select(chosen, [left + right, left - right, left * right, left / right, jnp.abs(left - right)])
+        plain = left + right, left - right, left * right, left / right
+        x = jnp.select(chosen, [*plain, rounded(left) - rounded(right), abs(left - right)])
         size = jnp.maximum(jnp.abs(x), jnp.where(is_sum, jnp.maximum(jnp.abs(left), jnp.abs(right)), 0))
         return values.at[operations.result].set(jnp.where(jnp.isfinite(x), tidied(x, size), np.nan))
 

@@ -96,11 +96,11 @@ def _values_after(updates: Updates, world: World, action: jax.Array) -> jax.Arra
     rows, fires = _firing(updates.spans, updates.condition, world, action)
     terms = updates.term[rows]
     written = jnp.where(fires & (terms != ZERO), terms, len(values))
-    changes = values[updates.change[rows]]
+    changes = arithmetic.rounded(values[updates.change[rows]])
     sums = values.at[written].add(changes, mode="drop")[terms]
     sizes = abs(values).at[written].max(jnp.maximum(abs(sums), abs(changes)), mode="drop")[terms]
     results = jnp.where(updates.exclusive[rows], values[updates.result[rows]], arithmetic.tidied(sums, sizes))
-    return values.at[written].set(results, mode="drop")
+    return values.at[written].set(arithmetic.rounded(results), mode="drop")
 
 
 def meets(goal: jax.Array, facts: jax.Array) -> jax.Array:

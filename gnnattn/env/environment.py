@@ -85,7 +85,7 @@ class Env:
         state = EnvState(
             **dict.fromkeys(("terminated", "truncated", "solved", "overflow"), no),
             legal_action_mask=world.legal,
-            rewards=jnp.zeros(1, jnp.float32),
+            rewards=jnp.zeros(1, tables.actions.cost.dtype),
             step_count=jnp.int32(0),
             illegal=unknown,
             task=task,

@@ -150,7 +150,7 @@ class Grounding:
             )
         if not table.length:
             table.add(1, precondition=NO_ARGUMENTS, comparisons=NO_ARGUMENTS)
-        return Actions(self.actions + 1, self.actions[:, 0] >= 0, **table.arrays(), cost=self.costs.astype(np.float32))
+        return Actions(self.actions + 1, self.actions[:, 0] >= 0, **table.arrays(), cost=self.costs)
 
     def _effect_tables(self) -> tuple[Effects, Updates]:
         effects = Columns(action=INTEGERS, condition=INTEGERS, literal=INTEGERS)

@@ -56,12 +56,17 @@ def make_env(
     config, encoding = _encoding(tasks, model)
     compiled = tables.stack([_compile(task, config, encoding, max_instances, room) for task in tasks])
     objects, rows = int(compiled.view.objects.max()), compiled.capacities.rows.max(axis=0)
-    return Env(
-        *jax.device_put((compiled.tables, compiled.view, rows.astype(np.int32), compiled.names, compiled.rounds)),
+    env = Env(
+        tables=compiled.tables,
+        views=compiled.view,
+        capacities=rows.astype(np.int32),
+        names=compiled.names,
+        rounds=compiled.rounds,
         layout=Layout(encoding, (1, objects, *rows.tolist()), objects if encoding.dense else 0),
-        branching=int(compiled.capacities.branching.max()),
+        branching=int(np.max(compiled.capacities.branching)),
         max_steps=max_steps,
     )
+    return jax.device_put(env)
 
 
 def _check_arguments(tasks: list[Task], max_steps: int | None, max_instances: int, room: float) -> None:
@@ -93,13 +98,21 @@ def _encoding(tasks: list[Task], model: Model | Config) -> tuple[Config, Encodin
 def _compile(task: Task, config: Config, encoding: Encoding, max_instances: int, room: float) -> _Compiled:
     grounding, encoder = Grounding(task, max_instances), Encoder(encoding, task.instance)
     view = make_view(encoder, grounding)
+    own = grounding.tables()
+    _check_range(task, np.append(own.values, own.actions.cost))
     return _Compiled(
-        tables=grounding.tables(),
+        tables=own,
         view=view,
         capacities=capacities.estimate(encoding, task, view, len(grounding.actions), room),
         names=np.frombuffer(" ".join(task.instance.objects).encode(), np.uint8),
         rounds=np.int32(_rounds(config, task, encoder)),
     )
+
+
+def _check_range(task: Task, values: np.ndarray) -> None:
+    largest, kind = np.nanmax(np.abs(values)), jax.dtypes.canonicalize_dtype(float)
+    if largest > float(np.finfo(kind).max):
+        raise InputError(f"{task.source}: the number {largest:g} does not fit in {kind}; turn on jax_enable_x64")
 
 
 def _rounds(config: Config, task: Task, encoder: Encoder) -> int:

@@ -11,10 +11,10 @@ import numpy as np
 
 from gnnattn.data import magnitudes
 from gnnattn.data.batch import Array, Layout
-from gnnattn.env import dynamics
+from gnnattn.env import dynamics, twins
 from gnnattn.env.state import NO_ACTION, EnvState
 from gnnattn.env.tables import UNWANTED, WANTED, Tables
-from gnnattn.env.view import ENABLED, KINDS, LEGAL, Cells, Gates, View
+from gnnattn.env.view import ENABLED, KINDS, SHOWN, Cells, Gates, View
 from gnnattn.ops.segments import take
 from gnnattn.planning import rows as rows_lib
 
@@ -52,7 +52,9 @@ def slots_of(layout: Layout) -> Slots:
 def source_codes(tables: Tables, view: View, state: EnvState) -> jax.Array:
     """The code of every source."""
     facts = state.facts | (state.goal & (WANTED | UNWANTED))
-    actions = LEGAL * state.legal_action_mask
+    actions = SHOWN * state.legal_action_mask
+    if view.twins:
+        actions *= twins.representatives(tables, view.twins, state) == jnp.arange(len(actions))
     if len(view.cells.cell):
         actions += ENABLED * dynamics.enabled(tables, state.facts)
     arguments = jnp.where(state.last_action == NO_ACTION, -1, tables.actions.rows[state.last_action, 1:])
@@ -77,8 +79,8 @@ def counts(view: View, codes: jax.Array) -> jax.Array:
 def _cell_values(cells: Cells, codes: jax.Array, values: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Each cell's value or NaN, and the largest magnitude of its quantity."""
     count, readings = len(cells.quantity), take(values, cells.register)
-    readings = jnp.where(_is_open(cells.gates, codes) & ~jnp.isnan(readings), readings, -jnp.inf)
-    best = jax.ops.segment_max(readings, cells.cell, count)
+    counted = _is_open(cells.gates, codes) & ~jnp.isnan(readings)
+    best = jax.ops.segment_max(readings, jnp.where(counted, cells.cell, count), count)
     given = best > -jnp.inf
     sizes = jnp.where(given, jnp.minimum(abs(best), magnitudes.LIMIT), 0).astype(jnp.float32)
     return jnp.where(given, best, jnp.nan), take(jax.ops.segment_max(sizes, cells.quantity, count), cells.quantity)
@@ -138,8 +140,11 @@ def fields(tables: Tables, view: View, slots: Slots, state: EnvState) -> dict[st
 
 
 def scores_by_action(tables: Tables, view: View, slots: Slots, state: EnvState, scores: jax.Array) -> jax.Array:
-    """From the scores [T] of a batch's rows to [A]. An action that has no row gets −∞."""
+    """From the scores [T] of a batch's rows to [A]. An illegal action gets −∞, and so does one that overflowed."""
     running = _running_count(_is_open(view.entries.gates, source_codes(tables, view, state)))
     rows, count = _rows(view, slots.actions, running), len(state.legal_action_mask)
     places = jnp.where(rows.real, _actions(view, rows), count)
-    return jnp.full(count, -jnp.inf, scores.dtype).at[places].set(scores, mode="drop")
+    scores = jnp.full(count, -jnp.inf, scores.dtype).at[places].set(scores, mode="drop")
+    if view.twins:
+        scores = jnp.where(state.legal_action_mask, scores[twins.representatives(tables, view.twins, state)], -jnp.inf)
+    return scores

@@ -81,7 +81,7 @@ class Registers:
         """The registers of a comparison's l − r."""
         if self.is_static(test):
             return self.constants(self.static_differences(test, arguments))
-        return self.of(Operation("-", test.left, test.right), arguments)
+        return self.operation("compare", self.of(test.left, arguments), self.of(test.right, arguments))
 
     def margins(self, test: Test, arguments: np.ndarray) -> np.ndarray:
         """The registers of a comparison's margin, as `planning.numbers` defines it."""

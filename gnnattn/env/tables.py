@@ -17,7 +17,7 @@ from gnnattn.data.batch import Array
 ALWAYS, NEVER = 0, 1  # The first two facts.
 TRUE, FALSE = 0, 1  # The literals of `ALWAYS`.
 ZERO, UNDEFINED = 0, 1  # The first two registers.
-OPERATORS = ("+", "-", "*", "/", "distance")
+OPERATORS = ("+", "-", "*", "/", "compare", "distance")  # The last two: l − r to nine decimals, and |l − r|.
 LESS, EQUAL, GREATER = 1, 2, 4
 # The flags of a fact in a goal: a network is shown it as one to make true, or false; and it must be true, or false.
 WANTED, UNWANTED, REQUIRED, FORBIDDEN = 2, 4, 8, 16
@@ -113,5 +113,5 @@ def stack(trees: Sequence[_Tree]) -> _Tree:
 def _padded(arrays: Sequence[np.ndarray], shape: np.ndarray) -> np.ndarray:
     stacked = np.zeros((len(arrays), *map(int, shape)), np.asarray(arrays[0]).dtype)
     for i, array in enumerate(arrays):
-        stacked[(i, *map(slice, np.shape(array)))] = array
+        stacked[(slice(i, i + 1), *map(slice, np.shape(array)))] = array
     return stacked

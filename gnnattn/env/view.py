@@ -1,7 +1,7 @@
 """All that a network could be shown of a task, and when. The host lists it, and `observation` picks from it.
 
 Each thing is shown or not by the code of one source. A fact's code is its truth plus its `WANTED` and `UNWANTED`
-flags; an action's is `LEGAL` plus `ENABLED`; an object's is 1 if the last action had it.
+flags; an action's is `SHOWN` plus `ENABLED`; an object's is 1 if the last action had it.
 """
 
 from __future__ import annotations
@@ -17,11 +17,12 @@ from gnnattn.env import columns
 from gnnattn.env.columns import BYTES, INTEGERS, MATRIX, Columns
 from gnnattn.env.grounding import Grounding
 from gnnattn.env.tables import ALWAYS, NEVER, UNWANTED, WANTED, ZERO
+from gnnattn.env.twins import Twins, make_twins
 from gnnattn.planning import numbers
 from gnnattn.planning.program import Expression, Operation, Term, Test
 
 FACT, ACTION, OBJECT = range(KINDS := 3)  # A source is `KINDS` times its number, plus its kind.
-LEGAL, ENABLED = 1, 2
+SHOWN, ENABLED = 1, 2
 NO_CELL = 0
 _SPARE = -1  # The relation of the first entry, which padding reads.
 
@@ -59,6 +60,7 @@ class View(NamedTuple):
       links: [A, links] the facts of each action's.
       action_registers: [A, action_width] the registers of each action's numbers.
       action_scales: [action_width] what `magnitudes.features` divides those by.
+      twins: for a model with action atoms.
     """
 
     objects: Array
@@ -69,6 +71,7 @@ class View(NamedTuple):
     links: Array
     action_registers: Array
     action_scales: Array
+    twins: Twins | None
 
 
 def _codes(opens: Callable[[int], object]) -> int:
@@ -120,8 +123,9 @@ class _Lister:
         object_cells = grid("cell", quantities, len(encoding.unary_quantities))
         readings = self._readings
         cells = Cells(self._cells["quantity"], readings["cell"], readings["register"], _gates(readings.arrays()))
-        objects = np.int32(self._objects)
-        return View(objects, self._listed(), features, cells, object_cells, self._links(), *self._action_numbers())
+        objects, twins = np.int32(self._objects), make_twins(self._grounding) if encoding.action_atoms else None
+        of_actions = self._links(), *self._action_numbers()
+        return View(objects, self._listed(), features, cells, object_cells, *of_actions, twins)
 
     def _listed(self) -> Entries:
         encoding, count = self._encoding, len(self._encoding.relations)

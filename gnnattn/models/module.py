@@ -53,13 +53,19 @@ class Network(nn.Module):
 
     @nn.compact
     def __call__(
-        self, batch: Batch, noise: jax.Array | None = None, *, warm_up: jax.Array | None = None
+        self,
+        batch: Batch,
+        noise: jax.Array | None = None,
+        *,
+        rounds: jax.Array | None = None,
+        warm_up: jax.Array | None = None,
     ) -> network.Outputs:
         """The values, and the outputs of the model's other heads.
 
         Args:
-          batch: from `make_batch` or `labelled_batches`.
+          batch: from `make_batch`, `labelled_batches` or `Env.observe`.
           noise: [objects + 1, width // 2], in place of a draw.
+          rounds: a number of rounds in place of the model's own, such as `env.rounds[task]`. It has no gradient.
           warm_up: a number of extra rounds, which run first and which the gradient does not pass through.
         """
         if not self.is_mutable_collection("params"):
@@ -73,4 +79,4 @@ class Network(nn.Module):
         }
         if self.config.noise and noise is None:
             noise = network.draw_noise(self.config, self.make_rng("noise"), batch)
-        return network.forward(self.config, params, batch, noise, warm_up=warm_up)
+        return network.forward(self.config, params, batch, noise, rounds=rounds, warm_up=warm_up)

@@ -1,0 +1,103 @@
+"""`planning.symmetry` on the device. A model with action atoms is shown one action of each orbit, as on the host.
+
+Objects and actions are compared by 32-bit hashes.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gnnattn.data.batch import Array
+from gnnattn.env.grounding import Grounding
+from gnnattn.env.state import EnvState
+from gnnattn.env.tables import FORBIDDEN, REQUIRED, Tables
+from gnnattn.pddl import expressions
+from gnnattn.planning import rows as rows_lib
+from gnnattn.planning.task import Task
+
+_BLANK = -2
+
+
+class Occurrences(NamedTuple):
+    """The places that objects fill in atoms, or in function terms."""
+
+    object: Array
+    context: Array  # A hash of the row with that place blanked out. It is odd, but for padding.
+    source: Array  # The atom's fact, or the term's register.
+
+
+class Twins(NamedTuple):
+    classes: Array  # [n] each object's by all that is static, plus 1.
+    needed: Array  # [n] as `symmetry.twins_needed` gives them.
+    in_atoms: Occurrences
+    in_terms: Occurrences
+    order: Array  # [A] each action's place in the host's order.
+
+
+def make_twins(grounding: Grounding) -> Twins:
+    facts, registers, count = grounding.facts, grounding.registers, len(grounding.task.instance.objects)
+    visible = facts.atoms[:, 0] < grounding.program.visible
+    return Twins(
+        classes=np.append(_static_classes(grounding.task) + 1, 0).astype(np.int32),
+        needed=np.append(grounding.program.twins_needed[:count], 0).astype(np.int32),
+        in_atoms=_occurrences(facts.atoms[visible], facts.of_atoms[visible]),
+        in_terms=_occurrences(registers.terms, registers.of_terms),
+        order=rows_lib.inverse(rows_lib.keys(grounding.actions).argsort()),
+    )
+
+
+def _static_classes(task: Task) -> np.ndarray:
+    """The host's, before it sees the goal's literals, which the device may change."""
+    classes = task._static_twins.copy()
+    named = {name for goal in task.numeric_goal for term in expressions.terms(goal) for name in term.args}
+    named.update(task.goal_choice.named if task.goal_choice else ())
+    apart = np.flatnonzero([name in named for name in task.instance.objects])
+    classes[apart] = len(classes) + apart
+    return classes
+
+
+def _occurrences(rows: np.ndarray, sources: np.ndarray) -> Occurrences:
+    owners, slots = np.nonzero(rows[:, 1:] >= 0)
+    contexts = rows[owners]
+    contexts[np.arange(len(owners)), slots + 1] = _BLANK
+    hashes = rows_lib.scramble(rows_lib.keys(contexts)).astype(np.uint32) | 1
+    return Occurrences(rows[owners, slots + 1], hashes, sources[owners].astype(np.int32))
+
+
+def _mixed(x: jax.Array, y: jax.Array) -> jax.Array:
+    """A hash of two numbers, through the finaliser of MurmurHash3."""
+    x = x.astype(jnp.uint32) * np.uint32(0x9E3779B1) + y.astype(jnp.uint32)
+    x = (x ^ x >> 16) * np.uint32(0x85EBCA6B)
+    x = (x ^ x >> 13) * np.uint32(0xC2B2AE35)
+    return x ^ x >> 16
+
+
+def _classes(twins: Twins, state: EnvState) -> tuple[jax.Array, jax.Array]:
+    """Each object's first twin, and how many of its twins come before it."""
+    codes = (state.facts | state.goal & (REQUIRED | FORBIDDEN))[twins.in_atoms.source]
+    values = state.values[twins.in_terms.source].astype(jnp.float32)
+    bits = jnp.where(values == 0, 0, jax.lax.bitcast_convert_type(values, jnp.uint32))
+    hashes = jnp.zeros(len(twins.classes), jnp.uint32)
+    for places, contents, held in ((twins.in_atoms, codes, codes > 0), (twins.in_terms, bits, ~jnp.isnan(values))):
+        hashes = hashes.at[places.object].add(_mixed(places.context, contents) * (held & (places.context > 0)))
+    same = (hashes[:, None] == hashes[None]) & (twins.classes[:, None] == twins.classes[None])
+    return same.argmax(axis=1), jnp.tril(same, -1).sum(axis=1)
+
+
+def representatives(tables: Tables, twins: Twins, state: EnvState) -> jax.Array:
+    """[A] for each legal action, the first of its orbit that has no spare twin."""
+    classes, ranks = _classes(twins, state)
+    arguments = tables.actions.rows[:, 1:] - 1
+    used, actions = arguments >= 0, jnp.arange(len(arguments))
+    has_spare = (used & (ranks >= twins.needed)[arguments]).any(axis=1)
+    first_slots = (arguments[:, :, None] == arguments[:, None, :]).argmax(axis=2)
+    parts = _mixed(_mixed(classes[arguments] * used, first_slots), jnp.arange(used.shape[1])[None])
+    orbits = _mixed(parts.sum(axis=1, dtype=jnp.uint32), tables.actions.rows[:, 0])
+    keys = ~state.legal_action_mask, orbits, has_spare, twins.order
+    _, orbits, _, _, ordered = jax.lax.sort((*keys, actions), num_keys=len(keys))
+    firsts = jax.lax.cummax(jnp.where(orbits != jnp.roll(orbits, 1), actions, 0))
+    return actions.at[ordered].set(ordered[firsts])
