@@ -3,7 +3,10 @@
 usage: gnnattn benchmark --output=F.csv
 
 --output gets the columns case,ours_ms,peer_ms. Measurements that are not times of a step go to a file beside it,
-whose name ends in _limits.csv.
+whose name ends in _limits.csv. The other parts write only --output, with the columns measure,value,unit:
+
+  --part=environment  the environment's steps a second, and its growth with size
+  --part=accelerator  `doctor`, and then training steps and the environment at each of --sizes, on every core
 """
 
 import os
@@ -13,6 +16,7 @@ from collections.abc import Sequence
 from absl import flags
 from gnnattn.experiments import common_flags, program
 
+from gnnattn.benchmarks import doctor
 from gnnattn.runtime import csv_files, outputs, streams
 
 FLAGS = flags.FLAGS
@@ -20,6 +24,10 @@ common_flags.define_required(output="The CSV file to write.")
 flags.DEFINE_bool("peer", False, "Time pymimir-rgnn too; it needs the `peer` extra.")
 flags.DEFINE_bool("limits", True, "Also measure padding, start-up, compilations and growth with size.")
 flags.DEFINE_integer("turns", 5, "How many times each side takes its turn of ten calls.", lower_bound=1)
+flags.DEFINE_enum("part", "core", ["core", "environment", "accelerator"], "What to measure.")
+flags.DEFINE_list("sizes", ["64", "1024", "16384"], "With --part=accelerator, the numbers of states.")
+flags.register_validator("sizes", lambda sizes: all(s.isdecimal() and int(s) for s in sizes), "expected whole numbers")
+flags.DEFINE_string("pddlgym", None, "With --part=environment, a Python that has PDDLGym, to time that too.")
 common_flags.define_backend()
 
 
@@ -37,18 +45,38 @@ def _measure(output: pathlib.Path, beside: pathlib.Path, cores: Sequence[int]) -
         print(f"{name:40} {value:9.2f} {unit}")
 
 
-def main(argv: Sequence[str]) -> None:
+def _measure_part(output: pathlib.Path) -> None:
+    from gnnattn.benchmarks import accelerator, environment, speed
+
+    if FLAGS.part == "environment":
+        measures = environment.measure_all(FLAGS.backend, FLAGS.pddlgym)
+    else:
+        measures = accelerator.measure_all([*map(int, FLAGS.sizes)], with_peer=FLAGS.peer, backend=FLAGS.backend)
+    with csv_files.growing(output, speed.Measure._fields) as add:
+        for measure in measures:
+            add({**measure._asdict(), "value": round(measure.value, 2)})
+            print(f"{measure.measure:40} {measure.value:12.2f} {measure.unit}", flush=True)
+
+
+def main(argv: Sequence[str]) -> int:
     program.arguments(argv)
     outputs.check(FLAGS.output, *program.own_files())
     output = pathlib.Path(FLAGS.output)
     beside = output if streams.is_stream(output) else output.with_name(f"{output.stem}_limits.csv")
-    if FLAGS.limits:
+    if FLAGS.limits and FLAGS.part == "core":
         outputs.check(beside, *program.own_files())
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
-    if cores:  # Before JAX sizes its thread pools.
+    if FLAGS.part == "accelerator":
+        if doctor.report():
+            return 1
+    elif cores:  # Before JAX sizes its thread pools.
         os.sched_setaffinity(0, cores[:1])
-    _measure(output, beside, cores)
+    if FLAGS.part == "core":
+        _measure(output, beside, cores)
+    else:
+        _measure_part(output)
+    return 0
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Prints the versions, devices, back end and planner, checks a training step against the CPU's, and times it.
+"""Prints the versions, devices, back end and planner, and checks a training step and an episode against the CPU's.
 
 usage: gnnattn doctor
 
@@ -14,12 +14,7 @@ from gnnattn.benchmarks import doctor
 
 def main(argv: Sequence[str]) -> int:
     program.arguments(argv)
-    faults = 0
-    for topic, text, fault in doctor.examine():
-        print(f"{topic:9} {'FAULT: ' * fault}{text}", flush=True)
-        faults += fault
-    print("something is wrong: see FAULT above" if faults else "all is well")
-    return int(faults > 0)
+    return int(doctor.report() > 0)
 
 
 if __name__ == "__main__":

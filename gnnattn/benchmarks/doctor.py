@@ -23,7 +23,7 @@ _PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 _PLUGINS = ("jax-cuda", "jax_cuda", "jax-rocm", "jax_rocm")  # JAX refuses one of another version than jaxlib's.
 _SLOW_ON_GPUS = ("0.10.2", "0.11.0")  # The `cuda` extra excludes them.
 _AGREEMENT = 1e-3  # Of the gradient's norm. TF32 or bfloat16 products would exceed it.
-_TIMED_CALLS, _SECONDS = 5, 600.0
+_TIMED_CALLS, _EPISODE_STEPS, _SECONDS = 5, 40, 600.0
 
 
 class Finding(NamedTuple):
@@ -37,6 +37,16 @@ class Step(NamedTuple):
     loss: float
     gradient: np.ndarray
     milliseconds: float
+
+
+def report() -> int:
+    """Prints the findings, and returns how many are faults."""
+    faults = 0
+    for topic, text, fault in examine():
+        print(f"{topic:9} {'FAULT: ' * fault}{text}", flush=True)
+        faults += fault
+    print("something is wrong: see FAULT above" if faults else "all is well")
+    return faults
 
 
 def examine() -> Iterator[Finding]:
@@ -54,6 +64,8 @@ def examine() -> Iterator[Finding]:
             yield compared(reference, reference)
             if (own := device.call(functools.partial(_step, "auto"), seconds=_SECONDS)).place != reference.place:
                 yield compared(own, reference)
+            if module:
+                yield device.call(_episode, seconds=_SECONDS)
     except (WorkerFailed, InputError) as failure:
         yield Finding("JAX", f"does not run: {failure}", fault=True)
 
@@ -101,6 +113,41 @@ def _devices() -> str:
     importlib.import_module("flax.linen")  # It fails beside a JAX that is much newer.
 
     return f"{jax.device_count()} of {jax.devices()[0].device_kind} ({jax.default_backend()})"
+
+
+def _episode() -> Finding:
+    """A random walk in the environment on the device, against the compiled engine and network."""
+    import jax
+
+    from gnnattn.data.state import State
+    from gnnattn.env.making import make_env
+    from gnnattn.env.state import EnvState
+    from gnnattn.inference.predictor import predict
+    from gnnattn.models import network
+    from gnnattn.models.model import Model
+    from gnnattn.models.presets import preset
+    from gnnattn.planning.task import Task
+
+    task, config = Task(*_problem()), preset("default", rounds=2, max_rounds=0, focus=False)
+    env = make_env(task, config)
+    model = Model.initial(config, env.signature)
+
+    def step(state: EnvState, key: jax.Array) -> tuple[EnvState, tuple]:
+        action, value = env.random_action(key, state), network.forward(config, model.params, env.observe(state)).values
+        return env.step(state.replace(terminated=False), action), (action, state.legal_action_mask.sum(), value[0])
+
+    keys = jax.random.split(jax.random.key(0), _EPISODE_STEPS)
+    actions, counts, values = jax.device_get(jax.jit(lambda: jax.lax.scan(step, env.init(keys[0]), keys)[1])())
+    states = [task.initial_state]
+    for action, count in zip(actions, counts):
+        legal = {str(task.step(own)): own for own in task.actions(states[-1])}
+        if len(legal) != count or env.action_name(0, action) not in legal:
+            return Finding("episode", f"the environment's legal actions are wrong at step {len(states)}", fault=True)
+        states.append(task.apply(states[-1], legal[env.action_name(0, action)]))
+    hosts = predict(model, [State.from_task(task, state) for state in states[:-1]], backend="native")
+    error = np.abs(values - hosts.values).max() / np.abs(hosts.values).max()
+    text = f"the environment has the host's actions, and its V to {error:.0e}"
+    return Finding("episode", text, fault=not error <= _AGREEMENT)
 
 
 def _step(backend: str) -> Step:

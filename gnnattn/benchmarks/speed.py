@@ -7,7 +7,7 @@ import logging
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ import numpy as np
 
 from gnnattn import native
 from gnnattn.benchmarks.workload import Workload
+from gnnattn.models.model import Model
 from gnnattn.runtime.errors import InputError
 
 _AGREEMENT = 1e-4
@@ -96,28 +97,33 @@ def _peaks() -> list[Measure]:
     return peaks
 
 
+def with_its_peer(workload: Workload, with_peer: bool, backend: str) -> tuple[Model, Any]:
+    """`rgnn_residual`, and the `Peer` whose weights it has and whose values it gives, or None."""
+    if not with_peer:
+        return workload.model("rgnn_residual"), None
+    try:
+        from gnnattn.benchmarks.peer import Peer
+    except ImportError as error:
+        raise InputError(f"the peer needs `pip install torch==2.13.0 pymimir-rgnn==0.2.10` ({error})") from None
+    peer = Peer(workload)
+    model = peer.as_model()
+    with jax.default_matmul_precision("highest"):
+        ours, theirs = workload.inference(model, 64, backend)(), peer.inference(64)()
+    difference = float(np.abs(ours - theirs).max() / np.abs(theirs).max())
+    if not difference <= _AGREEMENT:
+        raise RuntimeError(f"our values and the peer's differ by {difference:.1e}, so their times do not compare")
+    _log.info(f"our values and the peer's agree to {difference:.1e}")
+    jax.clear_caches()
+    return model, peer
+
+
 def compare(*, with_peer: bool, turns: int, backend: str = "auto") -> tuple[list[Timing], list[Measure]]:
     """`rgnn_residual` and `attention` at k = 32 and L = 30, and with the peer, its `rgnn_residual`.
 
     Also gives the share of the peak that `rgnn_residual` reaches. A training step counts as three passes.
     """
-    workload, peer = Workload(), None
-    baseline, attention = workload.model("rgnn_residual"), workload.model("attention")
-    if with_peer:
-        try:
-            from gnnattn.benchmarks.peer import Peer
-        except ImportError as error:
-            raise InputError(f"the peer needs `pip install torch==2.13.0 pymimir-rgnn==0.2.10` ({error})") from None
-        peer = Peer(workload)
-        baseline = peer.as_model()
-        with jax.default_matmul_precision("highest"):
-            ours, theirs = workload.inference(baseline, 64, backend)(), peer.inference(64)()
-        difference = float(np.abs(ours - theirs).max() / np.abs(theirs).max())
-        if not difference <= _AGREEMENT:
-            raise RuntimeError(f"our values and the peer's differ by {difference:.1e}, so their times do not compare")
-        _log.info(f"our values and the peer's agree to {difference:.1e}")
-        jax.clear_caches()
-
+    workload = Workload()
+    (baseline, peer), attention = with_its_peer(workload, with_peer, backend), workload.model("attention")
     timings, shares = [], _peaks()
     peak = shares[-1].value
     for kind, size in (("infer", 4), ("infer", 64), ("train", 64)):

@@ -88,7 +88,7 @@ class Workload:
 
     def drawn(self, call: int, size: int) -> list[int]:
         """Which of the states an inference call evaluates."""
-        return np.random.default_rng(call).choice(STATES, size, replace=False).tolist()
+        return np.random.default_rng(call).choice(STATES, size, replace=size > STATES).tolist()
 
     def _batches(self, size: int) -> Iterator[list[int]]:
         return itertools.cycle([[self.states[i] for i in self.drawn(call, size)] for call in range(64)])
