@@ -21,4 +21,5 @@ def test_the_notebook_runs(tmp_path, monkeypatch):
     printed = "".join(output.text for output in outputs if output.get("name") == "stdout")
     assert len(re.findall("^solved", printed, re.MULTILINE)) == 4, printed
     assert "floor 0.000" in printed
+    assert "8 episodes reached the goal" in printed and "mctx chooses (" in printed
     assert sum("image/png" in output.get("data", ()) for output in outputs) == 1
