@@ -41,17 +41,19 @@ def overlap(domain: Domain, a: Parameter, b: Parameter) -> bool:
     return any(not above.isdisjoint(a.types) and not above.isdisjoint(b.types) for above in domain.types.values())
 
 
-def consuming(domain: Domain) -> list[bool]:
-    """For each schema, whether it needs and deletes an atom that nothing adds, so that it cannot be part of a cycle.
-
-    One that does nothing but turn a stock, which nothing refills, into another counts too.
-    """
+def converting(domain: Domain) -> list[bool]:
+    """For each schema, whether it does nothing but turn a stock, which nothing refills, into another."""
     updates = [update for schema in domain.schemas for update in schema.updates]
     refilled = {update.term.predicate for update in updates if update.operator != "decrease"}
+    conversion = {("decrease", False), ("increase", True)}
+    return [
+        not schema.effects and {(u.operator, u.term.predicate in refilled) for u in schema.updates} == conversion
+        for schema in domain.schemas
+    ]
 
-    def converts(schema: Schema) -> bool:
-        kinds = {(update.operator, update.term.predicate in refilled) for update in schema.updates}
-        return not schema.effects and kinds == {("decrease", False), ("increase", True)}
+
+def consuming(domain: Domain) -> list[bool]:
+    """For each schema, whether it is `converting`, or needs and deletes an atom that nothing adds. It cannot loop."""
 
     def typed(schema: Schema, effect: Effect) -> list[Parameter]:
         known = {parameter.name: parameter for parameter in (*schema.parameters, *effect.parameters)}
