@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from gnnattn.labelling.labels import Labels, consumes, numbers_of
-from gnnattn.planning import neighbourhood
+from gnnattn.planning import neighbourhood, strips
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.orders import Orders
 from gnnattn.planning.task import Task
@@ -32,7 +32,8 @@ def from_plan(
     """A state's value is its cost to go within the neighbourhood of all the paths.
 
     An action is best if it begins a cheapest path there, if it could be moved to this place from later in the plan,
-    or if it is symmetric to such an action.
+    or if it is symmetric to such an action. Without `successors`, a harmless conversion of one stock into another
+    comes before all else: a policy that learned to stop at just enough would miscount on larger numbers.
 
     Args:
       plan: it need not reach the goal, if only dead ends are wanted.
@@ -69,6 +70,8 @@ def from_plan(
     for step in own_steps[best[own_steps]].tolist():
         marked[int(graph.states[graph.sources[step]])].add(int(graph.actions[step]))
     consuming, starts = consumes(task, actions), rows_lib.offsets(counts).tolist()
+    rows = task.action_rows(actions)
+    converting = np.array(strips.converting(task.domain), bool)[rows[:, 0]] & (not successors)
     for state, start, end in zip(graph.states[examples].tolist(), starts, starts[1:]):
         if wanted := marked.get(state):
             own = actions[start:end].tolist()
@@ -76,6 +79,8 @@ def from_plan(
             good[start:end] |= direct if sum(direct) == len(wanted) else task.symmetric(state, own, sorted(wanted))
         for i in np.flatnonzero(consuming[start:end]) + start:
             harmless[i] = partial_order.spares(state, int(actions[i]))
+        if (converting[start:end] & harmless[start:end]).any():
+            good[start:end] = converting[start:end] & (good[start:end] | harmless[start:end])
 
     kept = examples
     if successors:
@@ -87,7 +92,6 @@ def from_plan(
     places = np.full(len(graph.states), -1, np.int32)
     places[kept] = np.arange(len(kept))
     atoms, atom_counts = task.atoms_of(graph.states[kept])
-    rows = task.action_rows(actions)
     previous = np.full((len(examples), rows.shape[1]), -1, np.int32)
     previous[arrivals[examples] >= 0] = task.action_rows([a for a in arrivals[examples].tolist() if a >= 0])
     return Labels(

@@ -69,9 +69,8 @@ def consuming(domain: Domain) -> list[bool]:
         )
 
     return [
-        converts(s)
-        or any(not e.positive and (e.atom, True) in literals(s.precondition) and lost(s, e) for e in s.effects)
-        for s in domain.schemas
+        converts or any(not e.positive and (e.atom, True) in literals(s.precondition) and lost(s, e) for e in s.effects)
+        for s, converts in zip(domain.schemas, converting(domain))
     ]
 
 
