@@ -18,6 +18,7 @@ import numpy as np
 import psutil
 
 from gnnattn import generators, pddl
+from gnnattn.benchmarks import successors
 from gnnattn.benchmarks.speed import Measure, medians, milliseconds
 from gnnattn.data.examples import make_examples
 from gnnattn.data.signature import Signature
@@ -48,6 +49,7 @@ def measure_all(backend: str = "auto", cores: Sequence[int] = ()) -> Iterator[Me
         problems = generators.generate("blocks", [3, 4, 5, 6], 4, folder / "train")
         (large,) = generators.generate("blocks", [400], 1, folder / "large")
         domain, data = folder / "train" / "domain.pddl", folder / "data"
+        yield Measure("successors_400_objects", successors.per_second(load_task(domain, large)), "a second")
         for preset in ("attention", "default"):
             work = folder / preset
             options = {"steps": _TRAINING_STEPS, "validations": 1, "dataset": data, "progress_bar": False}
@@ -69,11 +71,11 @@ def measure_all(backend: str = "auto", cores: Sequence[int] = ()) -> Iterator[Me
 def _batches(preset: str, model: Model, work: pathlib.Path, backend: str) -> Iterator[Measure]:
     """Padding on JAX for problems of mixed sizes, and the share of a step that building its batch takes."""
     terms = objective.parse("auto", model.config)
-    successors, labels = (
+    with_successors, labels = (
         objective.needs_successors(terms, model.config),
         dataset.read_labels(work / "labels" / "0.safetensors")[0],
     )
-    examples = make_examples(model.encoding, labels, successors=successors, dead_ends=model.config.dead_end_head)
+    examples = make_examples(model.encoding, labels, successors=with_successors, dead_ends=model.config.dead_end_head)
     sampler = Sampler(examples, default_size(examples, model.config.rounds), 1, 0)
     yield Measure(f"{preset}_padding", 100 * sampler.padding(model.config.rounds), "%")
     learner = Learner(model.config, model.signature, terms, native=is_native(model.config, backend))

@@ -165,7 +165,7 @@ class Translator:
         return effect
 
     def _strata(self, for_actions: set[str]) -> list[Stratum]:
-        source, rules, uses = self._normal, collections.defaultdict(list), collections.defaultdict(set)
+        source, rules, uses = self._normal, collections.defaultdict(list), collections.defaultdict[str, set](set)
         for head, body in source.rules:
             variables = normal.variables_of(body)
             places = {name: i for i, name in enumerate(variables)}

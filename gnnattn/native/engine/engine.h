@@ -146,7 +146,9 @@ class Engine {
     return successor(state, schema_of(action), arguments_of(action), watch);
   }
 
-  double cost(const Schema& schema, const Id* arguments) { return world.values.evaluate(schema.cost, arguments); }
+  double cost(const Schema& schema, const Id* arguments) {
+    return std::max(world.values.evaluate(schema.cost, arguments), 0.0);  // Rounding may leave it just below.
+  }
   double cost(Id action) { return cost(schema_of(action), arguments_of(action)); }
 
   bool is_applicable(Id state, Id action, Watch& watch) {
