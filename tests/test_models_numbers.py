@@ -113,6 +113,13 @@ def test_a_dense_function_is_a_table_unless_it_labels_a_predicate():
     assert not encoding.valued and encoding.action_width == 1
 
 
+def test_costs_are_seen_under_any_metric_that_has_them():
+    domain = TANKS.replace("(increase (pourings) 1)", "(increase (pourings) (size ?a))")
+    for metric, functions in (("(pourings)", ("size",)), ("(total-cost)", ("fee",)), ("(total-time)", ())):
+        task = task_of(domain, TANKS_PROBLEM.format(goal="", metric=f"(:metric minimize {metric})"))
+        assert signature_of(task).cost_functions == functions
+
+
 def test_values_and_scores_follow_the_tolls():
     tasks = [tolls({("start", "end"): toll, ("start", "mid"): 1, ("mid", "end"): 1}) for toll in (1, 1000)]
     model, states = random_model(SMALL, signature_of(tasks[0])), list(map(gnnattn.State.from_task, tasks))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gnnattn.pddl import expressions
+from gnnattn.pddl import costs, expressions
 from gnnattn.pddl.syntax import Comparison, Domain, Problem
 from gnnattn.planning import numbers
 from gnnattn.planning.numbers import Valued
@@ -58,10 +58,13 @@ def goal_comparisons(problem: Problem) -> list[Comparison]:
 
 
 def cost_functions(domain: Domain, problems: Iterable[Problem] | None) -> set[str]:
-    """The functions that costs depend on, if any of the problems has a metric. None stands for all problems."""
-    if problems is not None and not any(problem.metric for problem in problems):
-        return set()
-    return {term.predicate for schema in domain.schemas for cost in schema.cost for term in expressions.terms(cost)}
+    """The functions that the problems' costs depend on. None stands for all problems, with any metric."""
+    if problems is None:
+        amounts = [amount for s in domain.schemas for amount in (*s.cost, *(update.value for update in s.updates))]
+    else:
+        amounts = [costs.action_cost(schema, problem) for problem in problems for schema in domain.schemas]
+    functions = {term.predicate for amount in amounts for term in expressions.terms(amount)}
+    return functions - expressions.updated_functions(domain)
 
 
 def occurring(domain: Domain, problems: Sequence[Problem]) -> set[str]:
