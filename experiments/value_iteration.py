@@ -37,7 +37,7 @@ class Settings:
     """Actors, batches and the replay are those of each device."""
 
     epochs: int = option(10, "Calls of the device, each followed by a line of metrics.", least=1)
-    iterations: int = option(50, "Turns of acting and then learning, in an epoch.", least=1)
+    iterations: int = option(40, "Turns of acting and then learning, in an epoch.", least=1)
     actors: int = option(32, "Episodes that run side by side.", least=1)
     horizon: int = option(8, "Their steps in an iteration.", least=1)
     updates: int = option(32, "Steps of the optimiser in an iteration.", least=1)
@@ -86,13 +86,13 @@ def make_learner(env: gnnattn.Env, forward: Callable[..., network.Outputs], roun
     def new_episode(key: jax.Array) -> gnnattn.EnvState:
         """From the end of a random walk, to the task's goal or the end of another walk, or to a part of either."""
         keys = jax.random.split(key, 7)
-        there, further = (s.walk * jax.random.uniform(keys[0], (2,)) ** jnp.array([1, 2])).round().astype(int)
+        there, further = (s.walk * jax.random.uniform(keys[0], (2,)) ** 2).round().astype(int)
         state = env.init(keys[1], jax.random.randint(keys[2], (), 0, env.num_tasks), walk=there)
         relabel, shorten, share = jax.random.uniform(keys[3], (3,))
         state = jax.lax.cond(
-            relabel < 0.5, lambda: env.relabel(state, env.walk(keys[4], state, further)), lambda: state
+            relabel < 0.4, lambda: env.relabel(state, env.walk(keys[4], state, further)), lambda: state
         )
-        return jax.lax.cond(shorten < 0.5, lambda: env.subgoal(keys[5], state, share), lambda: state)
+        return jax.lax.cond(shorten < 0.3, lambda: env.subgoal(keys[5], state, share), lambda: state)
 
     def new_episodes(key: jax.Array) -> gnnattn.EnvState:
         return jax.vmap(new_episode)(jax.random.split(key, s.actors))

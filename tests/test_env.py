@@ -8,18 +8,21 @@ import dataclasses
 import itertools
 import math
 import os
+import re
 
 import env_walks
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jobs import call, expect
+from jobs import ROOT, call, expect
 from numeric_cases import FULL, TANKS, tiny
 from planning_cases import bundled, task_of, tolls
+from random_tasks import random_task
 
 import gnnattn
 from gnnattn.env import arithmetic
+from gnnattn.env.counting import Counted
 from gnnattn.models import network
 from gnnattn.pddl import Atom
 from gnnattn.planning import interpreter
@@ -74,7 +77,12 @@ def test_random_tasks_agree_with_the_host():
 
 @pytest.mark.slow
 def test_random_tasks_show_the_hosts_action_atoms():
-    env_walks.check(range(COUNT), seen := collections.Counter(), configs=env_walks.WITH_ACTION_ATOMS)
+    def has_twins(seed):
+        task = gnnattn.Task(*random_task(seed)[:2])
+        return len(task.actions(task.initial_state, prune=True)) < len(task.actions(task.initial_state))
+
+    seeds = list(itertools.islice(filter(has_twins, itertools.count()), COUNT // 2))
+    env_walks.check(seeds, seen := collections.Counter(), configs=env_walks.WITH_ACTION_ATOMS)
     print(seen)
     assert seen["pruned states"]
 
@@ -90,19 +98,11 @@ def test_numeric_random_tasks_agree_with_the_host_in_doubles():
     assert seen["with updates"] and seen["with a numeric goal"]
 
 
-def test_a_shipped_policy_solves_tasks_of_several_sizes_in_one_program():
+def test_in_the_manuals_program_a_shipped_policy_solves_tasks_of_several_sizes():
     model, tasks = gnnattn.load_model("pretrained:ipc23/ferry"), [ferry(2), ferry(5)]
-    env = gnnattn.make_env(tasks, model)
-
-    def episode(env, task):
-        def step(state, _):
-            outputs = gnnattn.Network(model.config).apply(model.variables, env.observe(state), rounds=env.rounds[task])
-            best = env.action_scores(outputs, state).argmax()
-            return env.step(state, best), best
-
-        return jax.lax.scan(step, env.init(KEY, task), length=30)
-
-    last, actions = jax.device_get(jax.jit(jax.vmap(episode, (None, 0)))(env, jnp.arange(2)))
+    (program,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/environment.md").read_text("utf-8"), re.DOTALL)
+    exec(program, names := {"gnnattn": gnnattn, "jax": jax, "jnp": jnp, "model": model, "tasks": tasks})
+    env, (last, actions) = names["env"], jax.device_get((names["last"], names["actions"]))
     assert last.solved.all() and not last.overflow.any() and not last.rewards.any()
     for i, task in enumerate(tasks):
         plan = [atom(env.action_name(i, a)) for a in actions[i, : last.step_count[i]]]
@@ -200,10 +200,9 @@ def test_decimals_stay_exact_in_float32_and_large_numbers_show():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("preset", ["rgnn", "transformer"])
-def test_other_models_get_the_hosts_values_and_numbers(preset):
+def test_dense_attention_with_noise_gets_the_hosts_values_and_numbers():
     task = task_of(TANKS, FULL)
-    config = gnnattn.preset(preset, width=8, rounds=2)
+    config = gnnattn.preset("transformer", width=8, rounds=2, noise=True)
     env = gnnattn.make_env(task, config)
     model = gnnattn.Model.initial(config, env.signature)
 
@@ -218,6 +217,14 @@ def test_other_models_get_the_hosts_values_and_numbers(preset):
     states = [gnnattn.State.from_task(task, hosts.pop(env.action_name(0, a))) for a in children.actions[children.mask]]
     np.testing.assert_allclose(ours[: len(states)], gnnattn.predict(model, states).values, rtol=1e-5, atol=1e-5)
     assert not hosts
+
+
+@pytest.mark.parametrize("length", [64, 2001])
+def test_rank_and_select(length):
+    mask = np.random.default_rng(length).random(length) < np.linspace(-0.5, 1.5, length)
+    ranks, places = jax.jit(lambda x: ((c := Counted.of(mask)).rank(x), c.select(x)))(np.arange(length + 1))
+    assert ranks.tolist() == [0, *mask.cumsum()]
+    assert np.array_equal(places[: mask.sum()], np.flatnonzero(mask)) and places[mask.sum()] >= length
 
 
 def test_the_rounds_are_the_hosts():

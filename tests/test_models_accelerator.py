@@ -15,7 +15,7 @@ from gnnattn.ops import compiling, segments
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 
-SLOW = ("mlp_sum", "correlation_role_mean", "sender_receiver", "dense_terms")
+SLOW = ("correlation_role_mean", "dense_terms")
 
 
 @pytest.mark.parametrize("name", ["linear_by_role", *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW)])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import pathlib
+import re
 import statistics
 import subprocess
 import tempfile
@@ -27,7 +28,7 @@ from gnnattn.runtime.errors import InputError
 
 TASKS = (("blocks", 10), ("gripper", 20), ("visitall", 49))
 GROWING = (10, 30, 100)  # Blocks.
-EPISODES, _STEPS, _STEPS_WITH_NETWORK, _PEER_STEPS, _CALLS = 256, 64, 8, 2000, 3
+EPISODES, _STEPS, _STEPS_WITH_NETWORK, _PEER_STEPS, _CALLS = 256, 64, 8, 200, 3
 CONFIG = presets.preset("default", max_rounds=0)
 
 Policy = Callable[[Env, jax.Array, EnvState], jax.Array]  # From a key and a stack of states to their actions.
@@ -97,7 +98,8 @@ def _written(folder: pathlib.Path, family: str, size: int) -> tuple[pathlib.Path
     """The domain, and the problem in a folder of its own."""
     domain, problem = folder / f"{family}.pddl", folder / f"{family}-{size}" / "problem.pddl"
     problem.parent.mkdir(exist_ok=True)
-    domain.write_text(generators.domain_text(family))
+    # PDDLGym needs a type after each variable.
+    domain.write_text(re.sub(r"(\?\w+)(?=(?: \?\w+)+( - \w+))", r"\1\2", generators.domain_text(family)))
     problem.write_text(generators.problem_text(family, size, 0))
     return domain, problem
 

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from gnnattn.env import arithmetic
+from gnnattn.env.counting import Counted
 from gnnattn.env.tables import FORBIDDEN, REQUIRED, ZERO, Effects, Rules, Spans, Tables, Updates
 from gnnattn.ops.segments import take
 
@@ -109,12 +110,12 @@ def meets(goal: jax.Array, facts: jax.Array) -> jax.Array:
 
 def nth(mask: jax.Array, ranks: jax.Array) -> jax.Array:
     """The places of some of a mask's true entries, counted from 0; the last place where it has too few."""
-    return jnp.searchsorted(jnp.cumsum(mask), ranks + 1).clip(max=len(mask) - 1).astype(jnp.int32)
+    return jnp.minimum(Counted.of(mask).select(ranks), len(mask) - 1)
 
 
 def random_action(key: jax.Array, legal: jax.Array) -> jax.Array:
     """Each legal action is as likely. It draws one number, however many actions there are."""
-    return nth(legal, jax.random.randint(key, (), 0, legal.sum()))
+    return nth(legal, jax.random.randint(key, (1,), 0, legal.sum(), jnp.int32))[0]
 
 
 def walk(tables: Tables, key: jax.Array, world: World, steps: jax.Array | int) -> World:

@@ -12,6 +12,7 @@ import numpy as np
 from gnnattn.data import magnitudes
 from gnnattn.data.batch import Array, Layout
 from gnnattn.env import dynamics, twins
+from gnnattn.env.counting import Counted
 from gnnattn.env.state import NO_ACTION, EnvState
 from gnnattn.env.tables import UNWANTED, WANTED, Tables
 from gnnattn.env.view import ENABLED, KINDS, SHOWN, Cells, Gates, View
@@ -67,13 +68,9 @@ def _is_open(gates: Gates, codes: jax.Array) -> jax.Array:
     return (gates.codes >> take(codes, gates.source)) & 1 > 0
 
 
-def _running_count(shown: jax.Array) -> jax.Array:
-    return jnp.cumsum(shown, dtype=jnp.int32)
-
-
 def counts(view: View, codes: jax.Array) -> jax.Array:
     """How many entries each relation and schema has to show. Atoms with numbers, which all have room, do not count."""
-    return jnp.diff(take(_running_count(_is_open(view.entries.gates, codes)), view.entries.starts - 1))
+    return jnp.diff(Counted.of(_is_open(view.entries.gates, codes)).rank(view.entries.starts))
 
 
 def _cell_values(cells: Cells, codes: jax.Array, values: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -91,11 +88,11 @@ class _Rows(NamedTuple):
     real: jax.Array
 
 
-def _rows(view: View, places: Places, running: jax.Array) -> _Rows:
-    before = take(running, view.entries.starts - 1)
-    wanted = take(before, places.relation) + places.rank + 1
-    real = wanted <= take(before, places.relation + 1)
-    return _Rows(jnp.where(real, jnp.searchsorted(running, wanted), 0), real)
+def _rows(view: View, places: Places, shown: Counted) -> _Rows:
+    before = shown.rank(view.entries.starts)
+    ranks = take(before, places.relation) + places.rank
+    real = ranks < take(before, places.relation + 1)
+    return _Rows(jnp.where(real, shown.select(ranks), 0), real)
 
 
 def _arguments(view: View, places: Places, rows: _Rows) -> jax.Array:
@@ -114,8 +111,8 @@ def fields(tables: Tables, view: View, slots: Slots, state: EnvState) -> dict[st
     shown = _is_open(view.entries.gates, codes)
     if len(view.cells.cell):
         shown |= ~jnp.isnan(take(values, view.entries.cell))
-    running = _running_count(shown)
-    atoms, scored = _rows(view, slots.atoms, running), _rows(view, slots.actions, running)
+    counted = Counted.of(shown)
+    atoms, scored = _rows(view, slots.atoms, counted), _rows(view, slots.actions, counted)
 
     actions, real = _actions(view, scored), scored.real[:, None]
     link_codes = take(codes, KINDS * view.links[actions]) * real
@@ -141,8 +138,8 @@ def fields(tables: Tables, view: View, slots: Slots, state: EnvState) -> dict[st
 
 def scores_by_action(tables: Tables, view: View, slots: Slots, state: EnvState, scores: jax.Array) -> jax.Array:
     """From the scores [T] of a batch's rows to [A]. An illegal action gets −∞, and so does one that overflowed."""
-    running = _running_count(_is_open(view.entries.gates, source_codes(tables, view, state)))
-    rows, count = _rows(view, slots.actions, running), len(state.legal_action_mask)
+    shown = Counted.of(_is_open(view.entries.gates, source_codes(tables, view, state)))
+    rows, count = _rows(view, slots.actions, shown), len(state.legal_action_mask)
     places = jnp.where(rows.real, _actions(view, rows), count)
     scores = jnp.full(count, -jnp.inf, scores.dtype).at[places].set(scores, mode="drop")
     if view.twins:

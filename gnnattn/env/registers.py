@@ -74,8 +74,9 @@ class Registers:
 
     def static_differences(self, test: Test, arguments: np.ndarray) -> np.ndarray:
         """The values of a static comparison's l − r, as the host has them."""
-        left, right = (_tidy(self.computed(side, arguments)) for side in (test.left, test.right))
-        return left - right
+        with np.errstate(all="ignore"):
+            left, right = (_tidy(self.computed(side, arguments)) for side in (test.left, test.right))
+            return left - right
 
     def differences(self, test: Test, arguments: np.ndarray) -> np.ndarray:
         """The registers of a comparison's l − r."""
