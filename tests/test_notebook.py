@@ -10,6 +10,7 @@ nbformat, nbclient = pytest.importorskip("nbformat"), pytest.importorskip("nbcli
 
 @pytest.mark.slow
 def test_the_notebook_runs(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "true")  # Most of its time is compiling.
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     monkeypatch.setenv(
         "JUPYTER_DATA_DIR", str(tmp_path)
