@@ -16,7 +16,7 @@ from gnnattn.search.options import FEW_OPERATORS
 _MOST_STAGES = 32  # With more goals than this, a stage takes several.
 _TRIES = 4  # Choices of the next goals, before a stage counts as a dead end.
 _FIRST_FAILURES = 8  # So many before any success mean that the goals cannot be reached apart.
-_LEAST_EFFORT = 100  # Beyond this, a stage takes at most half as much as the whole search has had.
+_LEAST_EFFORT = 100  # Beyond this, a stage takes at most as much as the whole search has had.
 _GROWTH = 1.2  # Of a stage's effort, at each dead end.
 _HOPELESS = 1e5  # The effort for one stage, at which the queue gives up.
 # From a stage, its guide, the atoms that it may not delete and a limit, to a plan if one is found, and the effort.
@@ -50,7 +50,7 @@ class Stages:
         guide = guide.shallow if self._isolate and guide.shallow else guide
         before = guide.budget.evaluations
         keep = self._frozen(state, goals) if self._isolate else None
-        plan, effort = self._solver(stage, guide, keep, min(self._effort, max(before / 2, _LEAST_EFFORT)))
+        plan, effort = self._solver(stage, guide, keep, min(self._effort, max(before, _LEAST_EFFORT)))
         frontier.other_effort += 1 + effort * guide.work / frontier.guide.work - (guide.budget.evaluations - before)
         self._failures_left = self._failures_left - 1 if plan is None else math.inf
         if plan and not self._shuts_out_a_goal(stage, plan, frontier):
