@@ -20,7 +20,7 @@ MIMIR_WHEELS = (
 )
 MIMIR = [f"pymimir==0.13.63; {MIMIR_WHEELS}"]
 FLAGS = os.environ.get("GNNATTN_CXXFLAGS", "").split()
-NOTEBOOK = ["ipykernel", "mctx>=0.0.6", "nbclient"]
+NOTEBOOK = ["ipykernel", "mctx", "nbclient"]
 # On a GPU, these releases make a scatter-add hundreds of times slower where many rows share an index, as ours do.
 SOUND_ON_GPUS = "!=0.10.2,!=0.11.0"
 # XLA refuses a handler from newer headers than its own. So those of a jaxlib that the environment already has come
