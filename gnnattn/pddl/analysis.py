@@ -38,7 +38,10 @@ def pinned(schema: Schema, domain: Domain, objects: Mapping[str, str]) -> dict[i
 
 
 def conjuncts(formula: Formula) -> tuple[Formula, ...]:
-    return formula.parts if isinstance(formula, And) else (formula,)
+    """The parts of a conjunction, however it is nested."""
+    if not isinstance(formula, And):
+        return (formula,)
+    return tuple(part for inner in formula.parts for part in conjuncts(inner))
 
 
 def signed_atoms(formula: Formula, positive: bool = True) -> Iterator[tuple[Atom, bool]]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from gnnattn.pddl import analysis, costs, expressions, normal, syntax
 from gnnattn.pddl.syntax import And, Atom, Comparison, Domain, Formula, Parameter, Problem
-from gnnattn.planning import numbers, strips, symmetry
+from gnnattn.planning import numbers, symmetry
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.program import (
     EQUALITY,
@@ -130,7 +130,7 @@ class Translator:
         places = {parameter.name: i for i, parameter in enumerate(schema.parameters)}
         comparisons = expressions.fluent_preconditions(schema, self._domain)
         cost = costs.action_cost(schema, self._problem)
-        conjuncts = [part for part in strips.conjuncts(schema.precondition) if part not in comparisons]
+        conjuncts = [part for part in analysis.conjuncts(schema.precondition) if part not in comparisons]
         needed = dict.fromkeys(part for part in (*schema.cost, cost) if not isinstance(part, float | int))
         conjuncts += [Comparison("=", part, part) for part in needed]
         precondition = self._condition(variables, self._normal.cases(And(tuple(conjuncts)), names))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from gnnattn.pddl.syntax import And, Atom, Domain, Effect, Formula, Not, Parameter, Schema
+from gnnattn.pddl.analysis import conjuncts
+from gnnattn.pddl.expressions import ground_term
+from gnnattn.pddl.syntax import Atom, Domain, Effect, Formula, Not, Parameter, Schema
 
 
 class Operator(NamedTuple):
@@ -13,11 +15,6 @@ class Operator(NamedTuple):
 
     preconditions: tuple[tuple[Atom, bool], ...]
     effects: dict[Atom, bool]
-
-
-def conjuncts(formula: Formula) -> list[Formula]:
-    """The parts of a conjunction, however it is nested."""
-    return [part for inner in formula.parts for part in conjuncts(inner)] if isinstance(formula, And) else [formula]
 
 
 def literals(formula: Formula) -> list[tuple[Atom, bool]]:
@@ -74,14 +71,6 @@ def consuming(domain: Domain) -> list[bool]:
     ]
 
 
-def binding(schema: Schema, step: Atom) -> dict[str, str]:
-    return {parameter.name: name for parameter, name in zip(schema.parameters, step.args)}
-
-
-def ground(atom: Atom, values: Mapping[str, str]) -> Atom:
-    return Atom(atom.predicate, tuple(map(values.get, atom.args, atom.args)))
-
-
 def grounder(schema: Schema) -> Callable[[Sequence[str]], Operator]:
     """A function from a schema's arguments to its operator. An atom that is both deleted and added ends up true."""
     names = [parameter.name for parameter in schema.parameters]
@@ -91,21 +80,8 @@ def grounder(schema: Schema) -> Callable[[Sequence[str]], Operator]:
     def operator(args: Sequence[str]) -> Operator:
         values = dict(zip(names, args))
         return Operator(
-            tuple([(ground(atom, values), sign) for atom, sign in preconditions]),
-            {ground(effect.atom, values): effect.positive for effect in effects},
+            tuple([(ground_term(atom, values), sign) for atom, sign in preconditions]),
+            {ground_term(effect.atom, values): effect.positive for effect in effects},
         )
 
     return operator
-
-
-def applicable(action: Operator, state: set[Atom]) -> bool:
-    return all(
-        (atom.args[0] == atom.args[1] if atom.predicate == "=" else atom in state) == sign
-        for atom, sign in action.preconditions
-    )
-
-
-def apply(action: Operator, state: set[Atom]) -> None:
-    """Changes `state` in place."""
-    for atom, value in action.effects.items():
-        (state.add if value else state.discard)(atom)
