@@ -1,47 +1,99 @@
-"""`gnnattn suite` on a small benchmark in both layouts, and the pretrained models that it made."""
+"""`gnnattn suite` on small benchmarks in the published layouts, and the pretrained models that it made."""
 
 import csv
 import json
 import pathlib
+import re
 import shutil
 
 import numpy as np
 import pytest
-from jobs import TINY, call, expect
+from jobs import ROOT, TINY, call, expect
 from planning_cases import task_of
 
 import gnnattn
-from gnnattn.benchmarks import suite
-from gnnattn.labelling import dataset
+from gnnattn.benchmarks import suite, suites
 from gnnattn.models.loading import pretrained, read_model
 from gnnattn.runtime import cores
 
 
-def rows(workdir):
-    return {row["problem"]: row for row in csv.DictReader((workdir / "results.csv").open())}
+def rows(workdir, name="results"):
+    return {row["problem"]: row for row in csv.DictReader((workdir / f"{name}.csv").open())}
 
 
 def cells(table):
     return [[cell.strip() for cell in line.strip("|").split("|")] for line in table.splitlines()]
 
 
-def test_other_domains_keep_their_rows_under_new_limits(tmp_path, monkeypatch):
-    root, work = tmp_path / "root", tmp_path / "work"
-    for name in ("a", "b"):
-        for part in ("train", "test"):
-            gnnattn.generate("gripper", [1], 1, root / name / part)
+def lay_out(root, *paths):
+    for path in paths:
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_text("(define (domain d))" if "domain" in path else "(define (problem p))")
+
+
+@pytest.fixture
+def asked(monkeypatch):
+    """The suites that the binary makes. They train and test nothing."""
+    made = []
+    monkeypatch.setattr(cores, "share_out", lambda work, *_: made.append(work.__self__))
+    return made
+
+
+LEVELS = [f"{level}/p{n:02}" for level in ("easy", "medium", "hard") for n in range(1, 31)]
+CLONES = {  # A domain's files upstream, a task of the sample, and the size of the sample.
+    "autoscale": (
+        ["21.11-optimal-strips/{}/domain", *(f"21.11-agile-strips/{{}}/p{n:02}" for n in range(1, 31))],
+        "21.11-agile-strips/termes/p30.pddl",
+        100,
+    ),
+    "numeric": (
+        ["neurips24/{}/training/domain", *(f"neurips24/{{}}/testing/p{i}_{n:02}" for i in range(3) for n in range(31))],
+        "rovers/testing/p2_21.pddl",
+        144,
+    ),
+    "ipc23": (
+        ["{}/domain", "{}/training/easy/p01", *(f"{{}}/testing/{task}" for task in LEVELS)],
+        "rovers/testing/hard/p19.pddl",
+        180,
+    ),
+    "kr22": (["data/pddl/{}/train/domain", "data/pddl/{}/test/p1"], "visitall-opt11/test/p1.pddl", 7),
+}
+
+
+@pytest.mark.parametrize("name", CLONES)
+def test_a_recipe_takes_its_sample_from_a_whole_clone(name, asked, tmp_path):
+    files, member, count = CLONES[name]
+    recipe = ROOT / f"experiments/flags/{name}.flags"
+    domains = re.findall(r"--domains=(.*)", recipe.read_text())[0].split(",")
+    for domain in [*domains, "another"]:
+        lay_out(tmp_path / "clone", *(f"{path.format(domain.split('|')[-1])}.pddl" for path in files))
+    flags = f"--root={tmp_path / 'clone'}", f"--workdir={tmp_path / 'work'}", f"--flagfile={recipe}", "--noplots"
+    expect(call("suite", *flags, "--steps=7", "--domain_steps=rovers:9"), 0, "Policy", "Untrained")
+    assert len(rows(tmp_path / "work")) == count and member in rows(tmp_path / "work")
+    for domain in asked[0]._domains:
+        training = asked[0]._protocol.training(domain)
+        assert (training["steps"], training["max_minutes"]) == (9 if domain.name == "rovers" else 7, None)
+    expect(call("suite", *flags, "--tasks=absent"), 2, "absent.pddl", "--tasks")
+
+
+def test_a_domain_file_for_each_problem_is_explained(tmp_path, caplog):
+    for track in ("optimal", "agile"):
+        files = "a/domain.pddl", "a/p01.pddl", "b/domain_p01.pddl", "b/domain_p02.pddl", "b/p01.pddl"
+        lay_out(tmp_path / f"21.11-{track}-strips", *files)
+    assert [domain.name for domain in suites.find_domains(tmp_path)] == ["a"]
+    assert "b: passed over" in caplog.text
+    with pytest.raises(gnnattn.InputError, match="optimal-strips/b has a domain file for each problem"):
+        suites.find_domains(tmp_path, ["b"])
+
+
+def test_other_domains_keep_their_rows_under_new_limits(asked, tmp_path):
+    root, work, test = tmp_path / "root", tmp_path / "work", "b/test/p.pddl"
+    lay_out(root, "a/train/domain.pddl", "a/test/p.pddl")
+    stored = {"stamp": json.dumps(["model", {"time_limit": 60}]), "rows": {f"{test} hash": {"status": "solved"}}}
     (work / "b").mkdir(parents=True)
-    (work / "b" / "model.safetensors").write_text("a model")
-    test = "b/test/gripper-001-0.pddl"
-    stamp = json.dumps([dataset.digest(work / "b/model.safetensors", root / "b/test/domain.pddl"), {"time_limit": 60}])
-    stored = {f"{test} {dataset.digest(root / test)}": {"status": "solved", "plan_cost": 3}}
-    (work / "b" / "rows.json").write_text(json.dumps({"stamp": stamp, "rows": stored}))
-    monkeypatch.setattr(cores, "share_out", lambda *_: None)  # So that nothing is trained.
-    suite.Suite(root, work, {}, {"time_limit": 5}).run(["a"])
+    (work / "b" / "rows.json").write_text(json.dumps(stored))
+    expect(call("suite", f"--root={root}", f"--workdir={work}", "--time_limit=5", "--noplots"), 0)
     assert (rows(work)[test]["status"], rows(work)[test]["time_limit"]) == ("solved", "60")
-    shutil.rmtree(root / "b")
-    suite.Suite(root, work, {}, {"time_limit": 5}).run(["a"])
-    assert rows(work)[test]["status"] == "solved"
 
 
 @pytest.mark.slow
@@ -63,23 +115,22 @@ def test_a_suite_runs_both_layouts_and_resumes(tmp_path):
 
     expect(call("suite", *flags, "--give_up_after=1"), 2, "p02.pddl", "| all ")
     first = rows(work)
-    assert [row["status"] for row in first.values()] == ["not_run", "bad_input", "not_run", "solved"]
+    assert [row["status"] for row in first.values()] == ["bad_input", "not_run", "not_run", "solved"]
     assert first["ipc/testing/hard/p01.pddl"]["reference_cost"] == "7"
+    assert (work / "steps.flags").read_text() == "--domain_steps=ipc:5\n--domain_steps=kr:5\n"
+    assert (work / "coverage.png").is_file() and (work / "learning.png").is_file()
     written = (work / "ipc" / "model.safetensors").stat().st_mtime_ns
 
     (root / "ipc" / "testing" / "easy" / "p02.pddl").unlink()
-    expect(call("suite", *flags, "--domains=ipc"), 0)
+    expect(call("suite", *flags, "--domains=ipc", "--noplots"), 0)
     assert {row["status"] for row in rows(work).values()} == {"solved"}
     assert rows(work)["kr/test/gripper-002-0.pddl"] == first["kr/test/gripper-002-0.pddl"]
     assert (work / "ipc" / "model.safetensors").stat().st_mtime_ns == written
     assert {path.name for path in (work / "ipc" / "plans").iterdir()} == {"easy-p01.plan", "hard-p01.plan"}
     before = rows(work)
-    expect(call("suite", *flags, "--domains=kr", "--without=serial,training"), 0)
-    ablation = work / "without-training-serial"
-    assert list(rows(ablation)) == ["kr/test/gripper-002-0.pddl"] and rows(work) == before
-    untrained = gnnattn.load_model(ablation / "kr")
-    initial = gnnattn.Model.initial(untrained.config, untrained.signature)
-    assert all(np.array_equal(value, initial.params[name]) for name, value in untrained.params.items())
+    expect(call("suite", *flags, "--domains=kr", "--without=serial", "--columns=policy,untrained", "--noplots"), 0)
+    (policy,), (untrained,) = (rows(work / "without-serial", f"results-{x}").values() for x in ("policy", "untrained"))
+    assert (policy["search"], untrained["status"]) == ("greedy", "solved") and rows(work) == before
     expect(call("suite", *flags, "--without=luck"), 2, "--without=luck", "lookahead")
     expect(call("suite", *flags, "--domains=ipc,other"), 2, "--domains", "other")
     expect(call("suite", f"--root={work}", f"--workdir={work}"), 2, "--root", "no folder in it is a domain")
@@ -87,8 +138,8 @@ def test_a_suite_runs_both_layouts_and_resumes(tmp_path):
 
 def test_the_table_compares_costs_on_solved_tasks_with_a_reference():
     made = [("solved", 6, 4), ("solved", 5, 10), ("solved", 99, None), ("time_limit", None, 3)]
-    table = suite.table([{"domain": "d", "status": s, "plan_cost": c, "reference_cost": r} for s, c, r in made])
-    assert ["d", "4", "3", "11", "14", "1.00"] in cells(table)
+    table = [{"domain": "d", "status": s, "plan_cost": c, "reference_cost": r} for s, c, r in made]
+    assert ["d", "4", "3", "1", "11", "14", "1.00"] in cells(suite.table({"search": table, "policy": table[2:]}))
 
 
 def test_the_pretrained_models_are_small_and_sound():

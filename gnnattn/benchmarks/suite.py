@@ -18,162 +18,225 @@ from gnnattn.benchmarks import suites
 from gnnattn.benchmarks.suites import SuiteDomain
 from gnnattn.inference import coverage, plan_dirs, solving
 from gnnattn.labelling import dataset
+from gnnattn.models import loading
+from gnnattn.models.model import Model
 from gnnattn.runtime import cores, csv_files, files, tables
 from gnnattn.runtime.errors import InputError
+from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.runtime.workers import Worker, WorkerFailed
 
-COLUMNS = ("domain", *coverage.COLUMNS, "reference_cost", "search", "time_limit", "memory_limit")
-PARTS = ("training", *solving.PARTS)
+FIELDS = ("domain", *coverage.COLUMNS, "reference_cost", "search", "time_limit", "memory_limit")
+COLUMNS = ("search", "policy", "untrained")
 Row = dict[str, Any]
 _log = logging.getLogger("gnnattn")
 
 
-def _train(domain: SuiteDomain, folder: pathlib.Path, recipe: Mapping[str, Any], started: float) -> None:
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Protocol:
+    """How each domain is trained and tested.
+
+    Attributes:
+      recipe: keywords of `train`. A count of steps replaces its `max_minutes`.
+      steps: counts for single domains, in place of the recipe's.
+      pretrained: the name of a suite of shipped models, which are tested in place of new ones.
+      limits: keywords of `evaluate`.
+      columns: some of `COLUMNS`. They are the search, the policy alone, and the search with the untrained network.
+      policy_evaluations: the most that the policy alone may take on a task.
+      give_up_after: after so many failures in a row, the rest of a domain's tasks are left as `not_run`.
+      without: parts of the search to leave out. The results of such an ablation have a subfolder.
+    """
+
+    recipe: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    steps: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    pretrained: str | None = None
+    limits: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    columns: Sequence[str] = COLUMNS[:1]
+    policy_evaluations: int | None = None
+    give_up_after: int | None = None
+    without: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        for name, choices in (("columns", COLUMNS), ("without", solving.PARTS)):
+            if unknown := [given for given in getattr(self, name) if given not in choices]:
+                raise InputError(f"{name}={unknown[0]}: choose from {', '.join(choices)}")
+        if not self.columns:
+            raise InputError(f"columns=: choose from {', '.join(COLUMNS)}")
+
+    def training(self, domain: SuiteDomain) -> dict[str, Any]:
+        """The keywords of `train`."""
+        options = {"validation": domain.validation, "progress_bar": False, **self.recipe}
+        if steps := self.steps.get(domain.name, self.recipe.get("steps")):
+            options.update(steps=steps, max_minutes=None)
+        return options
+
+    def testing(self, column: str, model: pathlib.Path) -> dict[str, Any]:
+        """The keywords of `evaluate`."""
+        if column == "policy":
+            search = "rollout" if loading.read_model(model).config.action_head else "greedy"
+            return {**self.limits, "search": search, "max_evaluations": self.policy_evaluations}
+        return dict(self.limits)
+
+
+def _train(domain: SuiteDomain, folder: pathlib.Path, options: Mapping[str, Any], started: float) -> None:
     from gnnattn.training.pipeline import train
 
-    options = {"validation": domain.validation, "progress_bar": False, "started": started, **recipe}
-    train(domain.domain, domain.training, folder, **options)
+    train(domain.domain, domain.training, folder, started=started, **options)
 
 
-def _save_untrained(folder: pathlib.Path, path: pathlib.Path) -> None:
-    from gnnattn.models.loading import read_model
-    from gnnattn.models.model import Model
+def _save_untrained(trained: pathlib.Path, path: pathlib.Path) -> None:
+    model = loading.read_model(trained)
+    Model.initial(model.config, model.signature).save(path)
 
-    model = read_model(folder)
-    dataclasses.replace(model, params=Model.initial(model.config, model.signature).params).save(path)
+
+def _suffix(column: str) -> str:
+    """What the names of a column's files end in."""
+    return "" if column == COLUMNS[0] else f"-{column}"
 
 
 class Suite:
-    """`recipe` has keywords of `train`, and `limits` those of `evaluate`.
-
-    Test tasks run from the smallest file to the largest. After `give_up_after` failures in a row, the rest of a
-    domain's are left as `not_run`, for a later call. An ablation evaluates the same models `without` some `PARTS`, and
-    has a subfolder for its results.
+    """Some domains of the suite at `root`, and the folder of their models and results.
 
     Attributes:
+      output: the folder of the tables.
       errors: a message for each domain whose input was refused.
       crashes: one for each domain whose training crashed.
     """
 
     def __init__(
-        self,
-        root: pathlib.Path,
-        workdir: pathlib.Path,
-        recipe: Mapping[str, Any],
-        limits: Mapping[str, Any],
-        give_up_after: int | None = None,
-        without: Sequence[str] = (),
+        self, root: pathlib.Path, domains: Sequence[SuiteDomain], workdir: pathlib.Path, protocol: Protocol
     ) -> None:
-        if unknown := [part for part in without if part not in PARTS]:
-            raise InputError(f"without={unknown[0]}: choose from {', '.join(PARTS)}")
-        self._root, self._workdir, self._recipe, self._limits = root, workdir, recipe, limits
-        self._give_up_after, self._without = give_up_after, [part for part in PARTS if part in without]
-        self._results = workdir / "-".join(["without", *self._without]) if without else workdir
-        self._references = suites.reference_costs(root)
+        self._root, self._domains, self._workdir, self._protocol = suites.top(root), domains, workdir, protocol
+        without = [part for part in solving.PARTS if part in protocol.without]
+        self.output = workdir / "-".join(["without", *without]) if without else workdir
+        self._references = suites.reference_costs(self._root)
         self._writing = threading.Lock()
-        self._chosen: list[SuiteDomain] = []
-        self._keys: dict[pathlib.Path, str] = {}
+        self._done: dict[tuple[str, str], dict[str, Row]] = {}  # By column and domain.
+        self._keys = {domain.name: [self._key(path) for path in domain.tests] for domain in domains}
         self.errors: list[str] = []
         self.crashes: list[str] = []
 
-    def run(self, names: Sequence[str] = (), processes: int | None = None) -> list[Row]:
-        """Does whatever is not done yet, and returns a row for every test task of the named domains."""
-        self._chosen = suites.find_domains(self._root, names)
-        files.make_folder(self._results)
-        cores.share_out(self._work, self._chosen, processes)
-        self._write_table()
-        return [row for domain in self._chosen for row in self._rows(domain, self._done(domain))]
+    def run(self, processes: int | None = None) -> dict[str, list[Row]]:
+        """Does whatever is not done yet. Returns for each column a row for every test task."""
+        files.make_folder(self.output)
+        cores.share_out(self._work, self._domains, processes)
+        self._write_steps()
+        results: dict[str, list[Row]] = {}
+        for column in self._protocol.columns:
+            self._write_table(column)
+            results[column] = []
+            for name, keys in self._keys.items():
+                results[column] += self._rows(name, keys, self._done.get((column, name), {}))
+        return results
 
     def _work(self, domains: Iterator[SuiteDomain], environment: Mapping[str, str]) -> None:
         for domain in domains:
             try:
-                _log.info(f"{domain.name}: training")
-                with Worker({**environment, "JAX_ENABLE_COMPILATION_CACHE": "false"}) as worker:
-                    folder = self._workdir / domain.name
-                    worker.call(functools.partial(_train, domain, folder, self._recipe, time.monotonic()))
-                    if "training" in self._without:
-                        worker.call(functools.partial(_save_untrained, folder, self._model(domain)))
-                self._evaluate(domain)
+                model = self._model(domain, environment)
+                for column in self._protocol.columns:
+                    self._evaluate(domain, self._untrained(domain, model) if column == "untrained" else model, column)
             except (InputError, WorkerFailed) as error:
                 (self.errors if isinstance(error, InputError) else self.crashes).append(f"{domain.name}: {error}")
                 _log.warning(f"{domain.name}: {error}")
 
-    def _model(self, domain: SuiteDomain) -> pathlib.Path:
-        return (self._results if "training" in self._without else self._workdir) / domain.name / "model.safetensors"
+    def _model(self, domain: SuiteDomain, environment: Mapping[str, str]) -> pathlib.Path:
+        """Trains it, unless it is shipped or its run is finished."""
+        if self._protocol.pretrained:
+            return loading.locate(f"pretrained:{self._protocol.pretrained}/{domain.name}")
+        _log.info(f"{domain.name}: training")
+        folder = self._workdir / domain.name
+        with Worker({**environment, "JAX_ENABLE_COMPILATION_CACHE": "false"}) as worker:
+            worker.call(functools.partial(_train, domain, folder, self._protocol.training(domain), time.monotonic()))
+        return WorkFolder(folder).model
 
-    def _stamp(self, domain: SuiteDomain) -> str:
-        """What a domain's rows depend on, beside each task's own file."""
-        return json.dumps([dataset.digest(self._model(domain), domain.test_domain), self._limits], sort_keys=True)
-
-    def _stored(self, name: str) -> tuple[str | None, dict[str, Row]]:
-        """A domain's stamp, and its rows by the task's path and hash. Each row has the limits that it ran under."""
-        try:
-            stored = json.loads((self._results / name / "rows.json").read_text())
-            _, limits = json.loads(stored["stamp"])
-            return stored["stamp"], {key: row | limits for key, row in stored["rows"].items()}
-        except (OSError, ValueError, KeyError, TypeError, AttributeError):
-            return None, {}
-
-    def _done(self, domain: SuiteDomain) -> dict[str, Row]:
-        """The rows that need not be made again: those of this model and these limits."""
-        stamp, rows = self._stored(domain.name)
-        return rows if rows and self._model(domain).is_file() and stamp == self._stamp(domain) else {}
-
-    def _name(self, path: pathlib.Path) -> str:
-        return path.relative_to(self._root).as_posix()
+    def _untrained(self, domain: SuiteDomain, model: pathlib.Path) -> pathlib.Path:
+        """A file of its own, since drawing the weights loads JAX, which would take seconds of each task's time."""
+        path = self.output / domain.name / "untrained.safetensors"
+        with Worker() as worker:
+            worker.call(functools.partial(_save_untrained, model, path))
+        return path
 
     def _key(self, path: pathlib.Path) -> str:
-        if path not in self._keys:
-            self._keys[path] = f"{self._name(path)} {dataset.digest(path)}"
-        return self._keys[path]
+        return f"{path.relative_to(self._root).as_posix()} {dataset.digest(path)}"
 
-    def _evaluate(self, domain: SuiteDomain) -> None:
-        folder, done = self._results / domain.name, self._done(domain)
-        options = {**self._limits, "without": [part for part in self._without if part in solving.PARTS]}
-        plan_files = plan_dirs.files_for(folder / "plans", domain.tests)
-        limits = self._limits.get("time_limit", math.inf), self._limits.get("memory_limit", math.inf)
+    def _rows_file(self, name: str, column: str) -> pathlib.Path:
+        return self.output / name / f"rows{_suffix(column)}.json"
+
+    def _stored(self, name: str, column: str) -> tuple[str | None, list[str], dict[str, Row]]:
+        """What a domain's rows depend on, the keys of its tasks, and the rows by key, each with its limits."""
+        try:
+            stored = json.loads(self._rows_file(name, column).read_text())
+            _, limits = json.loads(stored["stamp"])
+            rows = {key: row | limits for key, row in stored["rows"].items()}
+            return stored["stamp"], list(stored.get("tests", rows)), rows
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+            return None, [], {}
+
+    def _evaluate(self, domain: SuiteDomain, model: pathlib.Path, column: str) -> None:
+        """Runs the tasks that have no row from this model and these limits."""
+        protocol, keys = self._protocol, self._keys[domain.name]
+        options = protocol.testing(column, model)
+        stamp = json.dumps([dataset.digest(model, domain.test_domain), options], sort_keys=True)
+        earlier_stamp, _, earlier = self._stored(domain.name, column)
+        done = self._done[column, domain.name] = earlier if earlier_stamp == stamp else {}
+        plan_files = plan_dirs.files_for(self.output / domain.name / f"plans{_suffix(column)}", domain.tests)
+        limits = options.get("time_limit", math.inf), options.get("memory_limit", math.inf)
         failures = 0
-        for path in sorted(domain.tests, key=lambda path: path.stat().st_size):
-            if self._key(path) not in done and failures < (self._give_up_after or math.inf):
-                (outcome,) = coverage.outcomes(self._model(domain), domain.test_domain, [path], fresh=True, **options)
-                _log.info(f"{self._name(path)}: {outcome.solution.summary()}")
+        for path, key in zip(domain.tests, keys):
+            if key not in done and failures < (protocol.give_up_after or math.inf):
+                (outcome,) = coverage.outcomes(
+                    model, domain.test_domain, [path], fresh=True, without=protocol.without, **options
+                )
+                _log.info(f"{path.relative_to(self._root)}, {column}: {outcome.solution.summary()}")
                 with plan_dirs.Keeper(domain.test_domain, *limits) as keeper:
                     keeper.update(plan_files[path], path, outcome.solution)
-                done[self._key(path)] = outcome.row()
-                files.write_atomically(folder / "rows.json", json.dumps({"stamp": self._stamp(domain), "rows": done}))
-                self._write_table()
-            failures = 0 if done.get(self._key(path), {}).get("status") == "solved" else failures + 1
+                done[key] = outcome.row()
+                stored = {"stamp": stamp, "tests": keys, "rows": done}
+                files.write_atomically(self._rows_file(domain.name, column), json.dumps(stored))
+                self._write_table(column)
+            failures = 0 if done.get(key, {}).get("status") == "solved" else failures + 1
 
-    def _rows(self, domain: SuiteDomain, done: Mapping[str, Row]) -> list[Row]:
-        rows = [done.get(self._key(path), {"status": "not_run"}) for path in domain.tests]
-        return [self._placed(row, domain.name, self._name(path)) for row, path in zip(rows, domain.tests)]
+    def _rows(self, name: str, keys: Sequence[str], done: Mapping[str, Row]) -> list[Row]:
+        rows = []
+        for key in keys:
+            problem, _, _ = key.rpartition(" ")
+            place = {"domain": name, "problem": problem, "reference_cost": self._references.get(problem)}
+            rows.append(done.get(key, {"status": "not_run"}) | place)
+        return rows
 
-    def _placed(self, row: Row, domain: str, problem: str) -> Row:
-        return row | {"domain": domain, "problem": problem, "reference_cost": self._references.get(problem)}
-
-    def _write_table(self) -> None:
+    def _write_table(self, column: str) -> None:
         """A domain keeps its rows, whatever their limits were, until new ones replace them."""
         with self._writing:
-            chosen = {domain.name: domain for domain in self._chosen}
-            earlier = {path.parent.name for path in self._results.glob("*/rows.json")}
+            earlier = {path.parent.name for path in self.output.glob(f"*/rows{_suffix(column)}.json")}
             rows = []
-            for name in sorted({*chosen, *earlier}):
-                _, stored = self._stored(name)
-                if domain := chosen.get(name) or suites.read_domain(self._root / name):
-                    rows += self._rows(domain, stored)
-                else:  # It is of another root.
-                    rows += [self._placed(row, name, key.rpartition(" ")[0]) for key, row in stored.items()]
-            csv_files.write(self._results / "results.csv", COLUMNS, rows)
+            for name in sorted({*self._keys, *earlier}):
+                _, keys, done = self._stored(name, column)
+                rows += self._rows(name, self._keys.get(name, keys), done)
+            csv_files.write(self.output / f"results{_suffix(column)}.csv", FIELDS, rows)
+
+    def _write_steps(self) -> None:
+        """A flagfile with the counts that give the same models again."""
+        folders = sorted(path.parent for path in self._workdir.glob("*/model.safetensors"))
+        logs = {folder.name: WorkFolder(folder).logged() for folder in folders}
+        if text := "".join(f"--domain_steps={name}:{lines[-1]['step']}\n" for name, lines in logs.items() if lines):
+            files.write_atomically(self._workdir / "steps.flags", text)
 
 
-def table(rows: Sequence[Row]) -> str:
-    """Coverage by domain in Markdown. Costs are compared on the solved tasks that have a reference."""
+def table(results: Mapping[str, Sequence[Row]]) -> str:
+    """The tasks that each column solves, by domain, in Markdown. The costs are those of the first column."""
+    first = next(iter(results.values()))
     lines = []
-    for name in [*dict.fromkeys(row["domain"] for row in rows), None]:
-        own = [row for row in rows if name in (None, row["domain"])]
-        solved = [row for row in own if row["status"] == "solved"]
-        pairs = [(float(row["plan_cost"]), float(row["reference_cost"])) for row in solved if row["reference_cost"]]
-        costs = [f"{math.fsum(column):.15g}" for column in zip(*pairs)] or ["", ""]
-        ratio = f"{statistics.mean(ours / theirs for ours, theirs in pairs):.2f}" if pairs else ""
-        lines.append([name or "all", len(own), len(solved), *costs, ratio])
-    return tables.markdown(["Domain", "Tasks", "Solved", "Total cost", "Reference", "Mean ratio"], lines)
+    for name in [*dict.fromkeys(row["domain"] for row in first), None]:
+        own = [[row for row in rows if name in (None, row["domain"])] for rows in results.values()]
+        solved = [[row for row in rows if row["status"] == "solved"] for rows in own]
+        lines.append([name or "all", len(own[0]), *map(len, solved), *_costs(solved[0])])
+    titles = [column.capitalize() for column in results]
+    return tables.markdown(["Domain", "Tasks", *titles, "Total cost", "Reference", "Mean ratio"], lines)
+
+
+def _costs(solved: Sequence[Row]) -> list[str]:
+    """Our total, the reference's and the mean ratio, on the tasks that have a reference."""
+    pairs = [(float(row["plan_cost"]), float(row["reference_cost"])) for row in solved if row["reference_cost"]]
+    if not pairs:
+        return ["", "", ""]
+    ratio = statistics.mean(ours / theirs for ours, theirs in pairs)
+    return [*(f"{math.fsum(costs):.15g}" for costs in zip(*pairs)), f"{ratio:.2f}"]

@@ -22,7 +22,7 @@ def pretrained() -> list[str]:
     return sorted(f"pretrained:{path.parent.name}/{path.stem}" for path in _PRETRAINED.glob("*/*.safetensors"))
 
 
-def _locate(source: PathLike) -> pathlib.Path:
+def locate(source: PathLike) -> pathlib.Path:
     name = str(source)
     if name.startswith("pretrained:"):
         if name not in pretrained():
@@ -43,7 +43,7 @@ def load_model(source: PathLike, *, custom: Sequence[Callable[..., Any]] = ()) -
     try:
         check_parameters(model)
     except InputError as error:
-        raise InputError(f"{source if files.is_url(source) else _locate(source)}: {error}") from None
+        raise InputError(f"{source if files.is_url(source) else locate(source)}: {error}") from None
     return model
 
 
@@ -56,4 +56,4 @@ def read_model(source: PathLike, custom: Sequence[Callable[..., Any]] = ()) -> M
                 return read_model(copy.name, custom)
             except InputError as error:
                 raise InputError(str(error).replace(copy.name, str(source))) from None
-    return Model(*model_file.read(_locate(source), custom))
+    return Model(*model_file.read(locate(source), custom))

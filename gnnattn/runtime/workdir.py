@@ -70,6 +70,14 @@ class WorkFolder:
         settings = migrations.run_settings(version, settings)
         return settings if files.visible(self.path) - {self.record.name, self.flags.name} else None
 
+    def logged(self) -> list[dict[str, Any]]:
+        """The lines of metrics. There are none if their file is missing or damaged."""
+        try:
+            lines = [dict(json.loads(line)) for line in self.metrics.read_text().splitlines()]
+        except (OSError, ValueError, TypeError):
+            return []
+        return lines if all("step" in line for line in lines) else []
+
     @contextlib.contextmanager
     def claim(self, settings: Mapping[str, Any], flags: str) -> Iterator[None]:
         """Holds the folder's lock, and ties the folder to the settings.
