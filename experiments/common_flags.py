@@ -9,6 +9,7 @@ from typing import Any
 from absl import flags
 
 import gnnattn
+from gnnattn.models import rules
 from gnnattn.native import BACKENDS
 from gnnattn.runtime.workers import MEMORY_LIMIT
 
@@ -16,7 +17,6 @@ FLAGS = flags.FLAGS
 DOMAIN = "The domain file."
 PROBLEMS = "Files, folders or globs."
 MODEL = "A work folder, a model file, or pretrained:SUITE/DOMAIN."
-_OPEN_TO_PLUGINS = ("message", "aggregation", "update", "readout")
 _DEFINERS: dict[type, Callable[..., Any]] = {
     bool: flags.DEFINE_bool,
     int: flags.DEFINE_integer,
@@ -41,7 +41,7 @@ def define_fields(record: type, *, defaults: bool = True, skip: Collection[str] 
         text, choices = field.metadata["help"], field.metadata["choices"]
         if field.name in skip:
             continue
-        if field.name in _OPEN_TO_PLUGINS:
+        if field.name in rules.KINDS:
             flags.DEFINE_string(field.name, default, f"{text} One of: {', '.join(choices)}; or a plugin's.")
         elif choices:
             flags.DEFINE_enum(field.name, default, choices, text)

@@ -16,6 +16,33 @@ def softmax(scores):
     return np.exp(scores - normaliser), normaliser
 
 
+def entmax(scores):
+    """Of one vector, by sorting (Peters, Niculae and Martins 2019, algorithm 2)."""
+    z = (scores - scores.max()) / 2
+    ranked, sizes = np.sort(z)[::-1], np.arange(1, len(z) + 1)
+    means = ranked.cumsum() / sizes
+    spreads = (ranked**2).cumsum() - sizes * means**2
+    thresholds = means - np.sqrt(np.maximum(1 - spreads, 0) / sizes)
+    return np.maximum(z - thresholds[(thresholds <= ranked).sum() - 1], 0) ** 2
+
+
+def hardmax(scores):
+    winners = scores >= scores.max(axis=0) - 1e-12
+    return winners / winners.sum(axis=0)
+
+
+def sigmoid(x):
+    return np.exp(-np.logaddexp(0, -x))
+
+
+NORMALISERS = {
+    "softmax": lambda scores: softmax(scores)[0],
+    "entmax": lambda scores: np.apply_along_axis(entmax, 0, scores),
+    "hard": hardmax,
+    "sigmoid": sigmoid,
+}
+
+
 def compose(kind, f, z):
     if kind == "correlation":
         return np.array([sum(f[n] * z[(n + i) % len(f)] for n in range(len(f))) for i in range(len(f))])
@@ -115,7 +142,7 @@ class Reference:
     def sigma(self, x):
         if self.config.activation == "mish":
             return x * np.tanh(np.logaddexp(0, x))
-        return np.maximum(x, 0) if self.config.activation == "relu" else np.exp(-np.logaddexp(0, -x))
+        return np.maximum(x, 0) if self.config.activation == "relu" else sigmoid(x)
 
     def mlp(self, name, x):
         return self.dense(f"{name}/outer", self.sigma(self.dense(f"{name}/inner", x)))
@@ -219,6 +246,11 @@ class Reference:
         if rule == "attention":
             return self.attend(f, o, inbox)
         vectors, alpha = np.array([m.vector for m in inbox]), self.config.smooth_max_alpha
+        if rule == "channel_attention":
+            query = 2 * alpha * sigmoid(self.dense("round/attention/gate", f[o]))
+            query *= np.log(1 + len(inbox)) if self.config.attention_scale == "log_degree" else 1
+            self.attention[-1][o] = weights = self.normalise(query * vectors)
+            return (weights * vectors).sum(axis=0)
         return softmax(alpha * vectors)[1] / alpha if rule == "smooth_max" else getattr(np, rule)(vectors, axis=0)
 
     def project(self, kind, message):
@@ -245,12 +277,18 @@ class Reference:
         learned = self[f"round/attention/{message.role[0]}/score"][message.role[1]]
         return learned if self.config.attention_score == "fixed" else f[o] @ learned
 
+    def normalise(self, scores):
+        return NORMALISERS[self.config.attention_normaliser](scores)
+
     def attend(self, f, o, inbox):
         scale, degree = self.config.attention_scale, len(inbox)
         scores = np.array([self.score(f, o, message) for message in inbox])
         if scale == "log_degree":
             scores = scores * self["round/attention/sharpness"] * np.log(1 + degree)
-        weights, normalisers = softmax(scores)
+        if scale == "adaptive":
+            slope, power = (self.dense(f"round/attention/{name}", f[o]) for name in ("slope", "power"))
+            scores = scores * (1 + np.logaddexp(0, slope) * np.log(1 + degree) ** (1 + np.tanh(power)))
+        weights, normalisers = self.normalise(scores), softmax(scores)[1]
         self.attention[-1][o] = weights
         values = [self.project("value", m) + self.by_head(self.terms("value", m.source, o)) for m in inbox]
         joined = sum(a[:, None] * value for a, value in zip(weights, values)).ravel()

@@ -54,7 +54,7 @@ COVER = {
     ),
     "within_atom_fixed": _attention(
         message="self_attention", message_residual=True, unary="features", attention_score="fixed",
-        attention_scale="count_degree",
+        attention_scale="count_degree", attention_normaliser="hard",
     ),
     "sender_receiver": _attention(
         message="sender", message_weights="by_direction", attention_score="receiver", attention_scale="log_degree",
@@ -63,11 +63,16 @@ COVER = {
     "linear_by_role": _attention(
         message="linear", unary="features", attention_weights="role", attention_scale="count_normaliser", goal="split"
     ),
-    "neighbours": _attention(scope="neighbours", attention_scale="times_degree", **_ONE_MATRIX),
+    "neighbours": _attention(
+        scope="neighbours", attention_scale="times_degree", attention_normaliser="sigmoid", **_ONE_MATRIX
+    ),
+    "channels": tiny(aggregation="channel_attention", scope="neighbours", smooth_max_alpha=2.0, **_FAR),
     "edges": _attention(scope="neighbours", attention_score="edge", **_BLOCK, **_FAR),
     "dense_terms": _attention(scope="dense", attention_scale="log_degree", **_BLOCK, **_FAR),
     "dense_mask": _attention(scope="dense", dense_relations="mask", attention_scale="count_normaliser", **_FAR),
-    "dense_none": _attention(scope="dense", dense_relations="none", **_ONE_MATRIX),
+    "dense_none": _attention(
+        scope="dense", dense_relations="none", attention_normaliser="entmax", attention_scale="adaptive", **_ONE_MATRIX
+    ),
     "bfloat16": tiny(message="linear", message_weights="shared", unary="features", activation="mish", dtype="bfloat16"),
 }  # fmt: skip
 

@@ -201,7 +201,7 @@ class EdgeTransformer(GraphTransformer):
                 e = self.norm("round/edge_update/norm", before[v, o] + self.dense("round/edge_update/output", w))
                 e = e + self.mlp("round/edge_update/mlp", e)
                 self.edges[v, o] = self.norm("round/edge_update/second_norm", e)
-            heard = np.einsum("vh,vhd->hd", softmax(np.array(scores))[0], values).ravel() if scores else None
+            heard = np.einsum("vh,vhd->hd", self.normalise(np.array(scores)), values).ravel() if scores else None
             results.append(self.dense("round/attention/output", heard) if scores else 0 * f[o])
         return results
 
@@ -236,4 +236,5 @@ PUBLISHED = {
     "default": Reference,  # It has no equation of its own.
     "attention_policy": Reference,
     "graph_transformer_edges": EdgeTransformer,
+    "channel_attention": Reference,
 }

@@ -58,6 +58,7 @@ def sample(config, seed=0):
         ("rgcn_as_linear", RGCN.replace(unary="messages", message_weights="by_direction"), {"message": "linear"}),
         ("max_as_attention", RGCN.replace(aggregation="max"), {"aggregation": "attention", "value_width": 1}),
         ("max_as_attention", tiny(aggregation="smooth_max", unary="features"), {"aggregation": "attention"}),
+        ("max_as_channel_attention", RGCN.replace(aggregation="max"), {"aggregation": "channel_attention"}),
         ("rgcn_as_compgcn", RGCN.replace(composition="subtract"), {"message": "compgcn"}),
         ("neighbours_as_dense", SPARSE.replace(attention_scale="log_degree"), {"scope": "dense"}),
     ],

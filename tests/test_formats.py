@@ -67,6 +67,12 @@ def test_a_stored_run_resumes_and_its_checkpoint_holds_its_model(folder, tmp_pat
     np.testing.assert_equal(dict(gnnattn.load_model("run").params), dict(gnnattn.load_model(folder / "run").params))
 
 
+@each_version
+def test_a_stored_run_and_a_stored_model_have_the_softmax(folder):
+    assert workdir.WorkFolder(folder / "run").recorded()["attention_normaliser"] == "softmax"
+    assert loading.read_model(folder / "run").config.attention_normaliser == "softmax"
+
+
 @pytest.mark.parametrize("kind", READERS)
 @pytest.mark.parametrize(
     "spoil, text",

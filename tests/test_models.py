@@ -78,6 +78,8 @@ def test_outputs_match_the_reference(case):
 
 def test_gradients_are_finite_and_match_the_references_slope(case):
     direction = {name: case.rng.standard_normal(value.shape) for name, value in case.model.params.items()}
+    if case.config.attention_normaliser == "hard":  # The scores get the softmax's gradient, which is no slope.
+        direction |= {name: 0 * value for name, value in direction.items() if name.endswith("/score")}
 
     def moved(index, step):
         params = {name: value + step * direction[name] for name, value in case.model.params.items()}

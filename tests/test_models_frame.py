@@ -203,6 +203,12 @@ FAR = {"scope": "neighbours", "unary": "features", "message": "identity"}
         ({"attention_score": "fixed"}, "attention_score=fixed needs aggregation=attention"),
         ({"attention_weights": "role"}, "attention_weights=role needs aggregation=attention"),
         ({"attention_scale": "log_degree"}, "attention_scale=log_degree needs aggregation=attention"),
+        ({"attention_normaliser": "hard"}, "attention_normaliser=hard needs aggregation=attention"),
+        ({"aggregation": "channel_attention", "attention_scale": "adaptive"}, "channel_attention cannot use it"),
+        (
+            {"aggregation": "attention", "attention_normaliser": "entmax", "attention_scale": "count_normaliser"},
+            "count_normaliser needs attention_normaliser=softmax",
+        ),
         ({"message_weights": "shared"}, "message_weights=shared needs message=linear, sender or compgcn"),
         ({**FAR, "unary": "messages"}, "scope=neighbours needs unary=features"),
         ({**FAR, "message": "sender"}, "scope=neighbours needs message=identity"),
@@ -219,3 +225,17 @@ FAR = {"scope": "neighbours", "unary": "features", "message": "identity"}
 def test_a_combination_without_meaning_is_refused_with_the_reason(settings, reason):
     with pytest.raises(InputError, match=reason):
         Config(**settings)
+
+
+def test_a_new_aggregation_drops_the_settings_that_it_cannot_use_unless_they_are_given(caplog):
+    def own(param, messages, receivers, embeddings):
+        return embeddings
+
+    config = Config(aggregation="attention", attention_scale="log_degree", attention_score="fixed")
+    assert config.replace(aggregation=own) == Config(aggregation=own)
+    assert config.replace(aggregation="channel_attention").attention_scale == "log_degree"
+    with pytest.raises(InputError, match="attention_scale=log_degree needs aggregation=attention"):
+        config.replace(aggregation=own, attention_scale="log_degree")
+    assert config.replace(heads=2).heads == 2 and not caplog.text
+    config.replace(aggregation=own, heads=2)
+    assert "heads=2 has no effect with aggregation=custom:own" in caplog.text

@@ -33,6 +33,7 @@ CASES = {
     "default": small("default", width=32),
     "attention_policy": small("attention_policy"),
     "attention": small("attention", width=32),
+    "channel_attention": small("channel_attention", width=49),
     "rgnn": small("rgnn"),
     "rgnn_max": small("rgnn_max", width=16),
     "rgnn_residual": small("rgnn_residual", width=33),
@@ -44,10 +45,12 @@ CASES = {
     ),
     "mlp_max": tiny(aggregation="max", message_residual=True, activation="sigmoid", width=65, **HEADS),
     "mlp_mean": tiny(aggregation="mean", pairs=True, unary="features", layer_norm="output", readout="additive"),
+    "mlp_channels": tiny(aggregation="channel_attention", smooth_max_alpha=2.0, message_residual=True),
     "mlp_attention": tiny(aggregation="attention", value_width=9, activation="mish", layer_norm="update", **HEADS),
 }
 
 WITH_NUMBERS = "default", "attention_policy", "rgnn_residual", "linear_smooth_max", "mlp_mean", "mlp_attention"
+WITH_NUMBERS += ("channel_attention",)
 
 
 def ends(outputs):

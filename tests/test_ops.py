@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from reference import compose, softmax
+from reference import NORMALISERS, compose, entmax, softmax
 from reference_cases import assert_close
 
-from gnnattn.ops import attention, layers, losses, messages, segments
+from gnnattn.ops import attention, layers, losses, messages, normalisers, segments
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 
@@ -46,23 +46,48 @@ def test_tied_maxima_share_the_gradient():
 
 def test_segment_attention():
     scores, values = ROWS + 100, np.random.default_rng(1).standard_normal((6, 3, 2))
-    outputs, normalisers = map(
-        np.asarray, jax.jit(attention.segment_attention, static_argnums=3)(scores, values, IDS, 5)
-    )
+    outputs, logs = map(np.asarray, jax.jit(attention.segment_attention, static_argnums=3)(scores, values, IDS, 5))
     shares = np.asarray(jax.jit(segments.segment_softmax, static_argnums=2)(scores, IDS, 5))
     for s in (0, 2, 4):
         weights, normaliser = softmax(scores[s == IDS].astype(np.float64))
         assert_close(shares[s == IDS], weights)
         assert_close(outputs[s], (weights[..., None] * values[s == IDS]).sum(axis=0))
-        assert_close(normalisers[s], normaliser, 1e-6)
-    assert not outputs[[1, 3]].any() and not normalisers[[1, 3]].any()
+        assert_close(logs[s], normaliser, 1e-6)
+    assert not outputs[[1, 3]].any() and not logs[[1, 3]].any()
+
+
+@pytest.mark.parametrize(
+    ("normalise", "forward", "backward"),
+    [(normalisers.segment_entmax, "entmax", "entmax"), (normalisers.segment_hardmax, "hard", "softmax")],
+)
+def test_a_sparse_normaliser_and_its_gradient(normalise, forward, backward):
+    def expected(name, x):
+        return np.array([NORMALISERS[name](x[s == IDS])[(IDS[:e] == s).sum()] for e, s in enumerate(IDS)])
+
+    due, steps = ROWS[::-1], 1e-6 * np.eye(18).reshape(18, 6, 3)
+    run = jax.jit(lambda x: (normalise(x, IDS, 5), jax.grad(lambda x: (due * normalise(x, IDS, 5)).sum())(x)))
+    for x in (ROWS, 300 * ROWS, ROWS - 100, 0 * ROWS):
+        (actual, gradient), x = run(x), x.astype(np.float64)
+        slopes = [(due * (expected(backward, x + h) - expected(backward, x - h))).sum() / 2e-6 for h in steps]
+        assert_close(actual, expected(forward, x), 1e-6)
+        assert_close(np.ravel(gradient), slopes)
+
+
+def test_entmax_converges_on_a_large_segment_and_drops_what_is_far_behind():
+    rng, rows = np.random.default_rng(0), 10**5
+    scores = np.column_stack([rng.standard_normal((rows, 4)) * [1e-3, 0.03, 0.3, 3], rng.exponential(0.1, rows)])
+    scores = np.column_stack([scores, np.arange(rows) == 0, 2 * (np.arange(rows) == 0)]).astype(np.float32)
+    weights = np.asarray(jax.jit(normalisers.segment_entmax, static_argnums=2)(scores, np.zeros(rows, int), 2))
+    for own, column in zip(weights.T, scores.T):
+        assert np.abs(own - entmax(column.astype(np.float64))).sum() < 2e-3
+    assert weights[0, -1] == 1 and not weights[1:, -1].any()
 
 
 def test_masked_softmax_ignores_what_is_masked():
     scores, mask = np.array([[0, 1e30, np.log(3)], [1, 2, 3]]), np.array([[True, False, True], [False] * 3])
-    weights, normalisers = jax.jit(attention.masked_softmax)(scores, mask)
+    weights, logs = jax.jit(attention.masked_softmax)(scores, mask)
     assert_close(weights, [[0.25, 0, 0.75], [0, 0, 0]])
-    assert_close(normalisers, [np.log(4), 0])
+    assert_close(logs, [np.log(4), 0])
     assert_close(jax.jit(jax.grad(lambda x: attention.masked_softmax(x, mask)[1].sum()))(scores), weights)
 
 

@@ -21,11 +21,12 @@ _MOST_ROWS, _MOST_ROWS_EACH, _MOST_HEADS = 60, 10, 8
 def attend(model: Model, state: State, objects: Sequence[str] = (), seed: int = 0) -> Explanation:
     """`explain`, with only the messages to `objects` if any are named, and with weights for a maximum too.
 
-    A maximum is attention with a head for each channel. Its weight is the mean over those heads.
+    A maximum is attention with a head for each channel. Its weight is the mean over those heads, as is that of
+    `channel_attention`.
     """
     rule = model.config.rules.aggregation
     sharpness = rule.sharpness(model.config.smooth_max_alpha) if rule.sharpness else 0.0
-    if not rule.has_heads and not sharpness:
+    if rule.built_in and not rule.attends and not sharpness:
         raise InputError(
             f"this model's aggregation is {rule.name}: only attention and the maximum weigh their messages"
         )
@@ -39,9 +40,9 @@ def attend(model: Model, state: State, objects: Sequence[str] = (), seed: int = 
     kept = [e for e, edge in enumerate(explanation.edges) if edge.receiver in wanted]
     edges, messages = tuple(explanation.edges[e] for e in kept), explanation.messages[:, kept]
     if explanation.attention is not None:
-        return dataclasses.replace(
-            explanation, edges=edges, messages=messages, attention=explanation.attention[:, kept]
-        )
+        weights = explanation.attention[:, kept]
+        weights = weights if rule.has_heads else weights.mean(axis=2, keepdims=True)
+        return dataclasses.replace(explanation, edges=edges, messages=messages, attention=weights)
     weights = np.zeros((*messages.shape[:2], 1), np.float32)
     for own in _by_receiver(edges):
         gaps = messages[:, own] - messages[:, own].max(axis=1, keepdims=True)
@@ -57,10 +58,11 @@ def _by_receiver(edges: Sequence[Edge]) -> list[list[int]]:
 def plot_attention(model: Model, state: State, *, objects: Sequence[str] = (), seed: int = 0) -> Figure:
     """A heat map for each head, with a row for each object and atom and a column for each round.
 
-    For a model that takes the maximum, it shows the share of the channels that each message wins.
+    For a model that takes the maximum, it shows the share of the channels that each message wins. For a function
+    of yours, it shows each message's share of the aggregate's gradient.
 
     Args:
-      model: one that aggregates by attention or by a maximum.
+      model: one that aggregates by attention, by a maximum, or by a function of yours.
       state: a state of the model's domain.
       objects: whose attention to show; by default that of as many as fit.
       seed: fixes the noise, if the model has any.
@@ -97,7 +99,7 @@ def draw(explanation: Explanation, has_heads: bool) -> Figure:
     names = panels[-1].secondary_yaxis("right")
     names.set_yticks((starts[:-1] + starts[1:] - 1) / 2, receivers)
     names.set_ylabel("Receiving object")
-    what = "Attention weight" if has_heads else "Share of the maximum's channels"
+    what = "Attention weight" if has_heads else "Share of the aggregate"
     figure.colorbar(image, ax=list(panels), label=what, shrink=min(1, 3 / size[1]))
     cuts = [
         f"{n} of {m} {name}" for n, m, name in ((len(shown), total, "messages"), (heads, all_heads, "heads")) if n < m

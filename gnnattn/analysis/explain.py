@@ -63,7 +63,8 @@ class Explanation:
       edges: [E] where each message goes and what it comes from, grouped by receiver.
       embeddings: [L, N, k] after each round.
       messages: [L, E, k] before any key or value projection.
-      attention: [L, E, H], or None if the aggregation is not attention. Each receiver's weights sum to 1.
+      attention: [L, E, H] the normaliser's weights, or None without attention. Under an aggregation of yours H is 1,
+        and a weight is the message's share of the aggregate's gradient.
     """
 
     value: float

@@ -17,7 +17,10 @@ _OWN, _SLOT, _POOL = rows_lib.multipliers(3)
 
 def counting(config: Config) -> Counting:
     """How much of its messages' multiplicities a model's aggregation keeps. Scaled attention learns of the degree."""
-    return config.rules.aggregation.counts if config.attention_scale == "plain" else "all"
+    rules = config.rules
+    if not rules.aggregation.attends:
+        return rules.aggregation.counts
+    return rules.attention_normaliser.counts if config.attention_scale == "plain" else "all"
 
 
 def refine(encoding: Encoding, graphs: Graphs, counts: Counting = "all") -> Iterator[np.ndarray]:

@@ -10,12 +10,13 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from gnnattn.models import attention as attention_lib
 from gnnattn.models import sending
 from gnnattn.models.attention import Aggregator
 from gnnattn.models.rules import Function
-from gnnattn.models.weights import Weights, call_custom
+from gnnattn.models.weights import Layer, Weights, call_custom
 from gnnattn.models.wiring import Wiring
 from gnnattn.ops import segments
 
@@ -49,6 +50,14 @@ def attention(weights: Weights, wiring: Wiring) -> Aggregator:
     return (attention_lib.over_states if dense else attention_lib.over_messages)(weights, wiring)
 
 
+def channel_attention(weights: Weights, wiring: Wiring) -> Aggregator:
+    """g(o) = Σ_m softmax_m(q m) m in each channel (Li et al. 2020), with the query q = 2α sigmoid(f(o) W_Q + b).
+
+    W_Q starts at zero, and so g within about log(degree) / α of the maximum. A small q gives the mean.
+    """
+    return attention_lib.over_channels(weights, wiring)
+
+
 def role_mean(weights: Weights, wiring: Wiring) -> Aggregator:
     """g(o) = Σ_r mean {m of the role r}: R-GCN's normalisation (Schlichtkrull et al. 2018)."""
     shares = _shares_of_role(wiring)
@@ -69,7 +78,24 @@ def role_concat_mean(weights: Weights, wiring: Wiring) -> Aggregator:
 def from_function(function: Function, weights: Weights, wiring: Wiring) -> Aggregator:
     """g = function(param, the messages [E, k], their receivers [E], f)."""
     send, own = sending.make_sender(weights, wiring), weights / "aggregation"
-    return lambda f: (call_custom("aggregation", function, f.shape, own, send(f), wiring.receivers, f), None)
+
+    def aggregate(f: jax.Array) -> tuple[jax.Array, jax.Array]:
+        def pool(sent: jax.Array) -> jax.Array:
+            return call_custom("aggregation", function, f.shape, own, sent, wiring.receivers, f)
+
+        sent = send(f)
+        return pool(sent), _influence(pool, sent, wiring.receivers)
+
+    return aggregate
+
+
+def _influence(pool: Layer, sent: jax.Array, ids: jax.Array) -> jax.Array:
+    """[E, 1] each message's share of the gradient of its receiver's aggregate: under a maximum, of the channels."""
+    pooled, pull_back = jax.vjp(pool, sent)
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], pooled.shape[1])  # A plain sum would be constant after a norm.
+    (gradient,) = pull_back(jnp.broadcast_to(signs, pooled.shape).astype(pooled.dtype))
+    sizes = jnp.abs(gradient).sum(axis=1, keepdims=True)
+    return sizes / segments.take(segments.at_least_one(segments.segment_sum(sizes, ids, len(pooled))), ids)
 
 
 def _pooling(weights: Weights, wiring: Wiring, pool: Pool) -> Aggregator:

@@ -1,4 +1,4 @@
-"""Attention as the aggregation, with its choices of score, scale and scope."""
+"""Attention as the aggregation, with its choices of score, normaliser, scale and scope."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ import jax
 import jax.numpy as jnp
 
 from gnnattn.data.encoding import Relation
+from gnnattn.models import scores as scores_lib
 from gnnattn.models import sending
-from gnnattn.models.weights import Layer, RowLayer, Weights
+from gnnattn.models.rules import Function
+from gnnattn.models.weights import Layer, Weights
 from gnnattn.models.wiring import Wiring
 from gnnattn.ops import attention, layers, segments
 
@@ -22,7 +24,7 @@ def over_messages(weights: Weights, wiring: Wiring) -> Aggregator:
     """Attention by each object over the messages that reach it."""
     config, ids, count = weights.config, wiring.receivers, len(wiring.degree)
     k, heads, own = config.width, config.heads, weights / "attention"
-    key_width = heads * config.key_width if config.attention_score == "dot" else 0
+    key_width = 0 if config.rules.attention_score.by_role else heads * config.key_width
     widths = {name: size for name, size in (("key", key_width), ("value", heads * config.value_width)) if size}
 
     def project(weights: Weights, relation: Relation) -> tuple[jax.Array, jax.Array]:
@@ -38,68 +40,74 @@ def over_messages(weights: Weights, wiring: Wiring) -> Aggregator:
     else:
         (matrix,), (bias,) = project(weights, Relation("", 1))
         send = sending.between_objects(weights, wiring, lambda x: layers.dense(x, matrix, bias, dtype=config.dtype))
-    score, sharpness, finish = _scorer(own, wiring), _sharpness(own, wiring.degree), finisher(own, wiring.degree)
+    score = config.rules.attention_score(own, wiring)
+    sharpness, finish = _sharpness(own, wiring.degree), finisher(own, wiring.degree)
 
     def aggregate(f: jax.Array) -> tuple[jax.Array, jax.Array]:
         sent = send(f)
         keys, values = jax.lax.split(sent, [key_width, sent.shape[1] - key_width], axis=1)
         scores = score(f, keys)
-        scores = scores if sharpness is None else scores * segments.take(sharpness, ids)
-        outputs = attention.segment_attention(scores, values.reshape(-1, heads, config.value_width), ids, count)
-        return finish(*outputs), segments.segment_softmax(scores, ids, count)
+        scores = scores if sharpness is None else scores * segments.take(sharpness(f), ids)
+        outputs, normalisers, shares = weigh(own, scores, values.reshape(-1, heads, config.value_width), ids, count)
+        return finish(outputs, normalisers), shares
 
     return aggregate
 
 
-def _scorer(weights: Weights, wiring: Wiring) -> Callable[[jax.Array, jax.Array], jax.Array]:
-    """From the embeddings and the messages' keys to scores [E, H]."""
-    config, ids = weights.config, wiring.receivers
-    k, heads = config.width, config.heads
-    if config.attention_score == "dot":
-        query = (weights / "query").dense(k, heads * config.key_width)
-        return lambda f, keys: (
-            (segments.take(query(f) / config.key_width**0.5, ids) * keys).reshape(-1, heads, config.key_width).sum(-1)
-        )
-    if config.attention_score == "fixed":
-        fixed = [jnp.tile((weights / name)("score", (m, heads), std=1.0), (n, 1)) for (name, m), n in wiring.present]
-        scores = _join(heads, fixed)
-        return lambda f, keys: scores
+def over_channels(weights: Weights, wiring: Wiring) -> Aggregator:
+    """Attention with a head for each channel, in which a message is its own key and value."""
+    config, ids, own = weights.config, wiring.receivers, weights / "attention"
+    send, gate = sending.make_sender(weights, wiring), (own / "gate").dense(config.width, config.width, gain=0.0)
+    largest = 2 * config.smooth_max_alpha * (jnp.log1p(wiring.degree) if config.attention_scale == "log_degree" else 1)
 
-    def of_receivers(weights: Weights, relation: Relation) -> RowLayer:
-        table = (weights / relation.name)("score", (relation.arity, k, heads))
-        return lambda f, atoms: jnp.einsum("ajk,jkh->ajh", segments.take(f, atoms), table)
+    def aggregate(f: jax.Array) -> tuple[jax.Array, jax.Array]:
+        sent, queries = send(f), largest * jax.nn.sigmoid(gate(f))
+        outputs, _, shares = weigh(own, segments.take(queries, ids) * sent, sent[..., None], ids, len(f))
+        return outputs[..., 0], shares
 
-    score = sending.by_relation(weights, wiring, of_receivers, heads)
-    return lambda f, keys: score(f)
+    return aggregate
 
 
-def _join(heads: int, parts: list[jax.Array]) -> jax.Array:
-    return jnp.concatenate([jnp.zeros((0, heads)), *(part.reshape(-1, heads) for part in parts)])
+def weigh(
+    weights: Weights, scores: jax.Array, values: jax.Array, ids: jax.Array, count: int
+) -> tuple[jax.Array, jax.Array | None, jax.Array]:
+    """The heads' outputs [count, H, d], a softmax's log-normalisers [count, H], and the attention weights [E, H]."""
+    shares = weights.config.rules.attention_normaliser(weights, scores, ids, count)
+    if weights.config.attention_normaliser == "softmax":  # This divides once for each object, not for each message.
+        return *attention.segment_attention(scores, values, ids, count), shares
+    return attention.weighted_sum(shares, values, ids, count), None, shares
 
 
 def pair_terms(weights: Weights, wiring: Wiring, label: str, width: int) -> jax.Array:
     """[E, width] a learned vector for (p, t, j), for each ordered pair of slots of each atom."""
     tables = [((weights / name)(label, (m * (m - 1), width), std=1.0), count) for (name, m), count in wiring.present]
-    return _join(width, [jnp.tile(table, (count, 1)) for table, count in tables])
+    return jnp.concatenate([jnp.zeros((0, width)), *(jnp.tile(table, (count, 1)) for table, count in tables)])
 
 
-def _sharpness(weights: Weights, degree: jax.Array) -> jax.Array | None:
-    """[N + 1, H] what each object multiplies its scores by, if anything."""
-    if weights.config.attention_scale != "log_degree":
-        return None
-    return weights("sharpness", (weights.config.heads,), mean=1.0)[None] * jnp.log1p(degree)
+def _sharpness(weights: Weights, degree: jax.Array) -> Layer | None:
+    """From the embeddings to [N + 1, H] what each object multiplies its scores by, if anything."""
+    config = weights.config
+    if config.attention_scale == "log_degree":
+        factors = weights("sharpness", (config.heads,), mean=1.0)[None] * jnp.log1p(degree)
+        return lambda f: factors
+    if config.attention_scale == "adaptive":
+        slope, power = ((weights / name).dense(config.width, config.heads, gain=0.0) for name in ("slope", "power"))
+        return lambda f: attention.adaptive_sharpness(slope(f), power(f), degree)
+    return None
 
 
-def finisher(weights: Weights, degree: jax.Array) -> Callable[[jax.Array, jax.Array], jax.Array]:
+def finisher(weights: Weights, degree: jax.Array) -> Callable[[jax.Array, jax.Array | None], jax.Array]:
     """From the heads' outputs [N + 1, H, d] and log-normalisers [N + 1, H] to the aggregate."""
     config, scale = weights.config, weights.config.attention_scale
     extra = {"count_degree": 1, "count_normaliser": config.heads}.get(scale, 0)
     mix = (weights / "output").dense(config.heads * config.value_width + extra, config.width)
 
-    def finish(outputs: jax.Array, normalisers: jax.Array) -> jax.Array:
+    def finish(outputs: jax.Array, normalisers: jax.Array | None) -> jax.Array:
         joined = outputs.reshape(len(outputs), -1)
         if extra:
-            joined = jnp.concatenate([joined, degree if scale == "count_degree" else normalisers], axis=1)
+            counts = degree if scale == "count_degree" else normalisers
+            assert counts is not None
+            joined = jnp.concatenate([joined, counts], axis=1)
         return mix(joined) * (degree if scale == "times_degree" else degree > 0)
 
     return finish
@@ -128,6 +136,7 @@ def over_states(weights: Weights, wiring: Wiring) -> Aggregator:
     message, sharpness, finish = sending.object_message(weights), _sharpness(own, degree), finisher(own, degree)
     terms, uses_terms = functools.partial(pair_terms, own, wiring), config.dense_relations == "terms"
     numbers = None if config.dense_relations == "none" else sending.pair_numbers(weights, wiring)
+    score = config.rules.attention_score.function
     value_terms = [] if numbers is None else [sending.linear_part(value, numbers)]
     key_terms = None if numbers is None else sending.linear_part(key, numbers) / config.key_width**0.5
 
@@ -136,6 +145,16 @@ def over_states(weights: Weights, wiring: Wiring) -> Aggregator:
 
     def by_pair(scores: jax.Array) -> jax.Array:
         return segments.segment_sum(scores, pairs, states * n * n).reshape(states, n, n, heads).transpose(0, 3, 1, 2)
+
+    def dot_products(queries: jax.Array, keys: jax.Array) -> jax.Array:
+        return jnp.einsum("sihd,sjhd->shij", queries, keys) / config.key_width**0.5
+
+    def custom_scores(function: Function, queries: jax.Array, keys: jax.Array) -> jax.Array:
+        both = jnp.broadcast_arrays(queries[:, :, None], keys[:, None])
+        queries, keys = (x.reshape(states * n * n, -1) for x in both)
+        if numbers is not None:
+            keys += segments.segment_sum(sending.linear_part(key, numbers), pairs, len(keys))
+        return scores_lib.of_pairs(function, own, queries, keys).reshape(states, n, n, heads).transpose(0, 3, 1, 2)
 
     if uses_terms:
         score_terms = by_pair(terms("score", heads))
@@ -146,20 +165,31 @@ def over_states(weights: Weights, wiring: Wiring) -> Aggregator:
         q, keys, values = (
             segments.take(x, members).reshape(states, n, heads, -1) for x in (queries, key(sent), value(sent))
         )
-        scores = jnp.einsum("sihd,sjhd->shij", q, keys) / config.key_width**0.5
+        scores = dot_products(q, keys) if isinstance(score, str) else custom_scores(score, q, keys)
         scores = scores + score_terms if uses_terms else scores
-        if key_terms is not None:
+        if key_terms is not None and isinstance(score, str):
             products = segments.take(queries, wiring.receivers) * key_terms
             scores += by_pair(products.reshape(-1, heads, config.key_width).sum(-1))
         if sharpness is not None:
-            scores = scores * segments.take(sharpness, members).transpose(0, 2, 1)[..., None]
-        shares, normalisers = attention.masked_softmax(scores, mask[:, None])
+            scores = scores * segments.take(sharpness(f), members).transpose(0, 2, 1)[..., None]
+        shares, normalisers = _dense_shares(own, scores, mask)
         outputs = by_object(jnp.einsum("shij,sjhd->sihd", shares, values))
         shares = shares.transpose(0, 2, 3, 1)
         if value_terms:
             added = sum(value_terms[1:], value_terms[0]).reshape(-1, heads, config.value_width)
             weighted = segments.take(shares.reshape(-1, heads), pairs)[..., None] * added
             outputs += segments.segment_sum(weighted, wiring.receivers, spare + 1)
-        return finish(outputs, by_object(normalisers.transpose(0, 2, 1))), shares
+        return finish(outputs, None if normalisers is None else by_object(normalisers.transpose(0, 2, 1))), shares
 
     return aggregate
+
+
+def _dense_shares(weights: Weights, scores: jax.Array, mask: jax.Array) -> tuple[jax.Array, jax.Array | None]:
+    """The attention weights for scores [S + 1, H, n, n] where `mask` holds, and a softmax's log-normalisers."""
+    if weights.config.attention_normaliser == "softmax":
+        return attention.masked_softmax(scores, mask[:, None])
+    states, heads, n, _ = scores.shape
+    ids = jnp.where(mask, jnp.arange(states * n).reshape(states, n, 1), states * n).ravel()
+    by_pair = scores.transpose(0, 2, 3, 1).reshape(-1, heads)
+    shares = weights.config.rules.attention_normaliser(weights, by_pair, ids, states * n + 1)
+    return jnp.where(mask[:, None], shares.reshape(states, n, n, heads).transpose(0, 3, 1, 2), 0), None

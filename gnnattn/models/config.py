@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 from typing import Any, NamedTuple
 
 from gnnattn.data.encoding import Encoding
@@ -13,14 +14,23 @@ from gnnattn.runtime import options
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.options import option
 
+_NO_ATTENTION = {
+    "attention_score": "dot",
+    "attention_normaliser": "softmax",
+    "attention_weights": "shared",
+    "attention_scale": "plain",
+}
+
 
 class Rules(NamedTuple):
-    """A model's four rules."""
+    """A model's rules."""
 
     message: Rule
     aggregation: Rule
     update: Rule
     readout: Rule
+    attention_score: Rule
+    attention_normaliser: Rule
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -45,16 +55,21 @@ class Config:
         choices=("directed", "undirected", "shared", "by_direction"),
     )
     aggregation: str | Function = option("sum", "How messages are combined.", choices=rules_lib.names("aggregation"))
-    smooth_max_alpha: float = option(8.0, "The smooth maximum's sharpness.", least=1e-6)
+    smooth_max_alpha: float = option(8.0, "The sharpness of smooth_max, and of channel_attention.", least=1e-6)
     heads: int = option(4, "Attention heads.", least=1)
     key_width: int = option(8, "The width of a head's queries and keys.", least=1)
     value_width: int = option(8, "The width of a head's values.", least=1)
-    attention_score: str = option("dot", "What a score depends on.", choices=("dot", "receiver", "fixed", "edge"))
+    attention_score: str | Function = option(
+        "dot", "What a score depends on.", choices=rules_lib.names("attention_score")
+    )
+    attention_normaliser: str | Function = option(
+        "softmax", "What turns scores into weights.", choices=rules_lib.names("attention_normaliser")
+    )
     attention_weights: str = option("shared", "W_K and W_V for all roles, or for each.", choices=("shared", "role"))
     attention_scale: str = option(
         "plain",
         "How attention learns of the degree.",
-        choices=("plain", "log_degree", "count_degree", "count_normaliser", "times_degree"),
+        choices=("plain", "log_degree", "adaptive", "count_degree", "count_normaliser", "times_degree"),
     )
     scope: str = option("local", "What an object listens to.", choices=("local", "neighbours", "dense"))
     dense_relations: str = option("terms", "How dense attention takes relations.", choices=("mask", "terms", "none"))
@@ -100,15 +115,18 @@ class Config:
     def _refusals(self) -> list[tuple[bool, str]]:
         far, scope = self.scope != "local", f"scope={self.scope}"
         message, aggregation = self.rules.message, self.rules.aggregation
-        attends = aggregation.has_heads
-        attention = {"attention_score": "dot", "attention_weights": "shared", "attention_scale": "plain"}
+        shown, sharpens = describe(self), self.attention_scale in ("log_degree", "adaptive")
         return [
             *(
                 (
-                    not attends and getattr(self, name) != usual,
-                    f"{name}={getattr(self, name)} needs aggregation=attention: no other aggregation has scores",
+                    not _takes(aggregation, name, getattr(self, name)),
+                    f"{name}={shown[name]} needs aggregation=attention: aggregation={aggregation.name} cannot use it",
                 )
-                for name, usual in attention.items()
+                for name in _NO_ATTENTION
+            ),
+            (
+                self.attention_scale == "count_normaliser" and self.attention_normaliser != "softmax",
+                "attention_scale=count_normaliser needs attention_normaliser=softmax: no other has a log-normaliser",
             ),
             (
                 self.message_weights != "directed" and not message.has_slot_matrices,
@@ -124,29 +142,43 @@ class Config:
             (far and self.message_residual, f"{scope} has no atom whose message could take message_residual"),
             (far and aggregation.by_role, f"{scope} has no roles for aggregation={self.aggregation}"),
             (
-                far and self.attention_score in ("receiver", "fixed"),
+                far and self.rules.attention_score.by_role,
                 f"{scope} has no roles for attention_score={self.attention_score}",
             ),
             (
-                self.attention_score == "edge" and (self.scope != "neighbours" or self.attention_scale == "log_degree"),
+                self.attention_score == "edge" and (self.scope != "neighbours" or sharpens),
                 "attention_score=edge needs scope=neighbours, whose pairs are its edges, and no attention_scale="
-                "log_degree, as its scores are clipped",
+                "log_degree or adaptive, as its scores are clipped",
             ),
             (far and self.attention_weights != "shared", f"{scope} has no roles for attention_weights=role"),
             (
                 self.max_rounds > self.rounds and not self.shared_rounds,
                 "max_rounds needs shared_rounds: there are no weights for more rounds",
             ),
-            (self.scope == "dense" and not attends, "scope=dense needs aggregation=attention"),
+            (self.scope == "dense" and not aggregation.has_heads, "scope=dense needs aggregation=attention"),
         ]
 
     def replace(self, **changes: Any) -> Config:
-        """A copy with some fields changed. Turning `shared_rounds` off turns `max_rounds` off too."""
+        """A copy with some fields changed.
+
+        Turning `shared_rounds` off turns `max_rounds` off too. A new aggregation drops the settings of attention that
+        it cannot use, unless they are among the changes.
+        """
         if unknown := changes.keys() - {field.name for field in dataclasses.fields(self)}:
             raise InputError(f"{min(unknown)}: a model has no such setting")
         if not changes.get("shared_rounds", True):
             changes.setdefault("max_rounds", 0)
-        return dataclasses.replace(self, **changes)
+        aggregation = rules_lib.find("aggregation", changes.get("aggregation", self.aggregation))
+        for name, usual in _NO_ATTENTION.items():
+            if not _takes(aggregation, name, getattr(self, name)):
+                changes.setdefault(name, usual)
+        changed = dataclasses.replace(self, **changes)
+        if changed.heads != self.heads and not any(rule.has_heads for rule in changed.rules):
+            logging.getLogger("gnnattn").warning(
+                f"heads={changed.heads} has no effect with aggregation={aggregation.name}. Only aggregation=attention "
+                "has heads, and it takes an attention_score or attention_normaliser of yours"
+            )
+        return changed
 
     def encoding(self, signature: Signature) -> Encoding:
         """How this model sees states of `signature`."""
@@ -160,6 +192,13 @@ class Config:
             focus=self.focus,
             dense=self.scope == "dense",
         )
+
+
+def _takes(aggregation: Rule, name: str, value: Any) -> bool:
+    """Whether a setting of attention means something to an aggregation. One without heads has no projections."""
+    if aggregation.has_heads or value == _NO_ATTENTION[name]:
+        return True
+    return aggregation.attends and (name == "attention_normaliser" or value == "log_degree")
 
 
 def describe(config: Config) -> dict[str, Any]:

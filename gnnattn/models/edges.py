@@ -11,11 +11,10 @@ from gnnattn.models import attention as attention_lib
 from gnnattn.models import sending, updates
 from gnnattn.models.weights import Weights
 from gnnattn.models.wiring import Wiring
-from gnnattn.ops import attention, segments
+from gnnattn.ops import segments
 
 # From the objects' and the edges' embeddings to the aggregates, the attention weights and the edges' next embeddings.
 Attend = Callable[[jax.Array, jax.Array], tuple[jax.Array, jax.Array, jax.Array]]
-_LARGEST_SCORE = 5.0
 
 
 def first_embeddings(weights: Weights, wiring: Wiring) -> jax.Array:
@@ -25,10 +24,10 @@ def first_embeddings(weights: Weights, wiring: Wiring) -> jax.Array:
 
 
 def attend(weights: Weights, wiring: Wiring) -> Attend:
-    """w = Q f(o) ⊙ K f(v) ⊙ E e(v, o) / √d_k. A head's score is the sum of its w, and O_e w updates the edge."""
+    """The products w that `scores.edge` sums also update the edge, by O_e w."""
     config, ids, count = weights.config, wiring.receivers, len(wiring.degree)
     k, heads, own, block = config.width, config.heads, weights / "attention", weights / "edge_update"
-    query, key, gate = ((own / name).dense(k, heads * config.key_width) for name in ("query", "key", "edge"))
+    score, key = config.rules.attention_score(own, wiring), (own / "key").dense(k, heads * config.key_width)
     value = (own / "value").dense(k, heads * config.value_width)
     keys_of, values_of = (sending.between_objects(weights, wiring, layer) for layer in (key, value))
     finish, mix = attention_lib.finisher(own, wiring.degree), (block / "output").dense(heads * config.key_width, k)
@@ -37,12 +36,12 @@ def attend(weights: Weights, wiring: Wiring) -> Attend:
 
     def one_round(f: jax.Array, e: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         keys, values = keys_of(f), values_of(f)
-        w = segments.take(query(f) / config.key_width**0.5, ids) * keys * gate(e)
-        scores = jnp.clip(w.reshape(-1, heads, config.key_width).sum(-1), -_LARGEST_SCORE, _LARGEST_SCORE)
-        outputs = attention.segment_attention(scores, values.reshape(-1, heads, config.value_width), ids, count)
+        scores, w = score(f, keys, e)
+        values = values.reshape(-1, heads, config.value_width)
+        outputs, normalisers, shares = attention_lib.weigh(own, scores, values, ids, count)
         e = step(e, mix(w))
         e = _without_padding(wiring, step_again(e, feed_forward(e)))
-        return finish(*outputs), segments.segment_softmax(scores, ids, count), e
+        return finish(outputs, normalisers), shares, e
 
     return one_round
 

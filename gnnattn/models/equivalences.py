@@ -16,6 +16,7 @@ from gnnattn.runtime.errors import InputError
 
 __all__ = [
     "max_as_attention",
+    "max_as_channel_attention",
     "mean_or_sum_as_attention",
     "morris_as_linear",
     "neighbours_as_dense",
@@ -100,8 +101,7 @@ def max_as_attention(model: Model, *, beta: float = 1e4) -> Model:
     config = model.config
     _require("max_as_attention", model, aggregation=("max", "smooth_max"))
     _require_free_heads("max_as_attention", model)
-    if not 0 < beta < math.inf:
-        raise InputError(f"beta={beta}: must be positive and finite")
+    _require_query(beta)
     assert config.rules.aggregation.sharpness
     sharpness, identity = config.rules.aggregation.sharpness(config.smooth_max_alpha), np.eye(config.width)
     smooth = sharpness < math.inf
@@ -124,6 +124,13 @@ def max_as_attention(model: Model, *, beta: float = 1e4) -> Model:
     )
 
 
+def max_as_channel_attention(model: Model, *, beta: float = 1e4) -> Model:
+    """The maximum as channel attention whose query is `beta` · log(1 + degree): within 1/β of it at any degree."""
+    _require("max_as_channel_attention", model, aggregation=("max",))
+    _require_query(beta)
+    return _rewrite(model, {}, aggregation="channel_attention", attention_scale="log_degree", smooth_max_alpha=beta)
+
+
 def rgcn_as_compgcn(model: Model) -> Model:
     """R-GCN as CompGCN with a matrix for each relation, the product and z = 1."""
     _require("rgcn_as_compgcn", model, scope=("local",), message=("sender",))
@@ -142,6 +149,11 @@ def _require(function: str, model: Model, **allowed: tuple[str, ...]) -> None:
         if (actual := getattr(model.config, field)) not in values:
             actual = "a function of its own" if callable(actual) else actual
             raise InputError(f"{function} needs a model with {field}={' or '.join(values)}; this one has {actual}")
+
+
+def _require_query(beta: float) -> None:
+    if not 0 < beta < math.inf:
+        raise InputError(f"beta={beta}: must be positive and finite")
 
 
 def _require_free_heads(function: str, model: Model) -> None:

@@ -93,9 +93,10 @@ def forward(
 
 def _checkpoint_floats(config: Config, batch: Batch) -> int:
     """Enough for `Pass::checkpoint_size` of all states and rounds. Any other number gives the same results."""
-    if config.aggregation not in ("sum", "mean", "max"):
+    by_channel = config.aggregation == "channel_attention" and config.message == "linear"
+    if not by_channel and config.aggregation not in ("sum", "mean", "max"):
         return 0
-    rows = 5 * batch.layout.objects + 2 * batch.layout.states
+    rows = (7 if by_channel else 5) * batch.layout.objects + 2 * batch.layout.states
     if config.message == "mlp":
         rows += batch.arguments.size
     return config.rounds * rows * packing.padded(config.width)

@@ -41,7 +41,7 @@ def read(path: pathlib.Path, custom: Sequence[rules.Function] = ()) -> Contents:
     header, params = archive.read(path, "model", FORMAT_VERSION)
     header = migrations.model_header(header)
     try:
-        fields, plugins = dict(header["config"]), header["plugins"]
+        fields, plugins = migrations.config_fields(header["config"]), header["plugins"]
         fields |= {kind: _stored_rule(path, kind, fields[kind], plugins.get(kind), custom) for kind in rules.KINDS}
         config, signature = Config(**fields), Signature.from_json(header["signature"])
         search = header["search"]

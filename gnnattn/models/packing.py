@@ -27,8 +27,9 @@ _ZERO = -1  # The index that stands for padding.
 _COVERED: dict[str, tuple[Any, ...]] = {
     "message": ("linear", "mlp"),
     "message_weights": ("directed",),
-    "aggregation": ("sum", "mean", "max", "smooth_max", "attention"),
+    "aggregation": ("sum", "mean", "max", "smooth_max", "attention", "channel_attention"),
     "attention_score": ("dot",),
+    "attention_normaliser": ("softmax",),
     "attention_weights": ("shared",),
     "attention_scale": ("plain", "log_degree"),
     "scope": ("local",),
@@ -185,6 +186,8 @@ class _Matrices:
                 yield _pad(self.take(f"round/message/{relation.name}/numbers", *shape), 0, 2)
         if config.aggregation == "attention":
             yield from self.attention()
+        if config.aggregation == "channel_attention":
+            yield from self.dense("round/attention/gate", k, k)
         yield from self.update()
         if config.readout != "sum":
             yield from self.mlp("value/object", 1 if config.readout == "additive" else k)

@@ -61,6 +61,7 @@ PRESETS = types.MappingProxyType(
         "graph_transformer_edges": _TRANSFORMER.replace(
             scope="neighbours", attention_score="edge", shared_rounds=False
         ),
+        "channel_attention": _POLICY.replace(aggregation="channel_attention", attention_scale="log_degree"),
     }
 )
 

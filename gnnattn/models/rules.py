@@ -1,4 +1,4 @@
-"""The one table of message, aggregation, update and readout rules.
+"""The one table of rules: messages, aggregations, updates, readouts, and attention's scores and normalisers.
 
 An entry names a function and states its traits, which are all that other code may ask of a rule. The built-in
 functions are imported when they are first called, so that reading the table does not load JAX.
@@ -22,7 +22,14 @@ _F = TypeVar("_F", bound=Function)
 
 CUSTOM = "custom:"  # Starts the recorded name of a function that is not registered.
 SCRIPT = "__main__"
-_MODULES = {"message": "messages", "aggregation": "aggregation", "update": "updates", "readout": "readouts"}
+_MODULES = {
+    "message": "messages",
+    "aggregation": "aggregation",
+    "update": "updates",
+    "readout": "readouts",
+    "attention_score": "scores",
+    "attention_normaliser": "normalisers",
+}
 KINDS = tuple(_MODULES)
 
 
@@ -36,9 +43,10 @@ class Rule:
       has_slot_matrices: a message with a matrix for each pair of slots, which `message_weights` can tie.
       between_objects: the `message_weights` under which a message needs no atom, and so suits every scope.
       has_heads: it uses `heads`, `key_width` and `value_width`.
-      by_role: an aggregation that needs to know each message's role.
+      attends: an aggregation that weighs its messages by `attention_normaliser`, at an `attention_scale`.
+      by_role: an aggregation that needs to know each message's role, or a score that takes that in place of a key.
       concatenates: an aggregation that gives k numbers for each role.
-      counts: how much of its messages' multiplicities an aggregation keeps.
+      counts: how much of its messages' multiplicities an aggregation, or a normaliser, keeps.
       sharpness: for an aggregation that weighs a channel's messages m by softmax(β m), gives β from `smooth_max_alpha`.
       mixes_roles: an update whose first layer takes concatenated roles as they are.
     """
@@ -51,6 +59,7 @@ class Rule:
     has_slot_matrices: bool = False
     between_objects: str | None = None
     has_heads: bool = False
+    attends: bool = False
     by_role: bool = False
     concatenates: bool = False
     counts: Counting = "all"
@@ -82,7 +91,8 @@ _TABLE = {
         Rule("aggregation", "mean", "mean", counts="proportions"),
         Rule("aggregation", "max", "maximum", counts="none", sharpness=lambda alpha: math.inf),
         Rule("aggregation", "smooth_max", "smooth_max", sharpness=lambda alpha: alpha),
-        Rule("aggregation", "attention", "attention", has_heads=True, counts="proportions"),
+        Rule("aggregation", "attention", "attention", has_heads=True, attends=True),
+        Rule("aggregation", "channel_attention", "channel_attention", attends=True),
         Rule("aggregation", "role_mean", "role_mean", by_role=True),
         Rule("aggregation", "role_concat", "role_concat", by_role=True, concatenates=True),
         Rule("aggregation", "role_concat_mean", "role_concat_mean", by_role=True, concatenates=True),
@@ -92,6 +102,14 @@ _TABLE = {
         Rule("readout", "two_mlps", "two_mlps"),
         Rule("readout", "sum", "mlp_of_sum"),
         Rule("readout", "additive", "additive"),
+        Rule("attention_score", "dot", "dot"),
+        Rule("attention_score", "receiver", "receiver", by_role=True),
+        Rule("attention_score", "fixed", "fixed", by_role=True),
+        Rule("attention_score", "edge", "edge"),
+        Rule("attention_normaliser", "softmax", "softmax", counts="proportions"),
+        Rule("attention_normaliser", "entmax", "entmax"),
+        Rule("attention_normaliser", "hard", "hard", counts="proportions"),
+        Rule("attention_normaliser", "sigmoid", "sigmoid"),
     )
 }
 
@@ -133,6 +151,8 @@ def register(kind: str, name: str | None = None) -> Callable[[_F], _F]:
         `aggregation`: (param, messages [E, k], receivers [E], embeddings [N, k]) -> aggregates [N, k].
         `update`: (param, embeddings [N, k], aggregates [N, k]) -> [N, k], before `residual` and `layer_norm`.
         `readout`: (param, embeddings [N, k], each object's state [N], S) -> values [S].
+        `attention_score`: (param, one head's query [d_k], one message's key [d_k]) -> a number.
+        `attention_normaliser`: (param, one head's scores [E], receivers [E], N) -> weights [E].
       name: by default the function's own.
     """
     if kind not in KINDS:

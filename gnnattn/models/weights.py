@@ -48,9 +48,7 @@ class Weights:
         """A parameter. Unless `std` says otherwise a vector starts at `mean`, and a matrix at std 1/√rows."""
         if self.notes is None:
             return self.params[self.prefix + name]
-        if std is None:
-            std = 1 / math.sqrt(max(shape[-2], 1)) if len(shape) > 1 else 0.0
-        self.notes[self.prefix + name] = Spec(tuple(shape), std, mean)
+        self.notes[self.prefix + name] = Spec(tuple(shape), _usual_std(shape) if std is None else std, mean)
         return jnp.zeros(shape)
 
     def bias(self, shape: tuple[int, ...]) -> jax.Array:
@@ -88,6 +86,24 @@ class Weights:
     @property
     def activation(self) -> Layer:
         return layers.ACTIVATIONS[self.config.activation]
+
+
+def _usual_std(shape: tuple[int, ...]) -> float:
+    return 1 / math.sqrt(max(shape[-2], 1)) if len(shape) > 1 else 0.0
+
+
+def for_each_head(weights: Weights, function: Callable[..., jax.Array], *inputs: jax.Array) -> jax.Array:
+    """Maps `function(param, ...)` over the heads of inputs [E, H, ...]. Each head has parameters of its own."""
+    heads = inputs[0].shape[1]
+
+    def one_head(head: jax.Array, *own: jax.Array) -> jax.Array:
+        def param(name: str, shape: tuple[int, ...], *, std: float | None = None, mean: float = 0.0) -> jax.Array:
+            std = _usual_std(shape) if std is None else std
+            return jnp.asarray(weights(name, (heads, *shape), std=std, mean=mean))[head]
+
+        return function(param, *own)
+
+    return jax.vmap(one_head, in_axes=(0, *[1] * len(inputs)), out_axes=1)(jnp.arange(heads), *inputs)
 
 
 def call_custom(kind: str, function: Callable[..., jax.Array], shape: tuple[int, ...], *inputs: object) -> jax.Array:

@@ -22,9 +22,18 @@ def segment_attention(scores: jax.Array, values: jax.Array, ids: jax.Array, coun
     chex.assert_rank([scores, values, ids], [2, 3, 1])
     weights, shift = segments.shifted_exp(scores, ids, count)
     total = segments.at_least_one(segments.segment_sum(weights, ids, count))
+    return weighted_sum(weights, values, ids, count) * (1 / total)[..., None], shift + jnp.log(total)
+
+
+def weighted_sum(weights: jax.Array, values: jax.Array, ids: jax.Array, count: int) -> jax.Array:
+    """y_s^h = Σ_i weight_i^h · value_i^h over the rows of segment s: from [E, H] and [E, H, d] to [count, H, d]."""
     weighted = (weights[..., None] * values).reshape(len(ids), values.shape[1] * values.shape[2])
-    summed = segments.segment_sum(weighted, ids, count).reshape(count, *values.shape[1:])
-    return summed * (1 / total)[..., None], shift + jnp.log(total)
+    return segments.segment_sum(weighted, ids, count).reshape(count, *values.shape[1:])
+
+
+def adaptive_sharpness(slope: jax.Array, power: jax.Array, degree: jax.Array) -> jax.Array:
+    """1 + softplus(slope) · log(1 + degree)^(1 + tanh power): an inverse temperature, after arXiv 2506.16640."""
+    return 1 + jax.nn.softplus(slope) * jnp.log1p(jnp.maximum(degree, 1)) ** (1 + jnp.tanh(power))
 
 
 def masked_softmax(scores: jax.Array, mask: jax.Array) -> tuple[jax.Array, jax.Array]:

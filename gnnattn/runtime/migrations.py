@@ -18,6 +18,11 @@ def model_header(header: Fields) -> dict[str, Any]:
     return {"plugins": {}, **header}
 
 
+def config_fields(fields: Fields) -> dict[str, Any]:
+    """A stored configuration, or settings that include one. Without a normaliser, attention had the softmax."""
+    return {"attention_normaliser": "softmax", **fields}
+
+
 def dataset_is_sound(header: Fields, *, has_axioms: bool, wants_planner: bool) -> bool:
     """Version 1 may have misjudged derived predicates, and taken a planner's refusal for a hard problem."""
     if header["format_version"] > 1:
@@ -33,7 +38,7 @@ def dataset_has_values(header: Fields) -> bool:
 def run_settings(version: int, settings: Fields) -> dict[str, Any]:
     """The settings in run.json. Version 1 had no optimiser, initial model or plans, and 2 no tables or numbers."""
     added: dict[str, Any] = {"optimizer": None, "init": None, "plans": None} if version < 2 else {}
-    return {**added, **({"tables": [], "numbers": False} if version < 3 else {}), **settings}
+    return {**added, **({"tables": [], "numbers": False} if version < 3 else {}), **config_fields(settings)}
 
 
 def checkpoint(arrays: Fields, record: Fields, validations: int) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -59,4 +64,4 @@ def preset_changes(name: str, recorded: Fields) -> dict[str, Any]:
 
 def sweep_settings(settings: Fields) -> dict[str, Any]:
     """The settings in row.json. The first sweeps had no limit on evaluations, and always labelled their tests."""
-    return {"test_evaluations": None, "test_labels": True, **settings}
+    return {"test_evaluations": None, "test_labels": True, **config_fields(settings)}

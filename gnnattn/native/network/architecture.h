@@ -27,7 +27,7 @@ struct Constants {
   int depth;
 };
 
-enum class Aggregation { kSum, kMean, kMax, kSmoothMax, kAttention };
+enum class Aggregation { kSum, kMean, kMax, kSmoothMax, kAttention, kChannelAttention };
 enum class Norm { kNone, kUpdate, kOutput };
 enum class Readout { kTwoMlps, kSum, kAdditive };
 
@@ -60,7 +60,7 @@ struct Architecture {
     for (bool* flag : {&noise, &mlp_messages, &message_residual, &log_degree, &residual, &recall, &summary,
                        &dead_end_head, &action_head})
       *flag = next(0, 1);
-    aggregation = Aggregation(next(0, int(Aggregation::kAttention)));
+    aggregation = Aggregation(next(0, int(Aggregation::kChannelAttention)));
     summary_pooling = Aggregation(next(0, int(Aggregation::kMax)));
     norm = Norm(next(0, int(Norm::kOutput)));
     activation = Activation(next(0, int(Activation::kSigmoid)));

@@ -5,6 +5,7 @@
 #include "loops_products.h"
 
 #include "loops_attention.h"
+#include "loops_channels.h"
 
 constexpr Kernels kKernels = {kName,
                               multiply,
@@ -29,4 +30,7 @@ constexpr Kernels kKernels = {kName,
                               weigh,
                               finish_attention,
                               attend_backward,
+                              weigh_channels,
+                              finish_channels,
+                              channels_backward,
                               spin};

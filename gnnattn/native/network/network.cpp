@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -142,11 +143,14 @@ void Pass::backward(const Run& run, Ends gradients) {
   whole.backward();
 }
 
-// A pool has two matrices: its result and its winners. The update has its hidden layer and the input of its norm.
+// A pool has two matrices, its result and its winners, and `Channels` has four. The update has its hidden layer and the
+// input of its norm.
 Size Pass::checkpoint_size() const {
   const Aggregation kind = architecture_.aggregation;
   if (kind == Aggregation::kAttention || kind == Aggregation::kSmoothMax) return 0;
-  Size rows = 3 * graph_.objects() + (architecture_.summary ? 2 * graph_.states() : 0);
+  const bool by_channel = kind == Aggregation::kChannelAttention;
+  if (by_channel && architecture_.mlp_messages) return 0;
+  Size rows = (by_channel ? 5 : 3) * graph_.objects() + (architecture_.summary ? 2 * graph_.states() : 0);
   if (architecture_.mlp_messages)
     for (const auto& table : graph_.tables) rows += table->count * table->arity;
   return rows * architecture_.columns() + graph_.objects() * architecture_.hidden_columns();
@@ -186,9 +190,10 @@ View Pass::prepare_rounds(Tape& tape, Matrix first) {
   few_winners_ = architecture_.aggregation == Aggregation::kMax && messages >= kSparseFrom * first.rows;
   has_messages_ = tape.scratch(first.rows);
   for (Size i = 0; i < first.rows; ++i) has_messages_[i] = graph_.degrees[i] > 0;
-  if (architecture_.aggregation == Aggregation::kAttention) {
+  const bool by_channel = architecture_.aggregation == Aggregation::kChannelAttention;
+  if (by_channel || architecture_.aggregation == Aggregation::kAttention) {
     query_factors_ = tape.scratch(first.rows);
-    const float scale = 1 / std::sqrt(float(architecture_.key_width));
+    const float scale = by_channel ? 2 * architecture_.alpha : 1 / std::sqrt(float(architecture_.key_width));
     for (Size i = 0; i < first.rows; ++i)
       query_factors_[i] = architecture_.log_degree ? scale * std::log1p(graph_.degrees[i]) : scale;
   }
@@ -197,7 +202,7 @@ View Pass::prepare_rounds(Tape& tape, Matrix first) {
 }
 
 void Pass::round(Tape& tape, Matrix f, View recalled, Matrix after) const {
-  const Matrix incoming = architecture_.aggregation == Aggregation::kAttention ? attend(tape, f) : aggregate(tape, f);
+  const Matrix incoming = aggregate(tape, f);
   Matrix summary;
   if (architecture_.summary)
     summary = tape.dense(pool_states(tape, f, graph_.everyone, architecture_.summary_pooling), {weights_.summary, {}});
@@ -275,6 +280,8 @@ Matrix Pass::send_by_mlp(Tape& tape, Matrix f, const Table& table) const {
 }
 
 Matrix Pass::aggregate(Tape& tape, Matrix f) const {
+  if (architecture_.aggregation == Aggregation::kAttention) return attend(tape, f);
+  if (architecture_.aggregation == Aggregation::kChannelAttention) return attend_by_channel(tape, f);
   Pool pool(tape, architecture_.aggregation, architecture_.alpha, graph_.degrees, f.columns);
   for (const auto& table : graph_.tables) {
     if (pool.keeps_messages()) {
@@ -290,6 +297,32 @@ Matrix Pass::aggregate(Tape& tape, Matrix f) const {
     tape.scale_rows(pooled, has_messages_);
   }
   return pooled;
+}
+
+// The gradient needs every message. They would be the largest of the checkpoints, so a replay sends them again.
+Matrix Pass::attend_by_channel(Tape& tape, Matrix f) const {
+  const Size cells = f.rows * f.columns;
+  const Matrix logits = tape.make_checkpoint(f.rows, f.columns);
+  tape.multiply(logits, each_row(weights_.channel_gates.bias), f, weights_.channel_gates.weight);
+  const Channels channels{tape.activate(logits, Activation::kSigmoid), tape.make_checkpoint(f.rows, f.columns),
+                          query_factors_, tape.checkpoint(cells), tape.checkpoint(cells)};
+  Tape::Scope scope(tape);
+  const bool computing = std::exchange(tape.computing, true);
+  if (computing) kernels_.fill(channels.peaks, graph_.degrees.data(), -INFINITY, f.rows, f.columns);
+  std::vector<std::pair<Groups, Matrix>> sources;
+  for (const auto& table : graph_.tables) {
+    const Groups groups = table->messages.view();
+    const Matrix messages = send(tape, f, *table);
+    if (computing) kernels_.pool(Pooling::kMax, groups, messages, channels.peaks, nullptr, 0);
+    tape.record([this, groups, messages, channels] { kernels_.channels_backward(groups, messages, channels); });
+    sources.emplace_back(groups, messages);
+  }
+  tape.computing = computing;
+  if (!computing) return channels.output;
+  for (float* sums : {channels.output.value, channels.totals}) std::fill_n(sums, cells, 0.0f);
+  for (const auto& [groups, messages] : sources) kernels_.weigh_channels(groups, messages, channels);
+  kernels_.finish_channels(channels);
+  return channels.output;
 }
 
 Matrix Pass::attend(Tape& tape, Matrix f) const {

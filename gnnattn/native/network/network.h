@@ -46,6 +46,7 @@ class Pass {
   Matrix send_by_mlp(Tape& tape, Matrix f, const Table& table) const;
   Matrix send(Tape& tape, Matrix f, const Table& table) const;
   Matrix aggregate(Tape& tape, Matrix f) const;
+  Matrix attend_by_channel(Tape& tape, Matrix f) const;
   Matrix attend(Tape& tape, Matrix f) const;
   Matrix attend_with(Tape& tape, Matrix f, const HeadWeights& heads, const std::vector<Matrix>& messages) const;
   Matrix pool_states(Tape& tape, Matrix f, const Members& members, Aggregation kind) const;

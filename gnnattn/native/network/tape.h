@@ -124,7 +124,8 @@ class Tape {
   void backward();
 
   const Kernels& kernels;
-  const bool recording, computing;
+  const bool recording;
+  bool computing;  // A replay can turn this on for a while, to make again what has no checkpoint.
 
  private:
   void pass_on(View from, View to, Size rows) const;

@@ -28,6 +28,7 @@ Weights::Weights(const Architecture& architecture, const Kernels& kernels, Arena
     messages.push_back(own);
   }
   if (architecture.aggregation == Aggregation::kAttention) read_heads(architecture);
+  if (architecture.aggregation == Aggregation::kChannelAttention) channel_gates = next_dense(k, k);
   update_own = next_factor(k, hidden), update_incoming = next_factor(k, hidden), update_bias = next(1, hidden);
   update_outer = next_dense(hidden, k);
   if (architecture.recall) recall = next_factor(k, hidden);

@@ -49,7 +49,7 @@ class Weights {
   std::vector<MessageWeights> messages;
   std::vector<HeadWeights> heads;
   Factor update_own, update_incoming, recall, summary, action_summary;
-  Dense update_outer;
+  Dense channel_gates, update_outer;
   Mlp object_value, state_value, dead_end;
   std::vector<SchemaWeights> schemas;
 

@@ -1,0 +1,87 @@
+"""The scores of attention. Each takes its weights and the wiring, and gives a `Scorer`.
+
+The score s is one head's, for a message m of the role (p, j) to the object o.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+
+from gnnattn.data.encoding import Relation
+from gnnattn.models import sending
+from gnnattn.models.rules import Function
+from gnnattn.models.weights import RowLayer, Weights, call_custom, for_each_head
+from gnnattn.models.wiring import Wiring
+from gnnattn.ops import segments
+
+Scorer = Callable[[jax.Array, jax.Array], jax.Array]  # From the embeddings and the keys [E, H · d_k] to scores [E, H].
+_LARGEST_EDGE_SCORE = 5.0
+
+
+def dot(weights: Weights, wiring: Wiring) -> Scorer:
+    """s = (f(o) W_Q)·(m W_K) / √d_k (Vaswani et al. 2017)."""
+    config = weights.config
+    query = (weights / "query").dense(config.width, config.heads * config.key_width)
+
+    def score(f: jax.Array, keys: jax.Array) -> jax.Array:
+        products = segments.take(query(f) / config.key_width**0.5, wiring.receivers) * keys
+        return products.reshape(-1, config.heads, config.key_width).sum(-1)
+
+    return score
+
+
+def receiver(weights: Weights, wiring: Wiring) -> Scorer:
+    """s = f(o)·w_{p,j}, as in the dense synthesiser (Tay et al. 2021)."""
+    k, heads = weights.config.width, weights.config.heads
+
+    def of_receivers(weights: Weights, relation: Relation) -> RowLayer:
+        table = (weights / relation.name)("score", (relation.arity, k, heads))
+        return lambda f, atoms: jnp.einsum("ajk,jkh->ajh", segments.take(f, atoms), table)
+
+    score = sending.by_relation(weights, wiring, of_receivers, heads)
+    return lambda f, keys: score(f)
+
+
+def fixed(weights: Weights, wiring: Wiring) -> Scorer:
+    """s = w_{p,j}, as in the random synthesiser (Tay et al. 2021)."""
+    heads = weights.config.heads
+    tables = [jnp.tile((weights / name)("score", (m, heads), std=1.0), (n, 1)) for (name, m), n in wiring.present]
+    scores = jnp.concatenate([jnp.zeros((0, heads)), *tables])
+    return lambda f, keys: scores
+
+
+def edge(weights: Weights, wiring: Wiring) -> Callable[..., tuple[jax.Array, jax.Array]]:
+    """s = Σ w clipped to ±5, for w = f(o) W_Q ⊙ m W_K ⊙ e W_E / √d_k (Dwivedi and Bresson 2021).
+
+    Its scorer also takes the edges' embeddings e, and also gives w.
+    """
+    config = weights.config
+    query, gate = ((weights / name).dense(config.width, config.heads * config.key_width) for name in ("query", "edge"))
+
+    def score(f: jax.Array, keys: jax.Array, e: jax.Array) -> tuple[jax.Array, jax.Array]:
+        w = segments.take(query(f) / config.key_width**0.5, wiring.receivers) * keys * gate(e)
+        scores = w.reshape(-1, config.heads, config.key_width).sum(-1)
+        return jnp.clip(scores, -_LARGEST_EDGE_SCORE, _LARGEST_EDGE_SCORE), w
+
+    return score
+
+
+def from_function(function: Function, weights: Weights, wiring: Wiring) -> Scorer:
+    """s = function(param, f(o) W_Q, m W_K)."""
+    config = weights.config
+    query = (weights / "query").dense(config.width, config.heads * config.key_width)
+    return lambda f, keys: of_pairs(function, weights, segments.take(query(f), wiring.receivers), keys)
+
+
+def of_pairs(function: Function, weights: Weights, queries: jax.Array, keys: jax.Array) -> jax.Array:
+    """[E, H] the scores that a user's function gives to queries and keys [E, H · d_k]."""
+    shape = len(keys), weights.config.heads, weights.config.key_width
+
+    def one_head(param: Function, queries: jax.Array, keys: jax.Array) -> jax.Array:
+        return jax.vmap(functools.partial(call_custom, "attention_score", function, (), param))(queries, keys)
+
+    return for_each_head(weights / "score", one_head, queries.reshape(shape), keys.reshape(shape))
