@@ -6,7 +6,8 @@ template <int C>
 struct Listener {
   Vector query[C], peak[C], own[C];
 
-  Listener(const Groups& groups, Size g, const float* rows, Size stride, Size place, const Channels& channels) {
+  [[gnu::always_inline]] Listener(const Groups& groups, Size g, const float* rows, Size stride, Size place,
+                                  const Channels& channels) {
     const float factor = channels.factors[groups.receivers[g]];
     gather_own(own, groups, g, rows, stride);
     UNROLLED for (int c = 0; c < C; ++c) {
@@ -16,7 +17,7 @@ struct Listener {
   }
 
   // Turns the sum of a message's senders into its gap, m − peak, and gives exp(query · gap).
-  void weigh(Vector (&gap)[C], Vector (&weight)[C]) const {
+  [[gnu::always_inline]] void weigh(Vector (&gap)[C], Vector (&weight)[C]) const {
     UNROLLED for (int c = 0; c < C; ++c) gap[c] = (gap[c] + own[c]) - peak[c], weight[c] = query[c] * gap[c];
     exponentials(weight);
   }
