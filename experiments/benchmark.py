@@ -17,7 +17,7 @@ from absl import flags
 from gnnattn.experiments import common_flags, program
 
 from gnnattn.benchmarks import doctor
-from gnnattn.runtime import csv_files, outputs, streams
+from gnnattn.runtime import cores, csv_files, outputs, streams
 
 FLAGS = flags.FLAGS
 common_flags.define_required(output="The CSV file to write.")
@@ -31,7 +31,7 @@ flags.DEFINE_string("pddlgym", None, "With --part=environment, a Python that has
 common_flags.define_backend()
 
 
-def _measure(output: pathlib.Path, beside: pathlib.Path, cores: Sequence[int]) -> None:
+def _measure(output: pathlib.Path, beside: pathlib.Path, available: Sequence[int]) -> None:
     from gnnattn.benchmarks import limits, speed
 
     timings, measures = speed.compare(with_peer=FLAGS.peer, turns=FLAGS.turns, backend=FLAGS.backend)
@@ -39,7 +39,7 @@ def _measure(output: pathlib.Path, beside: pathlib.Path, cores: Sequence[int]) -
     for case, ours, peer in timings:
         print(f"{case:32} {ours:9.2f} ms" + (f"   peer {peer:7.2f} ms   {peer / ours:4.1f} times" if peer else ""))
     if FLAGS.limits:
-        measures = [*measures, *limits.measure_all(FLAGS.backend, cores)]
+        measures = [*measures, *limits.measure_all(FLAGS.backend, available)]
         csv_files.write(beside, speed.Measure._fields, ({**m._asdict(), "value": round(m.value, 2)} for m in measures))
     for name, value, unit in measures:
         print(f"{name:40} {value:9.2f} {unit}")
@@ -66,14 +66,14 @@ def main(argv: Sequence[str]) -> int:
     if FLAGS.limits and FLAGS.part == "core":
         outputs.check(beside, *program.own_files())
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
-    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    available = cores.available() if hasattr(os, "sched_setaffinity") else []  # To pin a process to.
     if FLAGS.part == "accelerator":
         if doctor.report():
             return 1
-    elif cores:  # Before JAX sizes its thread pools.
-        os.sched_setaffinity(0, cores[:1])
+    elif available:  # Before JAX sizes its thread pools.
+        os.sched_setaffinity(0, available[:1])
     if FLAGS.part == "core":
-        _measure(output, beside, cores)
+        _measure(output, beside, available)
     else:
         _measure_part(output)
     return 0

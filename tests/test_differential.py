@@ -64,7 +64,7 @@ def compare_successors(task, truth, goal):
     for state, edges in truth.edges.items():
         number = numbers[state]
         assert (
-            as_set(task, task.atoms(number)) | {Value(*item) for item in task.values(number).items()}
+            as_set(task, task.atoms(number)) | {Value(*item) for item in task.numbers.values(number).items()}
             == truth.atoms[state]
         )
         truth.world.move_to(state)
@@ -102,7 +102,7 @@ def answers(task, most_states):
         "successors": contents(engine.successors(owners, actions, limits)),
         "action numbers": engine.action_numbers(owners, actions),
         "followed": (taken, contents([last])),
-        "goals": ([task.open_goals(state) for state in states], task.goal_differences(states)),
+        "goals": ([task.open_goals(state) for state in states], task.numbers.goal_differences(states)),
         "choice": [engine.meets_choice(state) for state in states if task.goal_choice],
         "twins": [engine.twins(state, classes) for state in states],
         "refined": engine.refine(classes, task.instance.static),
@@ -120,7 +120,7 @@ def compare_pruning(task, states, seen):
         after = task.apply(state, action)
         onward = task.transitions([after])
         steps = zip(task.costs(onward.actions), map(task.is_goal, onward.successors.tolist()))
-        return task.cost(action), task.is_goal(after), sorted(task.values(after).values()), sorted(steps)
+        return task.cost(action), task.is_goal(after), sorted(task.numbers.values(after).values()), sorted(steps)
 
     for state in states:
         every = task.actions(state).tolist()

@@ -53,7 +53,7 @@ def test_a_damaged_description_is_refused_or_runs_within_bounds():
     task, rng, outcomes = bundled("roads", 4), np.random.default_rng(0), collections.Counter()
     for _ in range(400):
         static, init = task.instance.static, task.atoms(task.initial_state).copy()
-        given = lifted.Translator(task.domain, task.problem).program(static, init)
+        given = lifted.Translator(task.domain, task.problem, frozenset()).program(static, init)
         conditions = [schema.precondition for schema in given.schemas]
         lists = [literal.terms for own in conditions for case in own.cases for literal in case.literals]
         lists += [literal.terms for s in given.schemas for effect in s.effects for literal in effect.literals]

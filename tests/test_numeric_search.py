@@ -111,7 +111,7 @@ def test_in_hindsight_a_numeric_goal_moves_to_the_nearest_that_the_search_came()
         search.run(1000)
     easier, plan = derived.in_hindsight(search.attempts)
     assert plans.is_valid(easier, plan) and not easier.is_goal(easier.initial_state)
-    assert task.values(task.follow(task.initial_state, plan)[1])[gnnattn.pddl.Atom("level", ("a",))] == 6
+    assert task.numbers.values(task.follow(task.initial_state, plan)[1])[gnnattn.pddl.Atom("level", ("a",))] == 6
 
 
 @compiled

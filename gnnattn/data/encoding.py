@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gnnattn.data import magnitudes, pairs
+from gnnattn.data import number_encoder, pairs
+from gnnattn.data.number_encoder import NO_NUMBERS, NumberEncoder
 from gnnattn.data.signature import ActionSignature, Signature
 from gnnattn.data.state import State
 from gnnattn.planning import rows as rows_lib
@@ -25,7 +26,6 @@ LINK_FEATURES = 3  # A link's atom is true; is a goal; is a negative goal.
 STATES, OBJECTS, ROWS = 0, 1, slice(2, None)
 _SHARED, _OWN, _ACTIONS = range(3)  # A state's spans.
 START, LENGTH = range(2)  # The two numbers of a span.
-_NO_NUMBERS = np.zeros((0, 2), np.float32)
 
 
 class Relation(NamedTuple):
@@ -229,12 +229,11 @@ class Encoder:
         self._split = [np.concatenate(x) for x in (if_true, if_false, goal_keys)] if encoding.split_goals else None
         rows = np.concatenate(shared)
         self.shared = self._spread_nullary(rows, np.zeros(len(rows), np.int64))[0]
-        self.quantity_relations = np.array([index.get(name, -1) for name, _ in signature.quantities], np.int32)
-        self.cost_scale = _cost_scale(signature, instance.numbers) if encoding.sees_costs else 0.0
-        self.shared_numbers = _NO_NUMBERS
+        self.numbers = NumberEncoder(signature, index, encoding.action_width, encoding.sees_costs, instance.numbers)
+        self.shared_numbers = NO_NUMBERS
         if encoding.valued:
             rows, _, numbers = self._valued(instance.numbers, np.zeros(len(instance.numbers.rows), np.int64))
-            self.shared_numbers = _after_zeros(len(self.shared), numbers)
+            self.shared_numbers = number_encoder.after_zeros(len(self.shared), numbers)
             self.shared = np.concatenate([self.shared, rows])
         self._shared_counts = np.bincount(self.shared[:, 0], minlength=len(index))
         self._link_bases, self._link_weights = _link_keys(encoding)
@@ -259,25 +258,9 @@ class Encoder:
 
     def _valued(self, atoms: Valued, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows, owners and numbers of those valued atoms that the network sees."""
-        seen = self.quantity_relations[atoms.rows[:, 0]] >= 0
-        for quantity in set(atoms.rows[~seen, 0].tolist()):
-            kind, _, function = self.encoding.signature.quantities[quantity][0].partition(":")
-            if kind in ("raise", "lower"):
-                _warn_of_unseen_gap(function)
-        rows, values, owners = atoms.rows[seen], atoms.values[seen], owners[seen]
-        scales = magnitudes.largest(values, owners * len(self.quantity_relations) + rows[:, 0])
-        rows, origins = self._spread_nullary(self._renamed(rows, self.quantity_relations), np.arange(len(rows)))
-        return rows, owners[origins], magnitudes.with_scales(values, scales)[origins]
-
-    def _action_numbers(self, given: np.ndarray, count: int) -> np.ndarray:
-        encoding = self.encoding
-        if not count or not encoding.action_width:
-            return np.zeros((count, encoding.action_width, 2), np.float32)
-        values, scales = np.zeros((count, encoding.action_width)), np.full(encoding.action_width, np.inf)
-        given = given[:, int(not encoding.sees_costs) :][:, : encoding.action_width]
-        values[:, : given.shape[1]] = given
-        scales[: encoding.sees_costs] = self.cost_scale
-        return magnitudes.with_scales(values, scales)
+        rows, owners, numbers = self.numbers.of_atoms(atoms, owners)
+        rows, origins = self._spread_nullary(self._renamed(rows, self.numbers.relations), np.arange(len(rows)))
+        return rows, owners[origins], numbers[origins]
 
     def _holds(self, true_keys: np.ndarray, keys: np.ndarray, owners: np.ndarray) -> np.ndarray:
         salted = keys + owners[:, None].astype(np.uint64) * self._state_salt
@@ -325,17 +308,17 @@ class Encoder:
             parts.append(marks)
             owners.append(states_marked)
         rows, owner = self._spread_nullary(np.concatenate(parts), np.concatenate(owners))
-        row_numbers = _NO_NUMBERS
+        row_numbers = NO_NUMBERS
         if numbers and encoding.valued:
             valued, holder, found = self._valued(Valued(numbers.rows, numbers.values), states.repeat(numbers.counts))
-            row_numbers = _after_zeros(len(rows), found)
+            row_numbers = number_encoder.after_zeros(len(rows), found)
             rows, owner = np.concatenate([rows, valued]), np.concatenate([owner, holder])
 
         if not encoding.score_actions:
             actions, actor, action_counts = actions[:0], actor[:0], action_counts * 0
         actions = rows_lib.widen(actions, 1 + max([1, *(schema.arity for schema in encoding.schemas)]))
         links = self._links(actions, actor, true_keys)
-        action_numbers = self._action_numbers(numbers.actions if numbers else _NO_NUMBERS, len(actions))
+        action_numbers = self.numbers.of_actions(numbers.actions if numbers else NO_NUMBERS, len(actions))
         shared, shared_numbers, shared_counts = self.shared, self.shared_numbers, self._shared_counts
         num_objects = read = np.full(count, self._num_objects)
         if encoding.pairs:
@@ -372,7 +355,7 @@ class Encoder:
         spans = np.array([[[0, len(rows)], [0, 0], [0, 0]]])
         links = np.zeros((0, self.encoding.link_width), np.uint8)
         sizes, read = np.array([[1, self._num_objects]]), np.zeros(1, np.int64)
-        numbers = self.shared_numbers[: len(rows)], self._action_numbers(_NO_NUMBERS, 0)
+        numbers = self.shared_numbers[: len(rows)], self.numbers.of_actions(NO_NUMBERS, 0)
         return Graphs(rows, spans, rows[:0], links, sizes, read, *numbers)
 
     def _links(self, actions: np.ndarray, actor: np.ndarray, true_keys: np.ndarray) -> np.ndarray:
@@ -398,16 +381,6 @@ def _link_keys(encoding: Encoding) -> tuple[np.ndarray, np.ndarray]:
     return bases, weights
 
 
-def _cost_scale(signature: Signature, static: Valued) -> float:
-    """The largest |v| of the functions that costs use. It does not depend on which actions are scored."""
-    used = signature.of_costs(static.rows)
-    return min(float(np.abs(static.values[used]).max(initial=0)), magnitudes.LIMIT)
-
-
-def _after_zeros(count: int, numbers: np.ndarray) -> np.ndarray:
-    return np.concatenate([np.zeros((count, 2), np.float32), numbers])
-
-
 def _histogram(owners: np.ndarray, symbols: np.ndarray, count: int, width: int) -> np.ndarray:
     return np.bincount(owners * width + symbols, minlength=count * width).reshape(count, width)
 
@@ -416,12 +389,6 @@ def _histogram(owners: np.ndarray, symbols: np.ndarray, count: int, width: int) 
 def _warn_of_unseen_goal(predicate: str, negative: bool) -> None:
     form = f"(not ({predicate} ...))" if negative else f"({predicate} ...)"
     logging.getLogger("gnnattn").warning(f"No training problem had a goal {form}, so the network cannot see these.")
-
-
-@functools.cache
-def _warn_of_unseen_gap(function: str) -> None:
-    message = f"No training problem had a goal on the value of ({function} ...), so the network cannot see these."
-    logging.getLogger("gnnattn").warning(message)
 
 
 def encode(encoding: Encoding, states: Sequence[State]) -> Graphs:
@@ -441,17 +408,9 @@ def encode(encoding: Encoding, states: Sequence[State]) -> Graphs:
             if encoding.action_atoms:  # They then shape V, so the network must get those that it was trained on.
                 run = [s.pruned()[0] for s in run]
             atoms, actions = join([s.atoms for s in run]), join([s.actions for s in run])
-            numbers = _numbers_of(encoding, run) if encoding.has_numbers else None
+            numbers = number_encoder.gathered(run, encoding.action_width) if encoding.has_numbers else None
             parts.append(Encoder(encoding, run[0].instance)(*atoms, *actions, numbers=numbers))
     return concatenate(parts)
-
-
-def _numbers_of(encoding: Encoding, states: Sequence[State]) -> StateNumbers:
-    actions = [state.action_table(encoding.action_width and 1 + encoding.action_width) for state in states]
-    width = max(state.numbers.rows.shape[1] for state in states)
-    rows, counts = join([rows_lib.widen(state.numbers.rows, width) for state in states])
-    values = np.concatenate([state.numbers.values for state in states])
-    return StateNumbers(rows, values, counts, np.concatenate(actions))
 
 
 def join(tables: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -51,7 +51,7 @@ class Grounding:
       schemas: for each schema, the numbers of its actions and their arguments.
       costs: each action's.
       hindsight: which of `facts.atoms` a relabelled goal may have.
-      numeric_goal: the fact of each of `task.tests`, and the register of its l − r.
+      numeric_goal: the fact of each of `task.numbers.tests`, and the register of its l − r.
     """
 
     def __init__(self, task: Task, max_instances: int) -> None:
@@ -74,7 +74,7 @@ class Grounding:
             self.costs[numbers] = self.registers.computed(schema.cost, arguments)
         wanted = [p for p in np.unique(task.required[0][:, 0]) if task.predicates[p] in task.changing]
         self.hindsight = np.isin(self.facts.atoms[:, 0], wanted)
-        pairs = [self.facts.comparison(test, NO_ARGUMENTS) for test in task.tests]
+        pairs = [self.facts.comparison(test, NO_ARGUMENTS) for test in task.numbers.tests]
         self.numeric_goal = np.array(pairs, np.int32).reshape(-1, 2).T
 
     def _of_schema(self, schema: int, arity: int) -> tuple[np.ndarray, np.ndarray]:

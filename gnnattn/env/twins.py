@@ -52,7 +52,7 @@ def make_twins(grounding: Grounding) -> Twins:
 
 def _static_classes(task: Task) -> np.ndarray:
     """The host's, before it sees the goal's literals, which the device may change."""
-    classes = task._static_twins.copy()
+    classes = task.static_twins.copy()
     named = {name for goal in task.numeric_goal for term in expressions.terms(goal) for name in term.args}
     named.update(task.goal_choice.named if task.goal_choice else ())
     apart = np.flatnonzero([name in named for name in task.instance.objects])

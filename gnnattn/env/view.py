@@ -192,7 +192,7 @@ class _Lister:
         table = np.full((len(grounding.actions), encoding.action_width), ZERO, np.int32)
         scales = np.full(encoding.action_width, np.inf, np.float32)
         if encoding.sees_costs:
-            table[:, 0], scales[0] = grounding.registers.constants(grounding.costs), self._encoder.cost_scale
+            table[:, 0], scales[0] = grounding.registers.constants(grounding.costs), self._encoder.numbers.cost_scale
         for schema, (actions, arguments) in zip(grounding.program.schemas, grounding.schemas):
             for column, test in zip(range(first, encoding.action_width), schema.comparisons):
                 table[actions, column] = grounding.registers.margins(test, arguments)
@@ -205,7 +205,7 @@ class _Lister:
         self._read(static.rows, registers.constants(static.values), KINDS * ALWAYS, _IF_TRUE)
         self._read(registers.terms, registers.of_terms, KINDS * ALWAYS, _IF_TRUE)
 
-        goal, (facts, differences) = self._task.goal_view, self._grounding.numeric_goal
+        goal, (facts, differences) = self._task.numbers.goal_view, self._grounding.numeric_goal
         gaps = np.column_stack([differences, registers.negated(differences)]).ravel()
         rows = goal.rows.repeat(np.diff(goal.starts, append=len(goal.sources)), axis=0)
         self._read(rows, gaps[goal.sources], KINDS * facts[goal.sources // 2] + FACT, _GOALS["goal"])
@@ -222,7 +222,7 @@ class _Lister:
     def _read(self, rows: np.ndarray, registers: np.ndarray, sources: np.ndarray | int, codes: int) -> None:
         """Lists readings of valued atoms. All those of one atom come in one call."""
         sources = np.broadcast_to(sources, len(rows))
-        for quantity, relation in enumerate(self._encoder.quantity_relations):
+        for quantity, relation in enumerate(self._encoder.numbers.relations):
             own = rows[:, 0] == quantity
             if relation >= 0 and own.any():
                 atoms, places = np.unique(rows[own, 1:], axis=0, return_inverse=True)

@@ -56,7 +56,7 @@ class CompiledNetwork:
             [index[f"action:{action.name}"] for action in actions if encoding.action_atoms],
             index.get(FOCUS, -1),
             [[(task.predicates.index(name), places) for name, places in action.links] for action in scored],
-            *(encoder.shared_numbers, encoder.quantity_relations, encoding.sees_costs, encoder.cost_scale),
+            *(encoder.shared_numbers, encoder.numbers.relations, encoding.sees_costs, encoder.numbers.cost_scale),
             self._noise(objects),
         )
         none, no_atoms, no_numbers = task.action_rows([]), Valued.empty(), np.zeros((0, 1))
@@ -64,9 +64,9 @@ class CompiledNetwork:
 
         def run(state: int, actions: np.ndarray, previous: np.ndarray, rounds: int) -> tuple[float, float, np.ndarray]:
             rows = task.action_rows(actions) if len(actions) else none
-            valued, numbers = task.numbers_of([state])[0] if has_fluents else no_atoms, no_numbers
+            valued, numbers = task.numbers.of_states([state])[0] if has_fluents else no_atoms, no_numbers
             if has_fluents and encoding.action_width and len(actions):
-                numbers = task.action_numbers([state] * len(actions), actions)
+                numbers = task.numbers.of_actions([state] * len(actions), actions)
             elif encoding.action_width and len(actions):
                 numbers = task.costs(actions)[:, None]
             return network.run(task.atoms(state), rows, previous, *valued, numbers, rounds)

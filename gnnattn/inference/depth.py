@@ -9,6 +9,7 @@ from collections.abc import Collection, Container, Mapping
 import numpy as np
 
 from gnnattn.models.config import Config
+from gnnattn.planning import numbers
 from gnnattn.planning.task import Task
 
 # Rounds beyond the model's own are added only while a pass stays under this many atom slots.
@@ -27,9 +28,10 @@ def longest_chain(task: Task, tables: Container[str] = (), quantities: Collectio
         (atoms, predicates) for atoms in (task.instance.static, task.atoms(task.initial_state), task.instance.goal)
     ]
     if quantities:
-        counted = [q for q, (name, _) in enumerate(task.quantities) if name in quantities]
-        own = task.numbers_of([task.initial_state])[0]
-        parts += [(task.instance.numbers.rows, counted), (own.rows, counted)]
+        counted = [q for q, (name, _) in enumerate(numbers.quantities(task.domain)) if name in quantities]
+        parts.append((task.instance.numbers.rows, counted))
+        if task.is_numeric:
+            parts.append((task.numbers.of_states([task.initial_state])[0].rows, counted))
     longest = 0
     for atoms, symbols in parts:
         for predicate in set(symbols).intersection(np.unique(atoms[:, 0]).tolist()):

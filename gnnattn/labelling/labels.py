@@ -66,7 +66,7 @@ class Labels:
         if self.numbers is None:
             return labels
         assert self.states is not None, "stored labels cannot take another goal"
-        valued, counts = task.numbers_of(self.states)
+        valued, counts = task.numbers.of_states(self.states)
         return dataclasses.replace(labels, numbers=StateNumbers(*valued, counts, self.numbers.actions))
 
 

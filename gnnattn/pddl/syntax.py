@@ -179,6 +179,9 @@ class Domain:
     schemas: tuple[Schema, ...]
     axioms: tuple[Axiom, ...]
 
+    def __hash__(self) -> int:
+        return hash((self.name, self.source))
+
 
 @dataclasses.dataclass(frozen=True)
 class GoalChoice:

@@ -37,10 +37,10 @@ _FIXED, _FOR_ACTIONS, _FOR_THE_GOAL = range(3)
 
 
 class Translator:
-    """Numbers one task's formulas."""
+    """Numbers one task's formulas. `in_state` are its `state_functions`."""
 
-    def __init__(self, domain: Domain, problem: Problem) -> None:
-        self._domain, self._problem = domain, problem
+    def __init__(self, domain: Domain, problem: Problem, in_state: frozenset[str]) -> None:
+        self._domain, self._problem, self._in_state = domain, problem, in_state
         self._objects = {name: i for i, name in enumerate(problem.objects)}
         self._functions = {name: i for i, name in enumerate(sorted(domain.functions))}
         self._normal = normal.Normaliser(domain, problem)
@@ -68,11 +68,10 @@ class Translator:
             if name in self._symbols
             for row in rows
         ]
-        in_state = expressions.state_functions(domain, problem)
         return Program(
             predicates=predicates,
             visible=len(domain.predicates),
-            functions=[Symbol(len(domain.functions[name]), name in in_state) for name in self._functions],
+            functions=[Symbol(len(domain.functions[name]), name in self._in_state) for name in self._functions],
             schemas=schemas,
             strata=strata,
             choice=choice[0] if choice else -1,

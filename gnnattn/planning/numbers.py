@@ -15,6 +15,7 @@ A comparison's margin is how far its sides could move before it fails, and is ne
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -44,6 +45,7 @@ class Quantity(NamedTuple):
     arity: int
 
 
+@functools.lru_cache(8)
 def quantities(domain: Domain) -> tuple[Quantity, ...]:
     """First the values of `sorted(domain.functions)`, and last the margins, by schema, comparison and variable."""
     arities = {name: len(slots) for name, slots in sorted(domain.functions.items())}

@@ -21,9 +21,9 @@ class StateNumbers(NamedTuple):
     """The numbers of S states, and of T actions of theirs.
 
     Attributes:
-      rows, values: each state's valued atoms in turn, as in `Task.numbers_of`.
+      rows, values: each state's valued atoms in turn, as in `TaskNumbers.of_states`.
       counts: [S].
-      actions: [T, ...] as in `Task.action_numbers`. Columns that are left out count as zeros.
+      actions: [T, ...] as in `TaskNumbers.of_actions`. Columns that are left out count as zeros.
     """
 
     rows: np.ndarray
@@ -36,9 +36,9 @@ class StateNumbers(NamedTuple):
         """`actions` are those of the first states in turn."""
         if not task.is_numeric:
             return cls.of_costs(len(states), task.costs(actions))
-        valued, counts = task.numbers_of(states)
+        valued, counts = task.numbers.of_states(states)
         actors = np.repeat(states[: len(action_counts)], action_counts)
-        return cls(*valued, counts, task.action_numbers(actors, actions))
+        return cls(*valued, counts, task.numbers.of_actions(actors, actions))
 
     @classmethod
     def of_costs(cls, states: int, costs: np.ndarray) -> StateNumbers:

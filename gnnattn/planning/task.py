@@ -19,15 +19,13 @@ from gnnattn.planning import interpreted, lifted, numbers, strips, successors, s
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.limits import Limits
 from gnnattn.planning.numbers import Valued
-from gnnattn.planning.program import Instances, Program, Test
+from gnnattn.planning.program import Instances, Program
 from gnnattn.planning.rows import Numbers
+from gnnattn.planning.task_numbers import TaskNumbers
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 
-_OF_THE_GOAL = (
-    *("problem", "static_goal_holds", "tests", "goal_view"),
-    *("_goal_test", "_goal_literals", "_gauge", "_fixed_twins"),
-)
+_OF_THE_GOAL = ("problem", "static_goal_holds", "_goal_test", "_goal_literals", "_fixed_twins")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -66,7 +64,6 @@ class Task:
         self._in_state = expressions.state_functions(domain, problem)
         self._tallies = expressions.updated_functions(domain) - self._in_state
         self.is_numeric = bool(self._in_state or problem.numeric_goal)  # Whether states have numbers of their own.
-        self.quantities = numbers.quantities(domain)
         self.consuming = strips.consuming(domain)
         self.changing = frozenset(self.predicates) - pddl.static_predicates(domain)
         self._changes = np.array([name in self.changing for name in self.predicates], bool)
@@ -81,23 +78,23 @@ class Task:
             negative_goal=self.rows_of(problem.shown_negative_goal),
             numbers=numbers.static(domain, problem),
         )
-        self.goal_choice, self.numeric_goal = problem.goal_choice, problem.numeric_goal
+        self.goal_choice = problem.goal_choice
         # The atoms that must be true, and false. Those of a choice follow them in `instance`.
         self.required = (
             self.instance.goal[: len(problem.goal)],
             self.instance.negative_goal[: len(problem.negative_goal)],
         )
-        self._translator: lifted.Translator | None = None
+        self.engine: successors.Successors
         self._program: Program | None = None
-        self.engine = self._engine(init[self._changes[init[:, 0]]])
-        self.initial_state = self.engine.initial_state
-
-    def _engine(self, init: np.ndarray) -> successors.Successors:
+        translator = None
         if compiled := native.load("_engine"):
-            self._translator = lifted.Translator(self.domain, self._parsed)
-            self._program = self._translator.program(self.instance.static, init)
-            return compiled.Lifted(self._program)
-        return interpreted.Interpreted(self.domain, self._parsed)
+            translator = lifted.Translator(domain, problem, self._in_state)
+            self._program = translator.program(self.instance.static, init[self._changes[init[:, 0]]])
+            self.engine = compiled.Lifted(self._program)
+        else:
+            self.engine = interpreted.Interpreted(domain, problem)
+        self.initial_state = self.engine.initial_state
+        self.numbers = TaskNumbers(domain, problem, self.engine, translator, problem.numeric_goal)
 
     def with_goal(
         self, goal: np.ndarray, negative_goal: np.ndarray | None = None, numeric_goal: Sequence[Comparison] = ()
@@ -109,7 +106,8 @@ class Task:
         task = self._copy(*_OF_THE_GOAL)
         goal, negative_goal = map(self._checked, (goal, negative_goal))
         task.instance = dataclasses.replace(self.instance, goal=goal, negative_goal=negative_goal)
-        task.required, task.goal_choice, task.numeric_goal = (goal, negative_goal), None, tuple(numeric_goal)
+        task.required, task.goal_choice = (goal, negative_goal), None
+        task.numbers = dataclasses.replace(self.numbers, goals=tuple(numeric_goal))
         return task
 
     def with_literals(self, kept: np.ndarray) -> Task:
@@ -128,7 +126,7 @@ class Task:
 
     def _copy(self, *stale: str) -> Task:
         """A task that shares everything but these cached properties."""
-        self._static_twins  # noqa: B018 (computed here, so that all copies share it)
+        self.static_twins  # noqa: B018 (computed here, so that all copies share it)
         task = copy.copy(self)
         for name in stale:
             vars(task).pop(name, None)
@@ -161,7 +159,7 @@ class Task:
         return self.starting_at(state).problem
 
     def _started(self, state: int) -> Problem:
-        values = {**self._parsed.values, **self.values(state)}
+        values = {**self._parsed.values, **self.numbers.values(state)}
         return dataclasses.replace(self._parsed, init=self._basic_atoms(state), values=values)
 
     def _basic_atoms(self, state: int) -> tuple[Atom, ...]:
@@ -187,40 +185,9 @@ class Task:
         """`atoms` of each state in turn as one table, and each state's count."""
         return self.engine.atoms_of(states)
 
-    def values(self, state: int) -> dict[Atom, float]:
-        """Those of the function terms that actions change, but for tallies that nothing reads."""
-        rows, values, _ = self.engine.values_of([state])
-        names, objects = sorted(self.domain.functions), self.instance.objects
-        terms = (Atom(names[function], tuple(objects[o] for o in args if o >= 0)) for function, *args in rows.tolist())
-        return dict(zip(terms, values.tolist()))
-
-    def numbers_of(self, states: Numbers) -> tuple[Valued, np.ndarray]:
-        """Each state's values, gaps and margins in turn, as `numbers` describes them, and each state's count."""
-        if not self.is_numeric:
-            return Valued.empty(self.instance.numbers.rows.shape[1]), np.zeros(len(states), np.int64)
-        gaps = self.goal_view.values(self._gauge(states)[1]) if self.numeric_goal else np.zeros((len(states), 0))
-        shown = self.engine.values_of(states), self.goal_view.rows, gaps, self.engine.margins_of(states)
-        return numbers.joined(self._arities, *shown)
-
-    def action_numbers(self, states: Numbers, actions: Numbers) -> np.ndarray:
-        """For each pair, the action's cost and the margins of its numeric preconditions, padded with zeros."""
-        return self.engine.action_numbers(states, actions)
-
-    @functools.cached_property
-    def _arities(self) -> np.ndarray:
-        return np.array([quantity.arity for quantity in self.quantities])
-
-    @functools.cached_property
-    def goal_view(self) -> numbers.GoalView:
-        return numbers.goal_view(self.domain, self.numeric_goal, self._parsed.values, self._object_index)
-
-    @functools.cached_property
-    def _gauge(self) -> Callable[[Numbers], tuple[np.ndarray, np.ndarray]]:
-        return self.engine.gauge(self.tests if self._translator else self.numeric_goal)  # type: ignore[arg-type]
-
-    def goal_differences(self, states: Numbers) -> np.ndarray:
-        """[S, G] left − right for each of `numeric_goal`, or NaN."""
-        return self._gauge(states)[1]
+    @property
+    def numeric_goal(self) -> tuple[Comparison, ...]:
+        return self.numbers.goals
 
     @property
     def num_goals(self) -> int:
@@ -234,7 +201,7 @@ class Task:
         """Which of the goal's parts are false in a state: `required`, the positive ones first, then `numeric_goal`."""
         keys, static, wanted = self._goal_literals
         is_open = (rows_lib.contains(rows_lib.keys(self.atoms(state)), keys) | static) != wanted
-        return np.concatenate([is_open, ~self._gauge([state])[0][0]]) if self.numeric_goal else is_open
+        return np.concatenate([is_open, ~self.numbers.goals_met(state)]) if self.numeric_goal else is_open
 
     @functools.cached_property
     def _goal_literals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -260,9 +227,9 @@ class Task:
         has_literals = self.engine.goal_test(*(rows[self._changes[rows[:, 0]]] for rows in self.required))
         if not (self.goal_choice or self.numeric_goal):
             return has_literals
-        engine, gauge, has_choice = self.engine, self._gauge, bool(self.goal_choice)
+        engine, goals_met, has_choice = self.engine, self.numbers.goals_met, bool(self.goal_choice)
         return lambda state: bool(
-            has_literals(state) and gauge([state])[0].all() and (not has_choice or engine.meets_choice(state))
+            has_literals(state) and goals_met(state).all() and (not has_choice or engine.meets_choice(state))
         )
 
     def actions(self, state: int, *, prune: bool = False, deadline: float = math.inf) -> np.ndarray:
@@ -325,7 +292,7 @@ class Task:
             return None
         keep = self.required[0][:0] if keep is None else keep
         tables = (rows[self._changes[rows[:, 0]]] for rows in (*self.required, keep))
-        rest = self.tests, bool(self.goal_choice), cost_share, most_operators, Limits(deadline)
+        rest = self.numbers.tests, bool(self.goal_choice), cost_share, most_operators, Limits(deadline)
         return relax(self.initial_state, *tables, *rest)
 
     @property
@@ -334,11 +301,6 @@ class Task:
         if self._program is None:
             raise InputError(f"{self.source}: grounding needs the compiled engine, and {native.MISSING}")
         return self._program
-
-    @functools.cached_property
-    def tests(self) -> list[Test]:
-        """`numeric_goal`, in the numbers of `program`."""
-        return self._translator.tests(self.numeric_goal) if self._translator else []
 
     def instances(self, most: int) -> Instances | None:
         """The grounding of `program` from the initial state, or None if it has more than `most` instances."""
@@ -387,11 +349,11 @@ class Task:
         if named := named.union(self.goal_choice.named if self.goal_choice else ()):
             # A predicate of its own sets apart each object that a choice or a comparison names.
             tables.append(rows_lib.table(enumerate(map(self._object_index.__getitem__, named)), 2))
-        classes = functools.reduce(self.engine.refine, tables, self._static_twins)
+        classes = functools.reduce(self.engine.refine, tables, self.static_twins)
         return classes if symmetry.any_twins(classes) else None
 
     @functools.cached_property
-    def _static_twins(self) -> np.ndarray:
+    def static_twins(self) -> np.ndarray:
         """The classes of objects by their types, static atoms and static values."""
         problem = self._parsed
         classes = self.engine.refine(symmetry.by_type(self.domain, problem), self.instance.static)

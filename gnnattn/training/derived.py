@@ -114,7 +114,7 @@ def in_hindsight(attempts: Sequence[Frontier]) -> tuple[Task, list[int]]:
 
 def _with_moved_numbers(task: Task, frontier: Frontier) -> tuple[Task, list[int]] | None:
     states, count = list(frontier.tree), len(task.numeric_goal)
-    differences = task.goal_differences(states)
+    differences = task.numbers.goal_differences(states)
     gaps = np.abs(differences[:, task.open_goals(task.initial_state)[-count:]]).sum(axis=1)
     if not (nearest := int(np.nan_to_num(gaps, nan=np.inf).argmin())):
         return None

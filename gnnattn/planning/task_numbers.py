@@ -1,0 +1,77 @@
+"""The numbers of one task's states and actions, and how far they are from its numeric goals."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from gnnattn.pddl.syntax import Atom, Comparison, Domain, Problem
+from gnnattn.planning import numbers
+from gnnattn.planning.lifted import Translator
+from gnnattn.planning.numbers import Valued
+from gnnattn.planning.program import Test
+from gnnattn.planning.rows import Numbers
+from gnnattn.planning.successors import Successors
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TaskNumbers:
+    """A task's `numbers`. Nothing is worked out until it is asked for.
+
+    Attributes:
+      problem: as it was read, whatever the task's start and goal.
+      translator: that of the compiled engine, if the task has one.
+      goals: the task's `numeric_goal`.
+    """
+
+    domain: Domain
+    problem: Problem
+    engine: Successors
+    translator: Translator | None
+    goals: tuple[Comparison, ...]
+
+    def values(self, state: int) -> dict[Atom, float]:
+        """Those of the function terms that actions change, but for tallies that nothing reads."""
+        rows, values, _ = self.engine.values_of([state])
+        names, objects = sorted(self.domain.functions), list(self.problem.objects)
+        terms = (Atom(names[function], tuple(objects[o] for o in args if o >= 0)) for function, *args in rows.tolist())
+        return dict(zip(terms, values.tolist()))
+
+    def of_states(self, states: Numbers) -> tuple[Valued, np.ndarray]:
+        """Each state's values, gaps and margins in turn, as `numbers` describes them, and each state's count."""
+        gaps = self.goal_view.values(self.goal_differences(states)) if self.goals else np.zeros((len(states), 0))
+        shown = self.engine.values_of(states), self.goal_view.rows, gaps, self.engine.margins_of(states)
+        return numbers.joined(self._arities, *shown)
+
+    def of_actions(self, states: Numbers, actions: Numbers) -> np.ndarray:
+        """For each pair, the action's cost and the margins of its numeric preconditions, padded with zeros."""
+        return self.engine.action_numbers(states, actions)
+
+    def goals_met(self, state: int) -> np.ndarray:
+        """[G] which of `goals` hold."""
+        return self._gauge([state])[0][0]
+
+    def goal_differences(self, states: Numbers) -> np.ndarray:
+        """[S, G] left − right for each of `goals`, or NaN."""
+        return self._gauge(states)[1]
+
+    @functools.cached_property
+    def tests(self) -> list[Test]:
+        """`goals`, in the numbers of the task's `program`."""
+        return self.translator.tests(self.goals) if self.translator else []
+
+    @functools.cached_property
+    def goal_view(self) -> numbers.GoalView:
+        objects = {name: i for i, name in enumerate(self.problem.objects)}
+        return numbers.goal_view(self.domain, self.goals, self.problem.values, objects)
+
+    @functools.cached_property
+    def _arities(self) -> np.ndarray:
+        return np.array([quantity.arity for quantity in numbers.quantities(self.domain)])
+
+    @functools.cached_property
+    def _gauge(self) -> Callable[[Numbers], tuple[np.ndarray, np.ndarray]]:
+        return self.engine.gauge(self.tests if self.translator else self.goals)  # type: ignore[arg-type]
