@@ -10,8 +10,7 @@ from gnnattn.experiments import common_flags, program
 
 import gnnattn
 from gnnattn import pddl
-from gnnattn.labelling import dataset
-from gnnattn.labelling.sources import LabelOptions
+from gnnattn.labelling.sources import Labelled, LabelOptions
 from gnnattn.runtime import csv_files, outputs
 
 FLAGS = flags.FLAGS
@@ -19,6 +18,11 @@ common_flags.define_required(domain=common_flags.DOMAIN, problems=common_flags.P
 flags.DEFINE_string("summary", None, "A CSV file with a row for each problem.")
 common_flags.define_limits(300.0)
 common_flags.define_fields(LabelOptions)
+_COLUMNS = ("problem", "states", "initial_cost", "status", "examples", "detail")
+
+
+def _row(result: Labelled) -> dict[str, object]:
+    return {**vars(result), "examples": sum(len(found.action_counts) for found in result.labels)}
 
 
 def main(argv: Sequence[str]) -> None:
@@ -29,7 +33,7 @@ def main(argv: Sequence[str]) -> None:
         outputs.check(FLAGS.summary, FLAGS.domain, *pddl.find_problems(FLAGS.problems), *program.own_files())
     results = gnnattn.label(FLAGS.domain, FLAGS.problems, FLAGS.output, **limits)
     if FLAGS.summary:
-        csv_files.write(FLAGS.summary, dataset.SUMMARY_COLUMNS, map(dataset.summary_row, results))
+        csv_files.write(FLAGS.summary, _COLUMNS, map(_row, results))
     print(f"labelled {sum(bool(result.labels) for result in results)} of {len(results)} problems in {FLAGS.output}")
     program.refuse_bad_problems(result.detail for result in results if result.status == "bad_input")
 

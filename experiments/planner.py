@@ -87,10 +87,9 @@ class Planner:
 
 
 def _check_lama() -> None:
-    from gnnattn.labelling import downward
+    from gnnattn.planning import downward
 
-    if not downward.driver():
-        raise InputError("fallback=lama needs Fast Downward: pip install up-fast-downward")
+    downward.require("fallback=lama")
 
 
 def _since(started: float, solution: Solution) -> Solution:

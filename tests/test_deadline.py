@@ -66,7 +66,7 @@ def test_the_clock_only_stops_a_run_and_its_count_of_steps_gives_the_same_model(
     options = {"preset": "default", "max_rounds": 0, "round_steps": 20, "round_effort": 600, "round_parts": 2}
     world = World(monkeypatch)
     last = train(**options)[-1]
-    assert 0.9 * MINUTE < last["seconds"] <= world.now <= MINUTE and "validation_solved" in last
+    assert 0.9 * MINUTE < last["seconds"] <= round(world.now, 1) <= MINUTE and "validation_solved" in last
     again = gnnattn.train(blocks.domain, blocks.folder, steps=last["step"], **OPTIONS | options)
     assert again.to_bytes() == (tmp_path / "run/model.safetensors").read_bytes()
 

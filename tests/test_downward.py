@@ -8,8 +8,7 @@ import pytest
 import gnnattn
 from gnnattn import pddl
 from gnnattn.inference import fallback
-from gnnattn.labelling import downward
-from gnnattn.planning import validation
+from gnnattn.planning import downward, validation
 
 pytestmark = pytest.mark.skipif(not downward.driver() or sys.platform != "linux", reason="needs Fast Downward on Linux")
 
@@ -18,7 +17,7 @@ def test_it_plans_under_a_hard_limit_on_the_address_space(tmp_path):
     (problem,) = gnnattn.generate("blocks", [3], 1, tmp_path)
     program = """import resource, sys
 from gnnattn import pddl
-from gnnattn.labelling import downward
+from gnnattn.planning import downward
 resource.setrlimit(resource.RLIMIT_AS, (2_000_000_000,) * 2)
 domain = pddl.read_domain(sys.argv[1])
 print(downward.find_plan(domain, pddl.read_problem(sys.argv[2], domain), max_evaluations=1000).status)"""

@@ -63,7 +63,7 @@ def test_a_stored_dataset_holds_the_labels_of_its_problem(folder):
 def test_a_stored_run_resumes_and_its_checkpoint_holds_its_model(folder, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(folder, tmp_path / "copy"))
     (tmp_path / "copy/run/model.safetensors").unlink()
-    jobs.expect(jobs.call("train", "--flagfile=run/flags.txt", "--workdir=run"), 0, "resuming from step 4")
+    jobs.expect(jobs.call("train", "--flagfile=run/flags.txt", "--workdir=run"), 0, "written again")
     np.testing.assert_equal(dict(gnnattn.load_model("run").params), dict(gnnattn.load_model(folder / "run").params))
 
 

@@ -4,13 +4,12 @@ import dataclasses
 import itertools
 import math
 
-import numpy as np
 import pytest
 from planning_cases import TOLLS, lamps, task_of, tolls
 from random_tasks import DERIVED, Space, random_task
 
 from gnnattn import pddl
-from gnnattn.labelling import sources
+from gnnattn.labelling import plan_folder
 from gnnattn.pddl import And, Atom, Comparison, Forall, Not, Operation, Or, analysis, expressions
 from gnnattn.planning import interpreter, plans
 from gnnattn.planning.conditions import Value
@@ -205,6 +204,8 @@ def test_a_file_that_is_no_plan_is_refused(tmp_path, text, message):
         plans.read(trip(), tmp_path / "plan")
 
 
-def test_labels_from_a_plan_file_leave_out_its_detours(tmp_path):
+def test_labels_from_a_plan_file_leave_out_its_detours(tmp_path, monkeypatch):
+    task = trip()
+    monkeypatch.setattr(pddl, "read_problem", lambda *_: task.problem)
     (tmp_path / "plan").write_text("(go start mid) (go mid start) (go start mid) (go mid end)")
-    assert sources.along_plan_file(trip(), tmp_path / "plan", np.random.default_rng(0)).values.tolist() == [3.5, 2.5, 0]
+    assert plan_folder.cheapest(task.domain, "trip", [tmp_path / "plan"]).values.tolist() == [3.5, 2.5, 0]

@@ -20,10 +20,10 @@ from gnnattn.data import magnitudes
 from gnnattn.data.encoding import encode
 from gnnattn.data.examples import encode_labels
 from gnnattn.inference import depth
-from gnnattn.labelling import dataset, plan_labels, reading, sources, tables
+from gnnattn.labelling import dataset, plan_labels, reading, sources
 from gnnattn.labelling import labels as labels_lib
 from gnnattn.models import transfer
-from gnnattn.planning import space
+from gnnattn.planning import space, tables
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 
@@ -95,7 +95,7 @@ def test_an_outline_tells_values_apart_and_keeps_what_a_signature_needs(tmp_path
     text = TANKS_PROBLEM.format(goal="(> (level c) (level a))", metric=METRIC)
     for i, variant in enumerate([text, text.replace("(fee a c) 9", "(fee a c) 8"), text.replace("(> ", "(>= ")]):
         (tmp_path / f"{i}.pddl").write_text(variant)
-        outlines.append(reading.outline_of(task.domain, tmp_path / f"{i}.pddl"))
+        outlines.append(reading.outline_of(task.domain, gnnattn.pddl.read_problem(tmp_path / f"{i}.pddl", task.domain)))
     assert len({outline.content for outline in outlines}) == 3
     assert gnnattn.Signature.from_domain(task.domain, [outlines[0].goals]) == signature_of(task)
 
@@ -224,7 +224,7 @@ def test_a_stored_dataset_gets_its_static_values_from_the_problem():
 def test_a_stored_run_on_a_domain_with_costs_resumes_without_numbers(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(OLD, tmp_path / "copy"))
     (tmp_path / "copy/run/model.safetensors").unlink()
-    jobs.expect(jobs.call("train", "--flagfile=run/flags.txt", "--workdir=run"), 0, "resuming from step 4")
+    jobs.expect(jobs.call("train", "--flagfile=run/flags.txt", "--workdir=run"), 0, "written again")
     np.testing.assert_equal(dict(gnnattn.load_model("run").params), dict(gnnattn.load_model(OLD / "run").params))
 
 

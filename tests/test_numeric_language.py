@@ -9,9 +9,8 @@ from unified_planning.engines import SequentialPlanValidator
 from unified_planning.io import PDDLReader
 
 from gnnattn import pddl
-from gnnattn.labelling import downward
 from gnnattn.pddl import Atom, analysis
-from gnnattn.planning import interpreter, missing_costs, validation
+from gnnattn.planning import downward, interpreter, missing_costs, validation
 from gnnattn.planning.solution import Solution
 from gnnattn.planning.task import Task
 from gnnattn.runtime.errors import InputError

@@ -9,8 +9,8 @@ from planning_cases import Oracle, as_set, bundled, lamps, task_of, tolls, walk
 import gnnattn
 from gnnattn import generators, pddl
 from gnnattn.inference import depth
-from gnnattn.labelling import downward, labels, sources
-from gnnattn.planning import plans, space
+from gnnattn.labelling import labels, sources
+from gnnattn.planning import downward, plans, space
 
 SIZES = {"blocks": 4, "gripper": 3, "elevator": 2, "visitall": 6, "roads": 3, "tools": 3}
 

@@ -11,8 +11,8 @@ from test_search import untrained
 
 import gnnattn
 from gnnattn import pddl
-from gnnattn.labelling import plan_labels, tables
-from gnnattn.planning import plans, space
+from gnnattn.labelling import plan_labels
+from gnnattn.planning import plans, space, tables
 from gnnattn.search import best_first
 from gnnattn.search.base import Stopped
 from gnnattn.search.options import SearchOptions

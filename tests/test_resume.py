@@ -41,7 +41,7 @@ def test_a_run_killed_again_and_again_ends_with_the_same_bytes(blocks, tmp_path)
         (("os.rename", "checkpoints/24 ", 1), "resuming from step 24"),  # Done, but for removing an old checkpoint.
     ]:
         expect(signalled("SIGKILL", moment, *flags, TMPDIR=scratch), -signal.SIGKILL, said)
-    expect(call("train", *flags), 0, "resuming from step 40")
+    expect(call("train", *flags), 0, "nothing was trained")
     assert contents(folder) == reference
     assert [json.loads(line)["step"] for line in reference["metrics.jsonl"].splitlines()] == list(range(5, 45, 5))
     assert not list(scratch.iterdir())

@@ -12,8 +12,7 @@ from test_search import untrained
 
 import gnnattn
 from gnnattn import SEARCHES
-from gnnattn.labelling import downward
-from gnnattn.planning import plans, rows, shortening, space
+from gnnattn.planning import downward, plans, rows, shortening, space
 from gnnattn.search import anytime
 from gnnattn.search.base import Advice, Budget, Guide, Stopped
 
@@ -214,7 +213,7 @@ def test_anytime_writes_cheaper_and_cheaper_plans(plan, tmp_path, monkeypatch):
     assert f"; cost = {costs[-1]} " in (tmp_path / "plan").read_text()
 
 
-@pytest.mark.skipif(not downward.driver(), reason=downward.MISSING)
+@pytest.mark.skipif(not downward.driver(), reason="needs Fast Downward")
 def test_the_fallback_says_who_found_the_plan(plan, tmp_path):
     jobs.expect(plan(2, "--fallback=lama"), 0, "by the network")
     jobs.expect(plan(30, "--fallback=lama", "--search=rollout"), 0, "stuck", "by LAMA")

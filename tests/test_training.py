@@ -9,6 +9,7 @@ import pytest
 from planning_cases import bundled
 
 import gnnattn
+from gnnattn.benchmarks import workload
 from gnnattn.data.examples import make_examples
 from gnnattn.inference.jitted import infer
 from gnnattn.labelling import sources
@@ -40,7 +41,7 @@ def test_sampling_is_even_over_problems_and_distances_and_repeats():
         np.testing.assert_allclose(shares, 0.5 / len(distances), rtol=0.15)
     again, other = Sampler(examples, 32, 1, seed=3), Sampler(examples, 32, 1, seed=4)
     assert sampler.choose(7, 0).tolist() == again.choose(7, 0).tolist() != other.choose(7, 0).tolist()
-    assert sampler.padding(rounds=8) < 0.15
+    assert workload.padding(sampler, rounds=8) < 0.15
 
 
 @pytest.mark.parametrize("preset", ["default", "rgnn", "transformer"])

@@ -6,17 +6,16 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 
 import jax
-import numpy as np
 
 from gnnattn.benchmarks import environment, kernels, speed
 from gnnattn.benchmarks.speed import Measure
-from gnnattn.benchmarks.workload import LEARNING_RATE, Workload
+from gnnattn.benchmarks.workload import Workload, one_step
 from gnnattn.inference.predictor import is_native
 from gnnattn.models.model import Model
 from gnnattn.planning.task import Task
 from gnnattn.training import devices
 from gnnattn.training.sampling import AHEAD
-from gnnattn.training.step import Learner
+from gnnattn.training.step import Learner, Stretch
 
 _RELATIONS = (4, 32)
 
@@ -48,14 +47,14 @@ def _waiting(workload: Workload, model: Model, size: int, backend: str) -> float
     learner = Learner(model.config, model.signature, (("regression", 1.0),), native=is_native(model.config, backend))
     sampler, state = workload.sampler(model, size), devices.Placement(1).replicate(learner.start(model.params))
 
-    def run(batch_for: Callable[[int], tuple]) -> None:
+    def run(inputs_of: Callable[[int], Stretch]) -> None:
         nonlocal state
         for step in range(AHEAD):
-            state, _ = learner.step(state, *batch_for(step), np.uint32(0), np.float32(LEARNING_RATE))
+            state, _ = learner.steps(state, inputs_of(step))
         jax.block_until_ready(state)
 
-    ready = jax.device_put([sampler(step) for step in range(AHEAD)])
-    sampler = workload.sampler(model, size)  # The first keeps batches that it has drawn ahead.
+    ready = jax.device_put([one_step(sampler, step) for step in range(AHEAD)])
+    drawn = functools.partial(one_step, workload.sampler(model, size))  # The first sampler keeps what it drew ahead.
     run(ready.__getitem__)
-    busy, whole = (speed.milliseconds(functools.partial(run, source)) for source in (ready.__getitem__, sampler))
+    busy, whole = (speed.milliseconds(functools.partial(run, source)) for source in (ready.__getitem__, drawn))
     return 100 * max(0.0, 1 - busy / whole)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gnnattn import __version__, generators, native, pddl
-from gnnattn.labelling import downward
+from gnnattn.planning import downward
 from gnnattn.runtime import accelerators
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workers import ON_CPU, Worker, WorkerFailed

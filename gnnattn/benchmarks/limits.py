@@ -18,7 +18,7 @@ import numpy as np
 import psutil
 
 from gnnattn import generators, pddl
-from gnnattn.benchmarks import successors
+from gnnattn.benchmarks import successors, workload
 from gnnattn.benchmarks.speed import Measure, medians, milliseconds
 from gnnattn.data.examples import make_examples
 from gnnattn.data.signature import Signature
@@ -77,14 +77,14 @@ def _batches(preset: str, model: Model, work: pathlib.Path, backend: str) -> Ite
     )
     examples = make_examples(model.encoding, labels, successors=with_successors, dead_ends=model.config.dead_end_head)
     sampler = Sampler(examples, default_size(examples, model.config.rounds), 1, 0)
-    yield Measure(f"{preset}_padding", 100 * sampler.padding(model.config.rounds), "%")
+    yield Measure(f"{preset}_padding", 100 * workload.padding(sampler, model.config.rounds), "%")
     learner = Learner(model.config, model.signature, terms, native=is_native(model.config, backend))
     state, building, whole = devices.Placement(1).replicate(learner.start(model.params)), [], []
     for step in range(10 * AHEAD + 1):
         started = time.perf_counter()
-        batch = sampler(step)
+        inputs = workload.one_step(sampler, step)
         building.append(time.perf_counter() - started)
-        state, metrics = learner.step(state, *batch, np.uint32(step), np.float32(1e-3))
+        state, metrics = learner.steps(state, inputs)
         metrics.block_until_ready()
         whole.append(time.perf_counter() - started)
     yield Measure(f"{preset}_waiting_for_batches", 100 * sum(building[1:]) / sum(whole[1:]), "%")

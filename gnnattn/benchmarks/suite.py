@@ -17,7 +17,6 @@ from typing import Any
 from gnnattn.benchmarks import suites
 from gnnattn.benchmarks.suites import SuiteDomain
 from gnnattn.inference import coverage, plan_dirs, solving
-from gnnattn.labelling import dataset
 from gnnattn.models import loading
 from gnnattn.models.model import Model
 from gnnattn.runtime import cores, csv_files, files, tables
@@ -156,7 +155,7 @@ class Suite:
         return path
 
     def _key(self, path: pathlib.Path) -> str:
-        return f"{path.relative_to(self._root).as_posix()} {dataset.digest(path)}"
+        return f"{path.relative_to(self._root).as_posix()} {files.digest(path)}"
 
     def _rows_file(self, name: str, column: str) -> pathlib.Path:
         return self.output / name / f"rows{_suffix(column)}.json"
@@ -175,7 +174,7 @@ class Suite:
         """Runs the tasks that have no row from this model and these limits."""
         protocol, keys = self._protocol, self._keys[domain.name]
         options = protocol.testing(column, model)
-        stamp = json.dumps([dataset.digest(model, domain.test_domain), options], sort_keys=True)
+        stamp = json.dumps([files.digest(model, domain.test_domain), options], sort_keys=True)
         earlier_stamp, _, earlier = self._stored(domain.name, column)
         done = self._done[column, domain.name] = earlier if earlier_stamp == stamp else {}
         plan_files = plan_dirs.files_for(self.output / domain.name / f"plans{_suffix(column)}", domain.tests)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from gnnattn import generators, pddl
-from gnnattn.data.encoding import OBJECTS, Encoder
+from gnnattn.data.encoding import OBJECTS, Encoder, work
 from gnnattn.data.examples import make_examples
 from gnnattn.data.signature import Signature
 from gnnattn.inference.predictor import Predictor, is_native
@@ -22,7 +22,7 @@ from gnnattn.planning import space
 from gnnattn.planning.task import Task
 from gnnattn.training import devices
 from gnnattn.training.sampling import Sampler
-from gnnattn.training.step import Learner
+from gnnattn.training.step import Learner, Stretch
 
 WIDTH, ROUNDS, BLOCKS, STATES = 32, 30, 7, 1024
 LEARNING_RATE = 1e-4
@@ -30,6 +30,17 @@ LEARNING_RATE = 1e-4
 
 def untyped(text: str) -> str:
     return text.replace(" - block", "").replace("(:types block)", "").replace(" :typing", "")
+
+
+def one_step(sampler: Sampler, step: int) -> Stretch:
+    return Stretch.of([(*sampler(step), np.uint32(step), np.float32(0))], LEARNING_RATE, room=1)
+
+
+def padding(sampler: Sampler, rounds: int, steps: int = 100) -> float:
+    """The share of the first `steps` steps' work that goes to padding."""
+    weights = work(sampler.layout.encoding, rounds)
+    real = np.mean([sampler.examples.sizes[sampler.choose(step, 0)].sum(axis=0) @ weights for step in range(steps)])
+    return float(1 - real / (sampler.layout.sizes @ weights))
 
 
 def _drop_nullary(atoms: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -123,7 +134,7 @@ class Workload:
         def step() -> object:
             nonlocal state
             encoder(*self.task.atoms_of(next(batches)))
-            state, metrics = learner.step(state, *sampler(next(steps)), np.uint32(0), np.float32(LEARNING_RATE))
+            state, metrics = learner.steps(state, one_step(sampler, next(steps)))
             return metrics.block_until_ready()
 
         return step

@@ -7,8 +7,7 @@ import functools
 import time
 
 from gnnattn import pddl
-from gnnattn.labelling import downward
-from gnnattn.planning import interpreter
+from gnnattn.planning import downward, interpreter
 from gnnattn.planning.solution import Solution
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workers import Worker, WorkerFailed

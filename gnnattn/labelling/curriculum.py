@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import logging
 import math
 import os
@@ -12,10 +11,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 from gnnattn import pddl
-from gnnattn.labelling import downward, reading, sources
+from gnnattn.labelling import reading, sources
 from gnnattn.labelling.dataset import Dataset
 from gnnattn.labelling.sources import Labelled, LabelOptions
 from gnnattn.pddl.syntax import Domain
+from gnnattn.planning import downward
 from gnnattn.runtime import files
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
@@ -23,7 +23,6 @@ from gnnattn.runtime.workers import MEMORY_LIMIT, Worker, WorkerFailed
 
 _T = TypeVar("_T")
 _GRACE_SECONDS = 5.0  # For what follows an expansion that ended just in time.
-_OVERTIME_SECONDS = 1.0  # The same, at the end of the time for all the problems.
 _HELD_OUT_SHARE = 0.1
 _log = logging.getLogger("gnnattn")
 
@@ -34,7 +33,7 @@ class Effort:
 
     Attributes:
       each: seconds for one problem. With the planner, expansion and the planner each get as many.
-      end: when to stop altogether, on `time.monotonic`'s clock.
+      end: when any work is cut short, on `time.monotonic`'s clock.
       failed_expansions, failed_plans: after so many failures in a row, the rest are not tried in that way.
       any_limits: stored labels serve whatever options they were made with.
     """
@@ -74,8 +73,8 @@ def label(
       A result for each problem. One that is unreadable or over a limit has no labels, and says why.
     """
     options = LabelOptions(**limits)
-    if options.planner and not downward.driver():
-        raise InputError("planner=True: this needs Fast Downward: pip install up-fast-downward")
+    if options.planner:
+        downward.require("planner=True")
     paths, effort = pddl.find_problems(problems), Effort(each=time_limit, megabytes=memory_limit)
     with Worker() as worker:
         parsed = reading.read_domain(worker, domain, time_limit, memory_limit)
@@ -86,12 +85,8 @@ def label(
                 size = f"{result.states} states" if result.states else "an optimal plan"
                 _log.info(f"{result.problem}: {size}, cost {result.initial_cost:g}")
             elif result.status != "bad_input":
-                note_failure(result)
+                _log.warning(f"{result.problem}: passed over: {result.detail}")
     return results
-
-
-def note_failure(result: Labelled) -> None:
-    _log.warning(f"{result.problem}: passed over: {result.detail}")
 
 
 def label_each(
@@ -108,15 +103,13 @@ def label_each(
     """
     failed_expansions = failed_plans = 0
     for path in (os.fspath(path) for path in paths):
-        now, expand = time.monotonic(), failed_expansions < effort.failed_expansions
+        expand = failed_expansions < effort.failed_expansions
         try:
             stored = result = dataset.get(path, options, any_limits=effort.any_limits) if dataset else None
-            if result is None and now >= effort.end:
-                result = Labelled(path, "not_tried", detail="the time for labelling ran out")
-            elif result is None and not (expand or (options.planner and failed_plans < effort.failed_plans)):
+            if result is None and not (expand or (options.planner and failed_plans < effort.failed_plans)):
                 result = Labelled(path, "not_tried", detail="as large as problems that were over the limit")
             elif result is None:
-                result = _label_in_worker(worker, domain, path, options, effort, expand=expand)
+                result = _label_in_worker(worker, domain, path, options, effort, expand)
         except InputError as error:
             stored, result = None, Labelled(path, "bad_input", detail=str(error))
         conclusive = not effort.any_limits or (expand and math.isinf(effort.each))
@@ -127,25 +120,19 @@ def label_each(
         yield result
 
 
-def _label_file(
-    domain: Domain, path: str, options: LabelOptions, seconds: float, expand: bool, megabytes: float = MEMORY_LIMIT
-) -> Labelled:
-    return sources.label_problem(
-        domain, reading.read(domain, path), options, seconds, expand=expand, megabytes=megabytes
-    )
-
-
 def _label_in_worker(
-    worker: Worker, domain: Domain, path: str, options: LabelOptions, effort: Effort, *, expand: bool
+    worker: Worker, domain: Domain, path: str, options: LabelOptions, effort: Effort, expand: bool
 ) -> Labelled:
-    reading.start(worker)
-    started, end = time.monotonic(), effort.end
+    seconds = min(effort.each * (1 + options.planner) + _GRACE_SECONDS, effort.end - time.monotonic())
+    arguments = domain, path, options, effort, expand
     try:
-        reading.outline(worker, domain, path, min(effort.each, end + _OVERTIME_SECONDS - started), effort.megabytes)
-        now = time.monotonic()
-        seconds = max(0.0, min(started + effort.each, end) - now)
-        limit = min(seconds * (1 + options.planner) + _GRACE_SECONDS, end + _OVERTIME_SECONDS - now)
-        work = functools.partial(_label_file, domain, path, options, seconds, expand, effort.megabytes)
-        return worker.call(work, seconds=limit, megabytes=effort.megabytes)
+        return reading.call(worker, _label_file, *arguments, seconds=seconds, megabytes=effort.megabytes)
     except WorkerFailed as failure:
         return Labelled(path, failure.status, detail=str(failure))
+
+
+def _label_file(domain: Domain, path: str, options: LabelOptions, effort: Effort, expand: bool) -> Labelled:
+    deadline = time.monotonic() + effort.each
+    problem = pddl.read_problem(path, domain)
+    seconds = max(0.0, deadline - time.monotonic())
+    return sources.label_problem(domain, problem, options, seconds, expand=expand, megabytes=effort.megabytes)

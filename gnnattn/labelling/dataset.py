@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import glob
-import hashlib
 import logging
 import os
 import pathlib
@@ -21,24 +19,13 @@ from gnnattn.planning.quantities import StateNumbers
 from gnnattn.planning.task import Instance, Task
 from gnnattn.runtime import archive, migrations
 from gnnattn.runtime.errors import InputError
-from gnnattn.runtime.files import PathLike
+from gnnattn.runtime.files import DIGEST_DIGITS, PathLike, digest
 
 FORMAT_VERSION = 3
-SUMMARY_COLUMNS = ("problem", "states", "initial_cost", "status", "examples", "detail")
-_LABEL_ARRAYS = (
-    "atoms",
-    "atom_counts",
-    "values",
-    "actions",
-    "action_counts",
-    "costs",
-    "targets",
-    "regrets",
-    "harmless",
-    "previous",
+_LABEL_ARRAYS, _INSTANCE_ARRAYS = (
+    [field.name for field in dataclasses.fields(record) if field.type == "np.ndarray"] for record in (Labels, Instance)
 )
-_INSTANCE_ARRAYS = ("static", "goal", "negative_goal")
-_HASH_DIGITS, _LONGEST_STEM = 16, 80
+_LONGEST_STEM = 80
 _Group = TypeVar("_Group", Valued, StateNumbers)
 _log = logging.getLogger("gnnattn")
 
@@ -85,15 +72,6 @@ def with_static_values(
     return tuple(dataclasses.replace(x, instance=dataclasses.replace(x.instance, numbers=numbers)) for x in sets)
 
 
-def digest(*paths: PathLike) -> str:
-    """A short hash of some files' contents."""
-    whole = hashlib.sha256()
-    for path in paths:
-        with open(path, "rb") as file:
-            whole.update(hashlib.file_digest(file, "sha256").digest())
-    return whole.hexdigest()[:_HASH_DIGITS]
-
-
 class Dataset:
     """A folder of labels. A file's name holds a hash of its PDDL, so labels of other PDDL are never used."""
 
@@ -112,7 +90,7 @@ class Dataset:
             return None
         path, problem = self._path(problem), os.fspath(problem)
         if not path.exists():
-            for other in self.folder.glob(f"{glob.escape(path.stem[:-_HASH_DIGITS])}{'?' * _HASH_DIGITS}.safetensors"):
+            for other in self.folder.glob(f"{path.stem[:-DIGEST_DIGITS]}{'?' * DIGEST_DIGITS}.safetensors"):
                 if read_labels(other)[1].get("source") == str(pathlib.Path(problem).resolve()):
                     _log.warning(f"{other} is stale: {problem} or its domain has changed. It is not used.")
             return None
@@ -138,8 +116,3 @@ class Dataset:
         header["initial_cost"] = None if result.initial_cost is None else repr(result.initial_cost)  # JSON has no inf.
         header.update(limits=dataclasses.asdict(limits), source=str(pathlib.Path(problem).resolve()))
         write_labels(path, result.labels, header)
-
-
-def summary_row(result: Labelled) -> dict[str, object]:
-    row = {name: getattr(result, name) for name in SUMMARY_COLUMNS if name != "examples"}
-    return {**row, "examples": sum(len(found.action_counts) for found in result.labels)}

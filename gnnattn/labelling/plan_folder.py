@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 import collections
-import functools
-import logging
 import os
 import pathlib
 import re
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from gnnattn.labelling import reading, sources
-from gnnattn.labelling.curriculum import Effort
+from gnnattn import pddl
+from gnnattn.labelling import plan_labels, reading
 from gnnattn.labelling.labels import Labels
+from gnnattn.labelling.sources import ORDERS
 from gnnattn.pddl.syntax import Domain
+from gnnattn.planning import plans
 from gnnattn.planning.task import Task
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
-from gnnattn.runtime.workers import Worker, WorkerFailed
 
 _PLAN_NAME = re.compile(r"([^.].*?)(?:\.pddl)?\.(?:plan|soln|sol|sas_plan)(?:\.[0-9]+)?", re.IGNORECASE)
-_log = logging.getLogger("gnnattn")
 
 
 def _names(folders: Sequence[str], stem: str) -> list[str]:
@@ -55,27 +52,17 @@ def match(folder: PathLike, problems: Sequence[str]) -> dict[str, list[pathlib.P
         matched[owner].append(path)
     if not matched:
         raise InputError(f"plans={folder}: no plan for any problem; that of p01.pddl is named p01.plan")
-    reading.note_passed_over([str(path) for path in every if path not in claims], "no problem has that name")
+    reading.note_passed_over([path for path in every if path not in claims], "no problem has that name")
     return dict(matched)
 
 
-def _cheapest(domain: Domain, problem: str, paths: Sequence[pathlib.Path]) -> Labels:
-    task, rng = Task(domain, reading.read(domain, problem)), np.random.default_rng(0)
-    return min((sources.along_plan_file(task, path, rng) for path in paths), key=lambda labels: labels.values[0])
+def cheapest(domain: Domain, problem: PathLike, paths: Sequence[pathlib.Path]) -> Labels:
+    """Labels along the cheapest of some plans, less its needless actions. Their values are upper bounds.
 
-
-def label(worker: Worker, domain: Domain, plans: Mapping[str, Sequence[pathlib.Path]], effort: Effort) -> list[Labels]:
-    """Labels along each problem's cheapest plan. A file that is not a plan for its problem is an InputError."""
-    sets, late = list[Labels](), []
-    for problem, paths in plans.items():
-        if (left := effort.end - time.monotonic()) <= 0:
-            late.append(str(paths[0]))
-            continue
-        reading.start(worker)
-        try:
-            work = functools.partial(_cheapest, domain, problem, paths)
-            sets.append(worker.call(work, seconds=min(left, effort.each), megabytes=effort.megabytes))
-        except WorkerFailed as failure:
-            _log.warning(f"{paths[0]}: passed over: {failure}")
-    reading.note_passed_over(late, "the time for labelling ran out")
-    return sets
+    Raises:
+      InputError: if a file is not a plan for the problem. The message gives the line and what is missing.
+    """
+    task, rng = Task(domain, pddl.read_problem(problem, domain)), np.random.default_rng(0)
+    shortened = (plans.eliminate_actions(task, plans.read(task, path)) for path in paths)
+    sets = (plan_labels.from_plan(task, plan, "policy", rng, orders=ORDERS, successors=True) for plan in shortened)
+    return min(sets, key=lambda labels: labels.values[0])

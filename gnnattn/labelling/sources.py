@@ -9,17 +9,16 @@ import zlib
 
 import numpy as np
 
-from gnnattn.labelling import downward, labels, plan_labels
+from gnnattn.labelling import labels, plan_labels
 from gnnattn.labelling.labels import Labels
 from gnnattn.pddl.syntax import Domain, Problem
-from gnnattn.planning import plans, space
+from gnnattn.planning import downward, plans, space
 from gnnattn.planning.task import Task
 from gnnattn.runtime import options
-from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.options import option
 from gnnattn.runtime.workers import MEMORY_LIMIT
 
-_ORDERS = 6  # Each optimal plan is also followed in this many orders, less one.
+ORDERS = 6  # Each plan is also followed in this many orders, less one.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -82,25 +81,11 @@ def label_problem(
     )
     if outcome.plan is not None:
         plan = plans.from_rows(task, outcome.plan)
-        planned, least = _along(task, plan, rng), math.fsum(map(task.cost, plan))
-        return Labelled(problem.source, "planned", (planned,), None, least, failure.detail)
-    status = failure.status if outcome.status in ("over_limit", "missing") else outcome.status
+        planned = plan_labels.from_plan(task, plan, "planner", rng, orders=ORDERS, successors=True)
+        return Labelled(problem.source, "planned", (planned,), None, math.fsum(map(task.cost, plan)), failure.detail)
+    status = failure.status if outcome.status == "over_limit" else outcome.status
     cost = math.inf if outcome.status == "unsolvable" else None
     return Labelled(problem.source, status, initial_cost=cost, detail=f"{failure.detail}, and {outcome.detail}")
-
-
-def _along(task: Task, plan: list[int], rng: np.random.Generator) -> Labels:
-    return plan_labels.from_plan(task, plan, "planner", rng, orders=_ORDERS, successors=True)
-
-
-def along_plan_file(task: Task, path: PathLike, rng: np.random.Generator) -> Labels:
-    """Labels along a user's plan, less its needless actions. Their values are upper bounds.
-
-    Raises:
-      InputError: if the file is not a plan for this task. The message gives the line and what is missing.
-    """
-    plan = plans.eliminate_actions(task, plans.read(task, path))
-    return plan_labels.from_plan(task, plan, "policy", rng, orders=_ORDERS, successors=True)
 
 
 def _expanded(task: Task, limits: LabelOptions, deadline: float, rng: np.random.Generator) -> Labelled:

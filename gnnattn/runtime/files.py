@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 import pathlib
 import re
@@ -12,6 +13,7 @@ from gnnattn.runtime import streams
 from gnnattn.runtime.errors import InputError, writing
 
 PathLike = str | os.PathLike[str]
+DIGEST_DIGITS = 16
 _URL = re.compile(r"[a-z][a-z0-9+]+://")
 _ARCHIVE = re.compile(rb'.{8}\{"__metadata__":\{"gnnattn":', re.DOTALL)  # How a model or a dataset begins.
 
@@ -34,6 +36,15 @@ def make_folder(path: PathLike) -> pathlib.Path:
     except OSError as error:
         raise InputError(f"{path}: cannot create this folder: {error.strerror}") from None
     return pathlib.Path(path)
+
+
+def digest(*paths: PathLike) -> str:
+    """A short hash of some files' contents."""
+    whole = hashlib.sha256()
+    for path in paths:
+        with open(path, "rb") as file:
+            whole.update(hashlib.file_digest(file, "sha256").digest())
+    return whole.hexdigest()[:DIGEST_DIGITS]
 
 
 def visible(folder: pathlib.Path) -> set[str]:

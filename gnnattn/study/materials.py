@@ -9,11 +9,12 @@ import pathlib
 from collections.abc import Sequence
 
 from gnnattn import generators, pddl
-from gnnattn.labelling import curriculum, downward, reading
+from gnnattn.labelling import curriculum, reading
 from gnnattn.labelling import dataset as dataset_lib
 from gnnattn.labelling.reading import Outline
 from gnnattn.labelling.sources import Labelled, LabelOptions
 from gnnattn.pddl.syntax import Domain
+from gnnattn.planning import downward
 from gnnattn.runtime import files, locks
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workers import Worker, WorkerFailed

@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import numpy.typing as npt
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -58,33 +59,27 @@ def is_writer() -> bool:
     return jax.process_index() == 0
 
 
-def agree(*numbers: float) -> list[float]:
-    """The first process's numbers, in every process. It is also a barrier."""
-    if jax.process_count() == 1:
-        return list(numbers)
-    return multihost_utils.broadcast_one_to_all(np.array(numbers, np.float32)).tolist()
+def gathered(array: npt.ArrayLike) -> np.ndarray:
+    """That of each process, on a new first axis. It is also a barrier."""
+    own = np.asarray(array)
+    return own[None] if jax.process_count() == 1 else multihost_utils.process_allgather(own)
 
 
-def share(array: np.ndarray) -> np.ndarray:
-    """The first process's array, in every process."""
-    return array if jax.process_count() == 1 else np.array(multihost_utils.broadcast_one_to_all(array))
+def any_process(flag: bool) -> bool:
+    return bool(gathered(flag).any())
 
 
 @contextlib.contextmanager
 def on_writer() -> Iterator[bool]:
     """Yields `is_writer()`. The other processes wait for the writer to leave the block, and fail if it does."""
-    agree(0)  # Processes wait only 30 s for their first exchange, and much longer for later ones.
+    any_process(False)  # Processes wait only 30 s for their first exchange, and much longer for later ones.
     try:
         yield is_writer()
     except InputError:
-        agree(1)
+        any_process(True)
         raise
-    if agree(0)[0]:
+    if any_process(False):
         raise InputError("the first process could not go on; its output says why")
-
-
-def any_process(flag: bool) -> bool:
-    return flag if jax.process_count() == 1 else bool(multihost_utils.process_allgather(np.array(flag)).any())
 
 
 class Placement:
@@ -99,10 +94,8 @@ class Placement:
         devices = [device for i in range(processes) for device in jax.local_devices(i)[:used]]
         mesh = Mesh(np.array(devices), ("shards",))
         self.single = len(devices) == 1
-        self._split, self._everywhere = (
-            NamedSharding(mesh, PartitionSpec("shards")),
-            NamedSharding(mesh, PartitionSpec()),
-        )
+        self._split = NamedSharding(mesh, PartitionSpec("shards"))
+        self._everywhere = NamedSharding(mesh, PartitionSpec())
         self.local_shards = range(jax.process_index() * local, (jax.process_index() + 1) * local)
 
     def replicate(self, tree: Any) -> Any:

@@ -7,11 +7,11 @@ import dataclasses
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gnnattn.labelling import curriculum, plan_folder
+from gnnattn.labelling import curriculum, plan_folder, reading
 from gnnattn.labelling.curriculum import Effort
 from gnnattn.labelling.dataset import Dataset, write_labels
 from gnnattn.labelling.labels import Labels
@@ -19,7 +19,7 @@ from gnnattn.labelling.reading import Outline
 from gnnattn.labelling.sources import Labelled, LabelOptions
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workdir import WorkFolder
-from gnnattn.runtime.workers import Worker
+from gnnattn.runtime.workers import Worker, WorkerFailed
 from gnnattn.training.inputs import Inputs
 from gnnattn.training.settings import Settings
 
@@ -43,31 +43,37 @@ def write(
         any_limits=True,
     )
 
-    def label(problems: Sequence[Outline], options: LabelOptions) -> list[Labelled]:
+    def time_left() -> float:
+        if (left := deadline - time.monotonic()) <= 0:  # The labels would depend on the clock.
+            advice = "raise it, or lower max_states"
+            raise InputError(f"max_minutes={settings.max_minutes}: the time ran out before the first step; {advice}")
+        return left
+
+    def label(problems: Sequence[Outline], options: LabelOptions) -> Iterator[Labelled]:
         paths = [problem.source for problem in problems]
-        results = list(curriculum.label_each(worker, inputs.domain, paths, options, dataset, effort))
-        for result in results:
+        for result in curriculum.label_each(worker, inputs.domain, paths, options, dataset, effort):
+            time_left()
             if result.status == "bad_input":
                 raise InputError(result.detail)
             if result.status not in ("expanded", "planned", "not_tried", "state_limit"):
-                curriculum.note_failure(result)
+                _log.warning(f"{result.problem}: passed over: {result.detail}")
             elif result.initial_cost == math.inf:
                 _log.warning(f"{result.problem}: this problem is unsolvable")
-        return results
+            yield result
 
-    training = {problem.source for problem in inputs.training}
-    given = plan_folder.label(worker, inputs.domain, inputs.plans, effort)
-    given = [labels for labels in given if labels.name in training]
-    results = label(
-        inputs.training, dataclasses.replace(options, more_goals=settings.more_goals, planner=bool(settings.planner))
-    )
-    checks = label(inputs.held_out, options) if results[-1].status == "expanded" else []
+    given = []
+    for source, paths in inputs.plans.items():
+        limits = {"seconds": min(effort.each, time_left()), "megabytes": effort.megabytes}
+        try:
+            given.append(reading.call(worker, plan_folder.cheapest, inputs.domain, source, paths, **limits))
+        except WorkerFailed as failure:
+            _log.warning(f"{paths[0]}: passed over: {failure}")
+    given = [labels for labels in given if labels.name in {problem.source for problem in inputs.training}]
+    for_training = dataclasses.replace(options, more_goals=settings.more_goals, planner=bool(settings.planner))
+    results = list(label(inputs.training, for_training))
+    checks = list(label(inputs.held_out, options)) if results[-1].status == "expanded" else []
     sets = [*_sets(results), *given]
     unsolvable = [i for i, result in enumerate(checks) if result.initial_cost == math.inf]
-    if time.monotonic() >= deadline:  # The labels would depend on the clock.
-        raise InputError(
-            f"max_minutes={settings.max_minutes}: the time ran out before the first step; raise it, or lower max_states"
-        )
     if all(result.initial_cost == math.inf for result in results):
         raise InputError(f"{results[0].problem}: this problem is unsolvable, and so is every other one to train on")
     if settings.practice is False and not any(np.isfinite(labels.values).any() for labels in sets):

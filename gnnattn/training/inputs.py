@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import logging
 import math
 import os
@@ -13,12 +12,11 @@ from typing import Any
 
 from gnnattn import pddl
 from gnnattn.labelling import curriculum, plan_folder, reading
-from gnnattn.labelling.dataset import digest
 from gnnattn.labelling.reading import Outline
 from gnnattn.pddl.syntax import Domain
 from gnnattn.planning.task import Task
 from gnnattn.runtime.errors import InputError
-from gnnattn.runtime.files import PathLike
+from gnnattn.runtime.files import PathLike, digest
 from gnnattn.runtime.workers import Worker, WorkerFailed
 
 Problems = PathLike | Sequence[PathLike]
@@ -56,17 +54,18 @@ def read(
     seconds: float,
     megabytes: float,
 ) -> Inputs:
-    """Reads the problems in the worker. A resumed run passes over the files that it `recorded` as too large."""
+    """Reads the problems in the worker. A resumed run passes over just the files that it `recorded` as too large."""
     parsed = reading.read_domain(worker, domain, _LONGEST_SECONDS, megabytes)
     paths = {
         "problems": pddl.find_problems(problems),
         "validation": pddl.find_problems(validation) if validation else [],
     }
     fingerprint: dict[str, Any] = {"domain": _hash([parsed.source]), _UNREAD: [], "plans": None}
+    limits = {"seconds": math.inf if recorded else seconds, "megabytes": megabytes}
     outlines = {}
     for part, own in paths.items():
         wanted = [path for path in own if not recorded.get(_UNREAD) or digest(path) not in recorded[_UNREAD]]
-        outlines[part] = _outlines(worker, parsed, wanted, seconds, megabytes, is_resumed=bool(recorded))
+        outlines[part] = _outlines(worker, parsed, wanted, math.inf if recorded else _LARGEST_STATE, limits)
         sources = dict.fromkeys(problem.source for problem in outlines[part])
         unread = [path for path in own if os.fspath(path) not in sources]
         fingerprint[part] = _hash([*sources, *unread])
@@ -86,41 +85,33 @@ def read(
 
 
 def _outlines(
-    worker: Worker, domain: Domain, paths: Sequence[PathLike], seconds: float, megabytes: float, *, is_resumed: bool
+    worker: Worker, domain: Domain, paths: Sequence[pathlib.Path], largest: float, limits: Mapping[str, float]
 ) -> list[Outline]:
-    """The problems from small to large. One that is over a limit costs a note, and so do all larger files.
-
-    A resumed run keeps the problems that it began with.
-    """
-    seconds, largest = (math.inf, math.inf) if is_resumed else (seconds, _LARGEST_STATE)
+    """The problems from small to large. One that is over a limit costs a note, and so do all larger files."""
     by_size, done = sorted(paths, key=os.path.getsize), {}
     for place, path in enumerate(by_size):
-        reading.start(worker)
         try:
-            work = functools.partial(_admit, domain, path, largest)
-            done[path], obstacle = worker.call(work, seconds=seconds, megabytes=megabytes)
+            if outline := reading.call(worker, _admit, domain, path, largest, **limits):
+                done[path] = outline
+            else:
+                _log.warning(f"{path}: passed over, as too large: over {largest} objects, atoms and actions in a state")
         except WorkerFailed as failure:
             _log.warning(f"{path}: passed over: reading it stopped: {failure}")
-            if failure.status == "crashed":
-                continue
-            reading.note_passed_over(
-                [os.fspath(other) for other in by_size[place + 1 :]], "a smaller file was over a limit"
-            )
-            break
-        if obstacle:
-            _log.warning(f"{path}: passed over, as too large: {obstacle}")
-            del done[path]
+            if failure.status != "crashed":
+                reading.note_passed_over(by_size[place + 1 :], "a smaller file was over a limit")
+                break
     return sorted((done[path] for path in paths if path in done), key=lambda problem: problem.size)
 
 
-def _admit(domain: Domain, path: PathLike, largest: float) -> tuple[Outline, str]:
-    """A problem's outline, and what keeps it from being trained on, if anything does."""
-    outline = reading.outline_of(domain, path)
+def _admit(domain: Domain, path: PathLike, largest: float) -> Outline | None:
+    """None if the problem's first state is larger than that."""
+    problem = pddl.read_problem(path, domain)
+    outline = reading.outline_of(domain, problem)
     size = sum(outline.size)
     if size <= largest < math.inf:
-        task = Task(domain, reading.read(domain, path))
+        task = Task(domain, problem)
         size += len(task.actions(task.initial_state, prune=True))
-    return outline, f"a state has over {largest} objects, atoms and actions" if size > largest else ""
+    return outline if size <= largest else None
 
 
 def _hash(paths: Sequence[PathLike]) -> str:

@@ -19,6 +19,7 @@ from gnnattn.labelling.dataset import read_labels
 from gnnattn.models.model import Model
 from gnnattn.runtime import files
 from gnnattn.runtime.errors import SIGNALLED, InputError, TrainingStopped
+from gnnattn.runtime.signals import StopRequests
 from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.runtime.workers import WorkerFailed
 from gnnattn.training import assessment, checkpoints, devices, validation
@@ -26,7 +27,6 @@ from gnnattn.training.actors import Actors
 from gnnattn.training.inputs import Inputs
 from gnnattn.training.replay import Replay
 from gnnattn.training.run import Run
-from gnnattn.training.signals import StopRequests
 
 _POLL_SECONDS, _FLUSH_SECONDS = 0.05, 2.0
 _RESERVE = 0.02, 0.08  # The least and the most of `max_minutes`.

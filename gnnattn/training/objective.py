@@ -51,7 +51,6 @@ def _dead_end(batch: Batch, outputs: Outputs, targets: Targets) -> jax.Array:
 
 LOSSES = {"regression": _regression, "bellman": _bellman, "ranking": _ranking, "action": _action, "dead_end": _dead_end}
 _ON_SUCCESSORS = ("bellman", "ranking")
-_ON_DEAD_ENDS = ("dead_end",)
 _HEADS = {"action": "action_head", "dead_end": "dead_end_head"}
 
 
@@ -136,6 +135,6 @@ def totals(objective: Objective, batch: Batch, outputs: Outputs, targets: Target
         if (shape := getattr(each, "shape", None)) not in ((), alive.shape):
             returned = type(each).__name__ if shape is None else f"the shape {shape}"
             raise InputError(f"loss: {name} returned {returned}; expected a number for each state, or a single one")
-        counted = targets.example if term in _ON_DEAD_ENDS else alive
+        counted = targets.example if term == "dead_end" else alive
         sums[name] = jnp.where(counted, each, 0).sum() if shape else jnp.where(count > 0, each, 0) * count
     return {**sums, "examples": count, "alive": alive.sum(dtype=jnp.float32)}

@@ -22,8 +22,9 @@ from gnnattn.runtime import cores
 from gnnattn.runtime import workdir as workdir_lib
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
+from gnnattn.runtime.signals import StopRequests
 from gnnattn.runtime.workers import Worker
-from gnnattn.training import assessment, devices, first_labels, loop, objective, recipe, results
+from gnnattn.training import assessment, devices, first_labels, loop, objective, recipe
 from gnnattn.training import inputs as inputs_lib
 from gnnattn.training.actors import Actors
 from gnnattn.training.episodes import Teacher
@@ -33,7 +34,6 @@ from gnnattn.training.practice import Practice
 from gnnattn.training.replay import Replay
 from gnnattn.training.run import Run
 from gnnattn.training.settings import Settings
-from gnnattn.training.signals import StopRequests
 from gnnattn.training.step import Learner
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
@@ -106,14 +106,12 @@ def train(
                         stored = Dataset(dataset, inputs.domain) if dataset else None
                         deadline = started + 60 * (settings.max_minutes or math.inf)
                         first_labels.write(worker, inputs, settings, stored, folder, deadline)
-        if (done := results.of_finished_run(folder, settings, config)) is not None:
-            _log.info(f"{folder} already holds this run, finished; nothing was trained or overwritten")
-            return done
         run = Run(model, learner, settings, folder, [1 + sum(problem.size) for problem in inputs.training])
-        if run.record.finished:
+        if finished := run.finished_model():
             _log.info(f"{folder} already holds this run, finished; nothing was trained")
-            results.restore(folder, run.model())
-            return run.model()
+            return finished
+        if devices.is_writer() and (run.record.step or folder.metrics.exists()):
+            _log.info(f"resuming from step {run.record.step}" + ("" if run.record.step else ": there is no checkpoint"))
         replay = Replay(learner, folder, settings.replay_rounds, run.record.round, hold_out=not inputs.held_out)
         practice = None
         if settings.practice or (settings.practice is None and not replay.has_first_labels):

@@ -15,12 +15,11 @@ import numpy as np
 import optax
 
 from gnnattn.data.signature import Signature
-from gnnattn.labelling import downward
 from gnnattn.models import kernel, presets, transfer
 from gnnattn.models.config import Config
 from gnnattn.models.model import Model
+from gnnattn.planning import downward
 from gnnattn.runtime import archive
-from gnnattn.runtime.errors import InputError
 from gnnattn.training import devices, objective, optimizers
 from gnnattn.training.inputs import Inputs
 from gnnattn.training.settings import DEFAULT_STEPS, Settings
@@ -45,8 +44,8 @@ def resolved(
     """Fills in the defaults that depend on the model or the machine. A resumed run keeps those that it began with."""
     if optimizer is not None:
         optimizers.check(optimizer, settings)
-    if settings.planner and not downward.driver():
-        raise InputError("planner=True: this needs Fast Downward: pip install up-fast-downward")
+    if settings.planner:
+        downward.require("planner=True")
     defaults: dict[str, Any] = {
         "steps": None if settings.max_minutes else DEFAULT_STEPS,
         "shards": jax.device_count(),

@@ -11,6 +11,8 @@ import jax
 import numpy as np
 
 from gnnattn.data.examples import Examples
+from gnnattn.models import rules
+from gnnattn.models.loading import load_model
 from gnnattn.models.model import Model
 from gnnattn.runtime import migrations
 from gnnattn.runtime.errors import InputError, TrainingStopped
@@ -23,6 +25,7 @@ from gnnattn.training.settings import Settings
 from gnnattn.training.step import Learner, Stretch, TrainState
 
 _QUEUED_CALLS = 2  # The most that wait for the device, and so the most that a deadline or a signal waits for.
+_NEARLY_ALL = 0.9  # Of `max_minutes`. A run's last step comes later than this.
 _log = logging.getLogger("gnnattn")
 
 
@@ -56,7 +59,6 @@ class Run:
         stored = self.record.curriculum
         self.curriculum = Curriculum(**stored) if stored else Curriculum.first(sizes, len(WAYS))
         self._in_flight: list[tuple[jax.Array, int]] = []  # Each call's metrics, and how many steps it takes.
-        self._sampler: tuple[Examples, Sampler] | None = None
 
     def _resume(self, state: TrainState) -> TrainState:
         """Takes up the newest checkpoint, and returns its state in place of the first one."""
@@ -70,11 +72,9 @@ class Run:
             self._acting, self.record = arrays["acting"], Record(**record)
             leaves = [arrays.get(name, empty) for name, empty in self._learner.named_arrays(state).items()]
             state = jax.tree.unflatten(jax.tree.structure(state), leaves)
-        if devices.any_process(devices.agree(self.record.step)[0] != np.float32(self.record.step)):
+        if (devices.gathered(np.int32(self.record.step)) != self.record.step).any():
             raise InputError(f"{self._folder}: the processes do not all see the same checkpoints")
         if devices.is_writer():
-            if restored or self._folder.metrics.exists():
-                _log.info(f"resuming from step {self.record.step}" + ("" if restored else ": there is no checkpoint"))
             checkpoints.tidy(folder, self.record.step)
         return state
 
@@ -91,6 +91,30 @@ class Run:
     def model(self) -> Model:
         """With the average of the weights so far."""
         return dataclasses.replace(self._model, params=self._learner.params(np.asarray(self._host_state().average)))
+
+    def finished_model(self) -> Model | None:
+        """None if there is more to do. A run is never trained again while its folder has the model in some form."""
+        folder, config = self._folder, self._model.config
+        custom = [rule for kind in rules.KINDS if callable(rule := getattr(config, kind))]
+        if not self.record.finished:
+            has_only_a_model = not self.record.step and folder.model.exists()
+            return load_model(folder.model, custom=custom) if has_only_a_model and not self._stopped_early() else None
+        try:
+            load_model(folder.model, custom=custom)
+        except InputError as error:
+            if devices.is_writer():
+                _log.warning(f"warning: {error}; it is written again from the last checkpoint")
+                self.model().save(folder.model)
+                folder.publish()
+        return self.model()
+
+    def _stopped_early(self) -> bool:
+        """Whether the folder's metrics show that."""
+        if not (lines := self._folder.logged()):
+            return False
+        minutes = self.settings.max_minutes
+        is_late = minutes and lines[-1].get("seconds", 0) > _NEARLY_ALL * 60 * minutes
+        return lines[-1]["step"] != self.settings.steps and not is_late
 
     def acting_model(self) -> Model:
         """`model()` as it was when the round began."""
@@ -131,14 +155,12 @@ class Run:
 
     def _sampler_for(self, examples: Examples) -> Sampler:
         """The batches keep their shape, and so the compiled step, unless the examples have outgrown it."""
-        if self._sampler is None or self._sampler[0] is not examples:
-            settings, record, shards = self.settings, self.record, self.settings.shards or 1
-            size = -(-(settings.batch_size or sampling.default_size(examples, self._model.config.rounds)) // shards)
-            if record.step == record.round_start or not record.capacity:
-                shaping = sampling.ROOMY if self._learner.native and settings.practice else sampling.TIGHT
-                record.capacity = sampling.capacity_for(examples, size, record.capacity, shaping)
-            self._sampler = examples, Sampler(examples, size, shards, settings.seed, record.capacity)
-        return self._sampler[1]
+        settings, record, shards = self.settings, self.record, self.settings.shards or 1
+        size = -(-(settings.batch_size or sampling.default_size(examples, self._model.config.rounds)) // shards)
+        if record.step == record.round_start or not record.capacity:
+            shaping = sampling.ROOMY if self._learner.native and settings.practice else sampling.TIGHT
+            record.capacity = sampling.capacity_for(examples, size, record.capacity, shaping)
+        return Sampler(examples, size, shards, settings.seed, record.capacity)
 
     def collect_metrics(self) -> None:
         """Waits for the steps that have been started, and adds their metrics to `record.pending`."""

@@ -106,9 +106,3 @@ class Sampler:
             steps = zip(*(leaf.reshape(AHEAD, len(own), *leaf.shape[1:]) for leaf in leaves))
             self._ready = {(later, shards): jax.tree.unflatten(form, part) for later, part in enumerate(steps, step)}
         return self._ready[step, shards]
-
-    def padding(self, rounds: int, steps: int = 100) -> float:
-        """The share of the first `steps` steps' work that goes to padding."""
-        weights = work(self.layout.encoding, rounds)
-        real = np.mean([self.examples.sizes[self.choose(step, 0)].sum(axis=0) @ weights for step in range(steps)])
-        return float(1 - real / (self._capacity @ weights))

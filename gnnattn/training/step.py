@@ -144,7 +144,7 @@ class Learner:
         return jnp.where(seed % _WARM_UP_EVERY == 0, extra, 0).astype(jnp.int32)
 
     def _step(
-        self, state: TrainState, batch: Batch, targets: Targets, seed: jax.Array, rate: jax.Array, number: Any = 0.0
+        self, state: TrainState, batch: Batch, targets: Targets, seed: jax.Array, rate: jax.Array, number: jax.Array
     ) -> tuple[TrainState, jax.Array]:
         """One update. Returns the new state and a vector in the order of `metric_names`.
 
@@ -190,6 +190,5 @@ class Learner:
         return [jax.tree.map(operator.itemgetter(run), results) for run in range(len(states))]
 
     # The states are donated.
-    step = compiling.jit(static_argnums=0, donate_argnums=1)(_step)
     steps = compiling.jit(static_argnums=0, donate_argnums=1)(_steps)
     steps_together = compiling.jit(static_argnums=0, donate_argnums=1)(_steps_together)

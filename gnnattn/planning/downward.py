@@ -23,10 +23,9 @@ from gnnattn import pddl
 from gnnattn.pddl import costs, writer
 from gnnattn.pddl.syntax import Domain, Problem
 from gnnattn.planning import interpreter, strips
+from gnnattn.runtime.errors import InputError
 
-MISSING = "Fast Downward is not installed: pip install up-fast-downward"
-
-Status = Literal["solved", "unsolvable", "over_limit", "unsupported", "crashed", "missing"]
+Status = Literal["solved", "unsolvable", "over_limit", "unsupported", "crashed"]
 
 _EVALUATED = re.compile(r"(\d+) evaluated")
 _MEGABYTES = 4096
@@ -76,6 +75,13 @@ def driver() -> pathlib.Path | None:
     return pathlib.Path(spec.origin).parent / "downward" / "fast-downward.py" if spec and spec.origin else None
 
 
+def require(asked: str) -> pathlib.Path:
+    """`driver()`, or an InputError that begins with what was `asked` for."""
+    if (script := driver()) is None:
+        raise InputError(f"{asked} needs Fast Downward: pip install up-fast-downward")
+    return script
+
+
 def find_plan(
     domain: Domain,
     problem: Problem,
@@ -94,8 +100,7 @@ def find_plan(
     """
     if not writer.is_classical(domain, problem):
         return _NUMERIC
-    if (script := driver()) is None:
-        return Outcome("missing", detail=MISSING)
+    script = require("the planner")
     deadline = time.monotonic() + seconds
     priced = domain.schemas if problem.metric else ()
     every_cost = {cost for schema in priced for cost in costs.cost_table(schema, problem).costs.values()}
