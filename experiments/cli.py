@@ -25,6 +25,7 @@ BINARIES = {
     "sweep": "train and measure variants by domains by seeds",
     "report": "make tables and plots from runs or a sweep",
     "inspect": "show a model's attention and heads, or the error that 1-WL forces",
+    "probe": "test each aggregation on exact questions at growing in-degree",
     "benchmark": "measure speed and memory",
     "doctor": "check the installation and the device",
     "quickstart": "train on small Blocks problems and solve large ones",

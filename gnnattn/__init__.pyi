@@ -5,6 +5,7 @@ from . import up as up
 from .analysis.attention_map import plot_attention as plot_attention
 from .analysis.explain import explain as explain
 from .analysis.floor import wl_floor as wl_floor
+from .analysis.probes import probe as probe
 from .data.graphs_tuple import from_graphs_tuple as from_graphs_tuple
 from .data.graphs_tuple import graph_labels as graph_labels
 from .data.graphs_tuple import to_graphs_tuple as to_graphs_tuple

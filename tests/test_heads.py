@@ -53,6 +53,7 @@ def test_roles_and_entropies_of_known_weights():
     assert list(heads.roles("p", found)) == [("p", 0, "e", 0, 0.25, 0.625), ("p", 0, "e", 1, 0.75, 0.375)]
     ((_, *numbers),) = heads.entropies("p", found)
     assert numbers == pytest.approx([4, 0, 0.75, 1.5, 4, 1.5])
+    assert list(heads.entropies("p", dataclasses.replace(found, attention=weights / 2))) == [("p", *numbers)]
 
 
 def test_the_command_writes_the_three_tables(blocks, tmp_path):

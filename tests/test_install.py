@@ -19,6 +19,7 @@ blocks = jobs.blocks
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 OFFLINE = {"PIP_NO_DEPS": 1, "PIP_NO_INDEX": 1, "PIP_NO_CACHE_DIR": 1, "PIP_NO_BUILD_ISOLATION": 0}  # 0 turns it off.
 EXAMPLES = {  # And what each prints.
+    "my_attention.py": r"^Row\(round=0, head=0, .* weight=\d",
     "root_sum.py": r"^max done test error: \d.*\nroot_sum done test error: \d",
     "relative.py": "^solved",
     "beam.py": "^solved",

@@ -81,12 +81,14 @@ def uniform(model: Model, heads: Sequence[int]) -> Model:
     return _zeroed(model, ["query/w", "query/b"], heads, axis=-1)
 
 
+def _can_be_uniform(model: Model) -> bool:
+    return model.config.attention_score == "dot" and model.config.attention_normaliser in ("softmax", "entmax", "hard")
+
+
 def check(model: Model) -> None:
     config = model.config
-    if (config.aggregation, config.attention_score, config.scope) != ("attention", "dot", "local"):
-        raise InputError(
-            "examining heads needs a model with aggregation=attention, attention_score=dot and scope=local"
-        )
+    if (config.aggregation, config.scope) != ("attention", "local"):
+        raise InputError("examining heads needs a model with aggregation=attention and scope=local")
     if config.attention_scale.startswith("count_"):
         raise InputError(f"a head cannot be taken out of a model with attention_scale={config.attention_scale}")
 
@@ -108,12 +110,15 @@ def roles(problem: str, found: Explanation) -> Iterator[Role]:
 
 
 def entropies(problem: str, found: Explanation) -> Iterator[Entropy]:
-    """Means over the rounds."""
+    """Means over the rounds. Weights that do not sum to 1, such as a sigmoid's, are first scaled so that they do."""
     assert found.attention is not None
     _, receivers, degrees = np.unique([edge.receiver for edge in found.edges], return_inverse=True, return_counts=True)
     if (several := degrees > 1).any():
         even, busiest = float(np.log2(degrees[several]).mean()), degrees.argmax()
-        for head, terms in enumerate(special.entr(found.attention).mean(axis=0).T / math.log(2)):
+        totals = np.zeros((len(found.attention), len(degrees), found.attention.shape[2]))
+        np.add.at(totals.swapaxes(0, 1), receivers, found.attention.swapaxes(0, 1))
+        shares = found.attention / np.where(totals > 0, totals, 1)[:, receivers]
+        for head, terms in enumerate(special.entr(shares).mean(axis=0).T / math.log(2)):
             bits = np.bincount(receivers, terms)
             mean, at_busiest = float(bits[several].mean()), float(bits[busiest])
             yield Entropy(problem, len(found.objects), head, mean, even, int(degrees[busiest]), at_busiest)
@@ -126,8 +131,10 @@ def examine(model: Model, tasks: dict[str, Task]) -> tuple[list[Role], list[Entr
     """
     check(model)
     everything = range(model.config.heads)
-    changed = {("none", ""): model, ("uniform", "all"): uniform(model, everything)}
-    for name, change in (("removed", without), ("uniform", uniform)):
+    changed, changes = {("none", ""): model}, {"removed": without}
+    if _can_be_uniform(model):
+        changed["uniform", "all"], changes["uniform"] = uniform(model, everything), uniform
+    for name, change in changes.items():
         changed |= {(name, str(head)): change(model, [head]) for head in everything}
     predictors = {key: Predictor(one, tighten=False) for key, one in changed.items()}
     all_roles, all_entropies, ablations = list[Role](), list[Entropy](), list[Ablation]()
