@@ -6,8 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 import optax
 
+from gnnattn.ops import soap
 from gnnattn.runtime.errors import InputError
 from gnnattn.training.settings import Settings
 
@@ -18,15 +20,17 @@ _STEADY_STEPS = 2000
 _RECENCY = 9.0
 
 
-def adamw(weight_decay: float, peak: Any = 0.0, number: Any = 0.0) -> optax.GradientTransformation:
-    """AdamW with clipping, for the step that has `number` before it.
+def default(
+    blocks: np.ndarray, soap_every: int, weight_decay: float, peak: Any = 0.0, number: Any = 0.0
+) -> optax.GradientTransformation:
+    """SOAP on `blocks`, or else Adam, with clipping and weight decay, for the step that has `number` before it.
 
     The rate warms up, and later falls as the inverse square root. It does not depend on the run's length, so a run may
     stop anywhere. `peak` is an input of the step, so that runs with different rates share a compilation.
     """
     return optax.chain(
         optax.clip_by_global_norm(_MOST_GRADIENT_NORM),
-        optax.scale_by_adam(b2=_ADAM_B2),
+        soap.scale_by_soap(blocks, soap_every, b2=_ADAM_B2) if soap_every else optax.scale_by_adam(b2=_ADAM_B2),
         optax.add_decayed_weights(weight_decay),
         optax.scale(-peak * _WARM_UP(number) * (1 + number / _STEADY_STEPS) ** -0.5),
     )

@@ -71,7 +71,7 @@ def train(
       init: the model to start from, or anything that `load_model` takes.
       loss: names with weights, such as "ranking,regression:0.2"; a function `loss(outputs, targets)` that returns a
         number for each state, or one for the batch; or a list of names and functions, or a mapping of them to weights.
-      optimizer: any optax transformation, in place of AdamW and its schedule. It sees the parameters by name.
+      optimizer: any optax transformation, in place of SOAP and its schedule. It sees the parameters by name.
       progress_bar: whether to show one.
       started: when `max_minutes` began, on `time.monotonic`'s clock; by default, now.
       on_best: is given the model so far after each validation.
@@ -94,7 +94,9 @@ def train(
             inputs = inputs_lib.read(worker, domain, problems, validation, plans, recorded=recorded, **limits)
             model = recipe.first_model(config, inputs, first, settings.seed, recorded)
             native = recipe.runs_natively(config, settings)
-            learner = Learner(config, model.signature, terms, settings.weight_decay, optimizer, native)
+            learner = Learner(
+                config, model.signature, terms, settings.weight_decay, optimizer, native, settings.soap_every or 0
+            )
             with devices.on_writer() as writing:
                 if writing:
                     fields = {**describe(config), **dataclasses.asdict(settings)}

@@ -22,11 +22,11 @@ from gnnattn.planning import downward
 from gnnattn.runtime import archive
 from gnnattn.training import devices, objective, optimizers
 from gnnattn.training.inputs import Inputs
-from gnnattn.training.settings import DEFAULT_STEPS, Settings
+from gnnattn.training.settings import DEFAULT_STEPS, SOAP_EVERY, Settings
 
 _MAX_STATES, _MAX_STATES_WITH_ACTIONS = 100_000, 20_000
 _STEPS_PER_CALL, _ACCELERATOR_BATCH = 25, 256
-_AS_THE_RUN_BEGAN = ("shards", "batch_size", "practice", "planner", "max_states")
+_AS_THE_RUN_BEGAN = ("shards", "batch_size", "practice", "planner", "max_states", "soap_every")
 _log = logging.getLogger("gnnattn")
 
 
@@ -52,6 +52,7 @@ def resolved(
         "practice": config.action_head or None,
         "batch_size": None if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH,
         "planner": False,
+        "soap_every": SOAP_EVERY,
         "max_states": _MAX_STATES_WITH_ACTIONS if config.action_head else _MAX_STATES,
     }
     defaults |= {name: recorded[name] for name in _AS_THE_RUN_BEGAN if name in recorded}

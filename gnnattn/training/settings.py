@@ -9,7 +9,7 @@ from gnnattn.runtime import options
 from gnnattn.runtime.options import option
 from gnnattn.runtime.workers import MEMORY_LIMIT
 
-DEFAULT_STEPS = 4000
+DEFAULT_STEPS, SOAP_EVERY = 4000, 40
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,8 +24,11 @@ class Settings:
         None, "Examples a step, over all devices: by default 8 to 32 on a CPU, and 256 otherwise.", least=1, kind=int
     )
     shards: int | None = option(None, "Parts of a batch; by default one for each device.", least=1, kind=int)
-    learning_rate: float = option(3e-3, "Adam's peak learning rate.", least=0)
+    learning_rate: float = option(3e-3, "The peak learning rate.", least=0)
     weight_decay: float = option(0.01, "Decoupled weight decay.", least=0)
+    soap_every: int | None = option(
+        None, f"Steps between SOAP's new bases: by default {SOAP_EVERY}. With 0, it is AdamW.", least=0, kind=int
+    )
     validations: int = option(5, "How many times to validate, if --steps says how long the run is.", least=1)
     practice: bool | None = option(
         None, "Learn from the model's own search; by default, with an action head or without other labels.", kind=bool

@@ -19,14 +19,15 @@ from gnnattn.data.signature import Signature
 from gnnattn.models import kernel, network
 from gnnattn.models.config import Config
 from gnnattn.models.weights import Params
-from gnnattn.ops import compiling
+from gnnattn.ops import compiling, soap
 from gnnattn.training import objective as objective_lib
 from gnnattn.training import optimizers
 from gnnattn.training.objective import Objective
+from gnnattn.training.settings import SOAP_EVERY
 
 _WARM_UP_EVERY = 3  # Steps.
 _WARM_UP_LEVELS = 1024
-_ADAM_ARRAYS = ("adam_count", "adam_mean", "adam_square")
+_OWN_ARRAYS = ("adam_count", "adam_mean", "adam_square", "soap_covariances", "soap_bases")
 
 
 class TrainState(NamedTuple):
@@ -67,7 +68,7 @@ class Learner:
     """Everything that is fixed when the step is compiled.
 
     Attributes:
-      optimizer: the user's own, which sees the parameters by name. By default AdamW works on the one vector.
+      optimizer: the user's own, which sees the parameters by name. The default one works on the one vector.
       native: whether the network is the compiled kernel.
     """
 
@@ -77,6 +78,7 @@ class Learner:
     weight_decay: float = 0.01
     optimizer: optax.GradientTransformation | None = None
     native: bool = False
+    soap_every: int = SOAP_EVERY
 
     @property
     def metric_names(self) -> tuple[str, ...]:
@@ -86,15 +88,19 @@ class Learner:
         """The state before the first step, on the host."""
         weights, optimizer = self.flat(params), self.optimizer
         if optimizer is None:
-            shapes = jax.eval_shape(optimizers.adamw(self.weight_decay).init, weights)
-            return TrainState(weights, weights, jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes))
+            return TrainState(weights, weights, jax.device_get(jax.jit(self._default_optimizer().init)(weights)))
         arrays = jax.jit(lambda flat: optimizers.to_arrays(optimizer.init(self.params(flat))))(weights)
         return TrainState(weights, weights, jax.device_get(arrays))
+
+    def _default_optimizer(self, rate: Any = 0.0, number: Any = 0.0) -> optax.GradientTransformation:
+        shapes = [spec.shape for spec in network.parameter_specs(self.config, self.signature).values()]
+        blocks = soap.blocks_of(shapes, self.config.width)
+        return optimizers.default(blocks, self.soap_every, self.weight_decay, rate, number)
 
     def named_arrays(self, state: TrainState) -> dict[str, Any]:
         """The leaves of a state in order, under their names in a checkpoint."""
         own = jax.tree.leaves(state.optimiser)
-        names = _ADAM_ARRAYS if self.optimizer is None else [f"optimizer_{i}" for i in range(len(own))]
+        names = _OWN_ARRAYS[: len(own)] if self.optimizer is None else [f"optimizer_{i}" for i in range(len(own))]
         return {"weights": state.weights, "best": state.average, **dict(zip(names, own, strict=True))}
 
     def flat(self, params: Any) -> Any:
@@ -153,8 +159,7 @@ class Learner:
         gradient, metrics = jax.grad(self.loss, has_aux=True)(state.weights, batch, targets, seed)
         metrics["gradient_norm"] = jnp.linalg.norm(gradient)
         if self.optimizer is None:
-            adamw = optimizers.adamw(self.weight_decay, rate, number)
-            updates, optimiser = adamw.update(gradient, state.optimiser, state.weights)
+            updates, optimiser = self._default_optimizer(rate, number).update(gradient, state.optimiser, state.weights)
             weights = state.weights + updates  # type: ignore[operator]
             state = TrainState(weights, optimizers.averaged(state.average, weights, number), optimiser)
         else:
