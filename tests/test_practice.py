@@ -92,6 +92,41 @@ def test_a_derived_goal_keeps_what_holds_and_may_be_negative_or_nearer():
     assert goals == ["(at p1)", "(at p4)", "(at p8)"]
 
 
+STAIRS = """(define (domain stairs) (:types tower level) (:predicates (height ?t - tower ?h - level) (next ?a ?b - level))
+  (:action raise :parameters (?t - tower ?a ?b - level) :precondition (and (height ?t ?a) (next ?a ?b))
+    :effect (and (height ?t ?b) (not (height ?t ?a)))))"""
+
+
+@pytest.mark.parametrize("share", [0.1, 0.3, 0.5, 0.7, 0.85])
+def test_a_nearer_goal_neither_contradicts_a_kept_goal_nor_loses_an_object_that_it_needs(share):
+    task = task_of(
+        STAIRS,
+        """(define (problem p) (:domain stairs) (:objects t u - tower h0 h1 h2 h3 h4 h5 - level)
+        (:init (height t h0) (height u h3) (next h0 h1) (next h1 h2) (next h2 h3) (next h3 h4) (next h4 h5))
+        (:goal (and (height t h5) (height u h3))))""",
+    )
+    part = derived.with_open_goals(task, share, np.random.default_rng(0))
+    assert 0 < len(gnnattn.SEARCHES["wastar"](part, gnnattn.Guide(lambda states: np.zeros(len(states))))) < 5
+
+
+def test_going_on_from_a_whole_plan_leaves_it_by_a_walk_that_uses_nothing_up():
+    task = task_of(LINE, line(6, "(not (dirty p5))"))
+    plan, rng = gnnattn.SEARCHES["wastar"](task, gnnattn.Guide(lambda s: np.zeros(len(s)))), np.random.default_rng(0)
+    starts = {derived.going_on(task, plan, 3, rng).initial_state for _ in range(20)}
+    assert len(starts) > 2
+    assert {len(task.atoms(state)) for state in starts} == {len(task.atoms(task.initial_state))}
+
+
+def test_a_dead_start_is_labelled_as_one_and_moves_no_edge():
+    task = task_of(LINE, line(3, "(dirty p0)"))
+    assert derived.has_no_relaxed_plan(task)
+    (labels,), plan, _ = episodes.dead_start(task, episodes.Teacher(), np.random.default_rng(0))
+    assert plan is None and labels.values.tolist() == [np.inf]
+    before = Curriculum.first([10] * 3, ways=2)
+    after = before.after(Outcome(1, 0, 0, True, True, False, False, 150))
+    assert after.moved < before.moved and (after.goals_elsewhere, after.ways) == (before.goals_elsewhere, before.ways)
+
+
 @pytest.mark.parametrize("goal", ["(at p29)", "(and (not (dirty p1)) (not (dirty p29)))"])
 def test_a_failed_search_has_solved_something_in_hindsight(goal):
     task = task_of(LINE, line(30, goal))

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import concurrent.futures
+import contextlib
 import functools
 import queue
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from gnnattn.models.model import Model
@@ -48,8 +49,17 @@ class Actors:
         return self._threads.submit(self._call, call)
 
     def _call(self, call: Callable[[], _T]) -> _T:
+        with self.one_taken() as worker:
+            return worker.call(call, megabytes=self._settings.memory_limit)
+
+    @contextlib.contextmanager
+    def one_taken(self) -> Iterator[Worker]:
+        """Waits for an idle worker, and keeps all other work from it."""
         worker = self._idle.get()
         try:
-            return worker.call(call, megabytes=self._settings.memory_limit)
+            yield worker
         finally:
             self._idle.put(worker)
+
+    def __len__(self) -> int:
+        return len(self._workers)

@@ -13,6 +13,8 @@ _FIRST_EFFORT = 500.0
 _GROWTH, _SHRINKAGE = 1.5, 0.6
 _REACH = 0.1  # An outcome also counts for problems of about its size: within this share of them all.
 _WALKS = 0.6  # The most of the attempts that begin with a random walk.
+_ONWARD = 0.3  # How much more often a plan is gone on from, in a problem that the policy solves.
+_SAFE = 0.9  # Of the attempts from other starts. While so many are solved, dead ends are not looked for.
 _RATE = 0.3  # Of the moving averages.
 _LEAST_SHARE = 0.2  # Of its turns, that a problem or a kind of attempt keeps however it has gone.
 
@@ -23,7 +25,7 @@ class Outcome(NamedTuple):
     Attributes:
       problem: its place among the training problems.
       way: that in which it was searched.
-      goals: how many were open. Less than one is a nearer goal.
+      goals: how many were open. Less than one is a nearer goal, and 0 a start that needed no search.
       is_whole: whether it had all its problem's goals.
       is_moved: whether it had another start than its problem, from which there may be no plan.
       by_policy: whether the policy solved it with next to no search.
@@ -69,6 +71,10 @@ class Curriculum:
         effort = [_FIRST_EFFORT * size / sizes[0] for size in sizes]
         return cls(goals, goals, zeros, zeros, [False] * len(sizes), effort, [0.5] * ways)
 
+    @property
+    def meets_dead_ends(self) -> bool:
+        return self.moved < _SAFE
+
     def choose(self, rng: np.random.Generator) -> int:
         """Problems get about equal time, but less if the search cannot solve them yet, or the policy can already."""
         in_reach = np.interp(self.solved, (0, 1), (_LEAST_SHARE, 1))
@@ -92,9 +98,9 @@ class Curriculum:
         weights = np.add(self.ways, _LEAST_SHARE) ** 3
         return int(rng.choice(len(weights), p=weights / weights.sum()))
 
-    def draw_going_on(self, rng: np.random.Generator) -> bool:
-        """Whether to go on from the end of a plan for some goals. It is rare where that leads to dead ends."""
-        return rng.random() < max(self.moved, _LEAST_SHARE) / 2
+    def draw_going_on(self, problem: int, rng: np.random.Generator) -> bool:
+        """Whether to go on from a plan: rarely where that leads to dead ends, and often where all else is mastered."""
+        return rng.random() < max(self.moved, _LEAST_SHARE) / 2 + _ONWARD * self.by_policy[problem]
 
     def draw_walk(self, rng: np.random.Generator) -> bool:
         """Whether to start from the end of a random walk, which is rare there too."""
@@ -116,6 +122,8 @@ class Curriculum:
         elif outcome.is_whole:
             changes["solved"] = towards(self.solved, outcome.solved)
             changes["by_policy"] = towards(self.by_policy, outcome.by_policy)
+        if not outcome.goals:
+            return dataclasses.replace(self, **changes)
         name = "goals_elsewhere" if outcome.is_moved else "goals"
         goals = getattr(self, name)
         edge = max(outcome.goals * (_GROWTH if outcome.solved else _SHRINKAGE), _FEWEST_GOALS)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from gnnattn.labelling.labels import goal_like
+from gnnattn.labelling.labels import consumes, goal_like
 from gnnattn.pddl import expressions
 from gnnattn.pddl.syntax import Comparison, Operation
+from gnnattn.planning import neighbourhood
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.task import Task
 from gnnattn.search.frontier import Frontier
@@ -18,16 +20,28 @@ from gnnattn.search.options import FEW_OPERATORS
 _NEARLY_ONE = 0.9
 
 
-def after_walk(task: Task, steps: int, rng: np.random.Generator) -> Task:
-    """The task from the end of a random walk. Each step draws a schema first, so that rare ones get their turn."""
+def after_walk(task: Task, steps: int, rng: np.random.Generator, *, sparing: bool = False) -> Task:
+    """The task from the end of a random walk. Each step draws a schema first, so that rare ones get their turn.
+
+    A `sparing` walk uses nothing up.
+    """
     state = task.initial_state
     for _ in range(steps):
         actions = task.actions(state, prune=True)
+        actions = actions[~consumes(task, actions)] if sparing else actions
         if not len(actions):
             break
         schemas = task.action_rows(actions)[:, 0]
         state = task.apply(state, rng.choice(actions[schemas == rng.choice(np.unique(schemas))]))
     return task.starting_at(state)
+
+
+def going_on(task: Task, plan: list[int], steps: int, rng: np.random.Generator) -> Task:
+    """The task from the end of a plan for some goals. A plan for all is left part of the way, by a walk."""
+    states = neighbourhood.states_along(task, plan)
+    if not task.is_goal(states[-1]):
+        return task.starting_at(states[-1])
+    return after_walk(task.starting_at(states[rng.integers(len(plan))]), steps, rng, sparing=True)
 
 
 def with_open_goals(task: Task, count: float, rng: np.random.Generator) -> Task:
@@ -66,11 +80,20 @@ def _on_the_way(task: Task, goal: int, share: float) -> Task | None:
     if not len(nearer):
         return None
     chosen = nearer[costs[nearer].argsort(kind="stable")[int(share * len(nearer))]]
-    part = _with_one_more(task.with_literals(~task.open_goals(task.initial_state)), atoms[chosen])
+    kept = ~task.open_goals(task.initial_state)
+    differences = task.required[0] != atoms[chosen]
+    kept[: len(differences)] &= differences[:, 0] | (differences.sum(axis=1) > 1)  # The others may contradict it.
+    part = _with_one_more(task.with_literals(kept), atoms[chosen])
     needed = np.concatenate([task.atoms(task.initial_state), *part.required])[:, 1:]
     beyond = np.setdiff1d(np.array(atoms)[costs > costs[chosen], 1:], [-1, *needed.ravel()])
     named = {name for goal in part.numeric_goal for term in expressions.terms(goal) for name in term.args}
-    return _without_objects(part, {task.instance.objects[i] for i in beyond} - named - set(task.domain.constants))
+    less = _without_objects(part, {task.instance.objects[i] for i in beyond} - named - set(task.domain.constants))
+    return part if has_no_relaxed_plan(less) else less
+
+
+def has_no_relaxed_plan(task: Task) -> bool:
+    relaxation = task.relaxation(FEW_OPERATORS)
+    return relaxation is not None and math.isinf(relaxation.evaluate(task.initial_state))
 
 
 def _without_objects(task: Task, names: set[str]) -> Task:

@@ -87,20 +87,23 @@ def act(
     while effort > 0:
         number = curriculum.choose(rng)
         task = stage.task(problems[number].source)
+        longest_walk = 1 + int(teacher.longest_walk * curriculum.moved)
         if is_moved := curriculum.draw_walk(rng):
-            task = derived.after_walk(
-                task, 1 + int(rng.integers(1 + int(teacher.longest_walk * curriculum.moved))), rng
-            )
+            task = derived.after_walk(task, 1 + int(rng.integers(longest_walk)), rng)
         while effort > 0:
             goals = curriculum.draw_goals(number, rng, is_moved=is_moved)
             part = derived.with_open_goals(task, goals, rng)
             guide = stage.predictor.guide(part)
             way = curriculum.draw_way(rng)
-            labels, plan, spent = episode(part, guide, teacher, rng, way=way, is_moved=is_moved)
+            is_dead = is_moved and curriculum.meets_dead_ends and derived.has_no_relaxed_plan(part)
+            if is_dead:
+                labels, plan, spent = dead_start(part, teacher, rng)
+            else:
+                labels, plan, spent = episode(part, guide, teacher, rng, way=way, is_moved=is_moved)
             outcome = Outcome(
                 problem=number,
                 way=way,
-                goals=min(goals, _open_goals(part)),
+                goals=0 if is_dead else min(goals, _open_goals(part)),
                 is_whole=part is task,
                 is_moved=is_moved,
                 solved=plan is not None,
@@ -110,10 +113,17 @@ def act(
             experience.labels.extend(labels)
             experience.outcomes.append(outcome)
             curriculum, effort = curriculum.after(outcome), effort - outcome.effort
-            if not plan or part is task or part.engine is not task.engine or not curriculum.draw_going_on(rng):
+            if not plan or part.engine is not task.engine or not curriculum.draw_going_on(number, rng):
                 break
-            task, is_moved = task.starting_at(neighbourhood.states_along(task, plan)[-1]), True
+            task, is_moved = derived.going_on(task, plan, 1 + int(rng.integers(longest_walk)), rng), True
     return experience
+
+
+def dead_start(task: Task, teacher: Teacher, rng: np.random.Generator) -> Episode:
+    labels = plan_labels.from_plan(
+        task, [], "policy", rng, dead_ends=[task.initial_state], successors=teacher.successors
+    )
+    return Episode([labels], None, 0)
 
 
 def _open_goals(task: Task) -> int:

@@ -7,6 +7,8 @@ number of actors.
 
 from __future__ import annotations
 
+import contextlib
+
 from gnnattn.runtime.errors import InputError
 from gnnattn.training.monitor import Monitor
 from gnnattn.training.practice import Practice
@@ -25,11 +27,10 @@ def train(run: Run, replay: Replay, practice: Practice | None, monitor: Monitor)
         if examples is None and (practice is None or run.record.round >= _FRUITLESS_ROUNDS):
             raise InputError("the search reached no goal in any problem, nor an atom like one; they may be unsolvable")
 
-        acting = practice.start(run) if practice and not (examples and run.is_in_last_round) else None
-        if examples:
-            for _ in run.learn(examples):
-                if monitor.after_steps():
-                    return
+        with practice.core_for_the_learner() if practice else contextlib.nullcontext():
+            acting = practice.start(run) if practice and not (examples and run.is_in_last_round) else None
+            if examples and any(monitor.after_steps() for _ in run.learn(examples)):
+                return
         if practice and acting:
             if monitor.wait_for(acting):
                 return

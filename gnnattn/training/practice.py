@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import logging
 import pickle
@@ -14,6 +15,7 @@ from jax.experimental import multihost_utils
 
 from gnnattn.labelling.labels import Labels
 from gnnattn.labelling.reading import Outline
+from gnnattn.runtime import cores
 from gnnattn.runtime.workers import WorkerFailed
 from gnnattn.training import episodes
 from gnnattn.training.actors import Actors
@@ -28,6 +30,11 @@ _log = logging.getLogger("gnnattn")
 class Practice:
     def __init__(self, actors: Actors, problems: Sequence[Outline], teacher: Teacher) -> None:
         self._actors, self._problems, self._teacher = actors, problems, teacher
+
+    def core_for_the_learner(self) -> contextlib.AbstractContextManager[object]:
+        """Where there is an actor for every core, one of them waits."""
+        is_crowded = len(self._actors) >= len(cores.available())
+        return self._actors.one_taken() if is_crowded else contextlib.nullcontext()
 
     def start(self, run: Run) -> Acting:
         """Each part has a seed of its own, so it does not matter which actor takes it."""

@@ -33,7 +33,7 @@ class Settings:
     practice: bool | None = option(
         None, "Learn from the model's own search; by default, with an action head or without other labels.", kind=bool
     )
-    round_steps: int = option(250, "Steps in a round. The actors get new weights at the start of each.", least=1)
+    round_steps: int = option(160, "Steps in a round. The actors get new weights at the start of each.", least=1)
     round_effort: int = option(12_000, "What the actors spend in a round, in evaluations of the network.", least=1)
     round_parts: int = option(8, "Into how many parts that is split, and so how many actors can work at once.", least=1)
     episode_effort: int = option(1000, "What one search may spend, beside 30 for each open goal.", least=1)

@@ -15,7 +15,7 @@ from gnnattn.labelling.reading import Outline
 from gnnattn.planning.task import Task
 from gnnattn.search import heuristic_search, table
 from gnnattn.search.base import Budget, Stopped
-from gnnattn.search.options import FEW_OPERATORS
+from gnnattn.training import derived
 from gnnattn.training.stage import Stage
 
 if TYPE_CHECKING:  # It would load JAX into the worker.
@@ -62,12 +62,7 @@ def _plan_cost(predictor: Predictor, task: Task, deadline: float) -> float:
         plan = heuristic_search.greedy(task, predictor.guide(task, budget), heuristic_search.patience(task))
         return sum(map(task.cost, plan))
     except Stopped as stopped:
-        return math.nan if stopped.status == "unsolvable" or _has_no_relaxed_plan(task) else math.inf
-
-
-def _has_no_relaxed_plan(task: Task) -> bool:
-    relaxation = task.relaxation(FEW_OPERATORS)
-    return relaxation is not None and math.isinf(relaxation.evaluate(task.initial_state))
+        return math.nan if stopped.status == "unsolvable" or derived.has_no_relaxed_plan(task) else math.inf
 
 
 def validate(
