@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ import optax
 
 _LARGEST_BLOCK = 32
 _ROWS = jax.lax.ScatterDimensionNumbers((1,), (), (0,))
+_product = functools.partial(jnp.matmul, precision="highest")
 
 
 class SoapState(NamedTuple):
@@ -69,7 +71,7 @@ def scale_by_soap(blocks: np.ndarray, every: int, b1: float = 0.9, b2: float = 0
         direction = put(mean, rotated_mean) / (1 - b1**steps) / (jnp.sqrt(square / (1 - b2**steps)) + eps)
         bounded = jnp.clip(take(direction), -1, 1)  # After a change of basis, `square` is only about right.
         sides = jnp.stack([matrices, matrices.mT])
-        covariances = b2 * state.covariances + sides @ sides.mT
+        covariances = b2 * state.covariances + _product(sides, sides.mT)
         bases = _refreshed(steps % every == 0, covariances, state.bases)
         return put(direction, _rotate(state.bases.mT, bounded)), SoapState(steps, mean, square, covariances, bases)
 
@@ -78,7 +80,7 @@ def scale_by_soap(blocks: np.ndarray, every: int, b1: float = 0.9, b2: float = 0
 
 def _rotate(bases: jax.Array, matrices: jax.Array) -> jax.Array:
     """Uᵀ G V. It is a loop because each product takes long to compile."""
-    return jax.lax.scan(lambda x, basis: (x.mT @ basis, None), matrices, bases)[0]
+    return jax.lax.scan(lambda x, basis: (_product(x.mT, basis), None), matrices, bases)[0]
 
 
 @jax.custom_batching.sequential_vmap  # Plain `vmap` would take both branches at every step.
