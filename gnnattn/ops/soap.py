@@ -42,7 +42,9 @@ def blocks_of(shapes: Iterable[tuple[int, ...]], width: int) -> np.ndarray:
     return np.concatenate(blocks)
 
 
-def scale_by_soap(blocks: np.ndarray, every: int, b1: float = 0.9, b2: float = 0.99, eps: float = 1e-8) -> optax.GradientTransformation:
+def scale_by_soap(
+    blocks: np.ndarray, every: int, b1: float = 0.9, b2: float = 0.99, eps: float = 1e-8
+) -> optax.GradientTransformation:
     """Outside the blocks this is Adam, and so it is everywhere for the first `every` steps.
 
     Args:

@@ -38,8 +38,8 @@ def dataset_has_values(header: Fields) -> bool:
 def run_settings(version: int, settings: Fields) -> dict[str, Any]:
     """Those in run.json. Version 1 had no optimiser, initial model or plans, and 2 no tables, numbers or SOAP."""
     added: dict[str, Any] = {"optimizer": None, "init": None, "plans": None} if version < 2 else {}
-    added |= {"tables": [], "numbers": False, "soap_every": 0} if version < 3 else {}
-    return {**added, **config_fields(settings)}
+    added |= {"tables": [], "numbers": False} if version < 3 else {}
+    return {"soap_every": 0, **added, **config_fields(settings)}
 
 
 def checkpoint(arrays: Fields, record: Fields, validations: int) -> tuple[dict[str, Any], dict[str, Any]]:
