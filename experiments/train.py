@@ -28,10 +28,12 @@ common_flags.define_recipe()
 def main(argv: Sequence[str]) -> None:
     started = time.monotonic()
     program.arguments(argv)
-    from gnnattn.training import devices  # It loads JAX, which --help should not wait for.
+    from gnnattn.experiments import cluster  # These load JAX, which --help should not wait for.
+
+    from gnnattn.training import devices
 
     if FLAGS.distributed or FLAGS.coordinator:
-        devices.join(FLAGS.coordinator, FLAGS.num_processes, FLAGS.process_id)
+        cluster.join(FLAGS.coordinator, FLAGS.num_processes, FLAGS.process_id)
     elif FLAGS.num_processes is not None or FLAGS.process_id is not None:
         raise gnnattn.InputError("--num_processes and --process_id need --coordinator or --distributed")
     options = common_flags.values("validation", "dataset", "plans") | common_flags.recipe()

@@ -119,7 +119,7 @@ class InProcess:
     is_running = True
 
     def __init__(self, *_):
-        pass
+        sys.modules["gnnattn.training.actors"]._stage = None  # A new worker holds nothing.
 
     def __enter__(self):
         return self

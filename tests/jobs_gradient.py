@@ -5,6 +5,7 @@ import sys
 
 import jax
 import numpy as np
+from gnnattn.experiments import cluster
 
 import gnnattn
 from gnnattn import pddl
@@ -36,7 +37,7 @@ def gradient(domain_file, fills=FILLS):
 if __name__ == "__main__":
     jax.config.update("jax_disable_most_optimizations", True)  # Compiling takes far longer than running.
     if sys.argv[3:]:
-        devices.join(sys.argv[3], 2, int(sys.argv[4]))
+        cluster.join(sys.argv[3], 2, int(sys.argv[4]))
     found, count = gradient(sys.argv[1])
     np.save(sys.argv[2], found)
     print(f"{count} devices")

@@ -21,7 +21,8 @@ from gnnattn.benchmarks import doctor
 from gnnattn.runtime import accelerators, cores
 from gnnattn.runtime.accelerators import Devices
 from gnnattn.runtime.workers import Worker
-from gnnattn.training import lockstep, recipe
+from gnnattn.study import lockstep
+from gnnattn.training import recipe
 from gnnattn.training.step import Learner
 
 blocks = jobs.blocks

@@ -37,7 +37,7 @@ def stored():
 
 @pytest.mark.slow
 def test_a_killed_run_resumes_from_the_bucket_and_ends_as_on_a_disk(blocks, bucket, tmp_path):
-    killed = "SIGKILL", "gnnattn.training.lockstep.advance", "", 30
+    killed = "SIGKILL", "gnnattn.training.step.Learner.steps", "", 30
     expect(finish(training(*blocks.training, *FLAGS, signalled=killed)), -9)
     bucket.pipe_file("bucket/run/checkpoints/36/arrays/weights/0", b"an upload that was cut short")
     resumed = finish(training(*blocks.training, *FLAGS))

@@ -17,7 +17,7 @@ from gnnattn.training import checkpoints
 from gnnattn.training.step import Learner
 
 blocks, in_process = jobs.blocks, jobs.in_process
-STEP, VALIDATION = "gnnattn.training.lockstep.advance", "gnnattn.training.actors.Actors.start"
+STEP, VALIDATION = "gnnattn.training.step.Learner.steps", "gnnattn.training.actors.Actors.start"
 
 
 def signalled(name, moment, *flags, **environment):

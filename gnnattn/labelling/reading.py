@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-import hashlib
 import importlib
 import logging
 from collections.abc import Callable, Iterable, Sequence
@@ -37,14 +36,12 @@ class Outline:
 
     Attributes:
       goals: the problem with nothing but one goal of each form, which is all that a signature needs.
-      content: a hash that problems share if they differ only in their names and the order of their atoms.
       tables: its static predicates that spell out arithmetic or an order, and its dense static functions.
     """
 
     source: str
     size: Size
     goals: Problem
-    content: bytes
     tables: frozenset[str]
 
 
@@ -58,14 +55,11 @@ def _one_of_each_form(goals: Iterable[Comparison]) -> tuple[Comparison, ...]:
 
 def outline_of(domain: Domain, problem: Problem) -> Outline:
     goals = problem.with_goal(_one_of_each(problem.shown_goal), _one_of_each(problem.shown_negative_goal))
-    atoms = (problem.init, problem.goal, problem.negative_goal, problem.values.items(), problem.numeric_goal)
-    choice = problem.goal_choice and problem.goal_choice.condition
-    text = repr([len(problem.objects), choice, *(sorted(map(repr, own)) for own in atoms)])
     numeric_goal = _one_of_each_form(quantities.goal_comparisons(problem))
     bare = dataclasses.replace(goals, objects={}, init=(), values={}, numeric_goal=numeric_goal)
     found = tables.find(problem.init, pddl.static_predicates(domain)) | tables.find_functions(domain, problem)
     size = Size(len(problem.objects), len(problem.init) + len(problem.goal))
-    return Outline(problem.source, size, bare, hashlib.sha256(text.encode()).digest(), found)
+    return Outline(problem.source, size, bare, found)
 
 
 def call(worker: Worker, function: Callable[..., _T], *arguments: object, seconds: float, megabytes: float) -> _T:
@@ -74,12 +68,6 @@ def call(worker: Worker, function: Callable[..., _T], *arguments: object, second
         with contextlib.suppress(WorkerFailed):  # The call that follows reports it.
             worker.call(lambda: bool(importlib.import_module(__name__)), seconds=_STARTING_SECONDS)
     return worker.call(functools.partial(function, *arguments), seconds=seconds, megabytes=megabytes)
-
-
-def outline(worker: Worker, domain: Domain, path: PathLike, seconds: float, megabytes: float) -> Outline:
-    """Raises an InputError if the file is not a problem of the domain, and `WorkerFailed` past a limit."""
-    limits = {"seconds": seconds, "megabytes": megabytes}
-    return call(worker, lambda: outline_of(domain, pddl.read_problem(path, domain)), **limits)
 
 
 def read_domain(worker: Worker, path: PathLike, seconds: float, megabytes: float) -> Domain:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from gnnattn.planning import shortening
 from gnnattn.planning.neighbourhood import TOLERANCE
@@ -30,7 +30,7 @@ def improved(task: Task, guide: Guide, plan: list[int], options: SearchOptions) 
     with contextlib.suppress(Stopped):
         while plan and left > scale * len(plan):
             search = next(turns)
-            before, other = search.effort, _again(search, min(_PER_STEP * len(plan), left / scale))
+            before, other = search.effort, search.again(min(_PER_STEP * len(plan), left / scale))
             left -= scale * (1 + search.effort - before) + nearby / _TRANSITIONS
             if other:
                 other = shortening.shorten(task, other, nearby, guide.budget.deadline, rivals=[plan])
@@ -41,7 +41,10 @@ def improved(task: Task, guide: Guide, plan: list[int], options: SearchOptions) 
 def cheaper(task: Task, guide: Guide, *, bound: float, length: int, seed: int) -> list[int]:
     """The first plan that costs less than `bound`, which is the cost of a plan of this `length`."""
     options, effort = SearchOptions(seed=seed), float(_PER_STEP * length)
-    attempts = _attempts(task, guide, options)
+    ways = (OF_THE_NETWORK, OF_RELAXED_PLANS) if guide.policy else ()
+    noisy: list[Callable] = [BestFirst(task, guide, options, queues).again for queues in ways]
+    weighted: list[Callable] = [functools.partial(_weighted_astar, task, guide, weight) for weight in _WEIGHTS]
+    attempts = itertools.cycle([attempt for last in weighted for attempt in (*noisy, last)])
     while True:
         guide.budget.spend(1)
         if (plan := next(attempts)(effort)) is not None:
@@ -55,15 +58,6 @@ def _is_below(task: Task, plan: list[int], bound: float) -> bool:
     return bool(task.costs(plan).sum() < bound * (1 - TOLERANCE))
 
 
-def _again(search: BestFirst, effort: float) -> list[int] | None:
-    try:
-        return search.again(effort)
-    except Stopped as stopped:
-        if stopped.status not in ("stuck", "unsolvable"):
-            raise
-        return None
-
-
 def _weighted_astar(task: Task, guide: Guide, weight: float, effort: float) -> list[int] | None:
     budget, plan = guide.budget, None
     own = Budget(budget.deadline, min(effort, budget.max_evaluations - budget.evaluations))
@@ -71,11 +65,3 @@ def _weighted_astar(task: Task, guide: Guide, weight: float, effort: float) -> l
         plan = heuristic_search.weighted_astar(task, guide.spending(own), weight)
     budget.spend(own.evaluations)
     return plan
-
-
-def _attempts(task: Task, guide: Guide, options: SearchOptions) -> Iterator[Callable[[float], list[int] | None]]:
-    ways = (OF_THE_NETWORK, OF_RELAXED_PLANS) if guide.policy else ()
-    searches = [BestFirst(task, guide, options, queues) for queues in ways]
-    for weight in itertools.cycle(_WEIGHTS):
-        yield from (functools.partial(_again, search) for search in searches)
-        yield functools.partial(_weighted_astar, task, guide, weight)

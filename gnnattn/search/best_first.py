@@ -61,24 +61,34 @@ class BestFirst:
                 return found.plan
             finally:
                 self.effort += frontier.effort
-                self.fewest_open_goals = min(self.fewest_open_goals, frontier.fewest_open_goals())
+                if frontier.best:
+                    self.fewest_open_goals = min(self.fewest_open_goals, frontier.best.open_goals)
             if math.isinf(most_effort):
                 self.attempts.clear()
             self.attempts.append(Frontier(self._task, self._guide, self._rng, self._options.noise))
             allowance *= 2
         return []
 
-    def again(self, most_effort: float) -> list[int]:
-        """`run` from the start, with a noisy policy, for so much more effort."""
+    def within(self, most_effort: float) -> list[int] | None:
+        """`run`, but None if it ends without a plan before the guide's budget does."""
+        try:
+            return self.run(most_effort)
+        except Stopped as stopped:
+            if stopped.status not in ("unsolvable", "stuck"):
+                raise
+            return None
+
+    def again(self, most_effort: float) -> list[int] | None:
+        """`within` from the start, with a noisy policy, for so much more effort."""
         self.attempts = [Frontier(self._task, self._guide, self._rng, self._options.noise)]
-        return self.run(self.effort + most_effort)
+        return self.within(self.effort + most_effort)
 
     def _attempt(self, frontier: Frontier, allowance: float, most_effort: float) -> None:
         """Ends when neither `allowance`, nor as much effort again as its progress took, has brought more."""
         options = self._options
-        rollout = policy.Rollout(frontier, options.patience + len(self._task.instance.objects))
+        rollout = policy.first_dive(frontier, options.patience + len(self._task.instance.objects))
         queues: dict[str, Callable[[], bool]] = {  # Each takes one turn, and says whether it had anything to do.
-            "rollout": rollout.expand,
+            "rollout": lambda: next(rollout, False),
             "value": policy.Dives(frontier, policy.by_value(options.risk), options.patience).expand,
             "discrepancy": policy.Dives(frontier, policy.by_discrepancy, options.patience).expand,
             "lookahead": relaxed.Lookahead(frontier, self.grounding, options, repairs=False).expand,
@@ -87,7 +97,7 @@ class BestFirst:
             "isolated": functools.partial(self._isolated.expand, frontier),
         }
         if "value" in self._names or "repair" in self._names:
-            rollout.expand()
+            next(rollout)
         progressed, leader = frontier.effort, None
         waits = dict.fromkeys(self._names, 0.0)
         spent = dict(waits)
@@ -113,10 +123,4 @@ class BestFirst:
     ) -> tuple[list[int] | None, float]:
         options = dataclasses.replace(self._options, most_operators=FEW_OPERATORS, goals_in_view=0)
         search = BestFirst(task, guide, options, OF_THE_NETWORK if keep is None else ("lookahead",), keep)
-        try:
-            plan = search.run(most_effort)
-        except Stopped as stopped:
-            if stopped.status not in ("unsolvable", "stuck"):
-                raise
-            return None, search.effort
-        return plan, search.effort
+        return search.within(most_effort), search.effort

@@ -68,9 +68,6 @@ class Frontier:
     def effort(self) -> float:
         return self.guide.budget.evaluations - self._evaluations_before + self.other_effort
 
-    def fewest_open_goals(self) -> float:
-        return self.best.open_goals if self.best else math.inf
-
     def is_record(self, measure: str, distance: float) -> bool:
         """Notes a state's distance to the goal by some measure, and says whether it is the least so far."""
         if not distance < self._least.get(measure, math.inf):

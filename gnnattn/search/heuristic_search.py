@@ -49,17 +49,12 @@ def greedy(task: Task, guide: Guide, patience: float = math.inf) -> list[int]:
 
 
 def gbfs(task: Task, guide: Guide) -> list[int]:
-    """Greedy best-first search: expands the open state with the least V."""
-    return _eager(task, guide, cost_weight=0.0, value_weight=1.0)
+    """Greedy best-first search: expands the open state with the least V. The first path to a state stands."""
+    return weighted_astar(task, guide, weight=1.0, cost_weight=0.0)
 
 
-def weighted_astar(task: Task, guide: Guide, weight: float = WEIGHT) -> list[int]:
+def weighted_astar(task: Task, guide: Guide, weight: float = WEIGHT, cost_weight: float = 1.0) -> list[int]:
     """Expands the open state with the least g + weight · V, and reopens a state when a cheaper path reaches it."""
-    return _eager(task, guide, cost_weight=1.0, value_weight=weight)
-
-
-def _eager(task: Task, guide: Guide, cost_weight: float, value_weight: float) -> list[int]:
-    """Best-first search that evaluates every successor. With no weight on g, the first path to a state stands."""
     tree = Tree({task.initial_state: None})
     costs, values = {task.initial_state: 0.0}, {task.initial_state: 0.0}
     order = itertools.count()
@@ -80,5 +75,5 @@ def _eager(task: Task, guide: Guide, cost_weight: float, value_weight: float) ->
             cost = costs[state] + cost_weight * task.cost(action)
             if cost < costs.get(successor, math.inf):
                 costs[successor], tree[successor] = cost, (state, action)
-                heapq.heappush(queue, (cost + value_weight * values[successor], -cost, next(order), successor))
+                heapq.heappush(queue, (cost + weight * values[successor], -cost, next(order), successor))
     raise Stopped("unsolvable")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from gnnattn.planning.task import Task
 from gnnattn.search.base import Guide, Stopped
@@ -18,17 +18,14 @@ def rollout(task: Task, guide: Guide) -> list[int]:
     """Takes the best-scored action that leads to an unvisited state."""
     if task.is_goal(task.initial_state):
         return []
-    frontier = Frontier(task, guide)
     try:
-        node: Node | None = frontier.visit(task.initial_state)
-        while node:
-            node = frontier.advance(node)
+        next(first_dive(Frontier(task, guide), math.inf))
     except Found as found:
         return found.plan
     raise Stopped("stuck")
 
 
-def dive(frontier: Frontier, node: Node, patience: int, *, wary: bool = True) -> Node | None:
+def dive(frontier: Frontier, node: Node, patience: float, *, wary: bool = True) -> Node | None:
     """Follows the policy until V and the open goals have had no new low for `patience` steps, and returns where it is.
 
     A `wary` dive also ends, with None, at a step from a state that seems safe into one that seems a dead end.
@@ -45,19 +42,12 @@ def dive(frontier: Frontier, node: Node, patience: int, *, wary: bool = True) ->
     return node
 
 
-class Rollout:
-    """The first dive, which goes on from where it stalled."""
-
-    def __init__(self, frontier: Frontier, patience: int) -> None:
-        self._frontier, self._patience = frontier, patience
-        self._state: int | None = frontier.task.initial_state
-
-    def expand(self) -> bool:
-        if self._state is None:
-            return False
-        end = dive(self._frontier, self._frontier.visit(self._state, 0.0), self._patience, wary=False)
-        self._state = end.state if end else None
-        return True
+def first_dive(frontier: Frontier, patience: float) -> Iterator[bool]:
+    """The turns of the dive from the start, each of which goes on from where the last one stalled."""
+    node: Node | None = frontier.visit(frontier.task.initial_state, 0.0)
+    while node:
+        node = dive(frontier, node, patience, wary=False)
+        yield True
 
 
 class Dives:

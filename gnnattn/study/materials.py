@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import logging
 import math
 import pathlib
@@ -79,6 +80,15 @@ class Materials:
             _log.info(f"{self.name}: {labelled} of {len(paths)} {part} problems have labels")
 
 
+def _read(domain: Domain, path: pathlib.Path) -> tuple[Outline, bytes]:
+    """With a hash that problems share if they differ only in their names and the order of their atoms."""
+    problem = pddl.read_problem(path, domain)
+    atoms = (problem.init, problem.goal, problem.negative_goal, problem.values.items(), problem.numeric_goal)
+    choice = problem.goal_choice and problem.goal_choice.condition
+    text = repr([len(problem.objects), choice, *(sorted(map(repr, own)) for own in atoms)])
+    return reading.outline_of(domain, problem), hashlib.sha256(text.encode()).digest()
+
+
 def gather(worker: Worker, source: Source, limits: LabelOptions, workdir: pathlib.Path, megabytes: float) -> Materials:
     """Generates or finds a domain's problems, and reads them in the worker. Nothing is labelled yet."""
     if limits.planner and not downward.driver():
@@ -92,18 +102,22 @@ def gather(worker: Worker, source: Source, limits: LabelOptions, workdir: pathli
             paths[part] = pddl.find_problems(given)
     domain = pddl.read_domain(source.file or folder / "train" / "domain.pddl")
 
+    contents: dict[str, bytes] = {}
+
     def read(path: pathlib.Path) -> Outline:
         try:
-            return reading.outline(worker, domain, path, math.inf, megabytes)
+            outline, content = reading.call(worker, _read, domain, path, seconds=math.inf, megabytes=megabytes)
         except WorkerFailed as failure:  # To pass it over would change what the sweep measures.
             raise InputError(f"{path}: reading it stopped: {failure}") from None
+        contents[outline.source] = content
+        return outline
 
     problems = {part: sorted(map(read, own), key=lambda problem: problem.size) for part, own in paths.items()}
     if "validation" not in problems:
         if len(problems["train"]) < 2:
             raise InputError(f"domains.{source.name}: give validation problems, or more than one to train on")
         problems["train"], problems["validation"] = curriculum.hold_out(problems["train"])
-    seen = {problem.content for part in ("train", "validation") for problem in problems[part]}
-    if leaked := [problem.source for problem in problems["test"] if problem.content in seen]:
+    seen = {contents[problem.source] for part in ("train", "validation") for problem in problems[part]}
+    if leaked := [problem.source for problem in problems["test"] if contents[problem.source] in seen]:
         raise InputError(f"{leaked[0]}: this test problem is also among those to train or validate on")
     return Materials(source.name, domain, problems, folder / "labels", limits, megabytes)

@@ -10,12 +10,11 @@ from collections.abc import Mapping
 
 from gnnattn.runtime.errors import InputError, TrainingStopped
 from gnnattn.runtime.workdir import WorkFolder
-from gnnattn.study import measures, rows
+from gnnattn.study import lockstep, measures, rows
 from gnnattn.study.design import TestLimits, Variant, labelled_parts
 from gnnattn.study.materials import Materials
 from gnnattn.study.rows import Row
 from gnnattn.study.stopwatch import Stopwatch
-from gnnattn.training import lockstep
 from gnnattn.training.pipeline import train
 from gnnattn.training.settings import Settings
 

@@ -1,31 +1,59 @@
-"""The actors: a worker process for each core, which plans with a model while the learner takes its steps."""
+"""The actors: a worker process for each core, which plans with a model while the learner takes its steps.
+
+The training process grounds no action, so a problem of any size can cost it no more than a worker's limits.
+"""
 
 from __future__ import annotations
 
 import concurrent.futures
 import contextlib
+import dataclasses
 import functools
 import queue
-import uuid
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+from gnnattn import pddl
+from gnnattn.inference.predictor import Predictor
 from gnnattn.models.model import Model
 from gnnattn.pddl.syntax import Domain
+from gnnattn.planning.task import Task
 from gnnattn.runtime.workers import Worker
-from gnnattn.training import stage
 from gnnattn.training.settings import Settings
-from gnnattn.training.stage import Stage
 
 _T = TypeVar("_T")
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+_KEPT_PROBLEMS = 256
+_stage: Stage | None = None  # In a worker, which serves one run.
+
+
+class Stage:
+    """What a worker holds from call to call: the parsed problems, and the model."""
+
+    def __init__(self, domain: Domain, predictor: Predictor) -> None:
+        self.predictor, self._domain = predictor, domain
+        self._problem = functools.lru_cache(_KEPT_PROBLEMS)(lambda source: pddl.read_problem(source, domain))
+
+    def task(self, source: str) -> Task:
+        """A new one each time: how a task numbers its states depends on all that it has met."""
+        return Task(self._domain, self._problem(source))
+
+
+def _perform(domain: Domain, model: Model, backend: str, work: Callable[[Stage], _T]) -> _T:
+    global _stage
+    if _stage:  # A user's functions arrive as new objects, which JAX would compile anew.
+        model = dataclasses.replace(model, config=_stage.predictor.model.config)
+    predictor = Predictor(model, backend=backend, tighten=False)
+    _stage = _stage or Stage(domain, predictor)
+    _stage.predictor = predictor
+    return work(_stage)
 
 
 class Actors:
     """A pool whose workers start when they are needed, and are killed on leaving the `with` block."""
 
     def __init__(self, domain: Domain, settings: Settings, count: int) -> None:
-        self._domain, self._settings, self._run = domain, settings, uuid.uuid4()
+        self._domain, self._settings = domain, settings
         self._workers = [Worker(_ONE_THREAD) for _ in range(count)]
         self._idle = queue.LifoQueue[Worker]()
         for worker in self._workers:
@@ -45,7 +73,7 @@ class Actors:
 
     def start(self, model: Model, work: Callable[[Stage], _T]) -> concurrent.futures.Future[_T]:
         """Calls `work` in the next idle worker. Past the memory limit, the future raises `WorkerFailed`."""
-        call = functools.partial(stage.perform, self._run, self._domain, model, self._settings.backend, work)
+        call = functools.partial(_perform, self._domain, model, self._settings.backend, work)
         return self._threads.submit(self._call, call)
 
     def _call(self, call: Callable[[], _T]) -> _T:

@@ -66,8 +66,6 @@ def save(folder: pathlib.Path, step: int, arrays: Mapping[str, np.ndarray], reco
         files.write_atomically(partial / _HEADER, json.dumps(header))
         _remove(folder / str(step))
         os.rename(partial, folder / str(step))
-    except InputError:
-        raise
     except Exception as error:  # A full disk comes as an OSError, a ValueError or a plain Exception.
         raise InputError(f"{folder}: cannot write the checkpoint of step {step}: {error}") from None
     finally:

@@ -23,8 +23,8 @@ from gnnattn.search.base import SMALL_WORK, Guide, Stopped
 from gnnattn.search.best_first import OF_RELAXED_PLANS, OF_THE_NETWORK, BestFirst
 from gnnattn.search.options import SearchOptions
 from gnnattn.training import derived
+from gnnattn.training.actors import Stage
 from gnnattn.training.curriculum import Curriculum, Outcome
-from gnnattn.training.stage import Stage
 
 _OVERHEAD = 150  # The effort of setting up and labelling an episode.
 _WANDERING = 1.5  # A policy that takes more than this many evaluations for each step of the plan has had help.

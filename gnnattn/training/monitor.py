@@ -175,7 +175,7 @@ class Monitor:
             if not record.finished:
                 self.replay.save()
             checkpoints.save(self.folder.checkpoints, record.step, arrays, fields)
-            if record.finished and self.replay.has_rounds:  # They go, and so must the checkpoint that needs them.
+            if record.finished and self.replay.rounds:  # They go, and so must the checkpoint that needs them.
                 checkpoints.tidy(self.folder.checkpoints, record.step, kept=1)
                 self.replay.forget(record.round + self.run.settings.replay_rounds)
             self.replay.forget(self._saved_round)  # The checkpoint before this one is kept too.

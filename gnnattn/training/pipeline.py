@@ -116,7 +116,7 @@ def train(
             _log.info(f"resuming from step {run.record.step}" + ("" if run.record.step else ": there is no checkpoint"))
         replay = Replay(learner, folder, settings.replay_rounds, run.record.round, hold_out=not inputs.held_out)
         practice = None
-        if settings.practice or (settings.practice is None and not replay.has_first_labels):
+        if settings.practice or (settings.practice is None and not replay.first):
             actors = stack.enter_context(Actors(inputs.domain, settings, settings.actors or len(cores.available())))
             teacher = Teacher(effort=settings.episode_effort, successors=replay.successors)
             practice = Practice(actors, inputs.training, teacher)

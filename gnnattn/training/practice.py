@@ -11,13 +11,12 @@ from concurrent.futures import Future
 
 import jax
 import numpy as np
-from jax.experimental import multihost_utils
 
 from gnnattn.labelling.labels import Labels
 from gnnattn.labelling.reading import Outline
 from gnnattn.runtime import cores
 from gnnattn.runtime.workers import WorkerFailed
-from gnnattn.training import episodes
+from gnnattn.training import devices, episodes
 from gnnattn.training.actors import Actors
 from gnnattn.training.curriculum import Curriculum
 from gnnattn.training.episodes import Experience, Teacher
@@ -70,6 +69,6 @@ def _from_all_hosts(own: dict[int, Experience]) -> dict[int, Experience]:
     if jax.process_count() == 1:
         return own
     data = np.frombuffer(pickle.dumps(own), np.uint8)
-    room = 1 << int(multihost_utils.process_allgather(np.int32(len(data))).max()).bit_length()  # Few shapes to compile.
-    gathered = multihost_utils.process_allgather(np.pad(data, (0, room - len(data))))
+    room = 1 << int(devices.gathered(np.int32(len(data))).max()).bit_length()  # Few shapes to compile.
+    gathered = devices.gathered(np.pad(data, (0, room - len(data))))
     return {part: experience for row in gathered for part, experience in pickle.loads(row.tobytes()).items()}

@@ -23,6 +23,7 @@ class Replay:
 
     Attributes:
       successors: whether the losses need each example's successors.
+      first, rounds: the examples of the first labels, and of each round that is kept.
       held_out: the examples that are not trained on, if the run has no validation problems.
     """
 
@@ -30,26 +31,18 @@ class Replay:
         self._config, self._folder, self._kept = learner.config, folder, kept_rounds
         self._encoding = learner.config.encoding(learner.signature)
         self.successors = objective.needs_successors(learner.objective, learner.config)
-        self._rounds: dict[int, Examples] = {}
+        self.rounds: dict[int, Examples] = {}
         self._unsaved: dict[int, Sequence[Labels]] = {}
         self.held_out: Examples | None = None
         folder.refresh_labels()
-        self._first = self.encode(read_labels(folder.phase_labels(0))[0])
-        if hold_out and self._first and len(self._first.weights) >= _HELD_OUT_EVERY:
-            mask = np.arange(1, len(self._first.weights) + 1) % _HELD_OUT_EVERY == 0
-            self._first, self.held_out = self._first.restricted(~mask), self._first.restricted(mask)
+        self.first = self.encode(read_labels(folder.phase_labels(0))[0])
+        if hold_out and self.first and len(self.first.weights) >= _HELD_OUT_EVERY:
+            mask = np.arange(1, len(self.first.weights) + 1) % _HELD_OUT_EVERY == 0
+            self.first, self.held_out = self.first.restricted(~mask), self.first.restricted(mask)
         for number in range(max(1, round_ - kept_rounds + 1), round_ + 1):
             if folder.phase_labels(number).exists():
                 self.add(number, read_labels(folder.phase_labels(number))[0])
         self._unsaved.clear()
-
-    @property
-    def has_rounds(self) -> bool:
-        return bool(self._rounds)
-
-    @property
-    def has_first_labels(self) -> bool:
-        return self._first is not None
 
     def encode(self, sets: Sequence[Labels], *, by_problem: bool = True) -> Examples | None:
         """None unless some state has a plan."""
@@ -60,19 +53,19 @@ class Replay:
 
     def add(self, round_: int, sets: Sequence[Labels]) -> None:
         if examples := self.encode(sets, by_problem=False):
-            self._rounds[round_], self._unsaved[round_] = examples, sets
-        for old in [number for number in self._rounds if number <= round_ - self._kept]:
-            del self._rounds[old]
+            self.rounds[round_], self._unsaved[round_] = examples, sets
+        for old in [number for number in self.rounds if number <= round_ - self._kept]:
+            del self.rounds[old]
             self._unsaved.pop(old, None)
 
     def examples(self) -> Examples | None:
         """Every state of the rounds is as likely as any other."""
-        parts = list(self._rounds.values())
+        parts = list(self.rounds.values())
         shares = [float(len(part.weights)) for part in parts]
-        if not (parts and self._first):
-            return examples_lib.mixture(parts, shares) if parts else self._first
-        first_share = min(len(self._first.weights), sum(shares) * _FIRST_SHARE / (1 - _FIRST_SHARE))
-        return examples_lib.mixture([self._first, *parts], [first_share, *shares])
+        if not (parts and self.first):
+            return examples_lib.mixture(parts, shares) if parts else self.first
+        first_share = min(len(self.first.weights), sum(shares) * _FIRST_SHARE / (1 - _FIRST_SHARE))
+        return examples_lib.mixture([self.first, *parts], [first_share, *shares])
 
     def save(self) -> None:
         """Writes the rounds that the folder lacks."""

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextvars
 import dataclasses
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -17,13 +18,14 @@ from gnnattn.models.model import Model
 from gnnattn.runtime import migrations
 from gnnattn.runtime.errors import InputError, TrainingStopped
 from gnnattn.runtime.workdir import WorkFolder
-from gnnattn.training import checkpoints, devices, lockstep, recipe, sampling
+from gnnattn.training import checkpoints, devices, recipe, sampling
 from gnnattn.training.curriculum import Curriculum
 from gnnattn.training.episodes import WAYS
 from gnnattn.training.sampling import Sampler
 from gnnattn.training.settings import Settings
 from gnnattn.training.step import Learner, Stretch, TrainState
 
+TAKE_STEPS = contextvars.ContextVar[Callable]("take_steps")  # In place of `Learner.steps`, for runs that share calls.
 _QUEUED_CALLS = 2  # The most that wait for the device, and so the most that a deadline or a signal waits for.
 _NEARLY_ALL = 0.9  # Of `max_minutes`. A run's last step comes later than this.
 _log = logging.getLogger("gnnattn")
@@ -147,7 +149,7 @@ class Run:
             stretch = Stretch.of(inputs, settings.learning_rate, steps_per_call)
             batches, targets = self._placement.split((stretch.batches, stretch.targets))
             stretch = stretch._replace(batches=batches, targets=targets)
-            self._state, metrics = lockstep.advance(self._learner, self._state, stretch)
+            self._state, metrics = TAKE_STEPS.get(Learner.steps)(self._learner, self._state, stretch)
             self._in_flight.append((metrics, count))
             self._in_flight[max(0, len(self._in_flight) - _QUEUED_CALLS)][0].block_until_ready()
             record.step += count

@@ -16,7 +16,7 @@ from gnnattn.planning.task import Task
 from gnnattn.search import heuristic_search, table
 from gnnattn.search.base import Budget, Stopped
 from gnnattn.training import derived
-from gnnattn.training.stage import Stage
+from gnnattn.training.actors import Stage
 
 if TYPE_CHECKING:  # It would load JAX into the worker.
     from gnnattn.data.examples import Examples

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import concurrent.futures
+import functools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -11,17 +12,11 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from gnnattn.training.run import TAKE_STEPS
 from gnnattn.training.step import Learner, Stretch, TrainState
 
 _T = TypeVar("_T")
 _Result = tuple[TrainState, jax.Array]
-_current = threading.local()
-
-
-def advance(learner: Learner, state: TrainState, stretch: Stretch) -> _Result:
-    """`learner.steps`. Within `together`, it first waits for the other runs to ask for theirs."""
-    meeting = getattr(_current, "meeting", None)
-    return meeting.join(learner, state, stretch) if meeting else learner.steps(state, stretch)
 
 
 def together(runs: Sequence[Callable[[], _T]]) -> list[concurrent.futures.Future[_T]]:
@@ -29,7 +24,7 @@ def together(runs: Sequence[Callable[[], _T]]) -> list[concurrent.futures.Future
     meeting = _Meeting(len(runs))
 
     def attend(place: int, run: Callable[[], _T]) -> _T:
-        _current.meeting, _current.place = meeting, place
+        TAKE_STEPS.set(functools.partial(meeting.join, place))
         try:
             return run()
         finally:
@@ -44,10 +39,11 @@ class _Meeting:
         self._members, self._lock = members, threading.Lock()
         self._waiting: dict[int, tuple[Learner, TrainState, Stretch, concurrent.futures.Future[_Result]]] = {}
 
-    def join(self, learner: Learner, state: TrainState, stretch: Stretch) -> _Result:
+    def join(self, place: int, learner: Learner, state: TrainState, stretch: Stretch) -> _Result:
+        """`learner.steps`, once the other runs have asked for theirs."""
         result = concurrent.futures.Future[_Result]()
         with self._lock:
-            self._waiting[_current.place] = learner, state, stretch, result
+            self._waiting[place] = learner, state, stretch, result
             self._begin_if_all_are_here()
         return result.result()
 
