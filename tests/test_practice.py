@@ -92,7 +92,8 @@ def test_a_derived_goal_keeps_what_holds_and_may_be_negative_or_nearer():
     assert goals == ["(at p1)", "(at p4)", "(at p8)"]
 
 
-STAIRS = """(define (domain stairs) (:types tower level) (:predicates (height ?t - tower ?h - level) (next ?a ?b - level))
+STAIRS = """(define (domain stairs) (:types tower level)
+  (:predicates (height ?t - tower ?h - level) (next ?a ?b - level))
   (:action raise :parameters (?t - tower ?a ?b - level) :precondition (and (height ?t ?a) (next ?a ?b))
     :effect (and (height ?t ?b) (not (height ?t ?a)))))"""
 
