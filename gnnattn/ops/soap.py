@@ -33,13 +33,14 @@ def blocks_of(shapes: Iterable[tuple[int, ...]], width: int) -> np.ndarray:
     b is a divisor of `width`. An array has blocks if its last two sizes are multiples of b.
     """
     size = max(divisor for divisor in range(1, _LARGEST_BLOCK + 1) if width % divisor == 0)
-    blocks, first = [np.zeros((0, size), np.int32)], 0
+    blocks: list[np.ndarray] = [np.zeros((0, size), np.int32)]
+    first = 0
     for shape in shapes:
         if len(shape) > 1 and math.prod(shape) and shape[-2] % size == shape[-1] % size == 0:
-            starts = first + np.arange(0, math.prod(shape), size, np.int32).reshape(-1, size, shape[-1] // size)
+            starts = first + np.arange(0, math.prod(shape), size).reshape(-1, size, shape[-1] // size)
             blocks.append(starts.swapaxes(1, 2).reshape(-1, size))
         first += math.prod(shape)
-    return np.concatenate(blocks)
+    return np.concatenate(blocks, dtype=np.int32)
 
 
 def scale_by_soap(
