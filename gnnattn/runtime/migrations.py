@@ -64,5 +64,5 @@ def preset_changes(name: str, recorded: Fields) -> dict[str, Any]:
 
 
 def sweep_settings(settings: Fields) -> dict[str, Any]:
-    """The settings in row.json. The first sweeps had no limit on evaluations, and always labelled their tests."""
-    return {"test_evaluations": None, "test_labels": True, **config_fields(settings)}
+    """The settings in row.json. The first sweeps had no teacher or limit on evaluations, and labelled their tests."""
+    return {"teacher": None, "test_evaluations": None, "test_labels": True, **config_fields(settings)}

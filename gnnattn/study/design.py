@@ -21,6 +21,7 @@ from gnnattn.runtime.files import PathLike
 from gnnattn.training.settings import DEFAULT_STEPS, Settings
 
 PARTS = ("train", "validation", "test")
+_KEYS = ("base", "variants", "domains", "labels", "teacher", "test_seconds", "test_evaluations", "test_labels")
 _NAME = re.compile(r"[A-Za-z0-9][\w.+-]{0,79}", re.ASCII)
 _SETTINGS = {field.name for field in dataclasses.fields(Settings)}
 
@@ -79,12 +80,13 @@ def labelled_parts(test: TestLimits | None) -> tuple[str, ...]:
 
 @dataclasses.dataclass(frozen=True)
 class Design:
-    """A whole sweep."""
+    """A whole sweep. With a `teacher`, every run learns from the labels that it made, and from nothing else."""
 
     domains: tuple[Source, ...]
     variants: tuple[Variant, ...]
     labels: LabelOptions
     test: TestLimits
+    teacher: Variant | None
 
 
 def read_design(source: PathLike | Mapping[str, Any]) -> Design:
@@ -146,7 +148,7 @@ def _check_names(names: Any) -> None:
 
 
 def _design(table: dict[str, Any], folder: pathlib.Path) -> Design:
-    _table(table, "base", "variants", "domains", "labels", "test_seconds", "test_evaluations", "test_labels")
+    _table(table, *_KEYS)
     for key in ("variants", "domains"):
         with _within(key):
             if not _table(table.get(key, {})):
@@ -166,7 +168,28 @@ def _design(table: dict[str, Any], folder: pathlib.Path) -> Design:
     evaluations = _one("test_evaluations", table["test_evaluations"], int, 1) if "test_evaluations" in table else None
     seconds = _one("test_seconds", table.get("test_seconds", math.inf if evaluations else 60), float, 1e-3)
     test = TestLimits(seconds, evaluations, _one("test_labels", table.get("test_labels", True), bool))
-    return Design(tuple(domains), tuple(variants), labels, test)
+    teacher = _teacher(table, variants) if "teacher" in table else None
+    return Design(tuple(domains), tuple(variants), labels, test, teacher)
+
+
+def _teacher(table: dict[str, Any], students: list[Variant]) -> Variant:
+    if needless := table.keys() & {"labels", "test_labels", "test_seconds", "test_evaluations"}:
+        raise InputError(f"{min(needless)} cannot go with [teacher], which sets the labels and the tests' limits")
+    with _within("teacher"):
+        entry = _table(table["teacher"])
+        teacher = _variant("teacher", {"seeds": entry.pop("seed", 0)}, entry)
+        if len(teacher.seeds) > 1 or len(teacher.learning_rates) > 1:
+            raise InputError("give one seed and one learning_rate")
+    for variant in (teacher, *students):
+        with _within(teacher.name if variant is teacher else f"variants.{variant.name}"):
+            if not variant.config.action_head:
+                raise InputError("with [teacher], every model needs action_head = true")
+            if variant.settings.max_minutes:
+                raise InputError("with [teacher], give steps and not max_minutes")
+            if variant is not teacher and variant.settings.practice:
+                raise InputError("practice cannot go with [teacher], whose labels all the runs share")
+    settings = dataclasses.replace(teacher.settings, seed=teacher.seeds[0], learning_rate=teacher.learning_rates[0])
+    return dataclasses.replace(teacher, settings=settings)
 
 
 def _source(name: str, entry: dict[str, Any], folder: pathlib.Path) -> Source:
@@ -194,11 +217,18 @@ def _source(name: str, entry: dict[str, Any], folder: pathlib.Path) -> Source:
     return Source(name, family, None, parts)
 
 
+def _seeds(value: Any) -> tuple[int, ...]:
+    if not isinstance(value, Mapping):
+        return _values("seeds", value, int, 0)
+    with _within("seeds"):
+        return tuple(range(_one("count", _table(value, "count").get("count"), int, 1)))
+
+
 def _variant(name: str, base: dict[str, Any], own: dict[str, Any]) -> Variant:
     entry = {**base, **own}
     if "seed" in entry:
         raise InputError("write seeds = [...] in place of seed")
-    seeds = _values("seeds", entry.pop("seeds", [0, 1, 2]), int, 0)
+    seeds = _seeds(entry.pop("seeds", [0, 1, 2]))
     rates = _values("learning_rate", entry.pop("learning_rate", Settings().learning_rate), float, 0)
     tuning_steps, groups = entry.pop("tuning_steps", None), entry.pop("groups", [])
     groups = _values("groups", groups, str) if groups else ()

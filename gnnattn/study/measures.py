@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,12 @@ from gnnattn.planning import plans
 from gnnattn.planning.task import Task
 from gnnattn.search import heuristic_search, policy, table
 from gnnattn.search.base import Budget, Guide, Stopped
+from gnnattn.search.frontier import Found, Frontier, Node
 from gnnattn.study.design import TestLimits
 from gnnattn.training import validation
 
 _STATES = 512
+_PATIENCE = 2
 _KEPT_EVERY = 16  # Of the states that the test error is measured on, for plots of V against V*.
 
 
@@ -56,15 +58,43 @@ def planning(model: Model, domain: Domain, problems: Sequence[str], limits: Test
             predictor, room = Predictor(model, tighten=False), objects[0]
         costs.insert(0, cost(task, plan(task, predictor.guide(task, budget), limits.evaluations)))
         late += costs[0] == math.inf and time.monotonic() > budget.deadline
+    return {**_columns(objects, costs), "timed_out": late}
+
+
+def racing(predictor: Predictor, domain: Domain, lengths: Mapping[str, int]) -> dict[str, Any]:
+    """Follows the policy on each problem, for at most twice the steps of a known plan.
+
+    `progress` is the mean share of the open goals that it has reached when that plan ends.
+    """
+    costs, objects, shares = list[float](), list[int](), list[float]()
+    for problem, known in reversed(list(lengths.items())):  # On JAX, the largest problem's shape serves all.
+        task = Task(domain, pddl.read_problem(problem, domain))
+        open_goals, found = _rollout(task, predictor.guide(task), _PATIENCE * known)
+        objects.insert(0, len(task.instance.objects))
+        costs.insert(0, cost(task, found))
+        shares.append(1 - min(open_goals[: known + 1]) / max(open_goals[0], 1))
+    return {**_columns(objects, costs), "progress": float(np.mean(shares))}
+
+
+def _rollout(task: Task, guide: Guide, steps: int) -> tuple[list[int], Sequence[int] | None]:
+    """The number of open goals in each state that the policy passes, and its plan, if it finds one."""
+    if task.is_goal(task.initial_state):
+        return [0], []
+    frontier, open_goals = Frontier(task, guide), list[int]()
+    node: Node | None = frontier.visit(task.initial_state)
+    try:
+        while node:
+            open_goals.append(max(node.open_goals, 1))  # A goal with a choice may be unmet with no part open.
+            node = frontier.advance(node) if len(open_goals) <= steps else None
+    except Found as found:
+        return [*open_goals, 0], found.plan
+    return open_goals, None
+
+
+def _columns(objects: list[int], costs: list[float]) -> dict[str, Any]:
     solved = int(np.isfinite(costs).sum())
-    return {
-        "solved": solved,
-        "problems": len(problems),
-        "coverage": solved / len(problems),
-        "timed_out": late,
-        "test_objects": objects,
-        "test_costs": costs,
-    }
+    counts = {"solved": solved, "problems": len(costs), "coverage": solved / len(costs)}
+    return {**counts, "test_objects": objects, "test_costs": costs}
 
 
 def plan(task: Task, guide: Guide, evaluations: int | None) -> Sequence[int] | None:

@@ -25,6 +25,7 @@ _TEXTS = ("variant", "domain", "seed", "status")
 _NUMBERS = (
     *("parameters", "steps", "learning_rate", "train_error", "validation_error", "test_error"),
     *("train_constant_error", "test_constant_error", "solved", "problems", "coverage", "timed_out"),
+    *("progress", "validation_progress"),
     *("train_seconds", "train_cpu_seconds", "compile_seconds", "test_seconds"),
 )
 # The lists of one of these have the same length.

@@ -78,6 +78,21 @@ def _trials(*arguments: Any) -> list[Row]:
     return trial.run_each(*arguments)
 
 
+def _teach(materials: Materials, variant: Variant) -> None:
+    from gnnattn.study import teacher
+
+    teacher.teach(materials, variant)
+
+
+def _training_of(variant: Variant) -> dict[str, Any]:
+    """The settings that a variant's models depend on, but for the seed."""
+    fields = {**dataclasses.asdict(variant.settings), **describe(variant.config)}
+    fields = {name: value for name, value in fields.items() if name not in ("seed", *FREE_TO_CHANGE)}
+    fields["learning_rate"] = list(variant.learning_rates)
+    fields["optimizer"] = "the user's own" if "optimizer" in variant.objects else None
+    return fields
+
+
 def _forget_compilations() -> None:
     import jax
 
@@ -159,12 +174,12 @@ class _Sweep:
         self._labelled: set[str] = set()
 
     def _describe(self, variant: Variant) -> dict[str, Any]:
-        fields = {**dataclasses.asdict(variant.settings), **describe(variant.config)}
-        fields = {name: value for name, value in fields.items() if name not in ("seed", *FREE_TO_CHANGE)}
-        fields["learning_rate"] = list(variant.learning_rates)
-        fields["optimizer"] = "the user's own" if "optimizer" in variant.objects else None
         test = {f"test_{name}": limit for name, limit in self._design.test._asdict().items()}
-        return fields | {"tuning_steps": variant.tuning_steps, **test}
+        fields = _training_of(variant) | {"tuning_steps": variant.tuning_steps, **test, "teacher": None}
+        if teacher := self._design.teacher:
+            fields["teacher"] = f"that of seed {teacher.settings.seed}"
+            fields |= {f"teacher.{name}": value for name, value in _training_of(teacher).items()}
+        return fields
 
     def run(self, processes: int | None, index: int, count: int, progress_bar: bool) -> list[Row]:
         pending = [len(cell.pending()) for cell in self._cells]  # This also refuses changed settings before any work.
@@ -183,16 +198,27 @@ class _Sweep:
         with Worker(environment) as worker:
             for cell in cells:
                 if cell.materials.name not in self._labelled:
-                    cell.materials.label(design_lib.labelled_parts(self._design.test))
+                    self._label(worker, cell.materials)
                     self._labelled.add(cell.materials.name)
                 with locks.locked(cell.folder):
                     if seeds := cell.pending():
                         self._run_cell(worker, cell, [seeds] if together else [[seed] for seed in seeds], bar)
+                self._write_table()
                 if worker.is_running:
                     try:
                         worker.call(_forget_compilations)
                     except WorkerFailed:
                         worker.close()
+
+    def _label(self, worker: Worker, materials: Materials) -> None:
+        if not self._design.teacher:
+            materials.label(design_lib.labelled_parts(self._design.test))
+            return
+        with locks.locked(materials.folder):
+            try:
+                worker.call(functools.partial(_teach, materials, self._design.teacher), megabytes=self._memory_limit)
+            except WorkerFailed as failure:
+                raise InputError(f"the teacher of {materials.name} failed: {failure}") from None
 
     def _run_cell(self, worker: Worker, cell: _Cell, groups: list[list[int]], bar: tqdm.tqdm) -> None:
         tuned = self._tune(worker, cell)
@@ -208,7 +234,6 @@ class _Sweep:
                     _log.warning(f"{name}: {row['status']}: {row['detail']}")
                 bar.set_postfix_str(name, refresh=False)
                 bar.update()
-            self._write_table()
 
     def _attempt(self, worker: Worker, cell: _Cell, runs: dict[str, dict[str, Any]], *, testing: bool) -> list[Row]:
         """`runs` has each one's changes to the settings, by its name."""
@@ -217,7 +242,7 @@ class _Sweep:
             cell.make_way(run)
             settings[cell.folder / run] = dataclasses.replace(cell.variant.settings, memory_limit=megabytes, **changes)
         limit = self._design.test if testing else None
-        work = functools.partial(_trials, cell.materials, cell.variant, settings, limit)
+        work = functools.partial(_trials, cell.materials, cell.variant, settings, limit, bool(self._design.teacher))
         try:
             return worker.call(work, megabytes=self._memory_limit)
         except WorkerFailed as failure:

@@ -6,23 +6,34 @@ import dataclasses
 import functools
 import math
 import pathlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
+from gnnattn.inference.predictor import Predictor
 from gnnattn.runtime.errors import InputError, TrainingStopped
 from gnnattn.runtime.workdir import WorkFolder
-from gnnattn.study import lockstep, measures, rows
+from gnnattn.study import lockstep, measures, rows, teacher
 from gnnattn.study.design import TestLimits, Variant, labelled_parts
 from gnnattn.study.materials import Materials
 from gnnattn.study.rows import Row
 from gnnattn.study.stopwatch import Stopwatch
+from gnnattn.study.student import Student
 from gnnattn.training.pipeline import train
 from gnnattn.training.settings import Settings
 
 
 def run_each(
-    materials: Materials, variant: Variant, runs: Mapping[pathlib.Path, Settings], test: TestLimits | None
+    materials: Materials,
+    variant: Variant,
+    runs: Mapping[pathlib.Path, Settings],
+    test: TestLimits | None,
+    has_teacher: bool,
 ) -> list[Row]:
-    """`run` for each folder. Several take their steps together, and each is charged an equal share of the time."""
+    """The measures of a run for each folder. Without `test` it is one for tuning, which sees no test problem.
+
+    Several take their steps together, and each is charged an equal share of the time.
+    """
+    run = functools.partial(_unless_diverged, _as_student if has_teacher else _on_exact_labels)
     work = [functools.partial(run, materials, variant, own, folder, test) for folder, own in runs.items()]
     if len(work) == 1:
         return [work[0]()]
@@ -30,37 +41,60 @@ def run_each(
     return [{name: x / len(work) if name.endswith("_seconds") else x for name, x in row.items()} for row in results]
 
 
-def run(
+def _unless_diverged(run: Callable[..., Row], *arguments: Any) -> Row:
+    try:
+        return {"status": rows.DONE, **run(*arguments)}
+    except TrainingStopped as stopped:
+        if stopped.by_signal:
+            raise
+        return {"status": "diverged", "detail": stopped.cause}
+
+
+def _times(training: Stopwatch) -> Row:
+    seconds = training.seconds - training.compiling  # Only the first of a variant's runs pays for compiling.
+    cpu_seconds = training.cpu_seconds * seconds / training.seconds
+    return {"train_seconds": seconds, "train_cpu_seconds": cpu_seconds, "compile_seconds": training.compiling}
+
+
+def _as_student(
     materials: Materials, variant: Variant, settings: Settings, folder: pathlib.Path, test: TestLimits | None
 ) -> Row:
-    """Returns the run's measures. Without `test` it is a run for tuning, which sees no test problem."""
+    student = Student(teacher.folder_of(materials), variant, settings, folder)
+    with Stopwatch() as training:
+        model, lines = student.learn()
+    row: Row = {"parameters": model.num_parameters, **rows.curve(lines), **_times(training)}
+    race = functools.partial(measures.racing, Predictor(model, tighten=False), materials.domain)
+    if test:
+        with Stopwatch() as testing:
+            row.update(race(teacher.plan_lengths(materials, "test")))
+        row.update(test_optimal=[math.nan] * row["problems"], test_seconds=testing.seconds - testing.compiling)
+    progress = race(teacher.plan_lengths(materials, "validation"))["progress"]
+    return row | {"validation_progress": progress, "validation_rank": [progress]}
+
+
+def _on_exact_labels(
+    materials: Materials, variant: Variant, settings: Settings, folder: pathlib.Path, test: TestLimits | None
+) -> Row:
     labelled = {part: materials.labelled(part) for part in labelled_parts(test)}
     if not (problems := [result.problem for result in labelled["train"] if result.labels]):
         raise InputError(f"no training problem has labels ({labelled['train'][0].detail}); see [labels]")
     resumed = WorkFolder(folder).checkpoints.exists()
     with Stopwatch() as training:
-        try:
-            model = train(
-                materials.domain.source,
-                problems,
-                folder,
-                preset=variant.config,
-                validation=[problem.source for problem in materials.problems["validation"]],
-                dataset=materials.folder,
-                progress_bar=False,
-                **dataclasses.asdict(settings) | variant.objects,
-            )
-        except TrainingStopped as stopped:
-            if stopped.by_signal:
-                raise
-            return {"status": "diverged", "detail": stopped.cause}
+        model = train(
+            materials.domain.source,
+            problems,
+            folder,
+            preset=variant.config,
+            validation=[problem.source for problem in materials.problems["validation"]],
+            dataset=materials.folder,
+            progress_bar=False,
+            **dataclasses.asdict(settings) | variant.objects,
+        )
     lines = rows.metrics(folder)
-    row = {"status": rows.DONE, "parameters": model.num_parameters, **rows.curve(lines)}
+    row = {"parameters": model.num_parameters, **rows.curve(lines)}
     row["validation_rank"] = lines[-1].get("validation_solved", 0), -lines[-1].get("validation_cost", 0.0)
     if not resumed:  # A resumed run's time would be only that of its last part.
-        seconds = training.seconds - training.compiling  # Only the first of a variant's runs pays for compiling.
-        cpu_seconds = training.cpu_seconds * seconds / training.seconds
-        row.update(train_seconds=seconds, train_cpu_seconds=cpu_seconds, compile_seconds=training.compiling)
+        row.update(_times(training))
     for part, results in labelled.items():
         if test or part == "validation":
             sets = [found for result in results for found in result.labels]

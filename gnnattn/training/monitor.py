@@ -47,6 +47,7 @@ class Monitor:
     bar: tqdm.tqdm
     started: float
     on_best: Callable[[Model], None] | None
+    keep_labels: bool
 
     def __post_init__(self) -> None:
         self._seconds = 60 * (self.run.settings.max_minutes or math.inf)
@@ -172,10 +173,11 @@ class Monitor:
             if not (writing and record.step):
                 return
             self._write_metrics()
-            if not record.finished:
+            forgets = record.finished and not self.keep_labels
+            if not forgets:
                 self.replay.save()
             checkpoints.save(self.folder.checkpoints, record.step, arrays, fields)
-            if record.finished and self.replay.rounds:  # They go, and so must the checkpoint that needs them.
+            if forgets and self.replay.rounds:  # They go, and so must the checkpoint that needs them.
                 checkpoints.tidy(self.folder.checkpoints, record.step, kept=1)
                 self.replay.forget(record.round + self.run.settings.replay_rounds)
             self.replay.forget(self._saved_round)  # The checkpoint before this one is kept too.

@@ -55,6 +55,7 @@ def train(
     progress_bar: bool = True,
     started: float | None = None,
     on_best: Callable[[Model], None] | None = None,
+    keep_labels: bool = False,
     **options: Any,
 ) -> Model:
     """Trains a model on some problems, by acting, labelling and learning in rounds.
@@ -75,6 +76,7 @@ def train(
       progress_bar: whether to show one.
       started: when `max_minutes` began, on `time.monotonic`'s clock; by default, now.
       on_best: is given the model so far after each validation.
+      keep_labels: leave the replay buffer's labels in the work folder when the run ends.
       **options: fields of `Settings`, and fields of `Config` to change in the preset.
     """
     started = time.monotonic() if started is None else started
@@ -124,7 +126,8 @@ def train(
         bar = stack.enter_context(tqdm.tqdm(total=1.0, desc="training", bar_format=_BAR, disable=hidden, mininterval=1))
         validator = stack.enter_context(Actors(inputs.domain, settings, 1))
         requests = stack.enter_context(StopRequests())
-        monitor = Monitor(run, replay, inputs, folder, validator, requests, bar, started - run.record.seconds, on_best)
+        begun = started - run.record.seconds
+        monitor = Monitor(run, replay, inputs, folder, validator, requests, bar, begun, on_best, keep_labels)
         loop.train(run, replay, practice, monitor)
     if devices.is_writer():
         _log.info(assessment.advice(run.record.metrics[-1]))

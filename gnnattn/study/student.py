@@ -1,0 +1,65 @@
+"""A run that learns from a teacher's labels alone. Without actors, validation or checkpoints, it starts at once."""
+
+from __future__ import annotations
+
+import dataclasses
+import pathlib
+
+from gnnattn.data.examples import Examples
+from gnnattn.models.loading import load_model
+from gnnattn.models.model import Model
+from gnnattn.runtime import files
+from gnnattn.runtime.errors import InputError
+from gnnattn.runtime.workdir import WorkFolder
+from gnnattn.study.design import Variant
+from gnnattn.training import objective, recipe
+from gnnattn.training.replay import Replay
+from gnnattn.training.run import Run
+from gnnattn.training.settings import Settings
+from gnnattn.training.step import Learner
+
+_KEPT_BUFFERS = 8
+_buffers: dict[object, Examples] = {}
+
+
+class Student:
+    """A run that is ready for its first step."""
+
+    def __init__(self, teacher: WorkFolder, variant: Variant, settings: Settings, folder: pathlib.Path) -> None:
+        config, optimizer = variant.config, variant.objects.get("optimizer")
+        terms = objective.parse(variant.objects.get("loss", settings.loss), config)
+        if objective.needs_successors(terms, config):
+            raise InputError(f"loss={settings.loss}: this needs successors, which a teacher's labels do not keep")
+        settings = recipe.resolved(settings, config, optimizer, {})
+        settings = dataclasses.replace(settings, practice=False, round_steps=settings.steps or 1)
+        model = Model.initial(config, load_model(teacher.model).signature, settings.seed)
+        native = recipe.runs_natively(config, settings)
+        learner = Learner(config, model.signature, terms, settings.weight_decay, optimizer, native, settings.soap_every or 0)
+        self._folder = WorkFolder(files.make_folder(folder))
+        self._examples = _replay_buffer(teacher, learner)
+        self._run = Run(model, learner, settings, self._folder, [1])
+
+    def learn(self) -> tuple[Model, list[dict[str, float]]]:
+        """Returns the model, which it also saves, and the lines of metrics."""
+        run = self._run
+        for _ in run.learn(self._examples):
+            if run.record.step % run.settings.log_every == 0:
+                run.add_line()
+        run.add_line()
+        model = run.model()
+        model.save(self._folder.model)
+        return model, run.record.metrics
+
+
+def _replay_buffer(teacher: WorkFolder, learner: Learner) -> Examples:
+    """As the teacher left it. The last few are kept, as most variants encode states alike."""
+    key = teacher.path, learner.config.encoding(learner.signature), learner.config.dead_end_head
+    if key not in _buffers:
+        if len(_buffers) >= _KEPT_BUFFERS:
+            _buffers.clear()
+        rounds = max(int(path.stem) for path in teacher.labels.glob("[0-9]*.safetensors"))
+        kept = (teacher.recorded() or {})["replay_rounds"]
+        examples = Replay(learner, teacher, kept, rounds, hold_out=False).examples()
+        assert examples is not None, "the teacher learned from them"
+        _buffers[key] = examples
+    return _buffers[key]
