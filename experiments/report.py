@@ -22,6 +22,7 @@ flags.DEFINE_string("baseline", None, "The variant that the others are compared 
 flags.DEFINE_enum("format", "png", figures.FORMATS, "The plots' format.")
 flags.DEFINE_bool("cpu_time", False, "Show training time in CPU seconds.")
 flags.DEFINE_bool("tensorboard", False, "Also write logs for TensorBoard. Needs tensorboardX.")
+flags.DEFINE_string("measure", None, "What to take differences of; by default progress, or else quality.")
 flags.DEFINE_float("margin", 5.0, "Within so many points of 100, a variant is as good as another.")
 
 
@@ -31,7 +32,7 @@ def main(argv: Sequence[str]) -> None:
     for name, paths in globs.expand(FLAGS.results):
         if any(pathlib.Path(path).resolve().parent == tables.resolve() for path in paths):
             raise gnnattn.InputError(f"{name}: this input is among the report's own tables, and could be overwritten")
-    options = common_flags.values("baseline", "format", "cpu_time", "tensorboard", "margin")
+    options = common_flags.values("baseline", "format", "cpu_time", "tensorboard", "measure", "margin")
     page = gnnattn.report(FLAGS.results, FLAGS.output, **options)
     print((tables / "all.md").read_text(encoding="utf-8"))
     print(f"{page} has all the tables and plots")

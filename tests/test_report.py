@@ -32,30 +32,40 @@ def runs(variant="a", domain="d", **columns):
     return [{**names, "seed": seed, **dict(zip(columns, values))} for seed, values in enumerate(zip(*columns.values()))]
 
 
-def test_intervals_and_marks_are_students_and_welchs():
-    rng, marks = np.random.default_rng(0), set()
-    for _ in range(60):
+def test_an_interval_is_students_and_over_two_domains_welchs():
+    rng = np.random.default_rng(0)
+    for _ in range(10):
         a, b = rng.normal(size=rng.integers(2, 6)), rng.normal(rng.normal(0, 3), 2, size=rng.integers(2, 6))
-        ours, theirs = (statistics.estimate(runs(x=sample), "x") for sample in (a, b))
-        assert ours.mean + ours.margin == pytest.approx(stats.ttest_1samp(a, 0).confidence_interval().high)
-        welch = stats.ttest_ind(a, b, equal_var=False)
-        assert ours.against(theirs) == np.sign(welch.statistic) * (welch.pvalue < 0.05)
-        marks.add(ours.against(theirs))
+        one = statistics.estimate(runs(x=a), "x")
+        assert one.mean + one.half_width() == pytest.approx(stats.ttest_1samp(a, 0).confidence_interval().high)
         # The mean of two domains is half the difference between one and the other's negative.
         both = statistics.estimate(runs(x=a) + runs(domain="e", x=-b), "x")
-        assert 2 * (both.mean + both.margin) == pytest.approx(welch.confidence_interval().high)
-    assert marks == {-1, 0, 1}
-    assert math.isnan(statistics.estimate(runs(x=[1]), "x").margin)
+        welch = stats.ttest_ind(a, b, equal_var=False).confidence_interval(0.99)
+        assert 2 * (both.mean + both.half_width(0.99)) == pytest.approx(welch.high)
+    assert math.isnan(statistics.estimate(runs(x=[1]), "x").half_width())
 
 
-def test_a_table_marks_differences_and_does_not_compare_a_mean_that_lacks_a_domain():
-    errors = {("a", "d"): [1, 1.2], ("a", "e"): [3, 3], ("b", "d"): [9, 9.2], ("b", "e"): [3, 3], ("c", "d"): [50, 50]}
+def level(samples, confidence=0.95):
+    """The share of [trials, domains, seeds] with a true mean of zero whose interval covers that."""
+    means, variances = samples.mean(axis=(1, 2)).tolist(), samples.var(axis=2, ddof=1).tolist()
+    seeds = (samples.shape[2],) * samples.shape[1]
+    found = (statistics.Estimate(mean, own, seeds) for mean, own in zip(means, variances))
+    return np.mean([abs(one.mean) <= one.half_width(confidence) + 1e-9 for one in found])
+
+
+@pytest.mark.parametrize("seeds", [3, 6, 20])
+def test_the_level_holds_when_the_domains_differ_in_spread(seeds):
+    noise = np.random.default_rng(0).normal(size=(4000, 4, seeds)) * np.array([1, 3, 3, 9])[:, None]
+    assert 0.93 < level(noise) < 0.965
+
+
+def test_a_table_marks_a_mean_that_lacks_a_domain():
+    errors = {("a", "d"): [1, 1.2], ("a", "e"): [3, 3], ("c", "d"): [50, 50]}
     found = [row for names, own in errors.items() for row in runs(*names, test_error=own, parameters=[1500, 1500])]
     found.append({"variant": "c", "domain": "e", "seed": 0, "status": "crashed"})
     assert cells(tables.compare(found, ["test_error", "coverage"]).markdown()) == [
         ["Variant", "Parameters", "Runs", "Test error"],
         ["a", "1,500", "4", "2.05 ± 0.64"],
-        ["b", "1,500", "4", "6.05 ± 0.64 ↑"],
         ["c", "1,500", "2 of 3", "50.0 ± 0.0 †"],
     ]
 
@@ -64,31 +74,28 @@ def test_a_shares_interval_stays_within_what_is_possible():
     assert " 97 (82 to 100) |" in tables.compare(runs(coverage=[1, 1, 0.9]), ["coverage"]).markdown()
 
 
-def test_a_difference_is_paired_by_problem_and_resampled_over_problems_and_seeds():
-    hard_and_easy = np.tile(np.arange(40.0), (3, 1))
-    assert differences.interval([(hard_and_easy + 2, hard_and_easy)], 0.95) == pytest.approx((2, 2, 2))
-    # Wins on 12 of 40 problems, or with 12 of 40 seeds: a resample's count of them is binomial.
-    wins = np.tile(np.arange(40) < 12, (3, 1)) * 40.0
-    for ours in (wins, wins.T):
-        mean, *ends = differences.interval([(ours, 0 * ours)], 0.99)
-        assert mean == pytest.approx(12) and ends == pytest.approx(stats.binom.interval(0.99, 40, 0.3), abs=1)
-        assert differences.interval([(0 * ours, ours), (ours[:2, :2],) * 2], 0.95)[0] == pytest.approx(-6)
+def test_a_difference_is_paired_by_seed_and_only_its_family_widens_it():
+    a, b = np.array([0.1, 0.9, 0.5, 0.3]), np.array([0.21, 0.98, 0.62])
+    found = runs("a", progress=a) + runs("b", progress=b)[::-1]
+    found += runs("one seed", progress=[1]) + runs("elsewhere", "e", progress=b)
+    found += runs("other problems", progress=b, test_objects=[[7]] * 3)
+    together = differences.compare(dict.fromkeys(["q1", "q2.x", "q2.y"], found), "progress", 5)
+    assert [(one.variant, one.baseline, one.seeds, one.verdict) for one in together] == [("b", "a", 3, "better")] * 3
+    for one, confidence in zip(together, (0.95, 0.975, 0.975)):
+        assert (one.low, one.high) == pytest.approx(
+            stats.ttest_rel(100 * b, 100 * a[:3]).confidence_interval(confidence)
+        )
 
 
-def test_verdicts_need_the_whole_interval_and_more_comparisons_widen_it():
+def test_a_verdict_needs_the_whole_interval_and_an_open_one_says_how_many_more_seeds():
     cases = {(-5, 4): "as good", (1, 6): "better", (-9, -1): "worse", (-6, 1): "not decided"}
     assert {ends: differences.verdict(*ends, 5) for ends in cases} == cases
-
-    def tested(variant, failures, seeds=2, domain="d"):
-        lists = {"test_objects": [1] * 40, "test_optimal": [1] * 40, "test_costs": [math.inf] * failures}
-        lists["test_costs"] += [1] * (40 - failures)
-        return runs(variant, domain, **{name: [values] * seeds for name, values in lists.items()})
-
-    found = tested("a", 0) + tested("b", 12) + tested("one seed", 1, seeds=1) + tested("elsewhere", 0, domain="e")
-    rows_lib.add_quality(found)
-    alone, among = (differences.compare(dict.fromkeys(map(str, range(count)), found), 5) for count in (1, 6))
-    assert [one[1:5] + one[7:] for one in alone] == [("b", "a", name, -30, "worse") for name in differences.MEASURES]
-    assert among[0].low < alone[0].low and alone[0].high < among[0].high
+    found = runs("a", progress=[0.5] * 3) + runs("b", progress=[0.4, 0.5, 0.6])
+    (one,) = differences.compare({"q": found}, "progress", 5)
+    needed = next(n for n in range(3, 99) if stats.t.ppf(0.975, n - 1) * 10 / math.sqrt(n) <= 5)
+    assert (one.verdict, one.seeds + one.more_seeds) == ("not decided", needed)
+    (panel,) = plots.forest([one], 5).axes
+    assert panel.collections[0].get_segments()[0][:, 0] == pytest.approx([one.low, one.high])
 
 
 def test_quality_is_the_best_known_cost_over_the_cost():
@@ -223,6 +230,7 @@ def test_names_stay_text(tmp_path):
         (HEAD + "a,d,0,1\na,d,0,2\n", [], "with seed 0 is also in"),
         (HEAD + "a,d,0,1\n", ["--baseline=b"], "--baseline=b"),
         (HEAD + "a,d,0,1\n", ["--margin=-1"], "--margin=-1"),
+        (HEAD + "a,d,0,1\n", ["--measure=progress"], "--measure=progress"),
         (HEAD + "a,d,0,1\n", ["--format=bmp"], "--format=bmp"),
         (HEAD + "a,d,0,1\n", ["--results=nowhere"], "nowhere: no such file"),
         (HEAD + "a,d,0,1\n", ["--results=."], "holds neither"),

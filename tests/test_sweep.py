@@ -74,6 +74,34 @@ def test_a_crash_costs_its_rows_and_is_tried_again(blocks, tmp_path):
     assert "crashed" in (tmp_path / "runs/mine/own/failed-1-seed-0/row.json").read_text()
 
 
+@pytest.mark.slow
+def test_runs_share_a_teachers_labels_and_race_against_its_plans(blocks, tmp_path):
+    paths = {"domain": blocks.domain, "train": list(map(str, blocks.problems[:2])), "test": blocks.problems[2]}
+    base = {"width": 4, "rounds": 1, "max_rounds": 0, "steps": 4, "shards": 1}
+    teacher = base | {"round_steps": 2, "round_effort": 600, "round_parts": 1, "validations": 1, "more_goals": 0}
+    variants = {"one": {}, "same": {}, "ranked": {"loss": "ranking", "seeds": 0}}
+    design = {"domains": {"own": paths}, "teacher": teacher, "base": base | {"seeds": {"count": 2}}}
+    *done, ranked = gnnattn.sweep(design | {"variants": variants}, tmp_path, processes=1, progress_bar=False)
+    assert (tmp_path / "data/own/teacher/labels/1.safetensors").exists()
+    assert [row["status"] for row in done] == ["done"] * 4 and "needs successors" in ranked["detail"]
+    assert done[0]["curve_errors"] == done[2]["curve_errors"] != done[1]["curve_errors"]
+    assert all(0 <= row[name] <= 1 for row in done for name in ("progress", "validation_progress"))
+    teacher["steps"] = 6
+    with pytest.raises(gnnattn.InputError, match="teacher.steps was 4 and is now 6"):
+        gnnattn.sweep(design | {"variants": variants}, tmp_path)
+
+
+def test_progress_is_the_share_of_goals_reached_when_the_known_plan_ends(tmp_path):
+    domain, problem = tmp_path / "domain.pddl", tmp_path / "problem.pddl"
+    domain.write_text("(define (domain d) (:predicates (lit ?x)) (:action light :parameters (?x) :effect (lit ?x)))")
+    goal = "(:goal (and (lit a) (lit b) (lit c) (lit d) (lit e)))"
+    problem.write_text(f"(define (problem p) (:domain d) (:objects a b c d e) (:init (lit a)) {goal})")
+    task = gnnattn.load_task(domain, problem)
+    predictor = gnnattn.Predictor(untrained(task))
+    found = [measures.racing(predictor, task.domain, {str(problem): steps}) for steps in (1, 2, 4)]
+    assert [(row["progress"], *row["test_costs"]) for row in found] == [(0.25, np.inf), (0.5, 4), (1, 4)]
+
+
 def test_a_number_of_evaluations_limits_a_search_that_backtracks(blocks, tmp_path):
     task = gnnattn.load_task(blocks.domain, blocks.problems[0])
     model = untrained(task)
@@ -126,6 +154,9 @@ def test_a_stopped_version_1_sweep_ends_as_it_would_have(blocks, tmp_path):
         ('family = "blocks"', 'family = "chess"', "domains.blocks"),
         ("test = { sizes = [4] }", "", "give the test problems"),
         ("test = { sizes = [4] }", "test = 4", "test: expected a table"),
+        ("seeds = [0, 1]", "seeds = { count = 0 }", "seeds: count"),
+        ("[base]", "[teacher]\n[base]", "labels cannot go with [teacher]"),
+        ("[labels]\nmore_goals = 0", "[teacher]", "variants.tiny: with [teacher], every model needs action_head"),
         ("more_goals = 0", "more_goals = -1", "labels"),
     ],
 )

@@ -11,7 +11,7 @@ Cells = Sequence[object]
 
 # What tabulate leaves in LaTeX. After the `\\` that ends a row, `[` and `*` would be taken as its options.
 _LATEX = {"[": "{[}", "]": "{]}", "*": "{*}", "|": r"\textbar{}"}
-_LATEX |= {"±": r"$\pm$", "↑": r"$\uparrow$", "↓": r"$\downarrow$", "†": r"$\dagger$"}
+_LATEX |= {"±": r"$\pm$", "†": r"$\dagger$"}
 
 
 def markdown(head: Cells, rows: Iterable[Cells], left: int = 1) -> str:

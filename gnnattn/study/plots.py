@@ -1,4 +1,4 @@
-"""The plots of a report. All but the overview have a panel for each domain and a series for each variant."""
+"""The plots of a report. Most have a panel for each domain and a series for each variant."""
 
 from __future__ import annotations
 
@@ -15,12 +15,14 @@ from matplotlib.lines import Line2D
 
 from gnnattn.analysis import figures
 from gnnattn.study import statistics
+from gnnattn.study.differences import OPEN, Difference, family
 from gnnattn.study.rows import Row, split
 from gnnattn.study.tables import MEASURES, Table
 
 _Series = list[tuple[list[Row], dict[str, Any]]]  # For each variant, its runs on one domain and its style.
 _PER_ROW = 4
 _MOST_SIZES = 10
+_FOREST_ROOM = 20
 _BAND = "means, with the range over seeds"
 
 
@@ -146,7 +148,7 @@ def _quality(panel: Axes, series: _Series, time: str) -> None:
     for runs, style in series:
         x, y = statistics.estimate(runs, time), statistics.estimate(runs, "quality")
         assert x and y
-        margins = {"xerr": np.nan_to_num(x.margin), "yerr": np.nan_to_num(y.margin)}
+        margins = {"xerr": np.nan_to_num(x.half_width()), "yerr": np.nan_to_num(y.half_width())}
         panel.errorbar(x.mean, y.mean, **margins, **_unjoined(style), elinewidth=1, capsize=2)
     panel.set(xlim=(0, 1.1 * panel.get_xlim()[1] or 1), ylim=(-0.05, 1.05))
 
@@ -157,21 +159,16 @@ def overview(table: Table) -> Figure:
     size = max(6.5, 0.6 + 0.08 * max(map(len, labels)) + 2.1 * len(table.columns)), 1.7 + 0.24 * len(labels)
     figure = Figure(figsize=size, layout="constrained")
     panels = figure.subplots(1, len(table.columns), sharey=True, squeeze=False)[0]
-    kinds = {
-        "": "no difference detected",
-        "↑": "higher than the first",
-        "↓": "lower than the first",
-        "†": "lacks a domain",
-    }
-    styles = {mark: _unjoined(figures.style(i)) for mark, i in zip(kinds, (0, 2, 4, 6))}
+    style = _unjoined(figures.style(0))
     for panel, column in zip(panels, table.columns):
         _tidy(panel)
         scale, means = MEASURES[column].scale, []
         for y, line in enumerate(table.lines):
             if (found := line.estimates.get(column)) and math.isfinite(found.mean):
                 means.append(scale * found.mean)
-                margin = scale * np.nan_to_num(found.margin)
-                panel.errorbar(means[-1], y, xerr=margin, **styles[line.marks[column]], markersize=5, elinewidth=1)
+                margin = scale * np.nan_to_num(found.half_width())
+                fill = "none" if column in line.partial else "full"
+                panel.errorbar(means[-1], y, xerr=margin, **style, fillstyle=fill, markersize=5, elinewidth=1)
                 if not y:
                     panel.axvline(means[0], color="0.55", linewidth=1, zorder=1)
         panel.set_xlabel(MEASURES[column].title)
@@ -182,8 +179,29 @@ def overview(table: Table) -> Figure:
             panel.set_xlim(min(means) / 1.8, max(means) * 1.8)
     panels[0].set(ylim=(len(labels) - 0.5, -0.5), ylabel="Variant")
     panels[0].set_yticks(range(len(labels)), labels)
-    used = [mark for mark in kinds if any(mark in line.marks.values() for line in table.lines)]
-    handles = [Line2D([], [], **styles[mark]) for mark in used]
-    figure.legend(handles, [kinds[mark] for mark in used], loc="outside lower center", ncols=3, frameon=False)
     figure.suptitle("Means over domains, with 95% intervals over seeds")
+    return figure
+
+
+def forest(differences: Sequence[Difference], margin: float) -> Figure:
+    """Each difference with its interval, on a band as wide as the margin. Lines part the families."""
+    labels = [" ".join(map(figures.text, (f"{one.group}:", one.variant, "−", one.baseline))) for one in differences]
+    figure = Figure(figsize=(5.5 + 0.07 * max(map(len, labels)), 1.3 + 0.19 * len(labels)), layout="constrained")
+    panel = figure.subplots()
+    styles = {name: _unjoined(figures.style(i)) for name, i in (("better", 3), ("as good", 2), ("worse", 4), (OPEN, 0))}
+    panel.axvspan(-margin, margin, color="0.92", linewidth=0)
+    panel.axvline(0, color="0.55", linewidth=1)
+    for y, one in enumerate(differences):
+        panel.errorbar(one.difference, y, xerr=one.high - one.difference, **styles[one.verdict], markersize=4)
+        if y and family(one.group) != family(differences[y - 1].group):
+            panel.axhline(y - 0.5, color="0.8", linewidth=0.7)
+    means = [one.difference for one in differences]
+    left, right = panel.get_xlim()  # One very wide interval must not squeeze the others.
+    panel.set_xlim(max(left, min(*means, -margin) - _FOREST_ROOM), min(right, max(*means, margin) + _FOREST_ROOM))
+    panel.set_ylim(len(labels) - 0.5, -0.5)
+    panel.set_xlabel(f"Difference in {differences[0].measure.replace('_', ' ')}, in points of 100")
+    panel.set_yticks(range(len(labels)), labels, fontsize=8)
+    panel.spines[["top", "right"]].set_visible(False)
+    handles = [Line2D([], [], **style) for style in styles.values()]
+    figure.legend(handles, list(styles), loc="outside lower center", ncols=len(styles), frameon=False)
     return figure

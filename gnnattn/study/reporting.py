@@ -19,6 +19,7 @@ from gnnattn.runtime.tables import latex, markdown, markdown_text
 from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.study import differences, evaluations, plots, tables
 from gnnattn.study import rows as rows_lib
+from gnnattn.study.differences import Difference
 from gnnattn.study.rows import DONE, Row, split
 
 _ALL = "all"
@@ -34,6 +35,7 @@ def report(
     format: str = "png",
     cpu_time: bool = False,
     tensorboard: bool = False,
+    measure: str | None = None,
     margin: float = 5.0,
 ) -> pathlib.Path:
     """Writes tables in Markdown, LaTeX and CSV, and plots, for all the variants and for each group of them.
@@ -46,7 +48,9 @@ def report(
       format: `png`, `pdf` or `svg`, for the plots.
       cpu_time: show training time in CPU seconds, which other work on the machine disturbs less.
       tensorboard: also write logs for TensorBoard. Needs tensorboardX.
-      margin: the points of coverage or quality, of 100, within which a variant counts as being as good as another.
+      measure: what the differences are of: `progress`, `quality`, `coverage` or `validation_progress`. By default
+        the first of these that the runs have.
+      margin: the points of that, of 100, within which a variant counts as being as good as another.
 
     Returns:
       The path of report.md, which has every table and plot.
@@ -64,6 +68,8 @@ def report(
     tests = {path: _evaluation_tables(path) for path in paths}
     compared = evaluations.read(list({table.resolve(): table for own in tests.values() for table in own}.values()))
     rows = _gather([path for path in paths if not tests[path]])
+    rows_lib.add_quality(rows)
+    measure = _measure(rows, measure)
     names = [*split(rows, "variant"), *compared]
     if baseline is not None and baseline not in names:
         raise InputError(f"baseline={baseline}: no such variant or table; there are: {', '.join(names)}")
@@ -75,7 +81,10 @@ def report(
         page += _write_evaluations(folder / "tables", f"{_ALL}.evaluations" if rows else _ALL, compared)
     if rows:
         rows.sort(key=lambda row: row["variant"] != baseline)
-        page += _write_runs(folder, rows, format, cpu_time, margin)
+        groups = _groups(rows)
+        if measure and (found := differences.compare(groups or {_ALL: rows}, measure, margin)):
+            page += _write_differences(folder, found, format, margin)
+        page += _write_runs(folder, rows, groups, format, cpu_time)
     if tensorboard:
         _write_tensorboard(folder / "tensorboard", rows)
     files.write_atomically(folder / "report.md", "\n\n".join(page) + "\n")
@@ -95,21 +104,31 @@ def _write_evaluations(folder: pathlib.Path, stem: str, compared: Mapping[str, e
     return page
 
 
-def _write_runs(folder: pathlib.Path, rows: Sequence[Row], format: str, cpu_time: bool, margin: float) -> list[str]:
-    rows_lib.add_quality(rows)
-    groups = {name: [row for row in rows if name in row["groups"]] for row in rows for name in row["groups"]}
+def _measure(rows: Sequence[Row], wanted: str | None) -> str | None:
+    present = [name for name in differences.MEASURES if any(name in row for row in rows)]
+    if wanted and wanted not in present:
+        raise InputError(f"measure={wanted}: these runs have {', '.join(present) or 'nothing to take differences of'}")
+    return wanted or next(iter(present), None)
+
+
+def _groups(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    names = sorted(dict.fromkeys(name for row in rows for name in row["groups"]), key=globs.natural)
+    return {name: [row for row in rows if name in row["groups"]] for name in names}
+
+
+def _write_runs(
+    folder: pathlib.Path, rows: Sequence[Row], groups: Mapping[str, Sequence[Row]], format: str, cpu_time: bool
+) -> list[str]:
     clock = "train_cpu_seconds" if cpu_time else "train_seconds"
     held_out = "test_error" if any("test_error" in row for row in rows) else "validation_error"
-    columns = ("train_error", held_out, "coverage", "quality", clock)
-    parts = [(_ALL, rows), *sorted(groups.items(), key=lambda item: globs.natural(item[0]))]
-    page = [tables.LEGEND, *_write_differences(folder, dict(parts[1:] or parts), margin)]
+    columns = ("train_error", held_out, "validation_progress", "progress", "coverage", "quality", clock)
+    parts = [(_ALL, rows), *groups.items()]
+    page = [tables.LEGEND]
     for stem, (name, own) in zip(_stems([name for name, _ in parts]), parts):
         page.append(f"## {markdown_text(name)}")
         page += _write_tables(folder / "tables", stem, own, columns)
         for kind, figure in _figures(own, columns, overview=own is rows, by_domain=own is not rows or not groups):
-            figures.save(figure, folder / "plots" / f"{stem}-{kind}.{format}")
-            link = f"[{kind}](plots/{stem}-{kind}.{format})"
-            page.append(link if format == "pdf" else f"!{link}")
+            page.append(_write_figure(folder, stem, kind, figure, format))
     if failures := [_failure(row) for row in rows if row["status"] != DONE]:
         page += ["## Failed runs", "\n".join(failures)]
     return page
@@ -181,11 +200,17 @@ def _stems(names: Sequence[str]) -> list[str]:
     return stems
 
 
-def _write_differences(folder: pathlib.Path, groups: Mapping[str, Sequence[Row]], margin: float) -> list[str]:
-    if not (found := differences.compare(groups, margin)):
-        return []
-    csv_files.write(folder / "tables" / "all.differences.csv", found[0]._fields, (one._asdict() for one in found))
-    return ["## Differences", differences.legend(len(found), margin), differences.markdown(found)]
+def _write_differences(folder: pathlib.Path, found: Sequence[Difference], format: str, margin: float) -> list[str]:
+    csv_files.write(folder / "tables" / f"{_ALL}.differences.csv", Difference._fields, (one._asdict() for one in found))
+    link = _write_figure(folder, _ALL, "differences", plots.forest(found, margin), format)
+    return ["## Differences", differences.legend(found[0].measure, margin), differences.markdown(found), link]
+
+
+def _write_figure(folder: pathlib.Path, stem: str, kind: str, figure: Figure, format: str) -> str:
+    """Returns its link."""
+    figures.save(figure, folder / "plots" / f"{stem}-{kind}.{format}")
+    link = f"[{kind}](plots/{stem}-{kind}.{format})"
+    return link if format == "pdf" else f"!{link}"
 
 
 def _write_tables(folder: pathlib.Path, stem: str, rows: Sequence[Row], columns: Sequence[str]) -> Iterator[str]:

@@ -122,14 +122,14 @@ def curve(lines: Sequence[dict[str, float]]) -> Row:
 
 def problems_of(row: Row) -> tuple[Any, ...]:
     """Equal for runs that were tested on the same problems."""
-    return row["domain"], *(row.get("test_names") or row["test_objects"])
+    return row["domain"], *(row.get("test_names") or row.get("test_objects", ()))
 
 
 def add_quality(rows: Sequence[Row]) -> None:
     """Sets `quality`, the mean over the test problems of best known cost / cost, with 0 for no plan.
 
-    The best known cost is the optimal one, or else the least in any row of the same domain and problems. `scores`
-    gets each problem's own coverage and quality. A lone run gets neither if a plan has no cost to compare with.
+    The best known cost is the optimal one, or else the least in any row of the same domain and problems. A lone run
+    gets none if a plan has no cost to compare with.
     """
     planned: dict[tuple[Any, ...], list[Row]] = {}
     for row in rows:
@@ -140,9 +140,7 @@ def add_quality(rows: Sequence[Row]) -> None:
             continue
         best = np.fmin.reduce([row[name] for row in alike for name in ("test_costs", "test_optimal")])
         for row in alike:
-            scores = list(map(_quality, best, row["test_costs"]))
-            row["quality"] = float(np.mean(scores))
-            row["scores"] = {"coverage": np.isfinite(row["test_costs"]), "quality": scores}
+            row["quality"] = float(np.mean(list(map(_quality, best, row["test_costs"]))))
 
 
 def _has_references(row: Row) -> bool:

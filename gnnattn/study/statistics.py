@@ -1,10 +1,13 @@
-"""Means over seeds with their intervals. The domains are held fixed, and each counts the same."""
+"""The one method of inference: Student's interval over seeds, stratified by domain.
+
+The domains and their problems are held fixed, and each domain counts the same.
+"""
 
 from __future__ import annotations
 
 import collections
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,45 +19,35 @@ CONFIDENCE = 0.95
 
 
 class Estimate(NamedTuple):
-    """A sum of independent sample means.
-
-    Attributes:
-      domains: those that it covers.
-      parts: the variance of each term, with its degrees of freedom.
-    """
+    """The mean of the domains' means, with each domain's variance over seeds and its number of seeds."""
 
     mean: float
-    domains: frozenset[str]
-    parts: tuple[tuple[float, int], ...]
+    variances: tuple[float, ...]
+    seeds: tuple[int, ...]
 
-    @property
-    def margin(self) -> float:
-        """Half the width of Student's interval, with Welch's degrees of freedom. NaN if a term has only one seed."""
-        if not all(freedom for _, freedom in self.parts) or not math.isfinite(self.mean):
+    @classmethod
+    def of(cls, samples: Collection[Sequence[float]]) -> Estimate:
+        """From each domain's values."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            mean = float(np.mean([np.mean(sample) for sample in samples]))
+            variances = tuple(float(np.var(sample, ddof=len(sample) > 1)) for sample in samples)
+        return cls(mean, variances, tuple(map(len, samples)))
+
+    def half_width(self, confidence: float = CONFIDENCE) -> float:
+        """With the degrees of freedom of Satterthwaite (1946). NaN if a domain has only one seed."""
+        if min(self.seeds) < 2 or not math.isfinite(self.mean):
             return math.nan
-        if not (variance := sum(part for part, _ in self.parts)):
+        parts = [variance / seeds for variance, seeds in zip(self.variances, self.seeds)]
+        if not (total := sum(parts)):
             return 0.0
-        freedom = 1 / sum((part / variance) ** 2 / freedom for part, freedom in self.parts)
-        return float(special.stdtrit(freedom, (1 + CONFIDENCE) / 2)) * math.sqrt(variance)
-
-    def against(self, other: Estimate) -> int:
-        """1 or -1 if Welch's test finds this mean higher or lower than another of the same domains, and else 0."""
-        difference = Estimate(self.mean - other.mean, self.domains, self.parts + other.parts)
-        detected = self.domains == other.domains and abs(difference.mean) > difference.margin + 1e-12
-        return int(math.copysign(1, difference.mean)) if detected else 0
+        freedom = 1 / sum((part / total) ** 2 / (seeds - 1) for part, seeds in zip(parts, self.seeds))
+        return float(special.stdtrit(freedom, (1 + confidence) / 2)) * math.sqrt(total) / len(parts)
 
 
 def estimate(rows: Iterable[Row], column: str) -> Estimate | None:
-    """The mean over domains of a column's mean over seeds, or None if no row has that column."""
+    """That of a column, or None if no row has it."""
     samples = collections.defaultdict(list)
     for row in rows:
         if column in row:
             samples[row["domain"]].append(row[column])
-    if not samples:
-        return None
-    with np.errstate(invalid="ignore", over="ignore"):
-        parts = tuple(
-            (float(np.var(seeds, ddof=len(seeds) > 1)) / len(seeds) / len(samples) ** 2, len(seeds) - 1)
-            for seeds in samples.values()
-        )
-        return Estimate(float(np.mean([np.mean(seeds) for seeds in samples.values()])), frozenset(samples), parts)
+    return Estimate.of(samples.values()) if samples else None

@@ -14,8 +14,7 @@ from gnnattn.study.statistics import Estimate
 
 LEGEND = (
     "A cell is the mean over domains of the mean over seeds, with a 95% interval over seeds if there are several. "
-    "↑ and ↓ mark a mean that Welch's test, at 5%, finds higher or lower than the first variant's. "
-    "† marks a mean that lacks a domain, and is not compared. Failed runs are counted and left out."
+    "† marks a mean that lacks a domain. Failed runs are counted and left out."
 )
 
 
@@ -32,6 +31,8 @@ MEASURES = {
     "train_error": Measure("Training error"),
     "validation_error": Measure("Validation error"),
     "test_error": Measure("Test error"),
+    "validation_progress": Measure("Validation progress, %", 100, 1, is_share=True),
+    "progress": Measure("Progress, %", 100, 1, is_share=True),
     "coverage": Measure("Coverage, %", 100, 0, is_share=True),
     "quality": Measure("Quality", 1, 2, is_share=True),
     "train_seconds": Measure("Training, s", 1, 1),
@@ -40,14 +41,14 @@ MEASURES = {
 
 
 class Line(NamedTuple):
-    """One variant, on all the domains or on one. `marks` has each column's ↑, ↓, † or nothing."""
+    """One variant, on all the domains or on one. `partial` has the columns whose mean lacks a domain."""
 
     names: dict[str, str]
     parameters: int | None
     runs: int
     failed: int
     estimates: dict[str, Estimate]
-    marks: dict[str, str]
+    partial: set[str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,8 +82,9 @@ class Table:
             for column in self.columns:
                 found = line.estimates.get(column)
                 record[column] = found.mean if found else None
-                record[f"{column}_margin"] = found.margin if found and not math.isnan(found.margin) else None
-                record[f"{column}_mark"] = {"↑": "higher", "↓": "lower", "†": "partial"}.get(line.marks.get(column, ""))
+                margin = found.half_width() if found else math.nan
+                record[f"{column}_margin"] = None if math.isnan(margin) else margin
+                record[f"{column}_mark"] = "partial" if column in line.partial else None
             records.append(record)
         return records
 
@@ -91,32 +93,24 @@ def _cell(line: Line, column: str) -> str:
     if (found := line.estimates.get(column)) is None:
         return ""
     measure = MEASURES[column]
-    mean, margin = found.mean * measure.scale, found.margin * measure.scale
+    mean, margin = found.mean * measure.scale, found.half_width() * measure.scale
     decimals = measure.decimals if measure.decimals is not None else (abs(mean) < 100) + (abs(mean) < 10)
     form = f".{decimals}f" if abs(mean) < 1e5 else ".2g"
     spread = f" ± {margin:{form}}"
     if measure.is_share:
         spread = f" ({max(mean - margin, 0):{form}} to {min(mean + margin, measure.scale):{form}})"
-    return f"{mean:{form}}{'' if math.isnan(margin) else spread} {line.marks[column]}".strip()
-
-
-def _mark(found: Estimate, first: Estimate, domains: set[str]) -> str:
-    if found.domains < domains:
-        return "†"
-    return {0: "", 1: "↑", -1: "↓"}[found.against(first)]
+    return f"{mean:{form}}{'' if math.isnan(margin) else spread} {'†' * (column in line.partial)}".strip()
 
 
 def _lines(rows: Sequence[Row], columns: Sequence[str], names: Mapping[str, str]) -> Iterator[Line]:
-    first: dict[str, Estimate] | None = None
     covered = {column: {row["domain"] for row in rows if column in row} for column in columns}
     for variant, own in split(rows, "variant").items():
         done = [row for row in own if row["status"] == DONE]
         estimates = {column: found for column in columns if (found := statistics.estimate(done, column))}
-        first = estimates if first is None else first
-        marks = {column: _mark(found, first.get(column, found), covered[column]) for column, found in estimates.items()}
+        partial = {column for column, found in estimates.items() if len(found.seeds) < len(covered[column])}
         size = statistics.estimate(done, "parameters")
         parameters = round(size.mean) if size and math.isfinite(size.mean) else None
-        yield Line({**names, "variant": variant}, parameters, len(own), len(own) - len(done), estimates, marks)
+        yield Line({**names, "variant": variant}, parameters, len(own), len(own) - len(done), estimates, partial)
 
 
 def compare(rows: Sequence[Row], columns: Sequence[str], *, by_domain: bool = False) -> Table:
