@@ -12,7 +12,6 @@ from jobs import ROOT, call, expect, rows
 from scipy import stats
 
 import gnnattn
-from gnnattn.analysis import figures
 from gnnattn.study import differences, plots, reporting, statistics, tables
 from gnnattn.study import rows as rows_lib
 
@@ -250,10 +249,16 @@ def test_bad_input_is_refused_and_nothing_is_written(tmp_path, monkeypatch, cont
 
 
 @pytest.mark.slow
-def test_the_studys_page_has_the_effects_that_its_rows_give(tmp_path, monkeypatch):
-    monkeypatch.setattr(figures, "save", lambda *_: None)
-    gnnattn.report(ROOT / "experiments/results/study.csv", tmp_path, cpu_time=True, margin=10)
-    given = [line[1:5] for line in cells((tmp_path / "report.md").read_text(encoding="utf-8")) if " to " in line[3]]
-    page = cells((ROOT / "docs/study.md").read_text(encoding="utf-8"))
-    shown = [line[1:5] for line in page if len(line) == 5 and " to " in line[3]]
-    assert shown and shown == [line for line in given if line[2].startswith(("+", "-"))]
+def test_the_studys_page_has_the_differences_and_the_levels_that_its_rows_give():
+    found, page = rows_lib.read(ROOT / "experiments/results/study.csv"), (ROOT / "docs/study.md").read_text("utf-8")
+    compared = differences.compare(reporting._groups(found), "progress", 5)
+    given = {line[4] for line in cells(differences.markdown(compared))[1:]}
+    assert set(re.findall(r"[+-][\d.]+ \([+-][\d.]+ to [+-][\d.]+\)", page.partition("## Limits")[0])) == given
+
+    # A seed's residuals in all the domains are drawn together, which keeps any correlation between them.
+    variants = rows_lib.split(found, "variant")
+    pairs = {(one.variant, one.baseline) for one in compared if one.seeds >= 10}
+    samples = [np.array(differences.paired(variants[a], variants[b], "progress")).T for a, b in sorted(pairs)]
+    residuals, rng = np.concatenate([sample - sample.mean(axis=0) for sample in samples]), np.random.default_rng(0)
+    levels = [level(rng.choice(residuals, (4000, seeds)).transpose(0, 2, 1)) for seeds in (2, 3, 6, 10, 20)]
+    assert ["Level, %", *(f"{100 * one:.0f}" for one in levels)] in cells(page), levels

@@ -34,7 +34,9 @@ class Student:
         settings = dataclasses.replace(settings, practice=False, round_steps=settings.steps or 1)
         model = Model.initial(config, load_model(teacher.model).signature, settings.seed)
         native = recipe.runs_natively(config, settings)
-        learner = Learner(config, model.signature, terms, settings.weight_decay, optimizer, native, settings.soap_every or 0)
+        learner = Learner(
+            config, model.signature, terms, settings.weight_decay, optimizer, native, settings.soap_every or 0
+        )
         self._folder = WorkFolder(files.make_folder(folder))
         self._examples = _replay_buffer(teacher, learner)
         self._run = Run(model, learner, settings, self._folder, [1])
