@@ -68,11 +68,11 @@ def test_a_recipe_takes_its_sample_from_a_whole_clone(name, asked, tmp_path):
     for domain in [*domains, "another"]:
         lay_out(tmp_path / "clone", *(f"{path.format(domain.split('|')[-1])}.pddl" for path in files))
     flags = f"--root={tmp_path / 'clone'}", f"--workdir={tmp_path / 'work'}", f"--flagfile={recipe}", "--noplots"
-    expect(call("suite", *flags, "--steps=7", "--domain_steps=rovers:9"), 0, "Policy", "Untrained")
+    expect(call("suite", *flags, "--steps=7", "--max_minutes=1", "--domain_steps=rovers:9"), 0, "Policy", "Untrained")
     assert len(rows(tmp_path / "work")) == count and member in rows(tmp_path / "work")
     for domain in asked[0]._domains:
         training = asked[0]._protocol.training(domain)
-        assert (training["steps"], training["max_minutes"]) == (9 if domain.name == "rovers" else 7, None)
+        assert (training["steps"], training["max_minutes"]) == ((9, None) if domain.name == "rovers" else (7, 1))
     expect(call("suite", *flags, "--tasks=absent"), 2, "absent.pddl", "--tasks")
 
 

@@ -35,8 +35,8 @@ class Protocol:
     """How each domain is trained and tested.
 
     Attributes:
-      recipe: keywords of `train`. A count of steps replaces its `max_minutes`.
-      steps: counts for single domains, in place of the recipe's.
+      recipe: keywords of `train`.
+      steps: counts for single domains, in place of the recipe's steps and minutes.
       pretrained: the name of a suite of shipped models, which are tested in place of new ones.
       limits: keywords of `evaluate`.
       columns: some of `COLUMNS`. They are the search, the policy alone, and the search with the untrained network.
@@ -64,7 +64,7 @@ class Protocol:
     def training(self, domain: SuiteDomain) -> dict[str, Any]:
         """The keywords of `train`."""
         options = {"validation": domain.validation, "progress_bar": False, **self.recipe}
-        if steps := self.steps.get(domain.name, self.recipe.get("steps")):
+        if steps := self.steps.get(domain.name):
             options.update(steps=steps, max_minutes=None)
         return options
 

@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from gnnattn.pddl import expressions
+from gnnattn.pddl import analysis, expressions
 from gnnattn.pddl.syntax import (
     And,
     Atom,
@@ -22,7 +22,7 @@ from gnnattn.pddl.syntax import (
     Parameter,
     Problem,
 )
-from gnnattn.planning.derivation import Binding, Derivation, Facts, Query, levels, literals
+from gnnattn.planning.derivation import Binding, Derivation, Facts, Query, levels
 
 Signed = tuple[Formula, bool]  # A formula, and the truth value that it must have.
 
@@ -59,7 +59,7 @@ class World:
         self._rules: dict[str, list[Axiom]] = {}
         for axiom in domain.axioms:
             self._rules.setdefault(axiom.predicate, []).append(axiom)
-        self._read_by_rules = {atom.predicate for axiom in domain.axioms for atom, _ in literals(axiom.body)}
+        self._read_by_rules = {atom.predicate for axiom in domain.axioms for atom in analysis.atoms(axiom.body)}
         sizes = {name: len(problem.objects) ** len(domain.predicates[name]) for name in self._rules}
         self._large = {name for name, size in sizes.items() if size > _WHOLE_RELATION}
         self._derivation: Derivation | None = None

@@ -5,10 +5,11 @@ from __future__ import annotations
 import collections
 import heapq
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from gnnattn.pddl.syntax import And, Atom, Axiom, Comparison, Formula, Not, Or
+from gnnattn.pddl.analysis import signed_atoms
+from gnnattn.pddl.syntax import Atom, Axiom
 
 Binding = Mapping[str, str]
 
@@ -93,22 +94,12 @@ class Derivation:
                 self._put(reader)
 
 
-def literals(formula: Formula, positive: bool = True) -> Iterator[tuple[Atom, bool]]:
-    """Each atom, and whether it stands under an even number of negations."""
-    if isinstance(formula, Atom):
-        yield formula, positive
-    elif not isinstance(formula, Comparison):
-        parts = formula.parts if isinstance(formula, And | Or) else (formula.body,)
-        for part in parts:
-            yield from literals(part, positive != isinstance(formula, Not))
-
-
 def levels(axioms: Sequence[Axiom]) -> dict[str, int]:
     """Each derived predicate's stratum: at least that of all that it uses, and above those that it uses negated."""
     level = {axiom.predicate: 0 for axiom in axioms}
     users = collections.defaultdict(list)
     for axiom in axioms:
-        for atom, positive in literals(axiom.body):
+        for atom, positive in signed_atoms(axiom.body):
             users[atom.predicate].append((axiom.predicate, not positive))
     raised = collections.deque(level)
     while raised:
