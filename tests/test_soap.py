@@ -1,5 +1,7 @@
 """SOAP against a plain NumPy version that keeps each matrix apart."""
 
+import re
+
 import jax
 import numpy as np
 import optax
@@ -44,3 +46,8 @@ def test_matrices_without_a_gradient_stay_still_and_a_model_needs_none():
     assert not steps_of(soap.scale_by_soap(BLOCKS, EVERY), 0 * GRADIENTS).any()
     none = soap.scale_by_soap(soap.blocks_of([(88,)], width=4), EVERY)
     np.testing.assert_allclose(steps_of(none, GRADIENTS), steps_of(optax.scale_by_adam(b2=B2), GRADIENTS), atol=1e-6)
+
+
+def test_a_cpu_decomposes_no_batch_which_would_hang_with_a_device_for_each_core():
+    program = jax.jit(lambda gradients: steps_of(soap.scale_by_soap(BLOCKS, EVERY), gradients)).lower(GRADIENTS)
+    assert re.findall(r"lapack_ssyevd.* : \(tensor<(\w+)>\)", program.as_text()) == ["4x4xf32"]

@@ -12,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from gnnattn.ops import compiling
+
 _LARGEST_BLOCK = 32
 _ROWS = jax.lax.ScatterDimensionNumbers((1,), (), (0,))
 _product = functools.partial(jnp.matmul, precision="highest")
@@ -36,7 +38,7 @@ def blocks_of(shapes: Iterable[tuple[int, ...]], width: int) -> np.ndarray:
     blocks: list[np.ndarray] = [np.zeros((0, size), np.int32)]
     first = 0
     for shape in shapes:
-        if len(shape) > 1 and math.prod(shape) and shape[-2] % size == shape[-1] % size == 0:
+        if len(shape) > 1 and all(shape) and shape[-2] % size == shape[-1] % size == 0:
             starts = first + np.arange(0, math.prod(shape), size).reshape(-1, size, shape[-1] // size)
             blocks.append(starts.swapaxes(1, 2).reshape(-1, size))
         first += math.prod(shape)
@@ -88,4 +90,12 @@ def _rotate(bases: jax.Array, matrices: jax.Array) -> jax.Array:
 
 @jax.custom_batching.sequential_vmap  # Plain `vmap` would take both branches at every step.
 def _refreshed(is_due: jax.Array, covariances: jax.Array, bases: jax.Array) -> jax.Array:
-    return jax.lax.cond(is_due, lambda: jnp.linalg.eigh(covariances)[1], lambda: bases)
+    return jax.lax.cond(is_due, lambda: _eigenvectors(covariances), lambda: bases)
+
+
+def _eigenvectors(matrices: jax.Array) -> jax.Array:
+    if compiling.for_accelerator():
+        return jnp.linalg.eigh(matrices)[1]
+    # For a batch, jaxlib has one thread of its pool wait for the others. With as many devices as cores, all wait.
+    singly = jax.lax.map(lambda matrix: jnp.linalg.eigh(matrix)[1], matrices.reshape(-1, *matrices.shape[-2:]))
+    return singly.reshape(matrices.shape)
