@@ -20,10 +20,11 @@ from gnnattn.data import magnitudes
 from gnnattn.data.encoding import encode
 from gnnattn.data.examples import encode_labels
 from gnnattn.inference import depth
-from gnnattn.labelling import dataset, plan_labels, reading, sources
+from gnnattn.labelling import dataset, plan_labels, sources
 from gnnattn.labelling import labels as labels_lib
 from gnnattn.models import transfer
 from gnnattn.planning import space, tables
+from gnnattn.study import materials
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 
@@ -91,12 +92,13 @@ def test_a_signature_has_only_the_numbers_that_its_problems_can_have():
 
 
 def test_an_outline_tells_values_apart_and_keeps_what_a_signature_needs(tmp_path):
-    task, outlines = tanks(), []
+    task, read = tanks(), []
     text = TANKS_PROBLEM.format(goal="(> (level c) (level a))", metric=METRIC)
     for i, variant in enumerate([text, text.replace("(fee a c) 9", "(fee a c) 8"), text.replace("(> ", "(>= ")]):
         (tmp_path / f"{i}.pddl").write_text(variant)
-        outlines.append(reading.outline_of(task.domain, gnnattn.pddl.read_problem(tmp_path / f"{i}.pddl", task.domain)))
-    assert len({outline.content for outline in outlines}) == 3
+        read.append(materials._read(task.domain, tmp_path / f"{i}.pddl"))
+    outlines, contents = zip(*read)
+    assert len(set(contents)) == 3
     assert gnnattn.Signature.from_domain(task.domain, [outlines[0].goals]) == signature_of(task)
 
 

@@ -21,7 +21,7 @@ from gnnattn.runtime.workdir import FREE_TO_CHANGE, WorkFolder
 from gnnattn.study import measures
 from gnnattn.study import rows as rows_lib
 from gnnattn.study.rows import DONE, Row
-from gnnattn.training.settings import Settings
+from gnnattn.training.settings import SOAP_EVERY, Settings
 
 _FOLLOW_THE_MODEL = ("practice", "planner", "max_states")
 _NOT_A_VARIANT = ("seed", "log_every", "shards", *FREE_TO_CHANGE)
@@ -50,10 +50,10 @@ def _changes(own: Row, everyone: Sequence[Row], alike: Sequence[Row]) -> Iterato
 
     Those whose default follows from the model are compared only among runs of the same model.
     """
-    for field in dataclasses.fields(Settings):
-        name, others = field.name, alike if field.name in _FOLLOW_THE_MODEL else everyone
-        value = own.get(name, field.default)
-        if name not in _NOT_A_VARIANT and value != field.default and any(o.get(name) != value for o in others):
+    for name, default in dataclasses.asdict(Settings(soap_every=SOAP_EVERY)).items():
+        others = alike if name in _FOLLOW_THE_MODEL else everyone
+        value = own.get(name, default)
+        if name not in _NOT_A_VARIANT and value != default and any(o.get(name) != value for o in others):
             yield f"{name}={value}"
 
 
