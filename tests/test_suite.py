@@ -172,3 +172,10 @@ def test_a_pretrained_model_solves_a_large_problem_well(suite, preset):
     solution = gnnattn.solve(model, task_of(domain, problem), search="rollout")
     # The cars form one cycle, so three actions a car are optimal, and four are what the plainest policy takes.
     assert 3 * 60 <= solution.cost <= 4 * 60
+
+
+@pytest.mark.parametrize("name", CLONES)
+def test_the_readmes_row_is_what_the_results_give(name):
+    found = [rows(ROOT / "experiments/results", name + suffix).values() for suffix in ("", "-policy", "-untrained")]
+    counts = [len(found[0]), *(sum(row["status"] == "solved" for row in table) for table in found)]
+    assert [f"`{name}`", *map(str, counts)] in [line[1:6] for line in cells((ROOT / "README.md").read_text("utf-8"))]
