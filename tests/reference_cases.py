@@ -8,7 +8,7 @@ import numpy as np
 from reference import DUMMY
 
 from gnnattn.data import batch as batch_lib
-from gnnattn.data.encoding import encode
+from gnnattn.data.encoder import encode
 from gnnattn.models import network
 from gnnattn.models.config import Config
 from gnnattn.models.model import Model

@@ -11,7 +11,7 @@ from reference_cases import tiny
 from reference_worlds import World, random_signature, random_worlds
 
 from gnnattn.data import batch as batch_lib
-from gnnattn.data.encoding import encode
+from gnnattn.data.encoder import encode
 from gnnattn.data.signature import Signature
 from gnnattn.data.state import State
 from gnnattn.runtime.errors import InputError

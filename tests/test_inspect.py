@@ -11,7 +11,7 @@ from jobs import call, expect, rows
 
 import gnnattn
 from gnnattn.analysis import attention_map, figures, refinement
-from gnnattn.data import encoding as encoding_lib
+from gnnattn.data.encoder import encode
 
 blocks = jobs.blocks
 pytestmark = pytest.mark.usefixtures("quick_compilation")
@@ -57,7 +57,7 @@ def random_worlds(count):
 
 def encoded(config, worlds):
     states = [gnnattn.State.from_arrays(SIGNATURE, n, {p: a for p, a in atoms.items() if a}) for n, atoms in worlds]
-    return states, encoding_lib.encode(config.encoding(SIGNATURE), states)
+    return states, encode(config.encoding(SIGNATURE), states)
 
 
 @pytest.mark.parametrize("counts", ["all", "proportions", "none"])

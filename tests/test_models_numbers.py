@@ -17,7 +17,7 @@ import gnnattn
 from gnnattn import pddl
 from gnnattn.analysis import refinement
 from gnnattn.data import magnitudes
-from gnnattn.data.encoding import encode
+from gnnattn.data.encoder import encode
 from gnnattn.data.examples import encode_labels
 from gnnattn.inference import depth
 from gnnattn.labelling import dataset, plan_labels, sources

@@ -14,7 +14,7 @@ from reference_worlds import random_signature, random_world, random_worlds, with
 import gnnattn
 from gnnattn import native
 from gnnattn.data import batch as batch_lib
-from gnnattn.data.encoding import encode
+from gnnattn.data.encoder import encode
 from gnnattn.inference import noise
 from gnnattn.inference.compiled import CompiledNetwork
 from gnnattn.models import kernel, network, packing

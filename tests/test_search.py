@@ -8,7 +8,7 @@ from planning_cases import bundled, lamps, task_of, tolls, walk
 
 import gnnattn
 from gnnattn import generators, pddl
-from gnnattn.data.encoding import Encoder
+from gnnattn.data.encoder import Encoder
 from gnnattn.inference import backend, depth, jitted, layouts
 from gnnattn.inference.evaluator import Evaluator
 from gnnattn.inference.predictor import Predictor

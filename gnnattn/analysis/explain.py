@@ -12,10 +12,10 @@ import jax
 import numpy as np
 
 from gnnattn.data import batch as batch_lib
-from gnnattn.data import encoding as encoding_lib
 from gnnattn.data import pairs
 from gnnattn.data.batch import Batch
-from gnnattn.data.encoding import Graphs
+from gnnattn.data.encoder import encode
+from gnnattn.data.graphs import Graphs
 from gnnattn.data.state import State
 from gnnattn.models import network, wiring
 from gnnattn.models.config import Config
@@ -94,7 +94,7 @@ def explain(model: Model, state: State, *, seed: int = 0) -> Explanation:
       seed: fixes the noise, as it does in `predict`.
     """
     config = model.config
-    graphs = encoding_lib.encode(model.encoding, [state])
+    graphs = encode(model.encoding, [state])
     batch, _ = batch_lib.pack(graphs, np.zeros(1, np.int64), batch_lib.tight_layout(model.encoding, graphs))
     outputs, receivers, senders = jax.device_get(_run(config, dict(model.params), batch, np.uint32(seed % 2**32)))
     trace, names, n = outputs.trace, _Names(batch, graphs, state), batch.layout.objects

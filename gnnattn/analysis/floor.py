@@ -14,8 +14,8 @@ import numpy as np
 
 from gnnattn import pddl
 from gnnattn.analysis import refinement
-from gnnattn.data import encoding as encoding_lib
 from gnnattn.data.examples import encode_labels
+from gnnattn.data.graphs import concatenate
 from gnnattn.data.signature import Signature
 from gnnattn.inference import solving
 from gnnattn.inference.predictor import Predictor
@@ -98,7 +98,7 @@ def wl_floor(domain: PathLike, dataset: PathLike, model: Model | Config | str = 
         config = model if isinstance(model, Config) else presets.preset(model)
         encoding = config.encoding(Signature.from_domain(parsed))
     sets = _read(pathlib.Path(dataset), parsed, encoding.signature)
-    graphs = encoding_lib.concatenate([encode_labels(encoding, labels, len(labels.action_counts)) for labels in sets])
+    graphs = concatenate([encode_labels(encoding, labels, len(labels.action_counts)) for labels in sets])
     optimal = np.concatenate([labels.values[: len(labels.action_counts)] for labels in sets]).astype(np.float64)
     levels = []
     for rounds, classes in enumerate(refinement.refine(encoding, graphs)):

@@ -18,7 +18,9 @@ import optax
 from gnnattn.analysis.probe_questions import MOST_MARKED, PROBES, SIGNATURE
 from gnnattn.data import batch as batch_lib
 from gnnattn.data.batch import Batch, Layout
-from gnnattn.data.encoding import STATES, Encoding, Graphs, encode
+from gnnattn.data.encoder import encode
+from gnnattn.data.encoding import Encoding
+from gnnattn.data.graphs import STATES, Graphs
 from gnnattn.models import network, presets
 from gnnattn.models.config import Config
 from gnnattn.models.model import Model

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gnnattn.data.encoding import Encoding, Graphs
+from gnnattn.data.encoding import Encoding
+from gnnattn.data.graphs import Graphs
 from gnnattn.models.config import Config
 from gnnattn.models.rules import Counting
 from gnnattn.planning import rows as rows_lib

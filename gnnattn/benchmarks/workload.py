@@ -10,8 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from gnnattn import generators, pddl
-from gnnattn.data.encoding import OBJECTS, Encoder, work
+from gnnattn.data.encoder import Encoder
+from gnnattn.data.encoding import work
 from gnnattn.data.examples import make_examples
+from gnnattn.data.graphs import OBJECTS
 from gnnattn.data.signature import Signature
 from gnnattn.inference.predictor import Predictor, is_native
 from gnnattn.labelling import labels

@@ -15,8 +15,8 @@ import numpy as np
 import numpy.typing as npt
 
 from gnnattn.data import magnitudes
-from gnnattn.data.encoding import LENGTH, LINK_FEATURES, OBJECTS, ROWS, START, STATES, Encoding, Graphs
-from gnnattn.data.encoding import work as work
+from gnnattn.data.encoding import LINK_FEATURES, Encoding
+from gnnattn.data.graphs import LENGTH, OBJECTS, ROWS, START, STATES, Graphs
 from gnnattn.planning import rows as rows_lib
 from gnnattn.runtime.errors import InputError
 

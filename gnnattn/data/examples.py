@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gnnattn.data import batch as batch_lib
-from gnnattn.data import encoding as encoding_lib
 from gnnattn.data.batch import Array, Batch, Layout
-from gnnattn.data.encoding import Encoder, Encoding, Graphs
+from gnnattn.data.encoder import Encoder
+from gnnattn.data.encoding import Encoding
+from gnnattn.data.graphs import Graphs, concatenate
 from gnnattn.labelling.labels import Labels
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.quantities import StateNumbers
@@ -164,7 +165,7 @@ def make_examples(
         member_regrets.append(np.insert(labels.regrets[edges], starts, np.nan))
         counts.append(edge_counts + 1)
         first += size
-    joined, flat = encoding_lib.concatenate(graphs), np.concatenate(members)
+    joined, flat = concatenate(graphs), np.concatenate(members)
     offsets, probabilities = rows_lib.offsets(np.concatenate(counts)), np.concatenate(weights)
     return Examples(
         encoding=encoding,
@@ -187,7 +188,7 @@ def mixture(parts: Sequence[Examples], shares: Sequence[float]) -> Examples:
     plain = ("values", "regrets", "member_costs", "member_regrets", "sizes")
     return Examples(
         encoding=parts[0].encoding,
-        graphs=encoding_lib.concatenate([part.graphs for part in parts]),
+        graphs=concatenate([part.graphs for part in parts]),
         members=np.concatenate([part.members + first for part, first in zip(parts, states)]),
         offsets=rows_lib.offsets(np.concatenate([np.diff(part.offsets) for part in parts])),
         weights=weights / weights.sum(),

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from gnnattn.data.batch import Layout, work
-from gnnattn.data.encoding import Encoder, Encoding
+from gnnattn.data.batch import Layout
+from gnnattn.data.encoder import Encoder
+from gnnattn.data.encoding import Encoding, work
 from gnnattn.data.signature import Signature
 from gnnattn.env import capacities, tables
 from gnnattn.env.environment import Env

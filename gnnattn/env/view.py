@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gnnattn.data.batch import Array
-from gnnattn.data.encoding import FOCUS, LINK_FEATURES, Encoder
+from gnnattn.data.encoder import Encoder
+from gnnattn.data.encoding import FOCUS, LINK_FEATURES
 from gnnattn.env import columns
 from gnnattn.env.columns import BYTES, INTEGERS, MATRIX, Columns
 from gnnattn.env.grounding import Grounding

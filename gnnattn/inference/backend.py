@@ -8,7 +8,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gnnattn.data.encoding import Encoder, Graphs, join
+from gnnattn.data.encoder import Encoder, join
+from gnnattn.data.graphs import Graphs
 from gnnattn.planning.quantities import StateNumbers
 from gnnattn.planning.task import Task
 

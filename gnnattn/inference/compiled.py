@@ -5,7 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from gnnattn import native
-from gnnattn.data.encoding import FOCUS, Encoder, Graphs
+from gnnattn.data.encoder import Encoder
+from gnnattn.data.encoding import FOCUS
+from gnnattn.data.graphs import Graphs
 from gnnattn.inference import backend, noise
 from gnnattn.inference.backend import Heads, Query, TaskNetwork
 from gnnattn.models import packing

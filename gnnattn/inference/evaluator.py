@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gnnattn.data import encoding as encoding_lib
+from gnnattn.data.encoder import Encoder
+from gnnattn.data.encoding import work
 from gnnattn.inference import backend, depth
 from gnnattn.inference.backend import Network, Query
 from gnnattn.models.model import Model
@@ -23,11 +24,11 @@ class Evaluator:
 
     def __init__(self, model: Model, network: Network, task: Task, budget: Budget) -> None:
         self._model, self._task = model, task
-        config, encoder = model.config, encoding_lib.Encoder(model.encoding, task.instance)
+        config, encoder = model.config, Encoder(model.encoding, task.instance)
         self._network = network.for_task(task, encoder)
         with limited():
             sizes = backend.initial_sizes(task, encoder, budget.deadline)
-        self._each_round = float(sizes @ encoding_lib.work(model.encoding, config.rounds))
+        self._each_round = float(sizes @ work(model.encoding, config.rounds))
         quantities = [name for name, _ in model.encoding.valued_senders]
         self.rounds = depth.rounds_for(config, task, self._each_round, model.signature.tables, quantities)
 

@@ -10,7 +10,9 @@ import numpy as np
 
 from gnnattn.data import batch as batch_lib
 from gnnattn.data.batch import Batch, Layout
-from gnnattn.data.encoding import OBJECTS, ROWS, Encoder, Encoding, Graphs
+from gnnattn.data.encoder import Encoder
+from gnnattn.data.encoding import Encoding
+from gnnattn.data.graphs import OBJECTS, ROWS, Graphs
 from gnnattn.inference import backend
 from gnnattn.inference.backend import Heads, Query, TaskNetwork
 from gnnattn.inference.layouts import LayoutPool

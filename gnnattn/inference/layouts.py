@@ -7,7 +7,8 @@ import collections
 import numpy as np
 
 from gnnattn.data.batch import Layout
-from gnnattn.data.encoding import OBJECTS, ROWS, STATES, Encoding, work
+from gnnattn.data.encoding import Encoding, work
+from gnnattn.data.graphs import OBJECTS, ROWS, STATES
 from gnnattn.models.config import Config
 
 # Work is counted in atom slots per round, as in `encoding.work`.

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gnnattn.data import encoding as encoding_lib
+from gnnattn.data.encoder import encode
+from gnnattn.data.graphs import LENGTH
 from gnnattn.data.state import State
 from gnnattn.inference.backend import Network
 from gnnattn.inference.compiled import CompiledNetwork
@@ -67,9 +68,9 @@ class Predictor:
         config = self.model.config
         values, log_odds, by_state = np.zeros(0), np.zeros(0), list[np.ndarray]()
         if states:
-            graphs = encoding_lib.encode(self.model.encoding, states)
+            graphs = encode(self.model.encoding, states)
             values, log_odds, scores = self.network.run_any(graphs)
-            by_state = np.split(scores, graphs.action_spans[:-1, encoding_lib.LENGTH].cumsum())
+            by_state = np.split(scores, graphs.action_spans[:-1, LENGTH].cumsum())
             if config.action_atoms and config.action_head:
                 by_state = [own[state.pruned()[1]] for state, own in zip(states, by_state)]
         return Prediction(

@@ -11,8 +11,10 @@ import numpy as np
 
 from gnnattn.data import batch as batch_lib
 from gnnattn.data.batch import Batch, Layout
-from gnnattn.data.encoding import Encoding, Graphs, encode
+from gnnattn.data.encoder import encode
+from gnnattn.data.encoding import Encoding
 from gnnattn.data.examples import Targets, make_examples
+from gnnattn.data.graphs import Graphs
 from gnnattn.data.state import State
 from gnnattn.labelling.sources import Labelled
 from gnnattn.models.config import Config

@@ -9,8 +9,9 @@ import jax
 import numpy as np
 
 from gnnattn.data.batch import Batch, Layout
-from gnnattn.data.encoding import OBJECTS, work
+from gnnattn.data.encoding import work
 from gnnattn.data.examples import Examples, Targets
+from gnnattn.data.graphs import OBJECTS
 
 AHEAD = 16  # Batches are built this many at a time, as most of the cost of building one is fixed.
 _TRIALS = 256

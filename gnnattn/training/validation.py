@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gnnattn.data.encoding import Graphs
+from gnnattn.data.graphs import Graphs
 from gnnattn.inference.predictor import Predictor
 from gnnattn.labelling.reading import Outline
 from gnnattn.planning.task import Task
