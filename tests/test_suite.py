@@ -179,3 +179,17 @@ def test_the_readmes_row_is_what_the_results_give(name):
     found = [rows(ROOT / "experiments/results", name + suffix).values() for suffix in ("", "-policy", "-untrained")]
     counts = [len(found[0]), *(sum(row["status"] == "solved" for row in table) for table in found)]
     assert [f"`{name}`", *map(str, counts)] in [line[1:6] for line in cells((ROOT / "README.md").read_text("utf-8"))]
+
+
+def test_the_ablations_table_is_what_its_rows_give():
+    with (ROOT / "experiments/results/ablation.csv").open() as file:
+        solved = [row for row in csv.DictReader(file) if row["status"] == "solved"]
+    table = [line[1:] for line in cells((ROOT / "docs/results.md").read_text("utf-8"))]
+    for domain, part in {(row["domain"], row["without"]) for row in solved if row["without"]}:
+        sides = [
+            {(r["seed"], r["problem"]): float(r["seconds"]) for r in solved if (r["domain"], r["without"]) == side}
+            for side in ((domain, ""), (domain, part))
+        ]
+        counts = [", ".join(str(sum(key[0] == seed for key in side)) for seed in "012") for side in sides]
+        seconds = [f"{sum(side[key] for key in sides[0].keys() & sides[1].keys()):.0f}" for side in sides]
+        assert [f"`{part}`", *counts, *seconds] in table
