@@ -93,12 +93,45 @@ def test_isolated_moves_one_ball_at_a_time():
     assert len([ball for ball, _ in itertools.groupby(handled)]) == len(set(handled)) > 1
 
 
+def test_on_a_plateau_isolated_does_without_a_network_only_if_that_is_dear():
+    """A counter of five bits takes 16 steps to set the last, which a relaxed plan does in five."""
+    bits = [f"(bit{i})" for i in range(5)]
+    carries = "".join(
+        f"""(:action carry{i} :precondition (and {" ".join(bits[:i])} (not {bit}))
+          :effect (and {bit} {" ".join(f"(not {lower})" for lower in bits[:i])}))"""
+        for i, bit in enumerate(bits)
+    )
+    domain = f"(define (domain d) (:predicates (rung) {' '.join(bits)}) (:action ring :effect (rung)) {carries})"
+    task = task_of(domain, "(define (problem p) (:domain d) (:init) (:goal (and (bit4) (rung))))")
+
+    def evaluations(work):
+        def guide(part):
+            return Guide(None, lambda state, actions, arrival: Advice(0.0, -np.inf, 0.0 * actions), budget, guide, work)
+
+        budget = Budget()
+        assert plans.is_valid(task, SEARCHES["isolated"](task, guide(task)))
+        return budget.evaluations
+
+    assert evaluations(work=1e6) < 16 <= evaluations(work=500)
+
+
 def test_a_relaxation_has_no_action_that_deletes_a_kept_atom():
     task = bundled("gripper", 2)
     true, goal = task.atoms(task.initial_state), task.instance.goal
     free, kept = (task.relaxation(1000, keep=atoms) for atoms in (true[:0], true[true[:, 1] == goal[0, 1]]))
     assert np.isfinite(free.evaluate(task.initial_state)) and kept.evaluate(task.initial_state) == np.inf
     assert sorted(kept.costs() == free.costs()) == [False, True]
+
+
+def test_a_relaxation_can_forbid_undoing_a_goal():
+    domain = """(define (domain d) (:predicates (shut) (inside))
+      (:action open :effect (not (shut))) (:action close :effect (shut))
+      (:action enter :precondition (not (shut)) :effect (inside)))"""
+    task = task_of(domain, "(define (problem p) (:domain d) (:init (shut)) (:goal (and (shut) (inside))))")
+    relaxation, shut = task.relaxation(1000), task.initial_state
+    (opened,) = {task.successor(shut, action) for action in task.actions(shut)} - {shut}
+    assert relaxation.evaluate(shut, may_undo=False) == np.inf
+    assert (relaxation.evaluate(shut), relaxation.evaluate(opened, may_undo=False)) == (2, 2)
 
 
 def test_an_ablation_leaves_out_the_parts_that_it_names(monkeypatch):

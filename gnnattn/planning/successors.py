@@ -104,8 +104,11 @@ class Relaxation(Protocol):
 
     operators: int
 
-    def evaluate(self, state: int) -> float:
-        """The FF heuristic of a state that the task can reach. Infinity proves a dead end."""
+    def evaluate(self, state: int, may_undo: bool = True) -> float:
+        """The FF heuristic of a state that the task can reach. Infinity proves a dead end.
+
+        Without `may_undo`, it proves that no plan keeps all the goals that hold.
+        """
 
     def costs(self) -> np.ndarray:
         """Each goal's additive cost from the state that was evaluated last."""

@@ -45,8 +45,8 @@ class BestFirst:
         self._task, self._guide, self._options, self._names = task, guide, options, queues
         self._rng = np.random.default_rng(options.seed)
         self.grounding = relaxed.Grounding(task, guide, options, keep)
-        self._serial = stages.Stages(task, self._solve_stage, options.restart / 4, self._rng, isolate=False)
-        self._isolated = stages.Stages(task, self._solve_stage, options.restart, self._rng, isolate=True)
+        self._serial = stages.Stages(task, self._solve_stage, options.restart / 4, self._rng)
+        self._isolated = stages.Stages(task, self._solve_stage, options.restart, self._rng, isolate=self.grounding)
         self.attempts = [Frontier(task, guide)]
         self.effort, self.fewest_open_goals = 0.0, math.inf
 

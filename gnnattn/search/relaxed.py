@@ -16,17 +16,19 @@ import numpy as np
 
 from gnnattn.planning.successors import Relaxation
 from gnnattn.planning.task import Task
-from gnnattn.search.base import Guide, limited
+from gnnattn.search.base import Guide, applicable, limited
 from gnnattn.search.frontier import Frontier
 from gnnattn.search.options import SearchOptions
 
 _EVALUATING, _GROUNDING = 0.6, 30.0  # For each operator, in units of `Guide.work`.
+_STEPPING = 500.0  # For each successor, in the same units.
 _FIRST_GROUNDING = 500  # Evaluations.
 _ALWAYS_FRESH = 20_000  # With fewer operators, the relaxed costs are computed at every step.
 _OPERATORS_PER_GOAL = 150_000  # With more, one computation of them serves several goals.
 _FIRST_PATIENCE = 200  # Turns.
 _RISK_SHARE = 0.2  # Of `SearchOptions.risk`, as the FF value is less than V.
 _URGENCY = 3  # How far forward a goal moves each time that an attempt ends without it.
+_PLATEAU = 2  # Turns without progress, after which an isolated stage may take all of a state's actions at once.
 _Pursuit = tuple[int, list[int], int]  # A state, goals to achieve in turn, and the first action.
 
 
@@ -34,6 +36,7 @@ class Grounding:
     """A task's delete relaxation, made once the search has worked for about as long as that takes.
 
     Attributes:
+      is_isolated: whether some atoms are kept.
       evaluated: the state whose costs the relaxation holds, and its FF value.
       missed: for each goal, how many attempts have ended without it.
     """
@@ -44,7 +47,7 @@ class Grounding:
             task = task.with_goal(np.concatenate([task.required[0], keep]), task.required[1], task.numeric_goal)
         self._relax = functools.partial(task.relaxation, keep=keep, cost_share=options.cost_share)
         self._guide, self._most = guide, options.most_operators
-        self._allowed = 0.0
+        self._allowed, self.is_isolated = 0.0, keep is not None
         self.relaxation: Relaxation | None = None
         self.possible = task.can_relax
         self.evaluated: tuple[int, float] = -1, math.inf
@@ -61,6 +64,18 @@ class Grounding:
             self.relaxation = self._relax(int(self._allowed), self._guide.budget.deadline)
         self.possible = self.relaxation is not None or self._allowed < self._most
         return self.effort(_GROUNDING * (self.relaxation.operators if self.relaxation else self._allowed))
+
+    def take_turn(self, frontier: Frontier) -> bool:
+        """One `attempt`, unless it is made or too large. Returns whether there was one."""
+        if self.relaxation or not self.possible:
+            return False
+        frontier.other_effort += self.attempt(frontier.effort)
+        return True
+
+    def must_undo_a_goal(self, state: int) -> bool:
+        """Whether no relaxed plan from this state keeps the goals that hold. Without a relaxation, that is unknown."""
+        self.evaluated = -1, math.inf
+        return self.relaxation is not None and math.isinf(self.relaxation.evaluate(state, may_undo=False))
 
 
 class Lookahead:
@@ -81,8 +96,7 @@ class Lookahead:
     def expand(self) -> bool:
         frontier, grounding, best = self._frontier, self._grounding, self._frontier.best
         if grounding.relaxation is None:
-            frontier.other_effort += grounding.attempt(frontier.effort) if grounding.possible else 0
-            return grounding.possible
+            return grounding.take_turn(frontier) and grounding.possible
         if self._repairs and best and best.open_goals < self._fewest_open:
             self._search, self._fewest_open = _Search(frontier, grounding, self._options, best.state), best.open_goals
         elif self._search is None or self._search.stalled > self._patience:
@@ -165,6 +179,8 @@ class _Search:
     def _move(self) -> None:
         """Takes the next best action of the most promising state, as lazy greedy best-first search does."""
         _, _, state, priority, first = heapq.heappop(self._moves)
+        if self._grounding.is_isolated and self.stalled > _PLATEAU and not first and self._take_all_if_cheap(state):
+            return
         node = self._frontier.visit(state)
         for rank in range(first, len(node.actions)):
             if (successor := self._frontier.step(state, int(node.actions[rank]))) not in self._expanded:
@@ -173,6 +189,17 @@ class _Search:
                     heapq.heappush(self._moves, (later, next(self._order), state, priority, rank + 1))
                 self._add(successor)
                 return
+
+    def _take_all_if_cheap(self, state: int) -> bool:
+        """Takes every action, if that is less work than having the network rank them."""
+        frontier = self._frontier
+        actions = applicable(frontier.task, state, frontier.guide.budget).tolist()
+        if len(actions) * (_STEPPING + _EVALUATING * self._relaxation.operators) > frontier.guide.work:
+            return False
+        frontier.other_effort += self._grounding.effort(_STEPPING * len(actions))
+        for action in actions:
+            self._add(frontier.step(state, action))
+        return True
 
     def _pursuits_from(self, state: int, costs: np.ndarray) -> tuple[list[_Pursuit], float]:
         """One for each near goal, by the network's scores for their first steps; and the log-odds of a dead end."""

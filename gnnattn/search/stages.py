@@ -9,9 +9,9 @@ from collections.abc import Callable
 import numpy as np
 
 from gnnattn.planning.task import Task
-from gnnattn.search.base import Guide, limited
+from gnnattn.search.base import Guide
 from gnnattn.search.frontier import Frontier
-from gnnattn.search.options import FEW_OPERATORS
+from gnnattn.search.relaxed import Grounding
 
 _MOST_STAGES = 32  # With more goals than this, a stage takes several.
 _TRIES = 4  # Choices of the next goals, before a stage counts as a dead end.
@@ -26,10 +26,14 @@ Solver = Callable[[Task, Guide, np.ndarray | None, float], tuple[list[int] | Non
 class Stages:
     """From a dead end it goes back some stages, and then takes first the goals that it missed.
 
-    With `isolate`, the first arguments of all other goals stay as they are, as in a puzzle with many pieces.
+    Args:
+      isolate: the whole task's relaxation. With it, the first arguments of all other goals stay as they are, as in a
+        puzzle with many pieces, and a stage that shuts out a goal is refused.
     """
 
-    def __init__(self, task: Task, solver: Solver, effort: float, rng: np.random.Generator, *, isolate: bool) -> None:
+    def __init__(
+        self, task: Task, solver: Solver, effort: float, rng: np.random.Generator, isolate: Grounding | None = None
+    ) -> None:
         self._task, self._solver, self._effort, self._rng, self._isolate = task, solver, effort, rng, isolate
         self._plans: list[list[int]] = []
         self._missed = np.zeros(task.num_goals, int)  # At how many dead ends each goal was open.
@@ -40,6 +44,8 @@ class Stages:
         """Tries one stage."""
         if self._failures_left <= 0 or len(self._missed) < 2 or not frontier.guide.for_task:
             return False
+        if self._isolate and self._isolate.take_turn(frontier):
+            return True
         state = functools.reduce(frontier.step, (a for plan in self._plans for a in plan), self._task.initial_state)
         is_open = self._task.open_goals(state)
         self._untried = self._untried or self._choices(is_open)
@@ -53,10 +59,11 @@ class Stages:
         plan, effort = self._solver(stage, guide, keep, min(self._effort, max(before, _LEAST_EFFORT)))
         frontier.other_effort += 1 + effort * guide.work / frontier.guide.work - (guide.budget.evaluations - before)
         self._failures_left = self._failures_left - 1 if plan is None else math.inf
-        if plan and not self._shuts_out_a_goal(stage, plan, frontier):
+        end = functools.reduce(stage.apply, plan or (), state)
+        if plan and not (self._isolate and self._isolate.must_undo_a_goal(end)):
             self._plans.append(plan)
             self._untried = []
-            frontier.is_record(f"stages, isolated: {self._isolate}", -len(self._plans))
+            frontier.is_record(f"stages, isolated: {bool(self._isolate)}", -len(self._plans))
             frontier.visit(functools.reduce(frontier.step, plan, state))
             return True
         if not self._untried:
@@ -77,12 +84,3 @@ class Stages:
         atoms, true = np.concatenate(self._task.required), self._task.atoms(state)
         others = np.setdiff1d(atoms[:, 1], [-1, *atoms[goals[goals < len(atoms)], 1:].ravel()])
         return true[np.isin(true[:, 1:], others).any(axis=1)]
-
-    def _shuts_out_a_goal(self, stage: Task, plan: list[int], frontier: Frontier) -> bool:
-        """Whether the achieved goals must be undone before the others can be reached, even in the relaxation."""
-        if not self._isolate:
-            return False
-        rest = self._task.starting_at(functools.reduce(stage.apply, plan, stage.initial_state))
-        with limited():
-            relaxation = rest.relaxation(FEW_OPERATORS, frontier.guide.budget.deadline, keep=stage.required[0])
-        return relaxation is not None and math.isinf(relaxation.evaluate(rest.initial_state))

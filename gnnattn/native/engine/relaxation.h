@@ -45,36 +45,44 @@ class Relaxation {
   size_t num_operators() const { return operators_.actions.size(); }
   double cost(Id goal) const { return static_cast<double>(costs_[goal]) / kUnit; }
 
-  // Sets the costs from this state, with kUndoing more for an action that undoes a goal. Returns the weight of a
-  // relaxed plan, in actions.
-  double evaluate(Id state, Watch& watch) {
+  // Sets the costs from this state, with kUndoing more for an action that undoes a goal, if any may. Returns the weight
+  // of a relaxed plan, in actions.
+  double evaluate(Id state, bool may_undo, Watch& watch) {
     enter(state, watch);
-    std::priority_queue<std::pair<Id, Id>, std::vector<std::pair<Id, Id>>, std::greater<>> queue;
+    std::priority_queue<int64_t, std::vector<int64_t>, std::greater<>> queue;  // A cost in the high half, and a fact.
     std::vector<Id> supporters(facts_.size(), kNone);
     progress_ = untouched_;
-    for (Id fact = 0; fact < size(); ++fact) {
-      if (!(costs_[fact] = truth_[fact] ? 0 : kUnreached)) queue.emplace(0, fact);
-    }
+    for (Id fact = 0; fact < size(); ++fact) costs_[fact] = truth_[fact] ? 0 : kUnreached;
     for (Id goal = 0; goal < num_goals_; ++goal) {
       if (!truth_[goal]) continue;
-      for (Id op : achievers_[numbers_[opposite(facts_[goal])]]) progress_[op].cost = weight(op) + kUndoing;
+      for (Id op : achievers_[numbers_[opposite(facts_[goal])]]) {
+        progress_[op].cost = weight(op) + kUndoing;
+        progress_[op].missing += !may_undo;
+      }
     }
     const auto fire = [&](Id op) {
       const Id cost = progress_[op].cost;
       for (Id fact : operators_.effects[op]) {
-        if (cost < costs_[fact]) queue.emplace(costs_[fact] = cost, fact), supporters[fact] = op;
+        if (cost < costs_[fact]) queue.push(int64_t{cost} << 32 | fact), costs_[fact] = cost, supporters[fact] = op;
       }
     };
-    for (Id op : unconditional_) fire(op);
-    while (!queue.empty()) {
-      const auto [cost, fact] = queue.top();
-      queue.pop();
-      if (cost > costs_[fact]) continue;
+    const auto reach = [&](Id fact, Id cost) {
       watch.tick(1 + users_[fact].size());
       for (Id op : users_[fact]) {
         progress_[op].cost = std::min(progress_[op].cost + cost, kDearest);
         if (!--progress_[op].missing) fire(op);
       }
+    };
+    for (Id op : unconditional_) {
+      if (!progress_[op].missing) fire(op);
+    }
+    for (Id fact = 0; fact < size(); ++fact) {
+      if (truth_[fact]) reach(fact, 0);
+    }
+    while (!queue.empty()) {
+      const Id cost = static_cast<Id>(queue.top() >> 32), fact = static_cast<Id>(queue.top());
+      queue.pop();
+      if (cost == costs_[fact]) reach(fact, cost);
     }
     std::vector<Id> open(num_goals_);
     std::iota(open.begin(), open.end(), 0);
