@@ -73,7 +73,9 @@ def test_it_is_sound_and_complete_on_random_tasks(large, monkeypatch):
         whole, relaxation = space.expand(task, max_states=10**6), task.relaxation(10**6)
         distances = whole.own_distances()
         for state, distance in zip(whole.states.tolist()[:50], distances):
+            quick = relaxation.evaluate(state, goals_only=True), relaxation.costs().tolist()
             value = relaxation.evaluate(state)
+            assert quick == (value, relaxation.costs().tolist())
             assert value < math.inf or distance == math.inf
             assert task.goal_choice or (value == 0) == task.is_goal(state)
             steps = relaxation.first_steps(state, np.arange(len(relaxation.costs())))[0]

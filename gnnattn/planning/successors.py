@@ -104,10 +104,11 @@ class Relaxation(Protocol):
 
     operators: int
 
-    def evaluate(self, state: int, may_undo: bool = True) -> float:
+    def evaluate(self, state: int, may_undo: bool = True, goals_only: bool = False) -> float:
         """The FF heuristic of a state that the task can reach. Infinity proves a dead end.
 
-        Without `may_undo`, it proves that no plan keeps all the goals that hold.
+        Without `may_undo`, it proves that no plan keeps all the goals that hold. With `goals_only` it is faster, but
+        `first_steps` cannot follow.
         """
 
     def costs(self) -> np.ndarray:

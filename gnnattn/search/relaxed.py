@@ -154,7 +154,8 @@ class _Search:
         if self._grounding.evaluated[0] != state:
             self._frontier.guide.budget.spend(0)
             self._frontier.other_effort += self._grounding.effort(_EVALUATING * self._relaxation.operators)
-            self._grounding.evaluated = state, self._relaxation.evaluate(state)
+            value = self._relaxation.evaluate(state, goals_only=not self._options.goals_in_view)
+            self._grounding.evaluated = state, value
         return self._grounding.evaluated[1]
 
     def _add(self, state: int) -> None:

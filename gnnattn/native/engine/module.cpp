@@ -271,8 +271,8 @@ class Lifted : public std::enable_shared_from_this<Lifted> {
     std::shared_ptr<Lifted> task;
     Relaxation relaxation;
 
-    double evaluate(int64_t state, bool may_undo) {
-      return relaxation.evaluate(task->read_state(state), may_undo, Call(task->is_busy_).watch());
+    double evaluate(int64_t state, bool may_undo, bool goals_only) {
+      return relaxation.evaluate(task->read_state(state), may_undo, goals_only, Call(task->is_busy_).watch());
     }
 
     py::array costs() const {
@@ -396,7 +396,8 @@ PYBIND11_MODULE(_engine, module) {
       .def("relaxation", &Lifted::relaxation);
   py::class_<Lifted::Relaxed>(module, "Relaxation")
       .def_property_readonly("operators", [](const Lifted::Relaxed& self) { return self.relaxation.num_operators(); })
-      .def("evaluate", &Lifted::Relaxed::evaluate, py::arg("state"), py::arg("may_undo") = true)
+      .def("evaluate", &Lifted::Relaxed::evaluate, py::arg("state"), py::arg("may_undo") = true,
+           py::arg("goals_only") = false)
       .def("costs", &Lifted::Relaxed::costs)
       .def("holds", &Lifted::Relaxed::holds)
       .def("first_steps", &Lifted::Relaxed::first_steps);

@@ -46,8 +46,8 @@ class Relaxation {
   double cost(Id goal) const { return static_cast<double>(costs_[goal]) / kUnit; }
 
   // Sets the costs from this state, with kUndoing more for an action that undoes a goal, if any may. Returns the weight
-  // of a relaxed plan, in actions.
-  double evaluate(Id state, bool may_undo, Watch& watch) {
+  // of a relaxed plan, in actions. With `goals_only`, it leaves out the facts that are dearer than every goal.
+  double evaluate(Id state, bool may_undo, bool goals_only, Watch& watch) {
     enter(state, watch);
     std::priority_queue<int64_t, std::vector<int64_t>, std::greater<>> queue;  // A cost in the high half, and a fact.
     std::vector<Id> supporters(facts_.size(), kNone);
@@ -66,7 +66,9 @@ class Relaxation {
         if (cost < costs_[fact]) queue.push(int64_t{cost} << 32 | fact), costs_[fact] = cost, supporters[fact] = op;
       }
     };
+    Id goals_left = num_goals_;
     const auto reach = [&](Id fact, Id cost) {
+      goals_left -= fact < num_goals_;
       watch.tick(1 + users_[fact].size());
       for (Id op : users_[fact]) {
         progress_[op].cost = std::min(progress_[op].cost + cost, kDearest);
@@ -79,7 +81,7 @@ class Relaxation {
     for (Id fact = 0; fact < size(); ++fact) {
       if (truth_[fact]) reach(fact, 0);
     }
-    while (!queue.empty()) {
+    while (!queue.empty() && (goals_left || !goals_only)) {
       const Id cost = static_cast<Id>(queue.top() >> 32), fact = static_cast<Id>(queue.top());
       queue.pop();
       if (cost == costs_[fact]) reach(fact, cost);
