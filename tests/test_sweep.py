@@ -178,8 +178,9 @@ def test_other_files_a_bad_index_and_a_leaked_test_problem_are_refused(blocks, t
         gnnattn.sweep(design, tmp_path)
 
 
-def test_the_study_has_a_row_for_every_run_of_its_design():
-    design = design_lib.read_design(ROOT / "experiments/study.toml")
+@pytest.mark.parametrize("name", ["study", "dead-ends"])
+def test_the_study_has_a_row_for_every_run_of_its_design(name):
+    design = design_lib.read_design(ROOT / f"experiments/{name}.toml")
     wanted = [(v.name, d.name, str(seed), "done") for v in design.variants for d in design.domains for seed in v.seeds]
-    found = rows(ROOT / "experiments/results/study.csv")
+    found = rows(ROOT / f"experiments/results/{name}.csv")
     assert [(row["variant"], row["domain"], row["seed"], row["status"]) for row in found] == wanted
