@@ -1,4 +1,4 @@
-"""The engines, pruning, action elimination and every search against the interpreter, on random tasks.
+"""The engines, pruning, shortening and every search against the interpreter, on random tasks.
 
 For a longer run: GNNATTN_RANDOM_TASKS=10000 pytest tests/test_differential.py
 """
@@ -19,7 +19,7 @@ import gnnattn
 from gnnattn import native
 from gnnattn.models import packing
 from gnnattn.pddl import expressions, normal
-from gnnattn.planning import interpreter, plans, space, symmetry
+from gnnattn.planning import interpreter, plans, space, substitution, symmetry
 from gnnattn.planning.conditions import Value
 from gnnattn.planning.limits import Limits, OverLimit
 from gnnattn.planning.task import Task
@@ -177,6 +177,11 @@ def compare_elimination(task, truth, values, rng, seen):
         if task.is_strips and not task.goal_choice:
             assert short == eliminated(truth, plans.steps(task, walk[:length]))
         seen["shortened"] += 0 < len(short) < length
+        other = substitution.substituted(task, walk[:length], 1.0)
+        assert plans.is_valid(task, other)
+        if other != walk[:length]:
+            assert (task.costs(other) + 1).sum() < (task.costs(walk[:length]) + 1).sum()
+            seen["substituted"] += 1
 
 
 def compare_searches(model, task, truth, backend, seen):
@@ -278,4 +283,4 @@ def test_random_tasks_agree_with_the_interpreter(first):
     seen = run_block(compare, range(first, first + BLOCK))
     if not first:  # The tasks do try what they are meant to.
         kinds = ("pruned states", "needed a plan", "shortened", "goal choices", "searches on jax", "false static goals")
-        assert all(seen[kind] for kind in kinds), seen
+        assert all(seen[kind] for kind in (*kinds, "substituted")), seen

@@ -167,30 +167,6 @@ def test_only_actions_that_use_something_up_are_excused():
     assert not any(bundled("blocks", 3).consuming + bundled("gripper", 2).consuming)
 
 
-def slow_shorten(task, plan):
-    oracle, goal, steps, i = Oracle(task), set(task.problem.goal), [task.step(a) for a in plan], 0
-    while i < len(steps):
-        state, kept = oracle.initial, []
-        for step in steps[:i] + steps[i + 1 :]:
-            if step in oracle.edges[state]:
-                state = oracle.edges[state][step]
-                kept.append(step)
-        steps, i = (kept, i) if goal <= state else (steps, i + 1)
-    return steps
-
-
-@pytest.mark.parametrize("family", ["blocks", "gripper", "elevator", "visitall"])
-def test_shortening_is_greedy_action_elimination(family):
-    task = bundled(family, 6 if family == "visitall" else min(SIZES[family], 3))
-    states, actions = walk(task, np.random.default_rng(1), 3000)
-    plan = actions[: next(i for i, state in enumerate(states) if task.is_goal(state))]
-    short = plans.eliminate_actions(task, plan)
-    assert [task.step(action) for action in short] == slow_shorten(task, plan)
-    assert len(short) < len(plan)
-    assert plans.is_valid(task, short)
-    assert plans.checked(task, short[1:]).status == plans.checked(task, short[:-1]).status == "invalid_plan"
-
-
 def test_the_longest_chain_of_a_grid_is_its_diameter():
     assert depth.longest_chain(bundled("visitall", 25)) == 8
     assert depth.longest_chain(tolls({(f"p{i}", f"p{i + 1}"): 1 for i in range(12)})) == 12

@@ -77,9 +77,4 @@ def eliminate_actions(task: Task, plan: Sequence[int], deadline: float = math.in
     """A valid plan without the actions that the goal can do without. Beyond STRIPS, a long one is left as it is."""
     if not task.is_strips or task.numeric_goal:
         return elimination.by_replaying(task, plan, deadline)
-    problem = task.problem
-    initial = {atom for atom in problem.init if atom.predicate in task.changing}
-    kept = elimination.kept_steps(
-        operators(task, plan), initial, problem.shown_goal + problem.shown_negative_goal, deadline
-    )
-    return [plan[step] for step in kept]
+    return [plan[step] for step in elimination.kept_steps(task, operators(task, plan), deadline)]

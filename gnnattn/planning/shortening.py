@@ -6,7 +6,7 @@ import contextlib
 import math
 from collections.abc import Sequence
 
-from gnnattn.planning import neighbourhood, plans
+from gnnattn.planning import neighbourhood, plans, substitution
 from gnnattn.planning.limits import OverLimit
 from gnnattn.planning.task import Task
 
@@ -22,27 +22,36 @@ def shorten(
     step_share: float = 1e-6,
     rivals: Sequence[Sequence[int]] = (),
 ) -> list[int]:
-    """Action elimination, and then the cheapest path through the plan's neighbourhood, in turns while they gain.
+    """Action elimination, action substitution, and the cheapest path through the plan's neighbourhood, while they gain.
 
     Args:
       transitions: the size of a neighbourhood. If it holds the whole state space, the result is optimal.
-        A plan whose own states have more transitions gets action elimination alone.
+        A plan whose own states have more transitions gets none.
       deadline: on `time.monotonic`'s clock. Past it, the best plan so far is returned.
       step_share: a step counts for this share of the plan's mean cost, on top of its own.
       rivals: other plans, which the neighbourhood also surrounds.
     """
     best = plans.eliminate_actions(task, plan, deadline)
-    if not best or len(best) * len(task.actions(task.initial_state, prune=True)) > transitions:
+    if not best:
         return best
     step_cost = step_share * (task.costs(best).mean() or 1.0)
 
     def weight(plan: list[int]) -> float:
         return task.costs(plan).sum() + step_cost * len(plan)
 
+    def substitute(plan: list[int]) -> list[int]:
+        return substitution.substituted(task, plan, step_cost, deadline)
+
+    def search_around(plan: list[int]) -> list[int]:
+        if len(plan) * len(task.actions(task.initial_state, prune=True)) > transitions:
+            return plan
+        return neighbourhood.around(task, [plan, *rivals], transitions, deadline).shortest_plan(step_cost)
+
     with contextlib.suppress(OverLimit):
-        for _ in range(_PASSES):
-            other = neighbourhood.around(task, [best, *rivals], transitions, deadline).shortest_plan(step_cost)
-            if not weight(other) < weight(best) * (1 - neighbourhood.TOLERANCE):
-                break
-            best = plans.eliminate_actions(task, other, deadline)
+        for improve in (substitute, search_around):
+            for _ in range(_PASSES):
+                other = improve(best)
+                if not weight(other) < weight(best) * (1 - neighbourhood.TOLERANCE):
+                    break
+                best = plans.eliminate_actions(task, other, deadline)
     return best

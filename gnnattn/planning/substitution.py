@@ -1,0 +1,77 @@
+"""Action substitution: a step gives way to a similar action, and the later steps that then no longer apply are dropped.
+
+It finds a detour whose two ends are far apart in the plan, such as a block that is put on a tower and moved again. No
+action can simply be left out there, and a neighbourhood of the plan would have to span all the steps between.
+"""
+
+from __future__ import annotations
+
+import bisect
+import collections
+import contextlib
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gnnattn.pddl.syntax import Atom
+from gnnattn.planning import plans, strips
+from gnnattn.planning.limits import OverLimit
+from gnnattn.planning.neighbourhood import TOLERANCE
+from gnnattn.planning.task import Task
+from gnnattn.planning.trials import Run
+
+_AHEAD = 4  # A substitute's new object is from so many of the next steps of each object of the step.
+_MOST_DROPPED = 32  # By one substitute. It keeps the work linear in the plan's length.
+
+
+def substituted(task: Task, plan: Sequence[int], step_cost: float, deadline: float = math.inf) -> list[int]:
+    """One pass along a valid plan. A step counts for `step_cost` on top of its own. Beyond STRIPS, nothing changes."""
+    if not task.is_strips or task.numeric_goal:
+        return list(plan)
+    run, result = Run(task, plans.operators(task, plan)), list(plan)
+    similar, weights = _Similar(task, plan), task.costs(plan) + step_cost
+    grounders, objects = [strips.grounder(schema) for schema in task.domain.schemas], task.instance.objects
+
+    @functools.cache
+    def effects(schema: int, *args: int) -> dict[Atom, bool]:
+        return grounders[schema]([objects[o] for o in args if o >= 0]).effects
+
+    state = task.initial_state
+    with contextlib.suppress(OverLimit):
+        for step in run:
+            best, least_gain = None, TOLERANCE * weights[step]
+            for action, row in similar.to(step, task.actions(state, prune=True, deadline=deadline)):
+                if trial := run.instead(effects(*row), most=_MOST_DROPPED):
+                    gain = weights[[step, *trial.dropped]].sum() - task.cost(action) - step_cost
+                    if gain > least_gain:
+                        best, least_gain, result[step] = trial, gain, action
+            if best:
+                run.accept(best)
+            state = task.apply(state, result[step])
+    return [action for step, action in enumerate(result) if step not in run.removed]
+
+
+class _Similar:
+    """The actions that may stand in for a step: they have its objects, and at most one more, which those meet soon."""
+
+    def __init__(self, task: Task, plan: Sequence[int]) -> None:
+        self._task, self._plan = task, plan
+        self._objects = [[o for o in args if o >= 0] for _, *args in task.action_rows(plan).tolist()]
+        self._steps_of = collections.defaultdict(list)
+        for step, objects in enumerate(self._objects):
+            for o in set(objects):
+                self._steps_of[o].append(step)
+
+    def to(self, step: int, actions: np.ndarray) -> list[tuple[int, list[int]]]:
+        """Those of `actions`, each with its schema and arguments."""
+        own, near = self._objects[step], []
+        for steps in map(self._steps_of.__getitem__, own):
+            first = bisect.bisect_right(steps, step)
+            near += [o for later in steps[first : first + _AHEAD] for o in self._objects[later]]
+        strangeness = np.full(len(self._task.instance.objects) + 1, 2)  # Of each object.
+        strangeness[near], strangeness[[*own, -1]] = 1, 0  # -1 pads a row.
+        rows = self._task.action_rows(actions)
+        is_similar = (strangeness[rows[:, 1:]].sum(axis=1) <= 1) & (actions != self._plan[step])
+        return list(zip(actions[is_similar].tolist(), rows[is_similar].tolist()))

@@ -1,0 +1,80 @@
+"""Action elimination and substitution, against replaying whole plans in a slow interpreter."""
+
+import numpy as np
+import pytest
+from planning_cases import Oracle, bundled, task_of, walk
+
+from gnnattn.planning import plans, shortening, substitution, trials
+
+SIZES = {"blocks": 3, "gripper": 3, "elevator": 2, "visitall": 6}
+DESKS = """(define (domain desks) (:predicates (at ?r ?x) (seen ?r ?x))
+  (:action go :parameters (?r ?x ?y) :precondition (at ?r ?x) :effect (and (not (at ?r ?x)) (at ?r ?y)))
+  (:action look :parameters (?r ?x) :precondition (at ?r ?x) :effect (seen ?r ?x)))"""
+
+
+def wandering(family, seed=1):
+    task = bundled(family, SIZES[family])
+    states, actions = walk(task, np.random.default_rng(seed), 3000)
+    return task, actions[: next(i for i, state in enumerate(states) if task.is_goal(state))]
+
+
+def replayed(oracle, task, steps):
+    """Those of the steps, a dict, that apply in their turn; or None if they miss the goal."""
+    state, kept = oracle.initial, {}
+    for place, step in steps.items():
+        if step in oracle.edges[state]:
+            state, kept[place] = oracle.edges[state][step], step
+    return kept if set(task.problem.goal) <= state else None
+
+
+def written(task, tmp_path, steps):
+    (tmp_path / "plan").write_text("\n".join(steps))
+    return plans.read(task, tmp_path / "plan")
+
+
+@pytest.mark.parametrize("family", SIZES)
+def test_shortening_is_greedy_action_elimination(family):
+    task, plan = wandering(family)
+    oracle, steps = Oracle(task), dict(enumerate(map(task.step, plan)))
+    for place in range(len(plan)):
+        steps = replayed(oracle, task, {i: step for i, step in steps.items() if i != place}) or steps
+    short = plans.eliminate_actions(task, plan)
+    assert [task.step(action) for action in short] == list(steps.values())
+    assert len(short) < len(plan)
+    assert plans.is_valid(task, short)
+    assert plans.checked(task, short[1:]).status == plans.checked(task, short[:-1]).status == "invalid_plan"
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("family", SIZES)
+def test_a_trial_drops_what_a_replay_would_whatever_was_accepted_before(family, seed):
+    task, plan = wandering(family, seed)
+    oracle, steps, rng = Oracle(task), dict(enumerate(map(task.step, plan))), np.random.default_rng(seed)
+    run, state, dropped = trials.Run(task, plans.operators(task, plan)), task.initial_state, 0
+    for place in run:
+        actions, working = task.actions(state).tolist(), []
+        for action, operator in zip(actions, plans.operators(task, actions)):
+            trial, kept = run.instead(operator.effects), replayed(oracle, task, {**steps, place: task.step(action)})
+            assert (trial and trial.dropped) == (kept and sorted(steps.keys() - kept.keys()))
+            if trial:
+                working.append((action, trial, kept))
+        action, trial, steps = working[rng.integers(len(working))]
+        run.accept(trial)
+        state, dropped = task.apply(state, action), dropped + len(trial.dropped)
+    assert task.is_goal(state)
+    assert dropped == len(plan) - len(steps) > 0
+
+
+@pytest.mark.parametrize("without_native", ["", "1"])
+def test_a_detour_is_cut_short_across_any_number_of_other_steps(without_native, monkeypatch, tmp_path):
+    monkeypatch.setenv("GNNATTN_NO_NATIVE", without_native)
+    goal = "(seen a x1) " + " ".join(f"(seen b x{i})" for i in range(1, 9))
+    objects = " ".join(f"x{i}" for i in range(9))
+    text = f"(:objects a b {objects}) (:init (at a x0) (at b x0)) (:goal (and {goal}))"
+    task = task_of(DESKS, f"(define (problem p) (:domain desks) {text})")
+    between = [step for i in range(1, 9) for step in (f"(go b x{i - 1} x{i})", f"(look b x{i})")]
+    plan = written(task, tmp_path, ["(go a x0 x5)", *between, "(go a x5 x1)", "(look a x1)"])
+    assert plans.eliminate_actions(task, plan) == plan
+    short = shortening.shorten(task, plan, transitions=0)
+    assert [str(task.step(action)) for action in short] == ["(go a x0 x1)", *between, "(look a x1)"]
+    assert substitution.substituted(task, plan, 1.0, deadline=0.0) == plan
