@@ -170,6 +170,40 @@ def test_auto_follows_a_good_policy_with_no_more_evaluations_than_a_rollout():
     assert guides["auto"].budget == guides["rollout"].budget
 
 
+def tempting_branch(ends_at):
+    """A policy that leaves a road of 6 steps for a branch of 50, where V is high."""
+    road, branch = ["start", *(f"r{i}" for i in range(5)), "end"], ["r1", *(f"b{i}" for i in range(49)), ends_at]
+    task = tolls(dict.fromkeys([*itertools.pairwise(road), *itertools.pairwise(branch)], 1))
+
+    def policy(state, actions, arrival):
+        (place,) = (atom.args[0] for atom in task.named_atoms(task.atoms(state)))
+        value = 100.0 - branch.index(place) if place.startswith("b") else 5.0
+        return Advice(value, -np.inf, np.array([task.step(action).args[1].startswith("b") for action in actions]) * 1.0)
+
+    return task, Guide(None, policy, Budget())
+
+
+@pytest.mark.parametrize(("fields", "evaluations"), [({}, 6 + 1), ({"surprise": 10}, 6 + 50)])
+def test_a_step_after_which_the_value_leaps_is_taken_back(fields, evaluations):
+    task, guide = tempting_branch("b49")
+    assert len(SEARCHES["best_first"](task, guide, **fields)) == 6
+    assert guide.budget.evaluations == evaluations
+
+
+def test_the_policy_alone_takes_nothing_back():
+    assert len(SEARCHES["rollout"](*tempting_branch("end"))) == 2 + 50
+
+
+def test_a_step_that_was_taken_back_is_tried_again_if_it_was_the_only_way():
+    task = tolls({("start", "pit"): 1, ("start", "hill"): 1, ("hill", "end"): 1})
+
+    def policy(state, actions, arrival):
+        is_hill = task.named_atoms(task.atoms(state))[0].args == ("hill",)
+        return Advice(1000.0 if is_hill else 5.0, -np.inf, np.zeros(len(actions)))
+
+    assert len(SEARCHES["best_first"](task, Guide(None, policy, Budget()))) == 2
+
+
 def test_the_untrained_twin_has_the_initial_weights_of_the_seed():
     task = bundled("blocks", 5)
     twin = untrained(task)

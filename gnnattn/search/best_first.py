@@ -86,11 +86,11 @@ class BestFirst:
     def _attempt(self, frontier: Frontier, allowance: float, most_effort: float) -> None:
         """Ends when neither `allowance`, nor as much effort again as its progress took, has brought more."""
         options = self._options
-        rollout = policy.first_dive(frontier, options.patience + len(self._task.instance.objects))
+        rollout = policy.first_dive(frontier, options.patience + len(self._task.instance.objects), options.surprise)
         queues: dict[str, Callable[[], bool]] = {  # Each takes one turn, and says whether it had anything to do.
             "rollout": lambda: next(rollout, False),
-            "value": policy.Dives(frontier, policy.by_value(options.risk), options.patience).expand,
-            "discrepancy": policy.Dives(frontier, policy.by_discrepancy, options.patience).expand,
+            "value": policy.Dives(frontier, policy.by_value(options.risk), options).expand,
+            "discrepancy": policy.Dives(frontier, policy.by_discrepancy, options).expand,
             "lookahead": relaxed.Lookahead(frontier, self.grounding, options, repairs=False).expand,
             "repair": relaxed.Lookahead(frontier, self.grounding, options, repairs=True).expand,
             "serial": functools.partial(self._serial.expand, frontier),

@@ -10,8 +10,10 @@ from collections.abc import Callable, Iterator
 from gnnattn.planning.task import Task
 from gnnattn.search.base import Guide, Stopped
 from gnnattn.search.frontier import Found, Frontier, Node
+from gnnattn.search.options import SearchOptions
 
 _SURE = 2.0  # Log-odds of a dead end.
+_NEAR = 10.0  # A lower V counts as this much, since a small error could double it.
 
 
 def rollout(task: Task, guide: Guide) -> list[int]:
@@ -19,22 +21,26 @@ def rollout(task: Task, guide: Guide) -> list[int]:
     if task.is_goal(task.initial_state):
         return []
     try:
-        next(first_dive(Frontier(task, guide), math.inf))
+        next(first_dive(Frontier(task, guide), math.inf, math.inf))
     except Found as found:
         return found.plan
     raise Stopped("stuck")
 
 
-def dive(frontier: Frontier, node: Node, patience: float, *, wary: bool = True) -> Node | None:
+def dive(frontier: Frontier, node: Node, patience: float, surprise: float, *, wary: bool = True) -> Node | None:
     """Follows the policy until V and the open goals have had no new low for `patience` steps, and returns where it is.
 
     A `wary` dive also ends, with None, at a step from a state that seems safe into one that seems a dead end.
+    A step that raises V over `surprise` times is taken back: on large tasks V shows a trap that the log-odds miss.
     """
     least_value, fewest_open, records, stalled = math.inf, node.open_goals, frontier.records, 0
     while stalled <= patience:
         child = frontier.advance(node)
         if child is None or (wary and node.dead_end < _SURE < child.dead_end):
             return None
+        if child.value > surprise * max(node.value, _NEAR):
+            stalled += 1
+            continue
         progress = child.value < least_value or child.open_goals < fewest_open or frontier.records > records
         records, stalled = frontier.records, 0 if progress else stalled + 1
         least_value, fewest_open = min(least_value, child.value), min(fewest_open, child.open_goals)
@@ -42,11 +48,11 @@ def dive(frontier: Frontier, node: Node, patience: float, *, wary: bool = True) 
     return node
 
 
-def first_dive(frontier: Frontier, patience: float) -> Iterator[bool]:
+def first_dive(frontier: Frontier, patience: float, surprise: float) -> Iterator[bool]:
     """The turns of the dive from the start, each of which goes on from where the last one stalled."""
     node: Node | None = frontier.visit(frontier.task.initial_state, 0.0)
     while node:
-        node = dive(frontier, node, patience, wary=False)
+        node = dive(frontier, node, patience, surprise, wary=False)
         yield True
 
 
@@ -57,8 +63,8 @@ class Dives:
       ordering: takes a node and its next action's gap. The least comes first, and of equals the newest.
     """
 
-    def __init__(self, frontier: Frontier, ordering: Callable[[Node, float], float], patience: int) -> None:
-        self._frontier, self._ordering, self._patience = frontier, ordering, patience
+    def __init__(self, frontier: Frontier, ordering: Callable[[Node, float], float], options: SearchOptions) -> None:
+        self._frontier, self._ordering, self._options = frontier, ordering, options
         self._heap: list[tuple[float, int, int, Node]] = []
         self._order = itertools.count()
         frontier.listeners.append(self._push)
@@ -75,7 +81,7 @@ class Dives:
         while self._heap:
             _, _, tried, node = self._heap[0]
             if tried == node.tried:
-                dive(self._frontier, node, self._patience)
+                dive(self._frontier, node, self._options.patience, self._options.surprise)
                 return True
             heapq.heappop(self._heap)  # Its action has been taken since, so it goes back with its next.
             self._push(node)

@@ -133,10 +133,10 @@ def _open_goals(task: Task) -> int:
 def episode(
     task: Task, guide: Guide, teacher: Teacher, rng: np.random.Generator, *, way: int, is_moved: bool = False
 ) -> Episode:
-    """One search, and the labels that its success or its failure gives."""
+    """One search, and the labels that its success or its failure gives. No step is taken back, so mistakes show."""
     limit = (teacher.effort_elsewhere if is_moved else teacher.effort) + teacher.effort_per_goal * _open_goals(task)
     queues, options = WAYS[way]
-    search = BestFirst(task, guide, SearchOptions(seed=int(rng.integers(2**31)), **options), queues)
+    search = BestFirst(task, guide, SearchOptions(seed=int(rng.integers(2**31)), surprise=math.inf, **options), queues)
     shorten = functools.partial(shortening.shorten, transitions=teacher.neighbourhood, step_share=teacher.step_share)
     label = functools.partial(plan_labels.from_plan, origin="policy", rng=rng, step_share=teacher.step_share)
     label = functools.partial(label, successors=teacher.successors, transitions=teacher.neighbourhood)
