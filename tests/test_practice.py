@@ -82,6 +82,22 @@ def test_a_step_that_could_come_first_is_marked_best_there():
     assert sorted(labels.actions[first][labels.regrets[first] == 0, 1]) == [0, 1]
 
 
+def test_taking_a_spare_is_harmless_on_a_detour_as_on_the_plan():
+    domain = """(define (domain d) (:predicates (lies ?x) (has ?x) (away) (done))
+      (:action take :parameters (?x) :precondition (and (lies ?x) (not (away))) :effect (and (has ?x) (not (lies ?x))))
+      (:action leave :precondition (not (away)) :effect (away))
+      (:action use :parameters (?x) :precondition (and (has ?x) (away)) :effect (done)))"""
+    text = "(:objects a b c) (:init (lies a) (lies b) (lies c)) (:goal (done))"
+    task = task_of(domain, f"(define (problem p) (:domain d) {text})")
+    leave, take, use = range(3)
+    plan = plans.from_rows(task, [(take, 0), (leave,), (use, 0)])
+    detour = plans.from_rows(task, [(take, 0), (take, 1), (take, 2), (leave,), (use, 0)])
+    labels = plan_labels.from_plan(task, plan, "policy", np.random.default_rng(0), detours=[detour], transitions=1000)
+    needless = (labels.actions[:, 0] == take) & (labels.regrets != 0)
+    assert needless.sum() == 2  # With one in hand, and with two. The others are symmetric.
+    assert labels.harmless[needless].all()
+
+
 def test_a_derived_goal_keeps_what_holds_and_may_be_negative_or_nearer():
     rng = np.random.default_rng(0)
     task = task_of(LINE, line(9, "(and (not (dirty p0)) (not (dirty p3)) (not (dirty p5)) (not (dirty p7)))"))

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from planning_cases import Oracle, bundled, task_of, walk
+from planning_cases import Oracle, bundled, task_of, tolls, walk
 
-from gnnattn.planning import plans, shortening, substitution, trials
+from gnnattn.planning import neighbourhood, plans, shortening, substitution, trials
 
 SIZES = {"blocks": 3, "gripper": 3, "elevator": 2, "visitall": 6}
 DESKS = """(define (domain desks) (:predicates (at ?r ?x) (seen ?r ?x))
@@ -78,3 +78,11 @@ def test_a_detour_is_cut_short_across_any_number_of_other_steps(without_native, 
     short = shortening.shorten(task, plan, transitions=0)
     assert [str(task.step(action)) for action in short] == ["(go a x0 x1)", *between, "(look a x1)"]
     assert substitution.substituted(task, plan, 1.0, deadline=0.0) == plan
+
+
+def test_free_steps_make_no_cycle_among_the_cheapest_paths_however_dear_the_rest():
+    task = tolls({("start", "side"): 0, ("side", "start"): 0, ("start", "end"): 10**6})
+    (direct,) = (action for action in task.actions(task.initial_state).tolist() if task.cost(action))
+    graph = neighbourhood.around(task, [[direct]], 100)
+    chosen = graph.actions[graph.on_shortest_paths(1e-6)].tolist()
+    assert {str(task.step(action)) for action in chosen} == {"(go start end)", "(go side start)"}

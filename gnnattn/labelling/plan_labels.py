@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -32,8 +33,9 @@ def from_plan(
     """A state's value is its cost to go within the neighbourhood of all the paths.
 
     An action is best if it begins a cheapest path there, if it could be moved to this place from later in the plan,
-    or if it is symmetric to such an action. Without `successors`, a harmless conversion of one stock into another
-    comes before all else: a policy that learned to stop at just enough would miscount on larger numbers.
+    or if it is symmetric to such an action. One that uses something up is harmless if that path still works after it.
+    Without `successors`, a harmless conversion of one stock into another comes before all else: a policy that learned
+    to stop at just enough would miscount on larger numbers.
 
     Args:
       plan: it need not reach the goal, if only dead ends are wanted.
@@ -72,13 +74,14 @@ def from_plan(
     consuming, starts = consumes(task, actions), rows_lib.offsets(counts).tolist()
     rows = task.action_rows(actions)
     converting = np.array(strips.converting(task.domain), bool)[rows[:, 0]] & (not successors)
-    for state, start, end in zip(graph.states[examples].tolist(), starts, starts[1:]):
+    plan_from = functools.cache(graph.plans_along(best))
+    for place, state, start, end in zip(examples.tolist(), graph.states[examples].tolist(), starts, starts[1:]):
         if wanted := marked.get(state):
             own = actions[start:end].tolist()
             direct = [action in wanted for action in own]
             good[start:end] |= direct if sum(direct) == len(wanted) else task.symmetric(state, own, sorted(wanted))
         for i in np.flatnonzero(consuming[start:end]) + start:
-            harmless[i] = partial_order.spares(state, int(actions[i]))
+            harmless[i] = _is_plan(task, state, [int(actions[i]), *plan_from(place)])
         if (converting[start:end] & harmless[start:end]).any():
             good[start:end] = converting[start:end] & (good[start:end] | harmless[start:end])
 
@@ -110,3 +113,8 @@ def from_plan(
         previous=previous,
         **numbers_of(task, graph.states[kept], actions, counts),
     )
+
+
+def _is_plan(task: Task, state: int, actions: list[int]) -> bool:
+    taken, end = task.follow(state, actions)
+    return bool(taken.all()) and task.is_goal(end)

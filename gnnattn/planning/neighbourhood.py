@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -59,18 +59,28 @@ class Neighbourhood:
         """[T] which transitions begin a cheapest path to a goal, if each costs `step_cost` more than it does."""
         weights = self.costs + step_cost
         distances = self.distances(weights)
-        after = weights + distances[self.targets]
-        return np.isfinite(after) & (after <= distances[self.sources] * (1 + TOLERANCE))
+        before, after = distances[self.sources], distances[self.targets]
+        return (after < before) & (weights + after <= before * (1 + TOLERANCE))  # The tolerance alone allows cycles.
+
+    def plans_along(self, chosen: np.ndarray) -> Callable[[int], list[int]]:
+        """A function from a place to the actions that lead on from it by the `chosen` transitions, which have no cycle.
+
+        Of several, it takes the last, which is a path's own.
+        """
+        onward = dict(zip(self.sources[chosen].tolist(), np.flatnonzero(chosen).tolist()))
+
+        def plan_from(place: int) -> list[int]:
+            plan = []
+            while place in onward:
+                plan.append(int(self.actions[onward[place]]))
+                place = int(self.targets[onward[place]])
+            return plan
+
+        return plan_from
 
     def shortest_plan(self, step_cost: float) -> list[int]:
-        """`step_cost` must be positive. Of equally good actions, it takes the last, which is a path's own."""
-        best = np.flatnonzero(self.on_shortest_paths(step_cost))
-        onward = dict(zip(self.sources[best].tolist(), best.tolist()))
-        plan, place = [], 0
-        while place in onward:
-            plan.append(int(self.actions[onward[place]]))
-            place = int(self.targets[onward[place]])
-        return plan
+        """`step_cost` must be positive."""
+        return self.plans_along(self.on_shortest_paths(step_cost))(0)
 
     def dead_ends(self) -> np.ndarray:
         """[S] the states that can reach neither a goal nor a state that is not expanded."""

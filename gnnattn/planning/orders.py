@@ -26,7 +26,6 @@ class Orders:
     def __init__(self, task: Task, plan: Sequence[int]) -> None:
         self._task, self._plan = task, list(plan)
         self.movable: dict[int, set[int]] = collections.defaultdict(set)
-        self._rests: dict[int, list[int]] = {}  # For each such state, the actions that came after it.
         self._is_strips = task.is_strips and not (task.goal_choice or task.numeric_goal)
         self._before = _predecessors(plans.operators(task, plan)) if self._is_strips else []
 
@@ -34,7 +33,7 @@ class Orders:
         """The plan's own order, or a random one that stays with the last action's objects, as a policy will."""
         task, plan = self._task, self._plan
         arguments = [set(row[1:]) - {-1} for row in task.action_rows(plan).tolist()]
-        state, rest, last, path, states = task.initial_state, list(range(len(plan))), set[int](), [], []
+        state, rest, last, path = task.initial_state, list(range(len(plan))), set[int](), []
         while rest:
             ready = self._ready(state, rest)
             self.movable[state].update(plan[step] for step in ready)
@@ -43,9 +42,7 @@ class Orders:
                 step = max(ready, key=lambda step: len(last & arguments[step]) + _STRAYING * rng.random())
             rest.remove(step)
             path.append(plan[step])
-            states.append(state)
             state, last = task.apply(state, plan[step]), arguments[step]
-        self._rests.update({state: path[place:] for place, state in enumerate(states)})
         return path
 
     def _ready(self, state: int, rest: list[int]) -> list[int]:
@@ -62,13 +59,6 @@ class Orders:
                 if taken.all() and end == task.follow(state, actions[: place + 1])[1]:
                     ready.append(rest[place])
         return ready
-
-    def spares(self, state: int, action: int) -> bool:
-        """Whether the rest of the plan still reaches the goal, once this action has been taken first."""
-        if state not in self._rests:
-            return False
-        taken, end = self._task.follow(state, [action, *self._rests[state]])
-        return bool(taken.all()) and self._task.is_goal(end)
 
 
 def _predecessors(plan: Sequence[Operator]) -> list[set[int]]:
