@@ -253,8 +253,8 @@ def test_the_studys_page_has_the_differences_and_the_levels_that_its_rows_give()
     found, page = rows_lib.read(ROOT / "experiments/results/study.csv"), (ROOT / "docs/study.md").read_text("utf-8")
     compared = differences.compare(reporting._groups(found), "progress", 5)
     dead_ends = rows_lib.read(ROOT / "experiments/results/dead-ends.csv")
-    on_spanner = differences.compare(reporting._groups(dead_ends), "coverage", 5)
-    given = {line[4] for line in cells(differences.markdown(compared + on_spanner))[1:]}
+    by_coverage = differences.compare({"all": dead_ends}, "coverage", 5)
+    given = {line[4] for line in cells(differences.markdown(compared + by_coverage))[1:]}
     assert set(re.findall(r"[+-][\d.]+ \([+-][\d.]+ to [+-][\d.]+\)", page.partition("## Limits")[0])) == given
 
     # A seed's residuals in all the domains are drawn together, which keeps any correlation between them.

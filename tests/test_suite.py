@@ -193,3 +193,13 @@ def test_the_ablations_table_is_what_its_rows_give():
         counts = [", ".join(str(sum(key[0] == seed for key in side)) for seed in "012") for side in sides]
         seconds = [f"{sum(side[key] for key in sides[0].keys() & sides[1].keys()):.0f}" for side in sides]
         assert [f"`{part}`", *counts, *seconds] in table
+
+
+@pytest.mark.parametrize("name", ["autoscale", "numeric"])
+def test_the_studys_table_of_attentions_time_is_what_its_rows_give(name):
+    tables = [rows(ROOT / "experiments/results", name + suffix) for suffix in ("", "-as-attention")]
+    sides = [{problem: row for problem, row in table.items() if row["status"] == "solved"} for table in tables]
+    both = sides[0].keys() & sides[1].keys()
+    sums = [sum(float(side[one][column]) for one in both) for column in ("seconds", "evaluations") for side in sides]
+    expected = [f"{figure:,.0f}" for figure in (*map(len, sides), *sums)]
+    assert expected in [line[1:] for line in cells((ROOT / "docs/study.md").read_text("utf-8"))]
