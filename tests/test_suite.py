@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import pathlib
 import re
 import shutil
@@ -191,7 +192,7 @@ def test_the_ablations_table_is_what_its_rows_give():
             for side in ((domain, ""), (domain, part))
         ]
         counts = [", ".join(str(sum(key[0] == seed for key in side)) for seed in "012") for side in sides]
-        seconds = [f"{sum(side[key] for key in sides[0].keys() & sides[1].keys()):.0f}" for side in sides]
+        seconds = [f"{math.fsum(side[key] for key in sides[0].keys() & sides[1].keys()):.0f}" for side in sides]
         assert [f"`{part}`", *counts, *seconds] in table
 
 
@@ -200,6 +201,7 @@ def test_the_studys_table_of_attentions_time_is_what_its_rows_give(name):
     tables = [rows(ROOT / "experiments/results", name + suffix) for suffix in ("", "-as-attention")]
     sides = [{problem: row for problem, row in table.items() if row["status"] == "solved"} for table in tables]
     both = sides[0].keys() & sides[1].keys()
-    sums = [sum(float(side[one][column]) for one in both) for column in ("seconds", "evaluations") for side in sides]
+    columns = [[float(side[one][name]) for one in both] for name in ("seconds", "evaluations") for side in sides]
+    sums = map(math.fsum, columns)  # A set has no fixed order, and a plain sum depends on it.
     expected = [f"{figure:,.0f}" for figure in (*map(len, sides), *sums)]
     assert expected in [line[1:] for line in cells((ROOT / "docs/study.md").read_text("utf-8"))]
