@@ -6,7 +6,7 @@ import math
 import jax
 import numpy as np
 import pytest
-from planning_cases import bundled
+from planning_cases import bundled, tolls
 
 import gnnattn
 from gnnattn.benchmarks import workload
@@ -92,6 +92,20 @@ def test_every_loss_matches_its_definition():
     assert targets.dead[targets.example].any()
     assert {name: float(totals[name]) for name in expected} == pytest.approx(dict(expected), rel=1e-4)
     assert len(expected) == 5
+
+
+@pytest.mark.parametrize("preset, toll, expected", [("default", 1, 3), ("default", 700, 3), ("attention", 700, 2100)])
+def test_beside_an_action_head_regression_does_not_depend_on_the_unit_of_cost(preset, toll, expected):
+    task = tolls({("start", "a"): toll, ("a", "b"): toll, ("b", "end"): 0, ("start", "end"): 9 * toll})
+    config = gnnattn.preset(preset)
+    sets = sources.label_problem(task.domain, task.problem, sources.LabelOptions(more_goals=0)).labels
+    encoding = config.encoding(gnnattn.Signature.from_domain(task.domain, [task.problem]))
+    examples = make_examples(encoding, sets, successors=False, dead_ends=False)
+    batch, targets = jax.tree.map(lambda x: x[0], examples.pack([np.arange(4)], Sampler(examples, 8, 1, 0).layout))
+    scores = np.zeros(len(batch.action_state)) if config.action_head else None
+    outputs = Outputs(np.full(batch.layout.states, toll / 4), None, scores)  # V* is 2, 1, 0 and 0 tolls.
+    totals = objective.totals((("regression", 1.0),), batch, outputs, targets)
+    assert (totals["regression"], totals["error"]) == pytest.approx((expected, 3 * toll))
 
 
 @pytest.mark.parametrize("text", ["huber", "regression:x", "regression:-1", "action"])

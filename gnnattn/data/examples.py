@@ -36,6 +36,7 @@ class Targets(NamedTuple):
       best_actions: [T] whether the action is optimal.
       dead_actions: [T] whether it leads to a dead end.
       excused_actions: [T] whether it is harmless, though not known to be optimal.
+      units: [S] the mean cost of the best actions in the state's problem, free ones aside.
     """
 
     example: Array
@@ -48,6 +49,7 @@ class Targets(NamedTuple):
     best_actions: Array
     dead_actions: Array
     excused_actions: Array
+    units: Array
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,6 +58,7 @@ class Examples:
 
     Attributes:
       values: [S] as in `Labels`.
+      units: [S] as in `Targets`.
       regrets: as in `Labels`, for each of `graphs.actions`, but -1 for one that is excused.
       members: for each example in turn, its own state and then its successors.
       member_costs, member_regrets: those of the action that leads to each member.
@@ -67,6 +70,7 @@ class Examples:
     encoding: Encoding
     graphs: Graphs
     values: np.ndarray
+    units: np.ndarray
     regrets: np.ndarray
     members: np.ndarray
     member_costs: np.ndarray
@@ -109,6 +113,7 @@ class Examples:
             best_actions=regrets == 0,
             dead_actions=regrets == np.inf,
             excused_actions=regrets < 0,
+            units=padded(self.units[states], 1),
         )
 
     def restricted(self, keep: np.ndarray) -> Examples:
@@ -171,6 +176,7 @@ def make_examples(
         encoding=encoding,
         graphs=joined,
         values=np.concatenate(values),
+        units=np.array([_unit(labels) for labels in sets], np.float32).repeat(list(map(len, values))),
         regrets=np.concatenate(regrets),
         members=flat,
         member_costs=np.concatenate(costs),
@@ -185,7 +191,7 @@ def mixture(parts: Sequence[Examples], shares: Sequence[float]) -> Examples:
     """All the examples of `parts`, each of which is drawn in proportion to its share."""
     states = rows_lib.offsets([len(part.values) for part in parts])
     weights = np.concatenate([part.weights * share for part, share in zip(parts, shares)])
-    plain = ("values", "regrets", "member_costs", "member_regrets", "sizes")
+    plain = ("values", "units", "regrets", "member_costs", "member_regrets", "sizes")
     return Examples(
         encoding=parts[0].encoding,
         graphs=concatenate([part.graphs for part in parts]),
@@ -194,6 +200,11 @@ def mixture(parts: Sequence[Examples], shares: Sequence[float]) -> Examples:
         weights=weights / weights.sum(),
         **{name: np.concatenate([getattr(part, name) for part in parts]) for name in plain},
     )
+
+
+def _unit(labels: Labels) -> float:
+    costs = labels.costs[(labels.regrets == 0) & (labels.costs > 0)]
+    return float(costs.mean(dtype=np.float64)) if len(costs) else 1.0
 
 
 def _kept_edges(labels: Labels, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

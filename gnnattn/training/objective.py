@@ -25,7 +25,9 @@ _DEAD_END_MARGIN = 3.0  # An action into a dead end must lose by this many nats 
 
 
 def _regression(batch: Batch, outputs: Outputs, targets: Targets) -> jax.Array:
-    return losses.regression(outputs.values, targets.values)
+    """Beside an action head it counts in steps, or else dear actions would make its gradient drown the policy's."""
+    error = losses.regression(outputs.values, targets.values)
+    return error if outputs.action_scores is None else error / targets.units
 
 
 def _bellman(batch: Batch, outputs: Outputs, targets: Targets) -> jax.Array:
@@ -129,7 +131,7 @@ def needs_successors(objective: Objective, config: Config | None = None) -> bool
 def totals(objective: Objective, batch: Batch, outputs: Outputs, targets: Targets) -> dict[str, jax.Array]:
     """Each loss, and |V − V*| as `error`, summed over one batch's examples; and the counts to divide by."""
     alive, count = targets.example & targets.known, targets.example.sum(dtype=jnp.float32)
-    sums = {"error": jnp.where(alive, _regression(batch, outputs, targets), 0).sum()}
+    sums = {"error": jnp.where(alive, losses.regression(outputs.values, targets.values), 0).sum()}
     for name, (term, _) in zip(names(objective), objective):
         each = term(outputs, targets) if callable(term) else LOSSES[term](batch, outputs, targets)
         if (shape := getattr(each, "shape", None)) not in ((), alive.shape):
