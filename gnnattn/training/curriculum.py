@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
       way: that in which it was searched.
       goals: how many were open. Less than one is a nearer goal, and 0 a start that needed no search.
       is_whole: whether it had all its problem's goals.
-      is_moved: whether it had another start than its problem, from which there may be no plan.
+      is_moved: whether it had another start or map than its problem, and so may have no plan.
       by_policy: whether the policy solved it with next to no search.
     """
 

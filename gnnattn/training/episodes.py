@@ -17,7 +17,7 @@ import numpy as np
 from gnnattn.labelling import plan_labels
 from gnnattn.labelling.labels import Labels
 from gnnattn.labelling.reading import Outline
-from gnnattn.planning import neighbourhood, shortening
+from gnnattn.planning import maps, neighbourhood, shortening
 from gnnattn.planning.task import Task
 from gnnattn.search.base import SMALL_WORK, Guide, Stopped
 from gnnattn.search.best_first import OF_RELAXED_PLANS, OF_THE_NETWORK, BestFirst
@@ -46,6 +46,7 @@ class Teacher:
       effort_elsewhere: or so much from another start than the problem's, where there may be no plan,
       effort_per_goal: and so much more for each open goal.
       longest_walk: the most random steps to another start.
+      thinned_share: the share of problems with a map that get a sparser one, whose paths are longer.
       neighbourhood: the transitions around a plan in which it is shortened and labelled.
       step_share: a step counts for this share of a plan's mean cost, so that free actions are not endless.
       orders: in how many orders a plan is labelled.
@@ -59,6 +60,7 @@ class Teacher:
     effort_elsewhere: int = 300
     effort_per_goal: int = 30
     longest_walk: int = 30
+    thinned_share: float = 0.4
     neighbourhood: int = 10_000
     step_share: float = 0.25
     orders: int = 2
@@ -86,12 +88,15 @@ def act(
     rng, experience = np.random.default_rng(seed), Experience([], [])
     while effort > 0:
         number = curriculum.choose(rng)
-        task = stage.task(problems[number].source)
+        task = given = stage.task(problems[number].source)
+        if maps.links(task) and rng.random() < teacher.thinned_share:
+            task = maps.thinned(task, rng.uniform(0.5, 1), rng)
+        is_thinned = task is not given
         longest_walk = 1 + int(teacher.longest_walk * curriculum.moved)
         if is_moved := curriculum.draw_walk(rng):
             task = derived.after_walk(task, 1 + int(rng.integers(longest_walk)), rng)
         while effort > 0:
-            goals = curriculum.draw_goals(number, rng, is_moved=is_moved)
+            goals = curriculum.draw_goals(number, rng, is_moved=is_moved or is_thinned)
             part = derived.with_open_goals(task, goals, rng)
             guide = stage.predictor.guide(part)
             way = curriculum.draw_way(rng)
@@ -105,7 +110,7 @@ def act(
                 way=way,
                 goals=0 if is_dead else min(goals, _open_goals(part)),
                 is_whole=part is task,
-                is_moved=is_moved,
+                is_moved=is_moved or is_thinned,
                 solved=plan is not None,
                 by_policy=plan is not None and spent <= _WANDERING * len(plan) + 1,
                 effort=spent * guide.work / SMALL_WORK + _OVERHEAD,
