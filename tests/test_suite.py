@@ -198,8 +198,9 @@ def test_the_ablations_table_is_what_its_rows_give():
 
 @pytest.mark.parametrize("name", ["autoscale", "numeric"])
 def test_the_studys_table_of_attentions_time_is_what_its_rows_give(name):
-    tables = [rows(ROOT / "experiments/results", name + suffix) for suffix in ("", "-as-attention")]
-    sides = [{problem: row for problem, row in table.items() if row["status"] == "solved"} for table in tables]
+    with (ROOT / f"experiments/results/{name}-as-attention.csv").open() as file:
+        solved = [row for row in csv.DictReader(file) if row["status"] == "solved"]
+    sides = [{r["problem"]: r for r in solved if r["aggregation"] == side} for side in ("max", "channel_attention")]
     both = sides[0].keys() & sides[1].keys()
     columns = [[float(side[one][name]) for one in both] for name in ("seconds", "evaluations") for side in sides]
     sums = map(math.fsum, columns)  # A set has no fixed order, and a plain sum depends on it.
