@@ -1,5 +1,6 @@
 """`gnnattn suite` on small benchmarks in the published layouts, and the pretrained models that it made."""
 
+import collections
 import csv
 import json
 import math
@@ -180,6 +181,17 @@ def test_the_readmes_row_is_what_the_results_give(name):
     found = [rows(ROOT / "experiments/results", name + suffix).values() for suffix in ("", "-policy", "-untrained")]
     counts = [len(found[0]), *(sum(row["status"] == "solved" for row in table) for table in found)]
     assert [f"`{name}`", *map(str, counts)] in [line[1:6] for line in cells((ROOT / "README.md").read_text("utf-8"))]
+
+
+def test_the_table_of_seeds_is_what_its_rows_give():
+    with (ROOT / "experiments/results/autoscale-seeds.csv").open() as file:
+        runs = [*rows(ROOT / "experiments/results", "autoscale").values(), *csv.DictReader(file)]
+    solved = collections.Counter((r["domain"], r.get("seed", "0")) for r in runs if r["status"] == "solved")
+    counts = {domain: [solved[domain, seed] for seed in "012"] for domain, _ in sorted(solved)}
+    shown = [*(own for own in counts.values() if own != [10] * 3), map(sum, zip(*counts.values()))]
+    assert ["Search", *(", ".join(map(str, own)) for own in shown)] in cells(
+        (ROOT / "docs/results.md").read_text("utf-8")
+    )
 
 
 def test_the_ablations_table_is_what_its_rows_give():
