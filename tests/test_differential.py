@@ -94,6 +94,8 @@ def answers(task, most_states):
     actions, counts = engine.actions_of(states, None, limits)
     owners, kept = np.repeat(states, counts), task.transitions(states, prune=True)
     taken, last = engine.follow(states[0], actions)
+    rows = engine.action_rows(actions).tolist()
+    assert [engine.action_of(schema, [o for o in args if o >= 0]) for schema, *args in rows] == actions.tolist()
     found = {
         "states": contents(states),
         "margins": engine.margins_of(states)[..., : len(task.instance.objects)],

@@ -44,6 +44,8 @@ def test_a_number_that_the_task_did_not_give_is_refused(number):
         lambda: task.successor(task.initial_state, number),
         lambda: task.cost(number),
         lambda: task.action_rows([number]),
+        lambda: task.engine.action_of(number, [0]),
+        lambda: task.engine.action_of(0, [number]),
     ):
         with pytest.raises(IndexError, match="no such"):
             call()

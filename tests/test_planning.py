@@ -213,6 +213,19 @@ def test_parameters_that_nothing_reads_are_not_enumerated(precondition, without_
     assert plans.checked(task, plans.read(task, tmp_path / "plan")).solved
 
 
+@pytest.mark.parametrize("without_native", ["", "1"])
+def test_reading_a_plan_lists_no_other_action(without_native, monkeypatch, tmp_path):
+    monkeypatch.setenv("GNNATTN_NO_NATIVE", without_native)
+    task = task_of(
+        "(define (domain d) (:predicates (met ?x ?y)) (:action meet :parameters (?x ?y) :effect (met ?x ?y)))",
+        "(define (problem p) (:objects a b c d) (:init) (:goal (and (met c b) (met a d))))",
+    )
+    (tmp_path / "plan").write_text("(meet c b) (meet a d) (meet c b)")
+    plan = plans.read(task, tmp_path / "plan")
+    assert plan == [0, 1, 0]  # Actions are numbered as they are met, and all 16 apply.
+    assert plans.checked(task, plan).plan == ("(meet c b)", "(meet a d)", "(meet c b)")
+
+
 def test_costs_are_printed_in_full():
     task = tolls({("start", "end"): 123456789012.5})
     solution = plans.checked(task, task.actions(task.initial_state))

@@ -185,6 +185,9 @@ class Interpreted:
         rows = [(schema, *map(self._objects.__getitem__, args)) for schema, args in found]
         return rows_lib.table(rows, successors.action_width(self._domain))
 
+    def action_of(self, schema: int, arguments: Numbers) -> int:
+        return self._actions.number((schema, tuple(self._names[o] for o in arguments)))
+
     def is_applicable(self, state: int, action: int) -> bool:
         world, step = self._at(state), self._step(action)
         return world.holds(step.schema.precondition, step.binding) and world.is_defined(step)

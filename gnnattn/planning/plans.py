@@ -50,11 +50,9 @@ def from_rows(task: Task, rows: Iterable[Sequence[int]]) -> list[int]:
     number = {name: i for i, name in enumerate(task.instance.objects)}
     state, plan = task.initial_state, []
     for schema, *args in rows:
-        row = [schema, *(number[pinned[schema][slot]] if slot in pinned[schema] else o for slot, o in enumerate(args))]
-        actions = task.actions(state)
-        (action,) = actions[(task.action_rows(actions)[:, : len(row)] == row).all(axis=1)].tolist()
-        plan.append(action)
-        state = task.apply(state, action)
+        objects = [number[pinned[schema][slot]] if slot in pinned[schema] else o for slot, o in enumerate(args)]
+        plan.append(task.engine.action_of(schema, objects))
+        state = task.successor(state, plan[-1])
     return plan
 
 

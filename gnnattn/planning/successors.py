@@ -59,6 +59,9 @@ class Successors(Protocol):
 
     def action_rows(self, actions: Numbers) -> np.ndarray: ...
 
+    def action_of(self, schema: int, arguments: Numbers) -> int:
+        """The number of an action whose arguments are of its parameters' types. It need not have been listed."""
+
     def is_applicable(self, state: int, action: int) -> bool: ...
 
     def successor(self, state: int, action: int) -> int: ...

@@ -112,6 +112,14 @@ class Lifted : public std::enable_shared_from_this<Lifted> {
     return to_array(std::move(rows), known.width());
   }
 
+  Id action_of(int64_t schema, const Integers& arguments) {
+    const Id index = read_id(schema, definition_.schemas.size(), "schema");
+    const std::vector<Id> objects = read_ids(arguments, definition_.num_objects, "object");
+    require(objects.size() == definition_.schemas[index].arity(), "an action has the wrong number of arguments");
+    Call call(is_busy_);
+    return engine_.action_of(index, objects.data());
+  }
+
   bool is_applicable(int64_t state, int64_t action) {
     return engine_.is_applicable(read_state(state), read_action(action), Call(is_busy_).watch());
   }
@@ -386,6 +394,7 @@ PYBIND11_MODULE(_engine, module) {
       .def("instances", &Lifted::instances)
       .def("actions_of", &Lifted::actions_of)
       .def("action_rows", &Lifted::action_rows)
+      .def("action_of", &Lifted::action_of)
       .def("successor", &Lifted::successor)
       .def("successors", &Lifted::successors)
       .def("cost", &Lifted::cost)
