@@ -12,9 +12,14 @@ from test_search import untrained
 
 import gnnattn
 from gnnattn import SEARCHES
+from gnnattn.inference.predictor import Predictor
 from gnnattn.planning import downward, plans, rows, shortening, space
 from gnnattn.search import anytime
 from gnnattn.search.base import Advice, Budget, Guide, Stopped
+from gnnattn.search.best_first import BestFirst
+from gnnattn.search.frontier import Found, Frontier
+from gnnattn.search.options import SearchOptions
+from gnnattn.search.stages import Stages
 
 
 def short_sighted(task, budget=None):
@@ -49,15 +54,19 @@ def test_an_order_of_goals_that_leads_to_a_dead_end_is_undone(seed):
     assert [task.step(action).predicate for action in plan] == ["c", "b", "a"]
 
 
-@pytest.mark.parametrize("search", ["serial", "isolated"])
-def test_a_goal_that_was_missed_comes_first_next_time(search):
+def one_fragile_goal():
     """Any other goal spoils the first, so one random order in 30 works."""
     domain = """(define (domain d) (:predicates (done ?x) (fragile ?x) (quiet))
       (:action hammer :parameters (?x) :precondition (not (fragile ?x)) :effect (and (done ?x) (not (quiet))))
       (:action glue :parameters (?x) :precondition (and (fragile ?x) (quiet)) :effect (done ?x)))"""
     names = [f"o{i}" for i in range(30)]
     text = f"(:objects {' '.join(names)}) (:init (quiet) (fragile o0)) (:goal (and (done {') (done '.join(names)})))"
-    task = task_of(domain, f"(define (problem p) (:domain d) {text})")
+    return task_of(domain, f"(define (problem p) (:domain d) {text})")
+
+
+@pytest.mark.parametrize("search", ["serial", "isolated"])
+def test_a_goal_that_was_missed_comes_first_next_time(search):
+    task = one_fragile_goal()
 
     def obedient(part):
         wanted = part.instance.goal[~rows.isin(part.instance.goal, part.atoms(part.initial_state)), 1]
@@ -69,6 +78,42 @@ def test_a_goal_that_was_missed_comes_first_next_time(search):
 
     budget = Budget(max_evaluations=6000)
     assert str(task.step(gnnattn.SEARCHES[search](task, obedient(task))[0])) == "(glue o0)"
+
+
+def test_a_goal_that_fails_waits_for_the_others_and_then_half_the_stages_are_undone_at_a_time():
+    task, failures = one_fragile_goal(), []
+
+    def one_step(stage, guide, keep, effort):
+        start = stage.initial_state
+        plan = [action for action in stage.actions(start).tolist() if stage.is_goal(stage.apply(start, action))]
+        if not plan:
+            failures.append(int((~task.open_goals(start)).sum()))
+        return plan or None, 1
+
+    queue = Stages(task, one_step, 10, np.random.default_rng(0))
+    frontier = Frontier(task, Predictor(untrained(task)).guide(task))
+    with pytest.raises(Found):
+        for _ in range(100):
+            queue.expand(frontier)
+    assert 0 < failures[0] < 29 and failures[1:] == [29, 14, 7, 3, 1]
+
+
+@pytest.mark.parametrize(("lasting_boost", "share"), [(1, 1 / 5), (4, 1 / 2)])
+def test_the_queue_that_came_nearest_to_the_goal_keeps_a_boost(monkeypatch, lasting_boost, share):
+    """`serial` evaluates the only state, and `isolated` is the last to make progress."""
+    task, turns = bundled("gripper", 2), []
+
+    def expand(queue, frontier):
+        turns.append(queue)
+        frontier.other_effort += 1
+        if queue is turns[0]:
+            return bool(frontier.visit(task.initial_state))
+        return frontier.is_record("another measure", 0) or True
+
+    monkeypatch.setattr(Stages, "expand", expand)
+    guide = Predictor(untrained(task)).guide(task)
+    assert not BestFirst(task, guide, SearchOptions(lasting_boost=lasting_boost), ("serial", "isolated")).within(500)
+    assert turns.count(turns[0]) / len(turns) == pytest.approx(share, abs=0.01)
 
 
 def test_isolated_leaves_a_goal_for_later_if_it_would_shut_out_another():

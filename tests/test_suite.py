@@ -183,10 +183,14 @@ def test_the_readmes_row_is_what_the_results_give(name):
     assert [f"`{name}`", *map(str, counts)] in [line[1:6] for line in cells((ROOT / "README.md").read_text("utf-8"))]
 
 
+def solved_in(name):
+    with (ROOT / f"experiments/results/{name}.csv").open() as file:
+        return [row for row in csv.DictReader(file) if row["status"] == "solved"]
+
+
 def test_the_table_of_seeds_is_what_its_rows_give():
-    with (ROOT / "experiments/results/autoscale-seeds.csv").open() as file:
-        runs = [*rows(ROOT / "experiments/results", "autoscale").values(), *csv.DictReader(file)]
-    solved = collections.Counter((r["domain"], r.get("seed", "0")) for r in runs if r["status"] == "solved")
+    runs = [*solved_in("autoscale"), *solved_in("autoscale-seeds")]
+    solved = collections.Counter((r["domain"], r.get("seed", "0")) for r in runs)
     counts = {domain: [solved[domain, seed] for seed in "012"] for domain, _ in sorted(solved)}
     shown = [*(own for own in counts.values() if own != [10] * 3), map(sum, zip(*counts.values()))]
     assert ["Search", *(", ".join(map(str, own)) for own in shown)] in cells(
@@ -195,8 +199,7 @@ def test_the_table_of_seeds_is_what_its_rows_give():
 
 
 def test_the_ablations_table_is_what_its_rows_give():
-    with (ROOT / "experiments/results/ablation.csv").open() as file:
-        solved = [row for row in csv.DictReader(file) if row["status"] == "solved"]
+    solved = solved_in("ablation")
     table = [line[1:] for line in cells((ROOT / "docs/results.md").read_text("utf-8"))]
     for domain, part in {(row["domain"], row["without"]) for row in solved if row["without"]}:
         sides = [
@@ -210,8 +213,7 @@ def test_the_ablations_table_is_what_its_rows_give():
 
 @pytest.mark.parametrize("name", ["autoscale", "numeric"])
 def test_the_studys_table_of_attentions_time_is_what_its_rows_give(name):
-    with (ROOT / f"experiments/results/{name}-as-attention.csv").open() as file:
-        solved = [row for row in csv.DictReader(file) if row["status"] == "solved"]
+    solved = solved_in(f"{name}-as-attention")
     sides = [{r["problem"]: r for r in solved if r["aggregation"] == side} for side in ("max", "channel_attention")]
     both = sides[0].keys() & sides[1].keys()
     columns = [[float(side[one][name]) for one in both] for name in ("seconds", "evaluations") for side in sides]

@@ -37,7 +37,7 @@ from gnnattn.training.pipeline import train
 from gnnattn.training.sampling import AHEAD, Sampler, default_size
 from gnnattn.training.step import Learner
 
-_TRAINING_STEPS, _PRACTICE_STEPS, _SEARCH_SECONDS = 600, 3000, 15.0
+_TRAINING_STEPS, _PRACTICE_STEPS, _EVALUATIONS = 600, 3000, 2000
 
 
 def measure_all(backend: str = "auto", cores: Sequence[int] = ()) -> Iterator[Measure]:
@@ -118,10 +118,10 @@ def _cold_plan(model: pathlib.Path, domain: pathlib.Path, problem: pathlib.Path,
 
 
 def _compilations(model: Model, domain: pathlib.Path, problem: pathlib.Path) -> int:
-    """The shapes that the model's default search needs on JAX, until it ends or its time is up."""
+    """The shapes that the model's default search needs on JAX, until it ends or has had its evaluations."""
     predictor, task = Predictor(model, backend="jax"), load_task(domain, problem)
     with contextlib.suppress(Stopped):
-        SEARCHES["auto"](task, predictor.guide(task, Budget(time.monotonic() + _SEARCH_SECONDS)))
+        SEARCHES["auto"](task, predictor.guide(task, Budget(max_evaluations=_EVALUATIONS)))
     return len(predictor.network.pool.layouts)  # type: ignore[attr-defined]
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container
 
 import numpy as np
 
 from gnnattn.models.config import Config
-from gnnattn.planning import numbers
+from gnnattn.planning import maps, numbers
 from gnnattn.planning.task import Task
 
 # Rounds beyond the model's own are added only while a pass stays under this many atom slots.
@@ -54,19 +54,10 @@ def _diameter(sources: np.ndarray, targets: np.ndarray) -> int:
     longest = 0
     for node in sorted(neighbours):
         if node not in seen:
-            layers = _layers(neighbours, node)
-            seen.update(*layers)
-            longest = max(longest, len(_layers(neighbours, min(layers[-1]))) - 1)
+            rings = maps.rings(neighbours, node)
+            seen.update(*rings)
+            longest = max(longest, len(maps.rings(neighbours, min(rings[-1]))) - 1)
     return longest
-
-
-def _layers(neighbours: Mapping[int, list[int]], start: int) -> list[set[int]]:
-    """The nodes at each distance."""
-    layers, seen = [{start}], {start}
-    while layer := set().union(*map(neighbours.__getitem__, layers[-1])) - seen:
-        layers.append(layer)
-        seen |= layer
-    return layers
 
 
 def rounds_for(

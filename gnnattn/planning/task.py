@@ -194,6 +194,11 @@ class Task:
         """How many literals and comparisons the goal has, apart from a choice."""
         return sum(map(len, self.required)) + len(self.numeric_goal)
 
+    @property
+    def num_open_goals(self) -> int:
+        """How many of them are false at the start."""
+        return int(self.open_goals(self.initial_state).sum())
+
     def is_goal(self, state: int) -> bool:
         return self.static_goal_holds and self._goal_test(state)
 

@@ -49,6 +49,7 @@ class BestFirst:
         self._isolated = stages.Stages(task, self._solve_stage, options.restart, self._rng, isolate=self.grounding)
         self.attempts = [Frontier(task, guide)]
         self.effort, self.fewest_open_goals = 0.0, math.inf
+        self._nearest = ""  # The queue that reached so few.
 
     def run(self, most_effort: float = math.inf) -> list[int]:
         """Returns a plan, or raises `Stopped`."""
@@ -61,8 +62,7 @@ class BestFirst:
                 return found.plan
             finally:
                 self.effort += frontier.effort
-                if frontier.best:
-                    self.fewest_open_goals = min(self.fewest_open_goals, frontier.best.open_goals)
+                self.fewest_open_goals = min(self.fewest_open_goals, frontier.fewest_open_goals)
             if math.isinf(most_effort):
                 self.attempts.clear()
             self.attempts.append(Frontier(self._task, self._guide, self._rng, self._options.noise))
@@ -98,7 +98,7 @@ class BestFirst:
         }
         if "value" in self._names or "repair" in self._names:
             next(rollout)
-        progressed, leader = frontier.effort, None
+        progressed, leader = frontier.effort, ""
         waits = dict.fromkeys(self._names, 0.0)
         spent = dict(waits)
         waits.update({name: min(progressed, allowance) / 2 for name in ("rollout", *OF_THE_NETWORK) if name in waits})
@@ -106,8 +106,9 @@ class BestFirst:
             self._guide.budget.spend(0)
             if not waits or frontier.effort > most_effort:
                 raise Stopped("stuck")
-            name = min(waits, key=lambda name: waits[name] / (options.boost if name == leader else 1))
-            effort, records = frontier.effort, frontier.records
+            boosts = {self._nearest: options.lasting_boost, leader: options.boost}
+            name = min(waits, key=lambda name: waits[name] / boosts.get(name, 1))
+            effort, records, fewest = frontier.effort, frontier.records, frontier.fewest_open_goals
             if not queues[name]():
                 if name == "value" or (name == "lookahead" and self.grounding.relaxation):
                     raise Stopped("unsolvable")  # That queue has had every state.
@@ -115,6 +116,8 @@ class BestFirst:
                 continue
             spent[name] += frontier.effort - effort
             waits[name] += frontier.effort - effort
+            if frontier.fewest_open_goals < min(fewest, self.fewest_open_goals):
+                self._nearest = name
             if frontier.records > records:
                 progressed, leader, waits[name] = frontier.effort, name, _CHARGE * spent[name]
 

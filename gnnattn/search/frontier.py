@@ -46,7 +46,7 @@ class Frontier:
 
     Attributes:
       listeners: each is told of every new node.
-      best: the first node with the fewest open goals.
+      best: the first node with the `fewest_open_goals`.
       suggestion: a state near the goal that has no node yet. The queue that wants one pays for it.
       records: how often a measure of the distance to the goal has reached a new low.
       other_effort: the work on relaxed plans, less what shallow evaluations save.
@@ -58,6 +58,7 @@ class Frontier:
         self.nodes: dict[int, Node] = {}
         self.listeners: list[Callable[[Node], None]] = []
         self.best: Node | None = None
+        self.fewest_open_goals = math.inf
         self.suggestion: int | None = None
         self.records, self.other_effort = 0, 0.0
         self._least: dict[str, float] = {}
@@ -109,7 +110,7 @@ class Frontier:
         open_goals = self._note_goals(self.task.open_goals(state))
         node = self.nodes[state] = Node(state, actions[ranking], gaps, value, dead_end, open_goals, discrepancy)
         if self.is_record("open goals", open_goals):
-            self.best = node
+            self.best, self.fewest_open_goals = node, open_goals
         for listener in self.listeners:
             listener(node)
         return node

@@ -10,6 +10,7 @@ import numpy as np
 
 from gnnattn.planning.task import Task
 from gnnattn.search.base import Guide, Stopped, Tree, applicable
+from gnnattn.search.options import SearchOptions
 
 WEIGHT = 2.0
 
@@ -24,13 +25,9 @@ def _successors(task: Task, guide: Guide, state: int) -> dict[int, int]:
     return cheapest
 
 
-def patience(task: Task) -> int:
-    """How many steps without a new least V mean that a descent has stalled."""
-    return 30 + len(task.instance.objects)
-
-
-def greedy(task: Task, guide: Guide, patience: float = math.inf) -> list[int]:
-    """Moves to the unvisited successor with the least cost + V, and never backs up."""
+def greedy(task: Task, guide: Guide, *, gives_up: bool = False) -> list[int]:
+    """Moves to the unvisited successor with the least cost + V, and never backs up. It may give up when V stalls."""
+    patience = SearchOptions.patience + len(task.instance.objects) if gives_up else math.inf
     state, least, stalled = task.initial_state, math.inf, 0
     tree = Tree({state: None})
     while not task.is_goal(state):

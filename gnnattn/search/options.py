@@ -23,6 +23,7 @@ class SearchOptions:
     restart: int = option(2000, "Effort without progress before the first restart. It doubles at each.", least=1)
     noise: float = option(1.0, "The temperature at which the policy is sampled after a restart.", least=0)
     boost: float = option(4.0, "How many times the others' effort the last queue to make progress gets.", least=1)
+    lasting_boost: float = option(4.0, "The same for the queue that has come nearest to the goal.", least=1)
     risk: float = option(10.0, "What a log-odds of a dead end of 1 adds to a state's V.", least=0)
     goals_in_view: int = option(
         8, "Among how many of the nearest goals the network chooses; 0 for single actions.", least=0

@@ -29,11 +29,9 @@ def with_queues(queues: Collection[str], task: Task, guide: Guide, **fields: Any
             raise Stopped("stuck", _why_no_relaxed_plans(task)) from None
         if stopped.status == "unsolvable" or math.isinf(search.fewest_open_goals):
             raise
-        is_open = task.open_goals(task.initial_state)
-        reached, first = len(is_open) - search.fewest_open_goals, len(is_open) - is_open.sum()
-        raise Stopped(
-            stopped.status, f"it reached {reached} of {len(is_open)} goals, from {first} at the start"
-        ) from None
+        reached, first = task.num_goals - search.fewest_open_goals, task.num_goals - task.num_open_goals
+        detail = f"it reached {reached} of {task.num_goals} goals, from {first} at the start"
+        raise Stopped(stopped.status, detail) from None
 
 
 def _why_no_relaxed_plans(task: Task) -> str:

@@ -107,7 +107,7 @@ def plan(task: Task, guide: Guide, evaluations: int | None) -> Sequence[int] | N
             guide.budget.max_evaluations = validation.step_limit(task)
             found = policy.rollout(task, guide)
         else:
-            found = heuristic_search.greedy(task, guide, heuristic_search.patience(task))
+            found = heuristic_search.greedy(task, guide, gives_up=True)
     except Stopped:
         return None
     return found if plans.is_valid(task, found) else None

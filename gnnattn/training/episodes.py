@@ -28,6 +28,7 @@ from gnnattn.training.curriculum import Curriculum, Outcome
 
 _OVERHEAD = 150  # The effort of setting up and labelling an episode.
 _WANDERING = 1.5  # A policy that takes more than this many evaluations for each step of the plan has had help.
+_SEARCH = SearchOptions(surprise=math.inf, lasting_boost=1)  # No step is taken back, so mistakes show.
 # An episode is too short for all the queues, so it gets one of these ways to search: its queues, and their options.
 WAYS: tuple[tuple[tuple[str, ...], dict[str, Any]], ...] = (
     (("value",), {}),
@@ -47,6 +48,8 @@ class Teacher:
       effort_per_goal: and so much more for each open goal.
       longest_walk: the most random steps to another start.
       thinned_share: the share of problems with a map that get a sparser one, whose paths are longer.
+      stretched_share: the share with a grid that get a larger one, once the policy solves them,
+      most_stretch: with up to so many times the places.
       neighbourhood: the transitions around a plan in which it is shortened and labelled.
       step_share: a step counts for this share of a plan's mean cost, so that free actions are not endless.
       orders: in how many orders a plan is labelled.
@@ -61,6 +64,8 @@ class Teacher:
     effort_per_goal: int = 30
     longest_walk: int = 30
     thinned_share: float = 0.4
+    stretched_share: float = 0.6
+    most_stretch: float = 3.0
     neighbourhood: int = 10_000
     step_share: float = 0.25
     orders: int = 2
@@ -88,15 +93,14 @@ def act(
     rng, experience = np.random.default_rng(seed), Experience([], [])
     while effort > 0:
         number = curriculum.choose(rng)
-        task = given = stage.task(problems[number].source)
-        if maps.links(task) and rng.random() < teacher.thinned_share:
-            task = maps.thinned(task, rng.uniform(0.5, 1), rng)
-        is_thinned = task is not given
+        given = stage.task(problems[number].source)
+        task = _on_another_map(given, teacher, curriculum.by_policy[number], rng) if maps.links(given) else given
+        has_other_map = task is not given
         longest_walk = 1 + int(teacher.longest_walk * curriculum.moved)
         if is_moved := curriculum.draw_walk(rng):
             task = derived.after_walk(task, 1 + int(rng.integers(longest_walk)), rng)
         while effort > 0:
-            goals = curriculum.draw_goals(number, rng, is_moved=is_moved or is_thinned)
+            goals = curriculum.draw_goals(number, rng, is_moved=is_moved or has_other_map)
             part = derived.with_open_goals(task, goals, rng)
             guide = stage.predictor.guide(part)
             way = curriculum.draw_way(rng)
@@ -108,9 +112,9 @@ def act(
             outcome = Outcome(
                 problem=number,
                 way=way,
-                goals=0 if is_dead else min(goals, _open_goals(part)),
+                goals=0 if is_dead else min(goals, part.num_open_goals),
                 is_whole=part is task,
-                is_moved=is_moved or is_thinned,
+                is_moved=is_moved or has_other_map,
                 solved=plan is not None,
                 by_policy=plan is not None and spent <= _WANDERING * len(plan) + 1,
                 effort=spent * guide.work / SMALL_WORK + _OVERHEAD,
@@ -124,6 +128,12 @@ def act(
     return experience
 
 
+def _on_another_map(task: Task, teacher: Teacher, mastery: float, rng: np.random.Generator) -> Task:
+    if maps.is_grid_like(task) and rng.random() < teacher.stretched_share * mastery:
+        task = maps.stretched(task, rng.uniform(1, teacher.most_stretch), rng)
+    return maps.thinned(task, rng.uniform(0.5, 1), rng) if rng.random() < teacher.thinned_share else task
+
+
 def dead_start(task: Task, teacher: Teacher, rng: np.random.Generator) -> Episode:
     labels = plan_labels.from_plan(
         task, [], "policy", rng, dead_ends=[task.initial_state], successors=teacher.successors
@@ -131,17 +141,13 @@ def dead_start(task: Task, teacher: Teacher, rng: np.random.Generator) -> Episod
     return Episode([labels], None, 0)
 
 
-def _open_goals(task: Task) -> int:
-    return int(task.open_goals(task.initial_state).sum())
-
-
 def episode(
     task: Task, guide: Guide, teacher: Teacher, rng: np.random.Generator, *, way: int, is_moved: bool = False
 ) -> Episode:
-    """One search, and the labels that its success or its failure gives. No step is taken back, so mistakes show."""
-    limit = (teacher.effort_elsewhere if is_moved else teacher.effort) + teacher.effort_per_goal * _open_goals(task)
+    """One search, and the labels that its success or its failure gives."""
+    limit = (teacher.effort_elsewhere if is_moved else teacher.effort) + teacher.effort_per_goal * task.num_open_goals
     queues, options = WAYS[way]
-    search = BestFirst(task, guide, SearchOptions(seed=int(rng.integers(2**31)), surprise=math.inf, **options), queues)
+    search = BestFirst(task, guide, dataclasses.replace(_SEARCH, seed=int(rng.integers(2**31)), **options), queues)
     shorten = functools.partial(shortening.shorten, transitions=teacher.neighbourhood, step_share=teacher.step_share)
     label = functools.partial(plan_labels.from_plan, origin="policy", rng=rng, step_share=teacher.step_share)
     label = functools.partial(label, successors=teacher.successors, transitions=teacher.neighbourhood)

@@ -59,7 +59,7 @@ def _plan_cost(predictor: Predictor, task: Task, deadline: float) -> float:
             plan = table.best_first(task, predictor.guide(task, budget))
             return budget.evaluations / max(len(plan), 1) * sum(map(task.cost, plan))
         budget = Budget(deadline, _EVALUATIONS_PER_DESCENT * step_limit(task))
-        plan = heuristic_search.greedy(task, predictor.guide(task, budget), heuristic_search.patience(task))
+        plan = heuristic_search.greedy(task, predictor.guide(task, budget), gives_up=True)
         return sum(map(task.cost, plan))
     except Stopped as stopped:
         return math.nan if stopped.status == "unsolvable" or derived.has_no_relaxed_plan(task) else math.inf
