@@ -45,8 +45,9 @@ class BestFirst:
         self._task, self._guide, self._options, self._names = task, guide, options, queues
         self._rng = np.random.default_rng(options.seed)
         self.grounding = relaxed.Grounding(task, guide, options, keep)
-        self._serial = stages.Stages(task, self._solve_stage, options.restart / 4, self._rng)
-        self._isolated = stages.Stages(task, self._solve_stage, options.restart, self._rng, isolate=self.grounding)
+        kinds: dict = {"serial": (options.restart / 4, None), "isolated": (options.restart, self.grounding)}
+        used = [name for name in kinds if name in queues]  # Each draws random numbers.
+        self._stages = {name: stages.Stages(task, self._solve_stage, self._rng, *kinds[name]) for name in used}
         self.attempts = [Frontier(task, guide)]
         self.effort, self.fewest_open_goals = 0.0, math.inf
         self._nearest = ""  # The queue that reached so few.
@@ -93,8 +94,7 @@ class BestFirst:
             "discrepancy": policy.Dives(frontier, policy.by_discrepancy, options).expand,
             "lookahead": relaxed.Lookahead(frontier, self.grounding, options, repairs=False).expand,
             "repair": relaxed.Lookahead(frontier, self.grounding, options, repairs=True).expand,
-            "serial": functools.partial(self._serial.expand, frontier),
-            "isolated": functools.partial(self._isolated.expand, frontier),
+            **{name: functools.partial(queue.expand, frontier) for name, queue in self._stages.items()},
         }
         if "value" in self._names or "repair" in self._names:
             next(rollout)

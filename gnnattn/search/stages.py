@@ -32,7 +32,7 @@ class Stages:
     """
 
     def __init__(
-        self, task: Task, solver: Solver, effort: float, rng: np.random.Generator, isolate: Grounding | None = None
+        self, task: Task, solver: Solver, rng: np.random.Generator, effort: float, isolate: Grounding | None = None
     ) -> None:
         self._task, self._solver, self._effort, self._isolate = task, solver, effort, isolate
         self._plans: list[list[int]] = []
