@@ -21,11 +21,11 @@ Place = TypeVar("Place", str, int)
 def _symmetric(task: Task) -> dict[str, set[Link]]:
     """For each static relation that has any, the pairs that it joins both ways."""
     atoms = {atom for atom in task.problem.init if len(atom.args) == 2 and atom.predicate not in task.changing}
-    pairs = collections.defaultdict(set)
+    pairs: dict[str, set[Link]] = collections.defaultdict(set)
     for predicate, (a, b) in atoms:
         if a < b and Atom(predicate, (b, a)) in atoms:
             pairs[predicate].add((a, b))
-    return dict(pairs)
+    return pairs
 
 
 def _is_complete(pairs: set[Link]) -> bool:
