@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import itertools
 from collections.abc import Collection, Container
 
@@ -46,10 +45,7 @@ def _diameter(sources: np.ndarray, targets: np.ndarray) -> int:
 
     Importing scipy's graph routines would take longer than a small task's whole search.
     """
-    neighbours = collections.defaultdict(list)
-    for a, b in zip(sources.tolist(), targets.tolist()):
-        neighbours[a].append(b)
-        neighbours[b].append(a)
+    neighbours: dict[int, list[int]] = maps.adjacency(zip(sources.tolist(), targets.tolist()))
     seen: set[int] = set()
     longest = 0
     for node in sorted(neighbours):

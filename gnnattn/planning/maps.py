@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -60,7 +60,7 @@ def thinned(task: Task, share: float, rng: np.random.Generator) -> Task:
     return Task(task.domain, dataclasses.replace(task.problem, init=init)) if cut else task
 
 
-def _neighbours(pairs: Iterable[Link]) -> dict[str, list[str]]:
+def adjacency(pairs: Iterable[Sequence[Place]]) -> dict[Place, list[Place]]:
     neighbours = collections.defaultdict(list)
     for a, b in pairs:
         neighbours[a].append(b)
@@ -71,7 +71,7 @@ def _neighbours(pairs: Iterable[Link]) -> dict[str, list[str]]:
 def is_grid_like(task: Task) -> bool:
     """Whether the map is in one piece and has several cycles, all even. Only then is a stretched one of its kind."""
     pairs = links(task)
-    neighbours = _neighbours(pairs)
+    neighbours = adjacency(pairs)
     if len(pairs) <= len(neighbours):
         return False
     around = rings(neighbours, pairs[0][0])
@@ -114,7 +114,7 @@ class _Layer:
     """
 
     def __init__(self, pairs: list[Link], rng: np.random.Generator, changing: Collection[str]) -> None:
-        neighbours = _neighbours(pairs)
+        neighbours = adjacency(pairs)
         near, far = (rings(neighbours, end) for end in rng.permutation(pairs[rng.integers(len(pairs))]).tolist())
         side = {place for own, other in zip(near, far[1:]) for place in own & other}
         self._across = {(a, b) for a in side for b in neighbours[a] if b not in side}
