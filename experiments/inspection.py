@@ -93,7 +93,9 @@ def _attention(model: gnnattn.Model) -> None:
     table, picture = (pathlib.Path(FLAGS.output, f"attention.{suffix}") for suffix in ("csv", FLAGS.format))
     csv_files.write(table, explain.Row._fields, (row._asdict() for row in found.rows()))
     figures.save(figure, picture)
-    print(f"V = {found.value:.2f}. The weights of {len(found.edges)} messages are in {table} and {picture}")
+    depth = "as --rounds asks" if FLAGS.rounds else "as in a search on this problem"
+    print(f"V = {found.value:.2f} after {found.rounds} rounds, {depth}.")
+    print(f"The weights of {len(found.edges)} messages are in {table} and {picture}")
 
 
 def _heads(model: gnnattn.Model) -> None:

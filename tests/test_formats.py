@@ -43,7 +43,8 @@ def test_the_newest_fixtures_have_the_versions_that_are_written():
 def test_a_stored_model_gives_its_values(folder):
     expected = json.loads((folder / "expected.json").read_text())
     state = gnnattn.State.from_task(gnnattn.load_task(folder / DOMAIN, folder / PROBLEM))
-    heads = gnnattn.predict(gnnattn.load_model(folder / "run"), [state])
+    model = gnnattn.load_model(folder / "run")
+    heads = gnnattn.predict(model, [state], rounds=model.config.rounds)
     np.testing.assert_allclose(heads.values, [expected["value"]], atol=1e-4)
     np.testing.assert_allclose(np.sort(heads.action_scores[0]), expected["action_scores"], atol=1e-4)
 

@@ -18,7 +18,9 @@ from gnnattn.runtime.errors import InputError
 _MOST_ROWS, _MOST_ROWS_EACH, _MOST_HEADS = 60, 10, 8
 
 
-def attend(model: Model, state: State, objects: Sequence[str] = (), seed: int = 0) -> Explanation:
+def attend(
+    model: Model, state: State, objects: Sequence[str] = (), seed: int = 0, rounds: int | None = None
+) -> Explanation:
     """`explain`, with only the messages to `objects` if any are named, and with weights for a maximum too.
 
     A maximum is attention with a head for each channel. Its weight is the mean over those heads, as is that of
@@ -30,7 +32,7 @@ def attend(model: Model, state: State, objects: Sequence[str] = (), seed: int = 
         raise InputError(
             f"this model's aggregation is {rule.name}: only attention and the maximum weigh their messages"
         )
-    explanation = explain(model, state, seed=seed)
+    explanation = explain(model, state, seed=seed, rounds=rounds)
     known = {name.lower(): name for name in explanation.objects}
     if unknown := [name for name in objects if name not in explanation.objects and name.lower() not in known]:
         raise InputError(f"objects: this state has no object {unknown[0]}")
@@ -55,7 +57,9 @@ def _by_receiver(edges: Sequence[Edge]) -> list[list[int]]:
     return [list(group) for _, group in itertools.groupby(range(len(edges)), lambda e: edges[e].receiver)]
 
 
-def plot_attention(model: Model, state: State, *, objects: Sequence[str] = (), seed: int = 0) -> Figure:
+def plot_attention(
+    model: Model, state: State, *, objects: Sequence[str] = (), seed: int = 0, rounds: int | None = None
+) -> Figure:
     """A heat map for each head, with a row for each object and atom and a column for each round.
 
     For a model that takes the maximum, it shows the share of the channels that each message wins. For a function
@@ -66,8 +70,9 @@ def plot_attention(model: Model, state: State, *, objects: Sequence[str] = (), s
       state: a state of the model's domain.
       objects: whose attention to show; by default that of as many as fit.
       seed: fixes the noise, if the model has any.
+      rounds: how many rounds to run; by default as many as a search on the state's task does.
     """
-    return draw(attend(model, state, objects, seed), model.config.rules.aggregation.has_heads)
+    return draw(attend(model, state, objects, seed, rounds), model.config.rules.aggregation.has_heads)
 
 
 def draw(explanation: Explanation, has_heads: bool) -> Figure:
@@ -104,9 +109,8 @@ def draw(explanation: Explanation, has_heads: bool) -> Figure:
     cuts = [
         f"{n} of {m} {name}" for n, m, name in ((len(shown), total, "messages"), (heads, all_heads, "heads")) if n < m
     ]
-    figure.suptitle(
-        f"What each object attends to, at V = {explanation.value:.1f}" + "".join(f"; {cut}" for cut in cuts)
-    )
+    title = f"What each object attends to in {rounds} rounds, at V = {explanation.value:.1f}"
+    figure.suptitle("; ".join([title, *cuts]))
     return figure
 
 

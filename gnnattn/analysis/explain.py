@@ -17,6 +17,7 @@ from gnnattn.data.batch import Batch
 from gnnattn.data.encoder import encode
 from gnnattn.data.graphs import Graphs
 from gnnattn.data.state import State
+from gnnattn.inference import depth
 from gnnattn.models import network, wiring
 from gnnattn.models.config import Config
 from gnnattn.models.model import Model
@@ -75,9 +76,14 @@ class Explanation:
     messages: np.ndarray = dataclasses.field(repr=False)
     attention: np.ndarray | None = dataclasses.field(repr=False)
 
+    @property
+    def rounds(self) -> int:
+        """L, how many rounds the network ran."""
+        return len(self.embeddings)
+
     def rows(self) -> Iterator[Row]:
         """A table with a row for each round, head and edge."""
-        for i in range(len(self.embeddings)):
+        for i in range(self.rounds):
             if self.attention is None:
                 yield from (Row(i, None, *edge, None) for edge in self.edges)
                 continue
@@ -85,14 +91,16 @@ class Explanation:
                 yield from (Row(i, head, *edge, weight) for edge, weight in zip(self.edges, weights))
 
 
-def explain(model: Model, state: State, *, seed: int = 0) -> Explanation:
+def explain(model: Model, state: State, *, seed: int = 0, rounds: int | None = None) -> Explanation:
     """Runs a model on one state, and keeps every round's work.
 
     Args:
       model: any model; it runs on JAX.
       state: a state of the model's domain.
       seed: fixes the noise, as it does in `predict`.
+      rounds: how many rounds to run; by default as many as a search on the state's task does.
     """
+    model = model.with_rounds(depth.rounds_for_state(model, state) if rounds is None else rounds)
     config = model.config
     graphs = encode(model.encoding, [state])
     batch, _ = batch_lib.pack(graphs, np.zeros(1, np.int64), batch_lib.tight_layout(model.encoding, graphs))

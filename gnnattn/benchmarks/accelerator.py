@@ -10,7 +10,7 @@ import jax
 from gnnattn.benchmarks import environment, kernels, speed
 from gnnattn.benchmarks.speed import Measure
 from gnnattn.benchmarks.workload import Workload, one_step
-from gnnattn.inference.predictor import is_native
+from gnnattn.models import kernel
 from gnnattn.models.model import Model
 from gnnattn.planning.task import Task
 from gnnattn.training import devices
@@ -44,7 +44,9 @@ def _mean(function: Callable[[], object]) -> float:
 
 def _waiting(workload: Workload, model: Model, size: int, backend: str) -> float:
     """The share of time that is saved if the batches are on the device already. Steps are queued without waiting."""
-    learner = Learner(model.config, model.signature, (("regression", 1.0),), native=is_native(model.config, backend))
+    learner = Learner(
+        model.config, model.signature, (("regression", 1.0),), native=kernel.can_train(model.config, backend)
+    )
     sampler, state = workload.sampler(model, size), devices.Placement(1).replicate(learner.start(model.params))
 
     def run(inputs_of: Callable[[int], Stretch]) -> None:

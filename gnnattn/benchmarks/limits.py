@@ -23,9 +23,9 @@ from gnnattn.benchmarks.speed import Measure, medians, milliseconds
 from gnnattn.data.examples import make_examples
 from gnnattn.data.signature import Signature
 from gnnattn.data.state import State
-from gnnattn.inference.predictor import Predictor, is_native, predict
+from gnnattn.inference.predictor import Predictor, predict
 from gnnattn.labelling import dataset
-from gnnattn.models import presets
+from gnnattn.models import kernel, presets
 from gnnattn.models.model import Model
 from gnnattn.planning.task import Task, load_task
 from gnnattn.runtime import accelerators
@@ -78,7 +78,7 @@ def _batches(preset: str, model: Model, work: pathlib.Path, backend: str) -> Ite
     examples = make_examples(model.encoding, labels, successors=with_successors, dead_ends=model.config.dead_end_head)
     sampler = Sampler(examples, default_size(examples, model.config.rounds), 1, 0)
     yield Measure(f"{preset}_padding", 100 * workload.padding(sampler, model.config.rounds), "%")
-    learner = Learner(model.config, model.signature, terms, native=is_native(model.config, backend))
+    learner = Learner(model.config, model.signature, terms, native=kernel.can_train(model.config, backend))
     state, building, whole = devices.Placement(1).replicate(learner.start(model.params)), [], []
     for step in range(10 * AHEAD + 1):
         started = time.perf_counter()

@@ -15,9 +15,9 @@ from gnnattn.data.encoding import work
 from gnnattn.data.examples import make_examples
 from gnnattn.data.graphs import OBJECTS
 from gnnattn.data.signature import Signature
-from gnnattn.inference.predictor import Predictor, is_native
+from gnnattn.inference.predictor import Predictor
 from gnnattn.labelling import labels
-from gnnattn.models import presets
+from gnnattn.models import kernel, presets
 from gnnattn.models.model import Model
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning import space
@@ -127,7 +127,7 @@ class Workload:
         `train` encodes each state once, beforehand. The peer does so at every step, and so this pays for it too.
         """
         learner = Learner(
-            model.config, model.signature, (("regression", 1.0),), native=is_native(model.config, backend)
+            model.config, model.signature, (("regression", 1.0),), native=kernel.can_train(model.config, backend)
         )
         encoder, batches = Encoder(model.encoding, self.task.instance), self._batches(size)
         sampler, steps = self.sampler(model, size), itertools.count()

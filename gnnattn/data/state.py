@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -27,6 +28,7 @@ class State:
       representatives: [T] for each action, the position of the symmetric one that stands for it, if these are known.
       numbers: the other valued atoms, as rows over `signature.quantities` with a value each.
       action_numbers: [T, ...] each action's cost, and then the margins of its numeric preconditions.
+      start: the initial state of its task, if it has a task. That sets the network's depth.
     """
 
     signature: Signature
@@ -36,6 +38,7 @@ class State:
     representatives: np.ndarray | None = None
     numbers: Valued = dataclasses.field(default_factory=Valued.empty)
     action_numbers: np.ndarray | None = None
+    start: State | None = dataclasses.field(default=None, repr=False)
 
     @classmethod
     def from_atoms(
@@ -106,7 +109,13 @@ class State:
     @classmethod
     def from_task(cls, task: Task, state: int | None = None, *, prune: bool = False) -> State:
         """A state of a task, by default the initial one. Its actions are `task.actions(state, prune=prune)`."""
+        if task not in _STARTS:
+            _STARTS[task] = cls._of_task(task, task.initial_state, prune=True)
         state = task.initial_state if state is None else state
+        return dataclasses.replace(cls._of_task(task, state, prune=prune), start=_STARTS[task])
+
+    @classmethod
+    def _of_task(cls, task: Task, state: int, *, prune: bool) -> State:
         actions = task.actions(state, prune=prune)
         numbers = StateNumbers.of(task, [state], actions, [len(actions)])
         representatives = None if prune else task.representatives(state)
@@ -132,6 +141,9 @@ class State:
         return dataclasses.replace(
             self, actions=self.actions[kept], representatives=None, action_numbers=numbers
         ), places
+
+
+_STARTS = weakref.WeakKeyDictionary[Task, State]()
 
 
 def _table(signature: Signature, num_objects: int, atoms: Mapping[str, npt.ArrayLike]) -> np.ndarray:

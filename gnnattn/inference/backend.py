@@ -39,8 +39,8 @@ class Network(Protocol):
     def run(self, graphs: Graphs, capacity: np.ndarray | None = None) -> Heads:
         """`capacity` is a row of `Graphs.sizes` that the states of later calls are unlikely to pass."""
 
-    def run_any(self, graphs: Graphs) -> Heads:
-        """`run`, for a caller that knows nothing of its later calls."""
+    def run_any(self, graphs: Graphs, rounds: int) -> Heads:
+        """`run` at any depth, for a caller that knows nothing of its later calls."""
 
     def for_task(self, task: Task, encoder: Encoder) -> TaskNetwork: ...
 

@@ -39,7 +39,7 @@ class CompiledNetwork:
     def run(self, graphs: Graphs, capacity: np.ndarray | None = None) -> Heads:
         return self._run(graphs, self._model.config.rounds)
 
-    run_any = run
+    run_any = _run
 
     def for_task(self, task: Task, encoder: Encoder) -> TaskNetwork:
         encoding, instance = encoder.encoding, task.instance

@@ -53,14 +53,14 @@ _read: tuple[Model, Task] | None = None  # In the worker, between the two calls 
 
 
 def _load(model: Model | PathLike, domain: Domain, options: dict) -> Model:
-    from gnnattn.inference import predictor, solving
+    from gnnattn.inference import solving
     from gnnattn.models import loading, packing
     from gnnattn.models import model as model_lib
 
     solving.check_search(options.get("search"))
     loaded = model if isinstance(model, model_lib.Model) else loading.read_model(model)
     try:
-        if predictor.is_native(loaded.config, options.get("backend", "auto")):
+        if packing.runs_natively(loaded.config, options.get("backend", "auto")):
             packing.check_parameters(loaded.config, loaded.signature, loaded.params)
         else:
             model_lib.check_parameters(loaded)

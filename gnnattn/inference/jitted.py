@@ -57,10 +57,10 @@ class JittedNetwork:
     def run(self, graphs: Graphs, capacity: np.ndarray | None = None) -> Heads:
         return self._run(graphs, self.pool, capacity, self._model.config.rounds)
 
-    def run_any(self, graphs: Graphs) -> Heads:
+    def run_any(self, graphs: Graphs, rounds: int) -> Heads:
         model, largest = self._model, graphs.sizes.max(axis=0)
         pool = _common_pool(model.config, model.encoding, int(largest[OBJECTS]).bit_length())
-        return self._run(graphs, pool, _with_room(largest), model.config.rounds)
+        return self._run(graphs, pool, _with_room(largest), rounds)
 
     def for_task(self, task: Task, encoder: Encoder) -> TaskNetwork:
         encode = functools.partial(backend.encode, task, encoder, with_shared=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import sys
+import weakref
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,11 +12,11 @@ import numpy as np
 from gnnattn.data.encoder import encode
 from gnnattn.data.graphs import LENGTH
 from gnnattn.data.state import State
+from gnnattn.inference import depth
 from gnnattn.inference.backend import Network
 from gnnattn.inference.compiled import CompiledNetwork
 from gnnattn.inference.evaluator import Evaluator
 from gnnattn.models import packing
-from gnnattn.models.config import Config
 from gnnattn.models.model import Model
 from gnnattn.planning.task import Task
 from gnnattn.search.base import Budget, Guide
@@ -31,53 +31,72 @@ class Prediction:
       dead_ends: [S] the probability of a dead end.
       action_scores: for each state, a score for each row of `State.actions`, which for a state of a task are
         `task.actions(state)`. Higher is better.
+      rounds: [S] how many rounds the network ran.
     """
 
     values: np.ndarray
     dead_ends: np.ndarray | None
     action_scores: tuple[np.ndarray, ...] | None
-
-
-def is_native(config: Config, backend: str) -> bool:
-    """Whether inference runs on the compiled back end. A process that has not loaded JAX is taken to be on a CPU."""
-    jax = sys.modules.get("jax")
-    return packing.runs_natively(config, backend, on_cpu=not jax or jax.default_backend() == "cpu")
+    rounds: np.ndarray
 
 
 class Predictor:
     """A model that is ready to run, on any number of states and tasks. It holds its weights and compiled shapes.
 
     Args:
-      backend: `native`, `jax`, or `auto`, which is `native` if that covers the model and JAX has no accelerator.
+      model: the model.
+      backend: `native`, `jax`, or `auto`, which is `native` if that covers the model. One core answers a search's few
+        states sooner than an accelerator does; to give that large batches, ask for `jax`.
       seed: fixes the noise, if the model has any.
       tighten: on JAX, whether a long search may compile a tighter shape than its first.
+      rounds: how many rounds to run. By default a state gets as many as a search on its task does.
     """
 
-    def __init__(self, model: Model, *, backend: str = "auto", seed: int = 0, tighten: bool = True) -> None:
-        self.model, self.backend = model, "native" if is_native(model.config, backend) else "jax"
+    def __init__(
+        self, model: Model, *, backend: str = "auto", seed: int = 0, tighten: bool = True, rounds: int | None = None
+    ) -> None:
+        self.model = model if rounds is None else model.with_rounds(rounds)
+        self.backend = "native" if packing.runs_natively(model.config, backend) else "jax"
+        self._depths = weakref.WeakKeyDictionary[State, int]()  # By the initial state.
         self.network: Network
         if self.backend == "native":
-            self.network = CompiledNetwork(model, seed % 2**32)
+            self.network = CompiledNetwork(self.model, seed % 2**32)
         else:
             from gnnattn.inference.jitted import JittedNetwork
 
-            self.network = JittedNetwork(model, seed % 2**32, tighten=tighten)
+            self.network = JittedNetwork(self.model, seed % 2**32, tighten=tighten)
 
     def __call__(self, states: Sequence[State]) -> Prediction:
         """Evaluates states, from any problems of the model's domain."""
         config = self.model.config
-        values, log_odds, by_state = np.zeros(0), np.zeros(0), list[np.ndarray]()
-        if states:
-            graphs = encode(self.model.encoding, states)
-            values, log_odds, scores = self.network.run_any(graphs)
-            by_state = np.split(scores, graphs.action_spans[:-1, LENGTH].cumsum())
-            if config.action_atoms and config.action_head:
-                by_state = [own[state.pruned()[1]] for state, own in zip(states, by_state)]
+        rounds = np.array([self._rounds(state) for state in states], np.int64)
+        values = np.zeros(len(states), np.float32)
+        log_odds = np.zeros(len(states), np.float32)
+        scores = [np.zeros(0)] * len(states)
+        for count in np.unique(rounds).tolist():
+            places = np.flatnonzero(rounds == count).tolist()
+            graphs = encode(self.model.encoding, [states[place] for place in places])
+            heads = self.network.run_any(graphs, count)
+            values[places] = heads.values
+            log_odds[places] = heads.dead_ends
+            ends = graphs.action_spans[:-1, LENGTH].cumsum()
+            for place, own in zip(places, np.split(heads.scores, ends)):
+                scores[place] = own
+        if config.action_atoms and config.action_head:
+            scores = [own[state.pruned()[1]] for state, own in zip(states, scores)]
         return Prediction(
-            values,
-            np.exp(-np.logaddexp(0, -log_odds)) if config.dead_end_head else None,
-            tuple(by_state) if config.action_head else None,
+            values=values,
+            dead_ends=sigmoid(log_odds) if config.dead_end_head else None,
+            action_scores=tuple(scores) if config.action_head else None,
+            rounds=rounds,
         )
+
+    def _rounds(self, state: State) -> int:
+        if state.start is None:
+            return self.model.config.rounds
+        if state.start not in self._depths:
+            self._depths[state.start] = depth.rounds_for_state(self.model, state)
+        return self._depths[state.start]
 
     def guide(self, task: Task, budget: Budget | None = None) -> Guide:
         """The model as a search sees it. By default there is no limit."""
@@ -92,6 +111,18 @@ class Predictor:
         return guide_of(evaluator, guide_of(evaluator.with_rounds(config.rounds)) if is_deep else None)
 
 
-def predict(model: Model, states: Sequence[State], *, seed: int = 0, backend: str = "auto") -> Prediction:
-    """`Predictor(model)(states)`. In a loop, a `Predictor` of your own saves loading the weights each time."""
-    return Predictor(model, backend=backend, seed=seed)(states)
+def sigmoid(log_odds: np.ndarray | float) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -log_odds))
+
+
+def predict(
+    model: Model, states: Sequence[State], *, seed: int = 0, backend: str = "auto", rounds: int | None = None
+) -> Prediction:
+    """`Predictor(model)(states)`. In a loop, a `Predictor` of your own saves loading the weights each time.
+
+    Args:
+      model: the model.
+      states: from any problems of the model's domain.
+      seed, backend, rounds: as for `Predictor`.
+    """
+    return Predictor(model, backend=backend, seed=seed, rounds=rounds)(states)

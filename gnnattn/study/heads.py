@@ -147,5 +147,6 @@ def examine(model: Model, tasks: dict[str, Task]) -> tuple[list[Role], list[Entr
         found = explain(model, State.from_task(task, state, prune=True))
         all_roles += roles(name, found)
         all_entropies += entropies(name, found)
-        _log.info(f"{name}: {sum(plan is not None for plan in plans.values())} of {len(plans)} models find a plan")
+        solved = sum(plan is not None for plan in plans.values())
+        _log.info(f"{name}: {solved} of {len(plans)} models find a plan, at {found.rounds} rounds")
     return all_roles, all_entropies, ablations
