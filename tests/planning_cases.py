@@ -116,3 +116,24 @@ def walk(task, rng, steps):
         actions.append(int(rng.choice(options)))
         states.append(task.successor(states[-1], actions[-1]))
     return states, actions
+
+
+TANKS = """
+(define (domain tanks) (:requirements :numeric-fluents :negative-preconditions)
+  (:predicates (full ?t) (open)) (:functions (litres ?t))
+  (:action open :parameters () :precondition (not (open)) :effect (open))
+  (:action fill :parameters (?t) :precondition (and (open) (not (full ?t)) (< (litres ?t) 9999))
+    :effect (and (full ?t) (increase (litres ?t) 1))))
+"""
+
+
+def tanks_problem(count):
+    """After one step, the tanks may be filled in any order. No two are alike."""
+    names = [f"t{i}" for i in range(count)]
+    init = " ".join(f"(= (litres {name}) {i})" for i, name in enumerate(names))
+    goal = " ".join(f"(full {name})" for name in names)
+    return f"(define (problem p) (:domain tanks) (:objects {' '.join(names)}) (:init {init}) (:goal (and {goal})))"
+
+
+def tanks(count):
+    return task_of(TANKS, tanks_problem(count))

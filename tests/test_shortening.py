@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from planning_cases import Oracle, bundled, task_of, tolls, walk
+from planning_cases import Oracle, bundled, lamps, tanks, task_of, tolls, walk
 
 from gnnattn.planning import neighbourhood, plans, shortening, substitution, trials
 
@@ -86,3 +86,19 @@ def test_free_steps_make_no_cycle_among_the_cheapest_paths_however_dear_the_rest
     graph = neighbourhood.around(task, [[direct]], 100)
     chosen = graph.actions[graph.on_shortest_paths(1e-6)].tolist()
     assert {str(task.step(action)) for action in chosen} == {"(go start end)", "(go side start)"}
+
+
+@pytest.mark.parametrize("without_native", ["", "1"])
+@pytest.mark.parametrize("make", [lambda: bundled("blocks", 6), lamps, lambda: tanks(6)])
+def test_states_that_are_forgotten_leave_the_others_as_they_were(make, without_native, monkeypatch):
+    monkeypatch.setenv("GNNATTN_NO_NATIVE", without_native)
+    task, other = make(), make()
+    for seed in range(5):
+        with task.scratch():
+            walk(task, np.random.default_rng(100 + seed), 200)
+        states, _ = walk(task, np.random.default_rng(seed), 20)
+        expected, _ = walk(other, np.random.default_rng(seed), 20)
+        assert states == expected and task.engine.num_states() == other.engine.num_states()
+        for state in states:
+            assert set(task.named_atoms(task.atoms(state))) == set(other.named_atoms(other.atoms(state)))
+            assert task.numbers.values(state) == other.numbers.values(state)

@@ -37,6 +37,10 @@ class _Numbering(Generic[_Item]):
             self.items.append(item)
         return self._numbers[item]
 
+    def truncate(self, count: int) -> None:
+        while len(self.items) > count:
+            del self._numbers[self.items.pop()]
+
 
 def _positions(names: Iterable[str]) -> dict[str, int]:
     return {name: i for i, name in enumerate(names)}
@@ -195,6 +199,14 @@ class Interpreted:
     def successor(self, state: int, action: int) -> int:
         changes = self._at(state).changes(self._step(action))
         return self._states.number(self._current.symmetric_difference(changes))
+
+    def num_states(self) -> int:
+        return len(self._states.items)
+
+    def forget_states(self, count: int) -> None:
+        for state in range(count, self.num_states()):
+            self._derived.pop(state, None)
+        self._states.truncate(count)
 
     def follow(self, state: int, actions: Numbers) -> tuple[np.ndarray, int]:
         taken = np.zeros(len(actions), bool)

@@ -66,6 +66,12 @@ class Successors(Protocol):
 
     def successor(self, state: int, action: int) -> int: ...
 
+    def num_states(self) -> int:
+        """How many states have a number."""
+
+    def forget_states(self, count: int) -> None:
+        """Forgets all but the first `count` states, whose numbers are then given to others."""
+
     def follow(self, state: int, actions: Numbers) -> tuple[np.ndarray, int]:
         """Takes those of some actions that apply in their turn. Returns a mask of them, and the last state."""
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -270,11 +271,26 @@ class Task:
         """Takes those of some actions that apply in their turn. Returns a mask of them, and the last state."""
         return self.engine.follow(state, actions)
 
-    def transitions(self, states: Numbers, *, prune: bool = False, deadline: float = math.inf) -> Transitions:
-        """`actions` of each state, with their successors."""
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[None]:
+        """States that are first met in this block are forgotten at its end, and their numbers must not be kept."""
+        count = self.engine.num_states()
+        try:
+            yield
+        finally:
+            self.engine.forget_states(count)
+
+    def transitions(
+        self, states: Numbers, *, prune: bool = False, deadline: float = math.inf, most: float = math.inf
+    ) -> Transitions:
+        """`actions` of each state, with their successors. It ends before the state whose actions would pass `most`."""
         limits = Limits(deadline)
         actions, counts = self.engine.actions_of(states, self._fixed_twins if prune else None, limits)
-        return Transitions(actions, counts, self.engine.successors(np.repeat(states, counts), actions, limits))
+        if len(actions) > most:
+            counts = counts[counts.cumsum() <= most]
+            actions = actions[: counts.sum()]
+        sources = np.repeat(states[: len(counts)], counts)
+        return Transitions(actions, counts, self.engine.successors(sources, actions, limits))
 
     @property
     def can_relax(self) -> bool:

@@ -83,6 +83,14 @@ class Engine {
     return closures_.atoms(closure_of_[state]);
   }
 
+  // Forgets all but the first `count` states, whose numbers are then given to others.
+  void forget_states(Id count) {
+    load(kInitialState);
+    leave();
+    states_.truncate(count);
+    if (closure_of_.size() > static_cast<size_t>(count)) closure_of_.resize(count);
+  }
+
   void load(Id state) { world.values.load(states_, state); }
 
   // Makes `world` this state, with the derived atoms up to a stage.

@@ -45,6 +45,15 @@ class Numbering {
     return size() - 1;
   }
 
+  // Takes back the newest numbers, down to `count`. Each was placed after all that stay, so none of those moves.
+  void truncate(Id count) {
+    for (; size() > count; keys_.pop_back()) {
+      size_t slot = keys_.back() >> shift_;
+      while (slots_[slot] != size() - 1) slot = (slot + 1) & (slots_.size() - 1);
+      slots_[slot] = kNone;
+    }
+  }
+
  private:
   void place(Id id) {
     size_t slot = keys_[id] >> shift_;

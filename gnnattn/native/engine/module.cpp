@@ -140,6 +140,13 @@ class Lifted : public std::enable_shared_from_this<Lifted> {
     return to_array(std::move(reached));
   }
 
+  Id num_states() const { return engine_.states().size(); }
+
+  void forget_states(int64_t count) {
+    const Call call(is_busy_);
+    engine_.forget_states(read_state(count - 1) + 1);
+  }
+
   py::tuple follow(int64_t start, const Integers& actions) {
     Call call(is_busy_);
     Id state = read_state(start);
@@ -386,6 +393,8 @@ PYBIND11_MODULE(_engine, module) {
       .def("values_of", &Lifted::values_of)
       .def("margins_of", &Lifted::margins_of)
       .def("is_applicable", &Lifted::is_applicable)
+      .def("num_states", &Lifted::num_states)
+      .def("forget_states", &Lifted::forget_states)
       .def("follow", &Lifted::follow)
       .def("action_numbers", &Lifted::action_numbers)
       .def("gauge", &Lifted::gauge)

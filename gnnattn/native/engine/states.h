@@ -138,6 +138,9 @@ class StateSet {
     return numbering_.add(key);
   }
 
+  // Forgets all but the first `count` states. The next insertion reuses their room.
+  void truncate(Id count) { numbering_.truncate(count); }
+
  private:
   std::vector<Word> words_;
   std::vector<size_t> offsets_{0};
