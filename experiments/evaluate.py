@@ -20,13 +20,14 @@ common_flags.define_required(
 )
 flags.DEFINE_string("plan_dir", None, "A folder for the plans.")
 flags.DEFINE_bool("fresh", False, "Give each problem a new process with no compilation cache.")
+flags.DEFINE_integer("processes", None, "How many problems to solve at once; by default one a core.", lower_bound=1)
 common_flags.define_search()
 
 
 def main(argv: Sequence[str]) -> None:
     program.arguments(argv)
     outputs.check_harmless(FLAGS.output, *program.own_files())
-    options = common_flags.values("output", "plan_dir", "fresh") | common_flags.search_options()
+    options = common_flags.values("output", "plan_dir", "fresh", "processes") | common_flags.search_options()
     solutions = [found.solution for found in gnnattn.evaluate(FLAGS.model, FLAGS.domain, FLAGS.problems, **options)]
     solved = sum(solution.solved for solution in solutions)
     print(f"solved {solved} of {len(solutions)}; the rows are in {FLAGS.output}")

@@ -15,9 +15,9 @@ from gnnattn.experiments import common_flags, program
 import gnnattn
 from gnnattn import pddl
 from gnnattn.analysis import attention_map, explain, figures, floor
-from gnnattn.inference import solving
+from gnnattn.inference import solving, tracing
 from gnnattn.models.config import Config
-from gnnattn.planning import plans
+from gnnattn.planning import neighbourhood, plans
 from gnnattn.planning.task import Task
 from gnnattn.runtime import csv_files, outputs
 from gnnattn.runtime.errors import InputError
@@ -28,7 +28,8 @@ FLAGS = flags.FLAGS
 common_flags.define_required(domain="The domain file.", output="The folder for the tables and the picture.")
 flags.DEFINE_string("model", None, "A work folder, a model file, or pretrained:SUITE/DOMAIN.")
 flags.DEFINE_string("problem", None, "The problem whose initial state to look at.")
-flags.DEFINE_string("plan_file", None, "Look at the state after some steps of this plan instead.")
+flags.DEFINE_string("plan_file", None, "Look at the state after some steps of this plan, or trace, instead.")
+flags.DEFINE_alias("trace", "plan_file")
 flags.DEFINE_integer("step", None, "How many steps of --plan_file to take; by default all.", lower_bound=0)
 flags.DEFINE_string("objects", "", "Only the attention of these objects, joined by commas.")
 flags.DEFINE_string("format", "png", f"The picture's format. One of: {', '.join(figures.FORMATS)}.")
@@ -84,9 +85,17 @@ def _task(model: gnnattn.Model, problem: str) -> Task:
     return task
 
 
+def _state(task: Task) -> int:
+    if not FLAGS.plan_file:
+        return task.initial_state
+    if tracing.is_trace(FLAGS.plan_file):
+        return neighbourhood.states_along(task, tracing.read(task, FLAGS.plan_file, FLAGS.step))[-1]
+    return plans.follow(task, FLAGS.plan_file, FLAGS.step)
+
+
 def _attention(model: gnnattn.Model) -> None:
     task = _task(model, FLAGS.problem)
-    state = plans.follow(task, FLAGS.plan_file, FLAGS.step) if FLAGS.plan_file else task.initial_state
+    state = _state(task)
     objects = [name.strip() for name in re.findall(r"\s*\(.*?\)|[^,]+", FLAGS.objects)]  # A pair has a comma.
     found = attention_map.attend(model, gnnattn.State.from_task(task, state, prune=True), objects, FLAGS.seed)
     figure = attention_map.draw(found, model.config.rules.aggregation.has_heads)

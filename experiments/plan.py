@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from absl import flags
 from gnnattn.experiments import common_flags, numbered, planner, program
 
-from gnnattn.runtime import files, outputs
+from gnnattn.runtime import outputs, streams
 from gnnattn.runtime.errors import InputError
 
 _TRACK_SECONDS = 1800.0
@@ -26,14 +26,31 @@ flags.DEFINE_string("problem", None, "The problem file.")
 flags.DEFINE_string("plan_file", None, "The file to write.")
 flags.DEFINE_bool("anytime", False, "Go on until the time limit, and write each cheaper plan.")
 flags.DEFINE_enum("fallback", None, ["lama"], "The planner to ask if the network fails in half the time.")
+flags.DEFINE_string(
+    "trace", None, "A CSV file for each step of the plan, or else of the best path, as the network sees it."
+)
 common_flags.define_search()
 
 
 def _plan(model: str, domain: str, problem: str, plan_file: Callable[[], str]) -> int:
-    """Writes each plan to the file that `plan_file` names at that time."""
-    outputs.check(plan_file(), model, domain, problem, *program.own_files())
-    search = planner.Planner(model, domain, problem, common_flags.search_options(), bool(FLAGS.fallback), FLAGS.anytime)
-    return search.run(lambda text: files.write_atomically(plan_file(), text))
+    """`plan_file` names the file for each search's plan."""
+    inputs = [model, domain, problem, *program.own_files()]
+    outputs.check(plan_file(), *inputs)
+    if FLAGS.trace:
+        outputs.check(FLAGS.trace, *inputs)
+        if os.path.realpath(FLAGS.trace) == os.path.realpath(plan_file()) and not streams.is_stream(FLAGS.trace):
+            raise InputError(f"{FLAGS.trace}: this is also the name of the plan; choose another")
+    search = planner.Planner(
+        model=model,
+        domain=domain,
+        problem=problem,
+        options=common_flags.search_options(),
+        plan_file=plan_file,
+        trace_file=FLAGS.trace or None,
+        fallback=bool(FLAGS.fallback),
+        anytime=FLAGS.anytime,
+    )
+    return search.run()
 
 
 def _plan_for_the_track(model: str, domain: str, problem: str, prefix: str) -> int:

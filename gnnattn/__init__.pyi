@@ -19,6 +19,7 @@ from .inference.coverage import evaluate as evaluate
 from .inference.predictor import Predictor as Predictor
 from .inference.predictor import predict as predict
 from .inference.solving import solve as solve
+from .inference.tracing import trace as trace
 from .labelling.curriculum import label as label
 from .models import equivalences as equivalences
 from .models.batches import fixed_layout as fixed_layout

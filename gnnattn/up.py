@@ -18,7 +18,7 @@ from unified_planning.io import PDDLWriter
 from unified_planning.model import Problem, ProblemKind
 from unified_planning.plans import ActionInstance, SequentialPlan
 
-from gnnattn.inference import coverage
+from gnnattn.inference.solver import Interrupted, Solver
 from gnnattn.models.loading import read_model
 from gnnattn.models.model import Model
 from gnnattn.planning.solution import Solution
@@ -125,7 +125,12 @@ class Engine(engines.Engine, mixins.OneshotPlannerMixin):
                 _declare_constants(writer, model.signature.constants)
                 writer.write_domain(os.fspath(domain))
                 writer.write_problem(os.fspath(problem))
-                (outcome,) = coverage.outcomes(self._model, domain, [problem], **options)
+                with Solver(self._model, domain, **options) as solver:
+                    outcome = solver.solve(problem)
+            except Interrupted as interrupted:
+                if interrupted.outcome is None:
+                    raise
+                outcome = interrupted.outcome
             except (InputError, UPException) as error:
                 return Solution("bad_input", detail=str(error).replace(str(domain), "this problem's"))
         return outcome.solution

@@ -4,7 +4,7 @@
 def patch(monkeypatch, folder, function, expression):
     """From now on, a new worker's `function` gives `expression`, which may use `args`, `kwargs` and `original`."""
     lines = [
-        f"import os, time, {function.rpartition('.')[0]}",
+        f"import os, pathlib, time, {function.rpartition('.')[0]}",
         f"original = {function}",
         f"{function} = lambda *args, **kwargs: ({expression})",
     ]

@@ -13,7 +13,7 @@ from gnnattn.experiments import cli
 from jobs import binary, call, contents, expect, rows, spawn
 
 import gnnattn
-from gnnattn.inference import coverage
+from gnnattn.inference import solver
 from gnnattn.training.settings import Settings
 
 blocks = jobs.blocks
@@ -241,8 +241,8 @@ def test_the_limits_cover_reading_the_domain_and_checking_the_model(
 def test_the_reported_time_covers_every_search(usual, monkeypatch):
     from gnnattn.inference import fallback
 
-    failed = coverage.Outcome("p", 3, gnnattn.Solution("time_limit", seconds=500.0))
-    monkeypatch.setattr(coverage, "outcomes", lambda *_, **__: [failed])
+    failed = solver.Outcome("p", 3, gnnattn.Solution("time_limit", seconds=500.0))
+    monkeypatch.setattr(solver.Solver, "solve", lambda *_, **__: failed)
     monkeypatch.setattr(fallback, "lama", lambda *_, **__: gnnattn.Solution("solved", ("(a)",), 1.0, seconds=0.0))
     result = call("plan", *usual("plan"), "--fallback=lama", "--time_limit=1000")
     assert float(re.search(r"([\d.]+) s\b.*, by LAMA", result.stdout)[1]) >= 500

@@ -1,5 +1,7 @@
 """Action elimination and substitution, against replaying whole plans in a slow interpreter."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from planning_cases import Oracle, bundled, lamps, tanks, task_of, tolls, walk
@@ -102,3 +104,31 @@ def test_states_that_are_forgotten_leave_the_others_as_they_were(make, without_n
         for state in states:
             assert set(task.named_atoms(task.atoms(state))) == set(other.named_atoms(other.atoms(state)))
             assert task.numbers.values(state) == other.numbers.values(state)
+
+
+@pytest.mark.parametrize("without_native", ["", "1"])
+def test_shortening_holds_no_more_states_than_the_plan_and_its_neighbourhood_have(without_native, monkeypatch):
+    """The first state has one action, and the next ones up to forty."""
+    monkeypatch.setenv("GNNATTN_NO_NATIVE", without_native)
+    task, held = tanks(40), []
+    _, plan = walk(task, np.random.default_rng(0), 41)
+    scratch = task.scratch
+
+    @contextlib.contextmanager
+    def watched():
+        with scratch():
+            yield
+            held.append(task.engine.num_states())
+
+    monkeypatch.setattr(task, "scratch", watched)
+    assert len(shortening.shorten(task, plan, transitions=50)) == len(plan) == 41
+    assert task.engine.num_states() == 42
+    assert 2 * 42 < max(held) <= 42 + 4 * 50
+
+
+def test_a_neighbourhood_that_is_cut_off_still_has_the_plan():
+    task = tanks(10)
+    _, plan = walk(task, np.random.default_rng(0), 11)
+    for most, expanded in ((0, 0), (11, 2), (19, 2), (20, 3)):
+        graph = neighbourhood.around(task, [plan], 1000, most=most)
+        assert len(graph.counts) == expanded and graph.shortest_plan(1.0) == plan

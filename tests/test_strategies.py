@@ -290,7 +290,7 @@ def test_a_search_that_does_not_suit_a_task_says_why_and_auto_does_without_it(se
 def test_a_failure_says_how_many_goals_were_reached():
     task = switches(100)
     solution = gnnattn.solve(untrained(task), task, max_evaluations=50)
-    assert solution.detail == "it reached 49 of 100 goals, from 0 at the start"
+    assert solution.detail.endswith("and 43 more; it reached 49 of 100 goals, from 0 at the start")
 
 
 @pytest.mark.parametrize("preset", ["default", "attention"])

@@ -17,6 +17,7 @@ import pytest
 import gnnattn
 from gnnattn import pddl
 from gnnattn.inference import plan_dirs
+from gnnattn.runtime import cores, csv_files
 from gnnattn.runtime.workers import Worker, WorkerFailed
 
 blocks = jobs.blocks
@@ -126,3 +127,28 @@ def test_plan_names_are_distinct_and_fit_a_file_system():
     names = [file.name for file in plan_dirs.files_for("plans", list(map(pathlib.Path, paths))).values()]
     assert len({name.casefold() for name in names}) == len(paths) and max(map(len, names)) <= 255
     assert (names[1], names[2], names[4]) == ("b-p.plan", "a-p.plan", "q.plan")
+
+
+def test_several_processes_give_the_same_rows_in_the_same_order(blocks, tmp_path, monkeypatch):
+    alone = gnnattn.evaluate(blocks.run, blocks.domain, blocks.problems, processes=1)
+    # The first problem cannot end until the last has its row, which takes a second process.
+    table = tmp_path / "rows.csv"
+    lacks_last = f"not os.path.exists('{table}') or '004-0' not in open('{table}').read()"
+    wait = f"[time.sleep(0.02) for _ in iter(lambda: '003-0' in args[1].source and ({lacks_last}), False)]"
+    in_workers.patch(
+        monkeypatch, tmp_path, "gnnattn.inference.solving.solve", f"({wait}, original(*args, **kwargs))[1]"
+    )
+    monkeypatch.setattr(cores, "available", lambda: [min(os.sched_getaffinity(0))] * 2)
+    together = gnnattn.evaluate(blocks.run, blocks.domain, blocks.problems, output=table)
+    assert [row["problem"] for row in jobs.rows(table)] == [*map(str, blocks.problems)]
+    for one, other in zip(alone, together, strict=True):
+        assert one.solution.solved and one.solution.plan == other.solution.plan
+        assert one.row() | {"seconds": 0} == other.row() | {"seconds": 0}
+
+
+def test_a_stream_gets_its_rows_in_order_and_those_behind_a_gap_at_the_end(tmp_path):
+    with open(tmp_path / "log", "w") as log, csv_files.growing(f"/dev/fd/{log.fileno()}", ["n"]) as add:
+        for place in (1, 3, 0):
+            add({"n": place}, place)
+        assert (tmp_path / "log").read_text().split() == ["n", "0", "1"]
+    assert (tmp_path / "log").read_text().split() == ["n", "0", "1", "3"]

@@ -16,15 +16,16 @@ from typing import Any
 
 from gnnattn.benchmarks import suites
 from gnnattn.benchmarks.suites import SuiteDomain
-from gnnattn.inference import coverage, plan_dirs, solving
+from gnnattn.inference import plan_dirs, solver, solving
 from gnnattn.models import loading
 from gnnattn.models.model import Model
-from gnnattn.runtime import cores, csv_files, files, tables
+from gnnattn.runtime import cores, csv_files, files, signals, tables
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.runtime.workers import Worker, WorkerFailed
 
-FIELDS = ("domain", *coverage.COLUMNS, "reference_cost", "search", "time_limit", "memory_limit")
+_OF_A_TASK = tuple(name for name in solver.COLUMNS if name != "backend")
+FIELDS = ("domain", *_OF_A_TASK, "reference_cost", "search", "time_limit", "memory_limit", "backend")
 COLUMNS = ("search", "policy", "untrained")
 Row = dict[str, Any]
 _log = logging.getLogger("gnnattn")
@@ -109,6 +110,7 @@ class Suite:
         self.output = workdir / "-".join(["without", *without]) if without else workdir
         self._references = suites.reference_costs(self._root)
         self._writing = threading.Lock()
+        self._interruptions = cores.Interruptions()
         self._done: dict[tuple[str, str], dict[str, Row]] = {}  # By column and domain.
         self._keys = {domain.name: [self._key(path) for path in domain.tests] for domain in domains}
         self.errors: list[str] = []
@@ -117,7 +119,8 @@ class Suite:
     def run(self, processes: int | None = None) -> dict[str, list[Row]]:
         """Does whatever is not done yet. Returns for each column a row for every test task."""
         files.make_folder(self.output)
-        cores.share_out(self._work, self._domains, processes)
+        with signals.terminating_as_on_ctrl_c():
+            cores.share_out(self._work, self._domains, processes, self._interruptions)
         self._write_steps()
         results: dict[str, list[Row]] = {}
         for column in self._protocol.columns:
@@ -134,6 +137,8 @@ class Suite:
                 for column in self._protocol.columns:
                     self._evaluate(domain, self._untrained(domain, model) if column == "untrained" else model, column)
             except (InputError, WorkerFailed) as error:
+                if self._interruptions.has_happened:
+                    return
                 (self.errors if isinstance(error, InputError) else self.crashes).append(f"{domain.name}: {error}")
                 _log.warning(f"{domain.name}: {error}")
 
@@ -143,7 +148,10 @@ class Suite:
             return loading.locate(f"pretrained:{self._protocol.pretrained}/{domain.name}")
         _log.info(f"{domain.name}: training")
         folder = self._workdir / domain.name
-        with Worker({**environment, "JAX_ENABLE_COMPILATION_CACHE": "false"}) as worker:
+        with (
+            Worker({**environment, "JAX_ENABLE_COMPILATION_CACHE": "false"}) as worker,
+            self._interruptions.reaching(worker),
+        ):
             worker.call(functools.partial(_train, domain, folder, self._protocol.training(domain), time.monotonic()))
         return WorkFolder(folder).model
 
@@ -178,21 +186,37 @@ class Suite:
         earlier_stamp, _, earlier = self._stored(domain.name, column)
         done = self._done[column, domain.name] = earlier if earlier_stamp == stamp else {}
         plan_files = plan_dirs.files_for(self.output / domain.name / f"plans{_suffix(column)}", domain.tests)
-        limits = options.get("time_limit", math.inf), options.get("memory_limit", math.inf)
         failures = 0
         for path, key in zip(domain.tests, keys):
             if key not in done and failures < (protocol.give_up_after or math.inf):
-                (outcome,) = coverage.outcomes(
-                    model, domain.test_domain, [path], fresh=True, without=protocol.without, **options
-                )
+                outcome = self._solve(model, domain, path, plan_files[path], options)
                 _log.info(f"{path.relative_to(self._root)}, {column}: {outcome.solution.summary()}")
-                with plan_dirs.Keeper(domain.test_domain, *limits) as keeper:
-                    keeper.update(plan_files[path], path, outcome.solution)
                 done[key] = outcome.row()
                 stored = {"stamp": stamp, "tests": keys, "rows": done}
                 files.write_atomically(self._rows_file(domain.name, column), json.dumps(stored))
                 self._write_table(column)
             failures = 0 if done.get(key, {}).get("status") == "solved" else failures + 1
+
+    def _solve(
+        self,
+        model: pathlib.Path,
+        domain: SuiteDomain,
+        path: pathlib.Path,
+        plan_file: pathlib.Path,
+        options: Mapping[str, Any],
+    ) -> solver.Outcome:
+        """An interrupted search leaves its plan but no row, so that a resumed suite gives it its whole time."""
+        limits = {name: options.get(name, math.inf) for name in ("time_limit", "memory_limit")}
+        own = solver.Solver(model, domain.test_domain, fresh=True, without=self._protocol.without, **options)
+        with own, plan_dirs.Keeper(domain.test_domain, **limits) as keeper, self._interruptions.reaching(own):
+            try:
+                outcome = own.solve(path, functools.partial(keeper.write_early, plan_file))
+            except solver.Interrupted as interrupted:
+                if interrupted.outcome:
+                    keeper.update(plan_file, path, interrupted.outcome.solution)
+                raise
+            keeper.update(plan_file, path, outcome.solution)
+        return outcome
 
     def _rows(self, name: str, keys: Sequence[str], done: Mapping[str, Row]) -> list[Row]:
         rows = []

@@ -13,7 +13,8 @@ from gnnattn.inference import backend, depth
 from gnnattn.inference.backend import Network, Query
 from gnnattn.models.model import Model
 from gnnattn.planning.task import Task
-from gnnattn.search.base import OVERHEAD, Advice, Arrival, Budget, limited
+from gnnattn.search.base import OVERHEAD, Advice, Budget, limited
+from gnnattn.search.progress import Arrival
 
 _DEAD_END_PENALTY = 1000.0
 _NO_ACTIONS = np.zeros(0, np.int64)

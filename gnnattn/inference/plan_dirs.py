@@ -11,6 +11,7 @@ import pathlib
 from collections.abc import Sequence
 
 from gnnattn import pddl
+from gnnattn.inference.solver import LEAST_CHECKING_SECONDS
 from gnnattn.planning.solution import Solution
 from gnnattn.runtime import files
 from gnnattn.runtime.errors import InputError, writing
@@ -18,7 +19,6 @@ from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workers import Worker, WorkerFailed
 
 _LONGEST_NAME = 240  # Bytes; file systems allow 255.
-_LEAST_SECONDS = 10.0  # For checking a plan, however short the search's limit is.
 _log = logging.getLogger("gnnattn")
 
 
@@ -54,9 +54,12 @@ def _is_plan(domain_file: PathLike, problem_file: PathLike, plan_file: PathLike)
 class Keeper:
     """Writes the plans of one domain. It checks a file that it finds in a worker process, under the given limits."""
 
-    def __init__(self, domain: PathLike, seconds: float, megabytes: float) -> None:
-        self._domain, self._seconds, self._megabytes = domain, max(seconds, _LEAST_SECONDS), megabytes
+    def __init__(self, domain: PathLike, time_limit: float, memory_limit: float) -> None:
+        self._domain = domain
+        self._seconds = max(time_limit, LEAST_CHECKING_SECONDS)
+        self._megabytes = memory_limit
         self._worker = Worker()
+        self._written: set[pathlib.Path] = set()
 
     def __enter__(self) -> Keeper:
         return self
@@ -64,10 +67,17 @@ class Keeper:
     def __exit__(self, *_: object) -> None:
         self._worker.close()
 
+    def write_early(self, plan_file: pathlib.Path, solution: Solution) -> None:
+        """Writes a plan whose search goes on, in case this process is killed. A file from before waits for `update`."""
+        if plan_file in self._written or not os.path.lexists(plan_file):
+            self._written.add(plan_file)
+            files.write_atomically(plan_file, solution.plan_text())
+
     def update(self, plan_file: pathlib.Path, problem: PathLike, solution: Solution) -> None:
         """Writes the plan, if there is one. Either way, a file that is no plan for `problem` gets another name."""
         text = solution.plan_text() if solution.solved else None
-        if plan_file.is_file() and not self._belongs(plan_file, problem, text):
+        is_from_before = plan_file not in self._written and plan_file.is_file()
+        if is_from_before and not self._belongs(plan_file, problem, text):
             _set_aside(plan_file, problem)
         if text is not None:
             files.write_atomically(plan_file, text)

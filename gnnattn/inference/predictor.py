@@ -40,6 +40,11 @@ class Prediction:
     rounds: np.ndarray
 
 
+def backend_for(model: Model, backend: str) -> str:
+    """What runs a model's inference, `native` or `jax`, if `backend` is asked for. JAX is not asked for its devices."""
+    return "native" if packing.runs_natively(model.config, backend) else "jax"
+
+
 class Predictor:
     """A model that is ready to run, on any number of states and tasks. It holds its weights and compiled shapes.
 
@@ -56,7 +61,7 @@ class Predictor:
         self, model: Model, *, backend: str = "auto", seed: int = 0, tighten: bool = True, rounds: int | None = None
     ) -> None:
         self.model = model if rounds is None else model.with_rounds(rounds)
-        self.backend = "native" if packing.runs_natively(model.config, backend) else "jax"
+        self.backend = backend_for(model, backend)
         self._depths = weakref.WeakKeyDictionary[State, int]()  # By the initial state.
         self.network: Network
         if self.backend == "native":

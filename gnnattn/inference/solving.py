@@ -6,18 +6,21 @@ import dataclasses
 import functools
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
+from gnnattn.inference import failures
+from gnnattn.inference.keeping import KeptProgress
 from gnnattn.inference.predictor import Predictor
 from gnnattn.models.model import Model
 from gnnattn.pddl.syntax import Domain
-from gnnattn.planning import missing_costs, plans
+from gnnattn.planning import plans
 from gnnattn.planning.solution import Solution
 from gnnattn.planning.task import Task
+from gnnattn.runtime import workers
 from gnnattn.runtime.errors import InputError
 from gnnattn.search import heuristic_search, table
-from gnnattn.search.base import Budget, Guide, Search, Stopped
+from gnnattn.search.base import Budget, Search, Stopped
 from gnnattn.search.options import SearchOptions
 
 PARTS = tuple(table.PARTS)
@@ -37,19 +40,30 @@ def check(model: Model, domain: Domain, search: str | Search | None) -> None:
         raise InputError(f"search={search} needs an action head, and this model has none; train with action_head")
 
 
-def _run(search: Search, task: Task, guide: Guide, *, is_ours: bool) -> Solution:
-    if not task.static_goal_holds:
-        return Solution("unsolvable")
+def _run(search: Search, predictor: Predictor, task: Task, budget: Budget, progress: KeptProgress) -> Solution:
+    """Whatever ends a search that has found a plan, this returns the plan."""
     try:
+        progress.on_state()
+        guide = dataclasses.replace(predictor.guide(task, budget), progress=progress)
+        if not task.static_goal_holds:
+            raise Stopped("unsolvable")
         plan = search(task, guide)
+        if plan is None:
+            raise Stopped("stuck")
+        progress.found(plan)
+        solution = progress.checked(plan)
     except Stopped as stopped:
-        return Solution(stopped.status, detail=stopped.detail)
-    if plan is None:
-        return Solution("stuck")
-    solution = plans.checked(task, plan)
-    if solution.solved or is_ours:
-        return solution
-    return dataclasses.replace(solution, detail=str(plans.replay(task, plan).flaw))  # The fault is not ours to report.
+        if kept := progress.best_plan():
+            return kept.cut_short(failures.in_words(stopped.status, budget))
+        return failures.explained(task, progress, stopped, budget)
+    except (Exception, KeyboardInterrupt) as error:
+        kept = progress.best_plan()
+        if kept is None:
+            raise
+        return kept.cut_short(str(workers.failure_of(error)) if isinstance(error, Exception) else "interrupted")
+    if not solution.solved and (kept := progress.best_plan()):
+        return kept.cut_short(solution.detail)
+    return solution
 
 
 def solve(
@@ -65,11 +79,16 @@ def solve(
     backend: str = "auto",
     untrained: bool = False,
     without: Collection[str] = (),
+    on_progress: Callable[[Solution], None] | None = None,
     **options: Any,
 ) -> Solution:
     """Searches for a plan in this process. The plan has been replayed against the task.
 
+    Once there is a plan, a limit, an error or Ctrl-C only ends the search for a cheaper one, and `detail` says so.
+
     Args:
+      model: a model of the task's domain.
+      task: the task.
       search: a name in `SEARCHES`, by default the model's own; or a function of the task and a `Guide` that returns
         a plan's actions, or None. Only `auto` shortens its plan.
       time_limit: in seconds, checked between passes of the network. `evaluate` enforces it from outside.
@@ -80,6 +99,8 @@ def solve(
       backend: as for `Predictor`.
       untrained: use the model's untrained twin, to see how much of a result is due to learning.
       without: for ablations, the parts of `auto` to leave out: serial, isolated or lookahead.
+      on_progress: gets the best path now and then, under the status `searching`; and each plan as soon as it is
+        found, first `unchecked`, as a partial plan, and then `solved`.
       **options: fields of `SearchOptions`, for `auto` and the searches that are parts of it.
     """
     started = time.monotonic()
@@ -94,10 +115,10 @@ def solve(
     keywords: dict[str, Any] = dict.fromkeys(table.WITH_OPTIONS, fields)
     keywords |= {"auto": {**fields, "without": without}, "wastar": {"weight": weight}}
     function = search if callable(search) else functools.partial(table.SEARCHES[search], **keywords.get(search, {}))
-    try:
-        guide = Predictor(model, backend=backend, seed=seed).guide(task, budget)
-    except Stopped as stopped:
-        return Solution(stopped.status, seconds=time.monotonic() - started)
-    solution = _run(function, task, guide, is_ours=isinstance(search, str))
-    solution = missing_costs.noted(solution, task.domain, task.problem)
-    return dataclasses.replace(solution, evaluations=budget.evaluations, seconds=time.monotonic() - started)
+    predictor = Predictor(model, backend=backend, seed=seed)
+    progress = KeptProgress(task, budget, on_progress)
+    solution = _run(function, predictor, task, budget, progress)
+    if solution.status == "invalid_plan" and callable(search):  # The fault is not ours to report.
+        solution = dataclasses.replace(solution, detail=str(plans.replay(task, progress.plans[-1]).flaw))
+    seconds = time.monotonic() - started
+    return dataclasses.replace(solution, evaluations=budget.evaluations, seconds=seconds, backend=predictor.backend)

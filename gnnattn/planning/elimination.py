@@ -16,7 +16,7 @@ from gnnattn.planning.strips import Operator
 from gnnattn.planning.task import Task
 from gnnattn.planning.trials import Run
 
-_LONGEST_REPLAYED = 1000  # The work, and the states to keep, grow as the square of a plan's length.
+_LONGEST_REPLAYED = 1000  # The work grows as the square of a plan's length.
 
 
 def by_replaying(task: Task, plan: Sequence[int], deadline: float = math.inf) -> list[int]:
@@ -24,8 +24,10 @@ def by_replaying(task: Task, plan: Sequence[int], deadline: float = math.inf) ->
     state, kept, rest = task.initial_state, [], list(plan)
     while rest and len(plan) <= _LONGEST_REPLAYED and time.monotonic() < deadline:
         first, *rest = rest
-        taken, end = task.follow(state, rest)
-        if task.is_goal(end):
+        with task.scratch():
+            taken, end = task.follow(state, rest)
+            is_needless = task.is_goal(end)
+        if is_needless:
             rest = list(itertools.compress(rest, taken))
         else:
             kept.append(first)

@@ -15,6 +15,7 @@ from gnnattn.planning import space
 from gnnattn.planning.task import Task
 
 TOLERANCE = 1e-9
+_STATES_AT_ONCE = 1024  # Whose actions are listed before they are counted.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,26 +93,45 @@ def states_along(task: Task, path: Sequence[int]) -> list[int]:
     return list(itertools.accumulate(path, task.apply, initial=task.initial_state))
 
 
-def around(task: Task, paths: Sequence[Sequence[int]], transitions: int, deadline: float = math.inf) -> Neighbourhood:
-    """Expands the states along `paths`, and then breadth first until there are about so many `transitions`.
+def around(
+    task: Task, paths: Sequence[Sequence[int]], transitions: int, deadline: float = math.inf, most: float = math.inf
+) -> Neighbourhood:
+    """Expands the states along some paths, and then breadth first.
+
+    Args:
+      task: the task.
+      paths: from the initial state.
+      transitions: about how many to make.
+      deadline: on `time.monotonic`'s clock.
+      most: transitions that are never passed, even if that leaves some of the paths' own states unexpanded.
 
     Raises:
-      OverLimit: past `deadline`, on `time.monotonic`'s clock.
+      OverLimit: past `deadline`.
     """
     along = [states_along(task, path) for path in paths]
     states = _distinct(np.concatenate(along))
-    layers, expanded, found, room = [], 0, 0, len(states)
-    while room > 0 and expanded < len(states):
-        layers.append(task.transitions(states[expanded : expanded + room], prune=True, deadline=deadline))
-        expanded, found = expanded + len(layers[-1].counts), found + len(layers[-1].actions)
-        states = _distinct(np.concatenate([states, layers[-1].successors]))
-        room = (transitions - found) * expanded // max(found, 1)
+    layers = []
+    expanded = 0
+    found = 0
+    end = len(states)  # Of the states to expand before the room is judged again.
+    while expanded < end:
+        sources = states[expanded : min(end, expanded + _STATES_AT_ONCE)]
+        layer = task.transitions(sources, prune=True, deadline=deadline, most=most - found)
+        layers.append(layer)
+        expanded += len(layer.counts)
+        found += len(layer.actions)
+        states = _distinct(np.concatenate([states, layer.successors]))
+        if len(layer.counts) < len(sources):
+            break
+        if expanded == end:
+            room = (transitions - found) * expanded // max(found, 1)
+            end = min(len(states), expanded + room)
     actions, counts, successors = map(np.concatenate, zip(*layers))
     place = rows_lib.inverse(states)
-    sources = [states[:expanded].repeat(counts), *(np.array(own[:-1], np.int64) for own in along)]
+    starts = [states[:expanded].repeat(counts), *(np.array(own[:-1], np.int64) for own in along)]
     targets = [successors, *(np.array(own[1:], np.int64) for own in along)]
     actions = np.concatenate([actions, *(np.array(path, np.int64) for path in paths)])
-    return Neighbourhood(task, states, counts, place[np.concatenate(sources)], actions, place[np.concatenate(targets)])
+    return Neighbourhood(task, states, counts, place[np.concatenate(starts)], actions, place[np.concatenate(targets)])
 
 
 def _distinct(states: np.ndarray) -> np.ndarray:

@@ -35,7 +35,8 @@ class Orders:
         arguments = [set(row[1:]) - {-1} for row in task.action_rows(plan).tolist()]
         state, rest, last, path = task.initial_state, list(range(len(plan))), set[int](), []
         while rest:
-            ready = self._ready(state, rest)
+            with task.scratch():
+                ready = self._ready(state, rest)
             self.movable[state].update(plan[step] for step in ready)
             step = ready[0]
             if rng is not None:

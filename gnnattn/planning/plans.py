@@ -61,8 +61,13 @@ def read(task: Task, path: PathLike, length: int | None = None, *, to_goal: bool
     outcome, place = validation.validate(task.domain, task.problem, path, length)
     if outcome.flaw and (to_goal or outcome.flaw.cause != "goal"):
         raise InputError(f"{place}: {outcome.flaw}")
+    return from_steps(task, outcome.steps)
+
+
+def from_steps(task: Task, taken: Iterable[interpreter.Step]) -> list[int]:
+    """The inverse of `steps`, for actions that apply in turn."""
     number = {name: i for i, name in enumerate(task.instance.objects)}
-    rows = [(task.domain.schemas.index(schema), *(number[name] for name in args)) for schema, args in outcome.steps]
+    rows = [(task.domain.schemas.index(schema), *(number[name] for name in args)) for schema, args in taken]
     return from_rows(task, rows)
 
 

@@ -11,6 +11,8 @@ from gnnattn.planning.limits import OverLimit
 from gnnattn.planning.task import Task
 
 _PASSES = 3
+_OVERSHOOT = 4  # A neighbourhood is cut off at so many times the transitions that it was meant to have,
+_MOST_BYTES = 2**27  # or where its states would take about this much.
 
 
 def shorten(
@@ -26,7 +28,7 @@ def shorten(
 
     Args:
       transitions: the size of a neighbourhood. If it holds the whole state space, the result is optimal.
-        A plan whose own states have more transitions gets none.
+        A plan whose own states seem to have more transitions gets none, and large states get a smaller one.
       deadline: on `time.monotonic`'s clock. Past it, the best plan so far is returned.
       step_share: a step counts for this share of the plan's mean cost, on top of its own.
       rivals: other plans, which the neighbourhood also surrounds.
@@ -45,7 +47,9 @@ def shorten(
     def search_around(plan: list[int]) -> list[int]:
         if len(plan) * len(task.actions(task.initial_state, prune=True)) > transitions:
             return plan
-        return neighbourhood.around(task, [plan, *rivals], transitions, deadline).shortest_plan(step_cost)
+        most = min(_OVERSHOOT * transitions, _MOST_BYTES // _state_bytes(task))
+        with task.scratch():
+            return neighbourhood.around(task, [plan, *rivals], transitions, deadline, most).shortest_plan(step_cost)
 
     with contextlib.suppress(OverLimit):
         for improve in (substitute, search_around):
@@ -55,3 +59,10 @@ def shorten(
                     break
                 best = plans.eliminate_actions(task, other, deadline)
     return best
+
+
+def _state_bytes(task: Task) -> int:
+    """Roughly what the engine keeps of one state: a few bits for each atom, and two words for each value."""
+    atoms = len(task.atoms(task.initial_state)) + task.num_goals
+    values = len(task.numbers.values(task.initial_state))
+    return 64 + atoms + 16 * values

@@ -14,7 +14,11 @@ class Solution:
         `bad_input` or `invalid_plan`.
       plan: the actions, each as in `(stack a b)`; None unless solved.
       evaluations: how many states the network evaluated.
-      detail: more on a failure, if there is more.
+      detail: of a failure, whether it was a dead end, a loop or a limit, and the open goals. Of a plan, what cut the
+        work on it short, if anything did.
+      partial_plan: of a search that failed, the actions of its best path; otherwise None.
+      open_goals: those at the end of that path, each as in `(on a b)`.
+      backend: what ran the network: `native` or `jax`.
     """
 
     status: str
@@ -23,6 +27,9 @@ class Solution:
     evaluations: int | None = None
     seconds: float = 0.0
     detail: str = ""
+    partial_plan: tuple[str, ...] | None = None
+    open_goals: tuple[str, ...] = ()
+    backend: str | None = None
 
     @property
     def solved(self) -> bool:
@@ -35,9 +42,20 @@ class Solution:
         kind = "unit" if self.cost == len(self.plan) else "general"
         return "".join(f"{step}\n" for step in self.plan) + f"; cost = {self.cost:.15g} ({kind} cost)\n"
 
+    def partial_plan_text(self) -> str:
+        """The partial plan in the same format, which `inspect` takes."""
+        if self.partial_plan is None:
+            raise ValueError(f"there is no partial plan: {self.status}")
+        return "".join(f"{step}\n" for step in self.partial_plan) + f"; not a plan: {self.status}\n"
+
+    def cut_short(self, cause: str) -> Solution:
+        """This solution, with a note of what ended the search after it had found the plan."""
+        return dataclasses.replace(self, detail=f"the search for a cheaper plan was cut short: {cause}")
+
     def summary(self) -> str:
         """One line for people."""
+        detail = f" ({self.detail})" if self.detail else ""
         if self.plan is None:
-            return f"{self.status} after {self.seconds:.1f} s" + (f" ({self.detail})" if self.detail else "")
+            return f"{self.status} after {self.seconds:.1f} s{detail}"
         plan = f"{len(self.plan)} steps, cost {self.cost:.15g}"
-        return f"solved in {self.seconds:.1f} s: {plan}, {self.evaluations} evaluations"
+        return f"solved in {self.seconds:.1f} s: {plan}, {self.evaluations} evaluations{detail}"

@@ -5,39 +5,70 @@ from __future__ import annotations
 import contextlib
 import csv
 import io
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Protocol
 
 from gnnattn.runtime import files, streams
 
 Row = Mapping[str, object]
 
 
-def write(path: files.PathLike, columns: Sequence[str], rows: Iterable[Row]) -> None:
+class Adder(Protocol):
+    def __call__(self, row: Row, place: int | None = None, /) -> None:
+        """Adds a row. Rows may come in any order, if each has its place, from 0."""
+
+
+def text(columns: Sequence[str], rows: Iterable[Row]) -> str:
     table = [columns, *([row.get(column) for column in columns] for row in rows)]
-    files.write_atomically(path, "".join(map(_line, table)))
+    return "".join(map(_line, table))
+
+
+def write(path: files.PathLike, columns: Sequence[str], rows: Iterable[Row]) -> None:
+    files.write_atomically(path, text(columns, rows))
+
+
+def growing(path: files.PathLike, columns: Sequence[str]) -> contextlib.AbstractContextManager[Adder]:
+    """Gives a function that adds a row to a table. A file is rewritten each time, and a stream gets each line once."""
+    return _growing_stream(path, columns) if streams.is_stream(path) else _growing_file(path, columns)
 
 
 @contextlib.contextmanager
-def growing(path: files.PathLike, columns: Sequence[str]) -> Iterator[Callable[[Row], None]]:
-    """Gives a function that adds a row to a table. A file is rewritten each time, and a stream gets each line once."""
-    if streams.is_stream(path):
-        with streams.adding_to(path) as add:
-            add(_line(columns))
-            yield lambda row: add(_line(map(row.get, columns)))
-        return
-    rows: list[Row] = []
+def _growing_file(path: files.PathLike, columns: Sequence[str]) -> Iterator[Adder]:
+    rows: dict[int, Row] = {}
 
-    def rewrite(row: Row) -> None:
-        rows.append(row)
-        write(path, columns, rows)
+    def add(row: Row, place: int | None = None) -> None:
+        rows[len(rows) if place is None else place] = row
+        write(path, columns, [rows[place] for place in sorted(rows)])
 
-    yield rewrite
+    yield add
+
+
+@contextlib.contextmanager
+def _growing_stream(path: files.PathLike, columns: Sequence[str]) -> Iterator[Adder]:
+    """A row waits for those before it, or for the end."""
+    waiting: dict[int, str] = {}
+    written = 0
+
+    def add(row: Row, place: int | None = None) -> None:
+        nonlocal written
+        waiting[written if place is None else place] = _line(map(row.get, columns))
+        while written in waiting:
+            emit(waiting.pop(written))
+            written += 1
+
+    with streams.adding_to(path) as emit:
+        emit(_line(columns))
+        try:
+            yield add
+        finally:
+            for place in sorted(waiting):
+                emit(waiting[place])
 
 
 def _line(values: Iterable[object]) -> str:
-    text = io.StringIO()
-    csv.writer(text).writerow(map(_cell, values))  # Told to end lines with \n alone, it would not quote a \r.
-    return text.getvalue().removesuffix("\r\n") + "\n"
+    line = io.StringIO()
+    csv.writer(line).writerow(map(_cell, values))  # Told to end lines with \n alone, it would not quote a \r.
+    return line.getvalue().removesuffix("\r\n") + "\n"
 
 
 def _cell(value: object) -> object:

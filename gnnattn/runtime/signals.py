@@ -1,10 +1,31 @@
-"""SIGTERM and Ctrl-C as requests to stop at the next point from which a run can resume."""
+"""SIGTERM and Ctrl-C as requests to stop without losing work."""
 
 from __future__ import annotations
 
+import contextlib
 import signal
 import threading
+from collections.abc import Iterator
 from typing import Any
+
+
+@contextlib.contextmanager
+def terminating_as_on_ctrl_c() -> Iterator[None]:
+    """In this block SIGTERM raises `KeyboardInterrupt`, so that results are saved. After it, it ends the process."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # `timeout` sends two: to the process, and to its group.
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        if signal.signal(signal.SIGTERM, signal.SIG_DFL) == signal.SIG_IGN:
+            signal.raise_signal(signal.SIGTERM)
 
 
 class StopRequests:

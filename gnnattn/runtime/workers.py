@@ -26,6 +26,7 @@ from gnnattn.runtime.errors import InputError
 MEMORY_LIMIT = 8192  # Megabytes: the default for one problem.
 ON_CPU = {"JAX_PLATFORMS": "cpu"}  # A worker's default. An accelerator is the trainer's, and a TPU serves only one.
 _POLL_SECONDS = 0.05
+_NEWS, _RESULT, _BAD_INPUT, _FAILURE = "news", "result", "bad input", "failure"  # The kinds of a worker's messages.
 # Waits for its input to close, which happens however the caller ends, then removes all that a worker has started.
 _JANITOR = 'trap "" HUP INT TERM; read -r line; kill -s KILL -- "-$1" 2>/dev/null; rm -rf -- "$2"'
 
@@ -94,8 +95,21 @@ class Worker:
         command = ["/bin/sh", "-c", _JANITOR, "janitor", str(process.pid), scratch]
         return _Running(process, subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True), ours)
 
-    def call(self, function: Callable[[], Any], *, seconds: float = math.inf, megabytes: float = math.inf) -> Any:
-        """Returns `function()`. The clock covers starting the process, if that is needed; memory is resident memory.
+    def call(
+        self,
+        function: Callable[..., Any],
+        *,
+        seconds: float = math.inf,
+        megabytes: float = math.inf,
+        listener: Callable[[Any], None] | None = None,
+    ) -> Any:
+        """Returns `function()`.
+
+        Args:
+          function: what to call in the worker.
+          seconds: they cover starting the process, if that is needed.
+          megabytes: of resident memory.
+          listener: with one, `function` gets one argument: a function that passes a value to `listener`, here.
 
         Raises:
           InputError: if the function raised it.
@@ -108,25 +122,45 @@ class Worker:
 
         try:
             watched = psutil.Process(process.pid)
-            pipe.send_bytes(cloudpickle.dumps(function))
-            while not pipe.poll(_POLL_SECONDS):
+            pipe.send_bytes(cloudpickle.dumps((function, listener is not None)))
+            while (answer := _answer(pipe, listener)) is None:
                 if self._interrupted or time.monotonic() > deadline:
                     raise WorkerFailed("time_limit", "over the time limit")
                 if watched.memory_info().rss > megabytes * 2**20:
                     raise WorkerFailed("memory_limit", f"over the memory limit of {megabytes:g} MB")
-            result, error = pipe.recv()
         except (EOFError, OSError, psutil.NoSuchProcess):
             self.close()
             raise WorkerFailed("crashed", _ending(process.returncode)) from None
         except BaseException:
             self.close()
             raise
-        if isinstance(error, InputError):
-            raise error
-        if error:
+        kind, value = answer
+        if kind == _BAD_INPUT:
+            raise value
+        if kind == _FAILURE:
             self.close()
-            raise WorkerFailed(*error)
-        return result
+            raise WorkerFailed(*value)
+        return value
+
+
+def _answer(pipe: connection.Connection, listener: Callable[[Any], None] | None) -> tuple[str, Any] | None:
+    """Waits briefly for the message that ends a call. The news before it goes to `listener`."""
+    wait = _POLL_SECONDS
+    while pipe.poll(wait):
+        kind, value = pipe.recv()
+        if kind != _NEWS:
+            return kind, value
+        if listener:
+            listener(value)
+        wait = 0.0
+    return None
+
+
+def failure_of(error: Exception) -> WorkerFailed:
+    """How an exception is reported."""
+    if isinstance(error, MemoryError):
+        return WorkerFailed("memory_limit", "out of memory")
+    return WorkerFailed("crashed", f"{type(error).__name__}: {error}".removesuffix(": "))
 
 
 def _ending(status: int) -> str:
@@ -137,17 +171,21 @@ def _ending(status: int) -> str:
 
 def _serve(pipe: connection.Connection) -> None:
     logging.basicConfig(format="%(message)s")
+
+    def tell(news: Any) -> None:
+        pipe.send((_NEWS, news))
+
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             request = pipe.recv_bytes()
             try:
-                pipe.send((pickle.loads(request)(), None))
+                function, has_listener = pickle.loads(request)
+                pipe.send((_RESULT, function(tell) if has_listener else function()))
             except InputError as error:
-                pipe.send((None, error))
-            except MemoryError:
-                pipe.send((None, ("memory_limit", "out of memory")))
+                pipe.send((_BAD_INPUT, error))
             except Exception as error:
-                pipe.send((None, ("crashed", f"{type(error).__name__}: {error}".removesuffix(": "))))
+                failure = failure_of(error)
+                pipe.send((_FAILURE, (failure.status, str(failure))))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from gnnattn.search import heuristic_search
 from gnnattn.search.base import SMALL_WORK, Budget, Guide, Stopped
 from gnnattn.search.best_first import OF_RELAXED_PLANS, OF_THE_NETWORK, BestFirst
 from gnnattn.search.options import SearchOptions
+from gnnattn.search.progress import Progress
 
 _WEIGHTS = (3.0, 2.0, 1.5, 1.0)
 _GROWTH = 1.1  # Of the effort that an attempt may take, from each to the next.
@@ -34,7 +36,9 @@ def improved(task: Task, guide: Guide, plan: list[int], options: SearchOptions) 
             left -= scale * (1 + search.effort - before) + nearby / _TRANSITIONS
             if other:
                 other = shortening.shorten(task, other, nearby, guide.budget.deadline, rivals=[plan])
-                plan = other if _is_below(task, other, task.costs(plan).sum()) else plan
+                if _is_below(task, other, task.costs(plan).sum()):
+                    plan = other
+                    guide.progress.found(plan)
     return plan if plan is first else shortening.shorten(task, plan, options.neighbourhood, guide.budget.deadline)
 
 
@@ -48,6 +52,8 @@ def cheaper(task: Task, guide: Guide, *, bound: float, length: int, seed: int) -
     while True:
         guide.budget.spend(1)
         if (plan := next(attempts)(effort)) is not None:
+            if _is_below(task, plan, bound):
+                guide.progress.found(plan)
             plan = shortening.shorten(task, plan, options.neighbourhood, guide.budget.deadline)
             if _is_below(task, plan, bound):
                 return plan
@@ -59,9 +65,11 @@ def _is_below(task: Task, plan: list[int], bound: float) -> bool:
 
 
 def _weighted_astar(task: Task, guide: Guide, weight: float, effort: float) -> list[int] | None:
-    budget, plan = guide.budget, None
+    budget = guide.budget
     own = Budget(budget.deadline, min(effort, budget.max_evaluations - budget.evaluations))
+    progress = Progress()  # Its plans need not be cheaper than the known one.
     with contextlib.suppress(Stopped):
-        plan = heuristic_search.weighted_astar(task, guide.spending(own), weight)
-    budget.spend(own.evaluations)
-    return plan
+        attempt = dataclasses.replace(guide.spending(own), progress=progress)
+        progress.found(heuristic_search.weighted_astar(task, attempt, weight))
+    budget.evaluations += own.evaluations
+    return progress.plans[-1] if progress.plans else None

@@ -1,4 +1,4 @@
-"""What all searches share: the model as a guide, the budget, and the tree of reached states."""
+"""What all searches share: the model as a guide, and the budget."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ import numpy as np
 from gnnattn.planning.limits import OverLimit
 from gnnattn.planning.task import Task
 from gnnattn.runtime.errors import InputError
+from gnnattn.search.progress import Arrival, Progress
 
 
 class Advice(NamedTuple):
@@ -24,7 +25,6 @@ class Advice(NamedTuple):
     scores: np.ndarray  # One for each action; higher is better.
 
 
-Arrival = tuple[int, int]  # A state's parent, and the action from it.
 Heuristic = Callable[[Sequence[int]], np.ndarray]
 Policy = Callable[[int, np.ndarray, Arrival | None], Advice]  # From a state, its actions and how it was reached.
 OVERHEAD = 3500.0  # What an evaluation costs beside the network, in units of `Guide.work`.
@@ -64,6 +64,7 @@ class Guide:
       for_task: gives the same model's guide to another task, such as this one with fewer goals.
       work: what one evaluation costs: `OVERHEAD`, and the objects and atom slots times the rounds.
       shallow: the same with only the rounds of training, if this has more. It is enough where relaxed plans lead.
+      progress: where a search notes its plans and its best path, which then outlast it.
     """
 
     heuristic: Heuristic
@@ -72,6 +73,7 @@ class Guide:
     for_task: Callable[[Task], Guide] | None = None
     work: float = OVERHEAD
     shallow: Guide | None = None
+    progress: Progress = dataclasses.field(default_factory=Progress)
 
     def spending(self, budget: Budget) -> Guide:
         """The same guide on another budget."""
@@ -95,17 +97,6 @@ class Guide:
 
 
 Search = Callable[[Task, Guide], Sequence[int] | None]  # Gives a plan's actions; without one, None or `Stopped`.
-
-
-class Tree(dict[int, Arrival | None]):
-    """How each state was reached."""
-
-    def path(self, state: int) -> list[int]:
-        actions = []
-        while link := self[state]:
-            state, action = link
-            actions.append(action)
-        return actions[::-1]
 
 
 def applicable(task: Task, state: int, budget: Budget) -> np.ndarray:

@@ -9,7 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from gnnattn.planning.task import Task
-from gnnattn.search.base import Advice, Guide, Tree, applicable
+from gnnattn.search.base import Advice, Guide, applicable
+from gnnattn.search.progress import Tree
 
 
 class Found(Exception):
@@ -111,6 +112,7 @@ class Frontier:
         node = self.nodes[state] = Node(state, actions[ranking], gaps, value, dead_end, open_goals, discrepancy)
         if self.is_record("open goals", open_goals):
             self.best, self.fewest_open_goals = node, open_goals
+        self.guide.progress.reached(self.tree, state, open_goals, value)
         for listener in self.listeners:
             listener(node)
         return node

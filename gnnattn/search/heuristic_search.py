@@ -9,8 +9,9 @@ import math
 import numpy as np
 
 from gnnattn.planning.task import Task
-from gnnattn.search.base import Guide, Stopped, Tree, applicable
+from gnnattn.search.base import Guide, Stopped, applicable
 from gnnattn.search.options import SearchOptions
+from gnnattn.search.progress import Tree
 
 WEIGHT = 2.0
 
@@ -31,12 +32,16 @@ def greedy(task: Task, guide: Guide, *, gives_up: bool = False) -> list[int]:
     state, least, stalled = task.initial_state, math.inf, 0
     tree = Tree({state: None})
     while not task.is_goal(state):
+        guide.progress.walked(tree, state)
         options = {s: action for s, action in _successors(task, guide, state).items() if s not in tree}
         if not options or stalled > patience:
             raise Stopped("stuck")
         states = list(options)
+        is_goal = [task.is_goal(s) for s in states]
+        if any(is_goal) and not guide.progress.plans:  # The budget may not last for the choice among the successors.
+            guide.progress.found([*tree.path(state), options[states[is_goal.index(True)]]])
         values = guide.values(states)
-        values = np.where([task.is_goal(s) for s in states], min(0.0, values.min() - 1e-3), values)
+        values = np.where(is_goal, min(0.0, values.min() - 1e-3), values)
         index = int(np.argmin(values + [task.cost(options[s]) for s in states]))
         best = states[index]
         least, stalled = (values[index], 0) if values[index] < least else (least, stalled + 1)
@@ -56,18 +61,26 @@ def weighted_astar(task: Task, guide: Guide, weight: float = WEIGHT, cost_weight
     costs, values = {task.initial_state: 0.0}, {task.initial_state: 0.0}
     order = itertools.count()
     queue = [(0.0, 0.0, next(order), task.initial_state)]
+    least_plan_cost = math.inf
     while queue:
         _, minus_cost, _, state = heapq.heappop(queue)
         if -minus_cost > costs[state]:
             continue
         if task.is_goal(state):
             return tree.path(state)
+        guide.progress.reached(tree, state, int(task.open_goals(state).sum()), values[state])
         successors = _successors(task, guide, state)
         new = [s for s in successors if s not in values]
-        if not cost_weight and (goals := [s for s in new if task.is_goal(s)]):
-            return [*tree.path(state), successors[goals[0]]]
+        goals = {s: action for s, action in successors.items() if task.is_goal(s)}
+        for action in goals.values():
+            plan = [*tree.path(state), action]
+            if not cost_weight:
+                return plan
+            if (plan_cost := task.costs(plan).sum()) < least_plan_cost:  # The budget may end before its turn.
+                least_plan_cost = plan_cost
+                guide.progress.found(plan)
         for successor, value in zip(new, guide.values(new).tolist()):
-            values[successor] = 0.0 if task.is_goal(successor) else max(value, 0.0) if cost_weight else value
+            values[successor] = 0.0 if successor in goals else max(value, 0.0) if cost_weight else value
         for successor, action in successors.items():
             cost = costs[state] + cost_weight * task.cost(action)
             if cost < costs.get(successor, math.inf):

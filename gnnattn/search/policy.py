@@ -20,8 +20,10 @@ def rollout(task: Task, guide: Guide) -> list[int]:
     """Takes the best-scored action that leads to an unvisited state."""
     if task.is_goal(task.initial_state):
         return []
+    frontier = Frontier(task, guide)
+    frontier.listeners.append(lambda node: guide.progress.walked(frontier.tree, node.state))
     try:
-        next(first_dive(Frontier(task, guide), math.inf, math.inf))
+        next(first_dive(frontier, math.inf, math.inf))
     except Found as found:
         return found.plan
     raise Stopped("stuck")

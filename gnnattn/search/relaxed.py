@@ -109,7 +109,9 @@ class Lookahead:
         open_goals, value = self._search.least
         frontier.is_record(f"FF, repairing: {self._repairs}", value)
         if frontier.is_record(f"open goals, repairing: {self._repairs}", open_goals):
-            frontier.suggestion = self._search.closest
+            closest = self._search.closest
+            frontier.suggestion = closest
+            frontier.guide.progress.reached(frontier.tree, closest, int(frontier.task.open_goals(closest).sum()))
         self._fewest_open = min(self._fewest_open, open_goals)
         return has_more
 

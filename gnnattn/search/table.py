@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import types
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -27,11 +26,7 @@ def with_queues(queues: Collection[str], task: Task, guide: Guide, **fields: Any
     except Stopped as stopped:
         if stopped.status == "stuck" and "serial" not in queues and not search.grounding.possible:
             raise Stopped("stuck", _why_no_relaxed_plans(task)) from None
-        if stopped.status == "unsolvable" or math.isinf(search.fewest_open_goals):
-            raise
-        reached, first = task.num_goals - search.fewest_open_goals, task.num_goals - task.num_open_goals
-        detail = f"it reached {reached} of {task.num_goals} goals, from {first} at the start"
-        raise Stopped(stopped.status, detail) from None
+        raise
 
 
 def _why_no_relaxed_plans(task: Task) -> str:
@@ -44,8 +39,10 @@ def auto(task: Task, guide: Guide, without: Collection[str] = (), **fields: Any)
     """The best-first search with all its queues but those of the `PARTS` named, and then a cheaper plan."""
     left_out = {name for part in without for name in PARTS[part]}
     plan = with_queues([name for name in QUEUES if name not in left_out], task, guide, **fields)
+    guide.progress.found(plan)
     options = SearchOptions(**fields)
     plan = shortening.shorten(task, plan, options.neighbourhood, guide.budget.deadline)
+    guide.progress.found(plan)
     return anytime.improved(task, guide, plan, options) if task.problem.metric else plan
 
 
