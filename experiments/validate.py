@@ -9,7 +9,7 @@ from absl import flags
 from gnnattn.experiments import common_flags, program
 
 from gnnattn import pddl
-from gnnattn.planning import validation
+from gnnattn.planning import solution, validation
 
 FLAGS = flags.FLAGS
 common_flags.define_required(domain="The domain file.", problem="The problem file.", plan_file="The plan to check.")
@@ -20,7 +20,7 @@ def main(argv: Sequence[str]) -> int:
     domain = pddl.read_domain(FLAGS.domain)
     replay, place = validation.validate(domain, pddl.read_problem(FLAGS.problem, domain), FLAGS.plan_file)
     if replay.valid:
-        print(f"{place}: valid: {len(replay.steps)} steps, cost {replay.cost:.15g}")
+        print(f"{place}: valid: {len(replay.steps)} steps, {solution.cost_text(replay.cost, replay.metric)}")
         return 0
     print(f"{place}: invalid: {replay.flaw}")
     return program.NO_PLAN

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pathlib
 import tempfile
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from fractions import Fraction
 from typing import IO, Any, cast
+from unittest import mock
 
 from unified_planning import engines
 from unified_planning.engines import PlanGenerationResultStatus as Status
 from unified_planning.engines import mixins
 from unified_planning.environment import Environment, get_environment
 from unified_planning.exceptions import UPException
-from unified_planning.io import PDDLWriter
-from unified_planning.model import Problem, ProblemKind
+from unified_planning.io import PDDLWriter, pddl_writer
+from unified_planning.model import Fluent, FNode, Problem, ProblemKind, Variable
+from unified_planning.model.fluent import get_all_fluent_exp
 from unified_planning.plans import ActionInstance, SequentialPlan
 
 from gnnattn.inference.solver import Interrupted, Solver
 from gnnattn.models.loading import read_model
 from gnnattn.models.model import Model
+from gnnattn.pddl import rationals
 from gnnattn.planning.solution import Solution
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
@@ -34,6 +39,7 @@ _FEATURES = (
     *("PLAN_LENGTH", "ACTIONS_COST", "STATIC_FLUENTS_IN_ACTIONS_COST", "UNDEFINED_INITIAL_NUMERIC"),
     *("INT_NUMBERS_IN_ACTIONS_COST", "REAL_NUMBERS_IN_ACTIONS_COST", "FINAL_VALUE"),
     *("SIMPLE_NUMERIC_PLANNING", "GENERAL_NUMERIC_PLANNING", "INT_FLUENTS", "REAL_FLUENTS"),
+    *("BOUNDED_TYPES", "FLUENTS_IN_ACTIONS_COST"),
     *(
         "INCREASE_EFFECTS",
         "DECREASE_EFFECTS",
@@ -100,9 +106,11 @@ class Engine(engines.Engine, mixins.OneshotPlannerMixin):
         if heuristic is not None:
             warnings.warn("gnnattn follows its model, and ignores `heuristic`", stacklevel=3)
         options = self._options if timeout is None else self._options | {"time_limit": timeout}
-        writer = PDDLWriter(_without_constant_goals(problem), rewrite_bool_assignments=True)
+        writer = PDDLWriter(_with_bounds(_without_constant_goals(problem)), rewrite_bool_assignments=True)
         if any(goal.simplify().is_false() for goal in problem.goals):
             solution = Solution("unsolvable", evaluations=0, detail="a goal is false in every state")
+        elif fluent := _bounded_without_value(problem):
+            solution = Solution("bad_input", detail=f"{fluent.name} has a bounded type, but lacks an initial value")
         else:
             solution = self._search(writer, options)
         if output_stream:
@@ -122,9 +130,10 @@ class Engine(engines.Engine, mixins.OneshotPlannerMixin):
             domain, problem = pathlib.Path(folder, "domain.pddl"), pathlib.Path(folder, "problem.pddl")
             try:
                 model = self._model if isinstance(self._model, Model) else read_model(self._model)
-                _declare_constants(writer, model.signature.constants)
-                writer.write_domain(os.fspath(domain))
-                writer.write_problem(os.fspath(problem))
+                with _writing_exactly():
+                    _declare_constants(writer, model.signature.constants)
+                    writer.write_domain(os.fspath(domain))
+                    writer.write_problem(os.fspath(problem))
                 with Solver(self._model, domain, **options) as solver:
                     outcome = solver.solve(problem)
             except Interrupted as interrupted:
@@ -146,6 +155,67 @@ def _without_constant_goals(problem: Problem) -> Problem:
     for goal in goals:
         copy.add_goal(goal)
     return copy
+
+
+def _bounded(problem: Problem) -> list[Fluent]:
+    """The fluents that an action could take out of their types."""
+    fixed = problem.get_static_fluents()
+    return [fluent for fluent in problem.fluents if fluent not in fixed and _bounds(fluent, as_choices=False)]
+
+
+def _bounded_without_value(problem: Problem) -> Fluent | None:
+    """unified-planning's own simulator takes no step in a problem that has one."""
+    for fluent in _bounded(problem):
+        if any(problem.initial_value(term) is None for term in get_all_fluent_exp(problem, fluent)):
+            return fluent
+    return None
+
+
+def _with_bounds(problem: Problem) -> Problem:
+    """PDDL has no bounded types. So in this copy, a state with a value out of bounds has no action, and is no goal."""
+    bounded = _bounded(problem)
+    if not bounded:
+        return problem
+    copy = problem.clone()
+    for fluent in bounded:
+        for condition in _bounds(fluent, as_choices=False):
+            copy.add_goal(condition)
+        for action in copy.instantaneous_actions:
+            for condition in _bounds(fluent, as_choices=True):
+                action.add_precondition(condition)
+    return copy
+
+
+def _bounds(fluent: Fluent, *, as_choices: bool) -> list[FNode]:
+    """The conditions that all of a fluent's values are within its type.
+
+    Args:
+      as_choices: whether to write `a <= b` as `a < b or a = b`. A precondition that is a plain comparison has weights
+        of its own in a model, which one trained on `PDDLWriter`'s files would lack.
+    """
+    if not (fluent.type.is_int_type() or fluent.type.is_real_type()):
+        return []
+    kind, make = cast(Any, fluent.type), fluent.environment.expression_manager
+    variables = [Variable(f"bounded_{i}", p.type, fluent.environment) for i, p in enumerate(fluent.signature)]
+    term = fluent(*variables)
+    conditions = []
+    for low, high in ((kind.lower_bound, term), (term, kind.upper_bound)):
+        if low is not None and high is not None:
+            condition = make.Or(make.LT(low, high), make.Equals(low, high)) if as_choices else make.LE(low, high)
+            conditions.append(make.Forall(condition, *variables) if variables else condition)
+    return conditions
+
+
+class _ExactConverter(pddl_writer.ConverterToPDDLString):
+    def convert_fraction(self, frac: Fraction) -> str:
+        return rationals.as_pddl(frac)
+
+
+@contextlib.contextmanager
+def _writing_exactly() -> Iterator[None]:
+    """The writer rounds numbers to ten digits, and cannot be given another converter."""
+    with mock.patch.object(pddl_writer, "ConverterToPDDLString", _ExactConverter):
+        yield
 
 
 def _declare_constants(writer: PDDLWriter, names: Collection[str]) -> None:

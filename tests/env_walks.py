@@ -9,6 +9,7 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from random_tasks import random_task
 
 import gnnattn
@@ -75,6 +76,9 @@ def compare(task, model, env, walked, seen):
     steps = [s >= 0 and Step(task.domain.schemas[s], tuple(names[o] for o in args if o >= 0)) for s, *args in table]
     number, arrival = task.initial_state, None
     for t in range(STEPS):
+        if states.overflow[t]:
+            seen["overflows"] += 1
+            break
         legal = np.flatnonzero(states.legal_action_mask[t])
         assert sorted((id(steps[a].schema), steps[a].args) for a in legal) == sorted(
             (id(step.schema), step.args) for step in world.applicable()
@@ -101,7 +105,7 @@ def compare(task, model, env, walked, seen):
             break
 
         step, action = steps[actions[t]], int(listed[places[legal.tolist().index(actions[t])]])
-        assert -states.rewards[t + 1, 0] == states.rewards.dtype.type(world.cost(step))
+        assert -states.rewards[t + 1, 0] == pytest.approx(float(world.cost(step)), rel=1e-5, abs=1e-4)
         world.apply(step)
         number, arrival = task.apply(number, action), (number, action)
 

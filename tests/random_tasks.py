@@ -7,6 +7,7 @@ import math
 import random
 
 from gnnattn import pddl
+from gnnattn.pddl import rationals
 from gnnattn.planning.interpreter import Interpreter
 
 FLUENT = {"flag": 0, "lamp": 0, "mark": 1, "held": 1, "link": 2}
@@ -233,8 +234,8 @@ class NumericAuthor(Author):
     def changes(self, before, after):
         found = super().changes(before, after)
         for term, number in sorted(fact for fact in after - before if not isinstance(fact, pddl.Atom)):
-            if abs(number) < 1e99:
-                found.append(f"({self.rng.choice(['=', '=', '<=', '>='])} {term} {number!r})")
+            if rationals.bit_length(number) < 300:
+                found.append(f"({self.rng.choice(['=', '=', '<=', '>='])} {term} {rationals.as_pddl(number)})")
         return found
 
 

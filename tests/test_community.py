@@ -2,6 +2,7 @@
 
 import io
 import random
+from fractions import Fraction
 
 import pytest
 import unified_planning.shortcuts as up
@@ -10,6 +11,7 @@ from numeric_cases import FULL, FULL_COST, TANKS
 from unified_planning.engines import PlanGenerationResultStatus as Status
 from unified_planning.engines import SequentialPlanValidator
 from unified_planning.io import PDDLReader, PDDLWriter
+from unified_planning.test.examples import get_example_problems
 
 import gnnattn
 import gnnattn.up
@@ -129,6 +131,8 @@ def test_the_engine_solves_problems_that_were_built_in_unified_planning(tmp_path
         assert planner.solve(problem, timeout=1e-9).status == Status.TIMEOUT
         assert planner.supports(corridor(2).kind)
         problem.add_fluent("fuel", up.IntType(0, 9), default_initial_value=0)
+        assert planner.supports(problem.kind)
+        problem.add_fluent("room", problem.user_types[0])
         assert not planner.supports(problem.kind)
     with up.OneshotPlanner(name="gnnattn", params={"model": "pretrained:ipc23/ferry"}) as planner:
         result = planner.solve(corridor(2))
@@ -174,3 +178,61 @@ def test_the_engine_takes_assigned_conditions_and_constant_goals(tmp_path):
     assert SequentialPlanValidator().validate(problem, engine.solve(problem).plan)
     problem.add_goal(up.Equals(one, two))
     assert engine.solve(problem).status == Status.UNSOLVABLE_PROVEN
+
+
+def outcome(problem):
+    """The engine's status, with a model of the writer's files. A plan must be one that unified-planning accepts."""
+    writer = PDDLWriter(problem)
+    domain = gnnattn.pddl.parse_domain(writer.get_domain())
+    signature = gnnattn.Signature.from_domain(domain, [gnnattn.pddl.parse_problem(writer.get_problem(), domain)])
+    engine = gnnattn.up.Engine(gnnattn.Model.initial(gnnattn.preset("default", width=4, rounds=1), signature))
+    assert engine.supports(problem.kind)
+    result = engine.solve(problem)
+    validator = SequentialPlanValidator()
+    validator.skip_checks = True
+    assert result.plan is None or validator.validate(problem, result.plan)
+    return result.status
+
+
+def tank(kind, step, goal, start=0):
+    """Each pot's level rises by a step at a time."""
+    pot, problem = up.UserType("pot"), up.Problem("tank")
+    level = problem.add_fluent("level", kind, p=pot, default_initial_value=start)
+    fill = up.InstantaneousAction("fill", p=pot)
+    fill.add_increase_effect(level(fill.p), step)
+    problem.add_action(fill)
+    problem.add_goal(up.GE(level(problem.add_object("one", pot)), goal))
+    return problem
+
+
+@pytest.mark.parametrize(
+    "arguments, status",
+    [
+        ((up.IntType(0, 6), 3, 5), Status.SOLVED_SATISFICING),
+        ((up.IntType(0, 5), 3, 5), Status.UNSOLVABLE_PROVEN),
+        ((up.RealType(None, 1), Fraction(1, 3), 1, Fraction(1, 3)), Status.SOLVED_SATISFICING),
+        ((up.IntType(0, 6), 3, 5, None), Status.UNSUPPORTED_PROBLEM),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The PDDL printer cannot exactly")
+def test_the_engine_keeps_values_exact_and_within_their_types(arguments, status):
+    assert outcome(tank(*arguments)) == status
+
+
+def test_the_engine_takes_two_equal_assignments_to_one_term():
+    pot, problem = up.UserType("pot"), up.Problem("pots")
+    level = problem.add_fluent("level", up.IntType(), p=pot, default_initial_value=0)
+    fill = up.InstantaneousAction("fill", a=pot, b=pot)
+    fill.add_effect(level(fill.a), 2)
+    fill.add_effect(level(fill.b), 2)
+    problem.add_action(fill)
+    problem.add_goal(up.Equals(level(problem.add_object("one", pot)), 2))
+    assert outcome(problem) == Status.SOLVED_SATISFICING
+
+
+@pytest.mark.slow
+def test_the_engine_solves_the_numeric_examples_of_unified_planning():
+    problems = [example.problem for example in get_example_problems().values()]
+    numeric = [p for p in problems if p.kind.has_int_fluents() or p.kind.has_real_fluents()]
+    supported = [problem for problem in numeric if gnnattn.up.Engine.supports(problem.kind)]
+    assert len(supported) >= 12 and {outcome(problem) for problem in supported} == {Status.SOLVED_SATISFICING}

@@ -76,7 +76,7 @@ def compare_successors(task, truth, goal):
         assert all(task.is_applicable(number, action) == (key in ours) for action, key in listed.items())
         for step, cost, after in edges:
             action = ours[id(step.schema), step.args]
-            assert task.cost(action) == cost
+            assert task.cost(action) == float(cost)
             assert numbers.setdefault(after, task.successor(number, action)) == task.successor(number, action)
     assert len(set(numbers.values())) == len(numbers)
     return numbers
@@ -99,7 +99,7 @@ def answers(task, most_states):
     found = {
         "states": contents(states),
         "margins": engine.margins_of(states)[..., : len(task.instance.objects)],
-        "actions": (engine.action_rows(actions), counts, engine.costs(actions)),
+        "actions": (engine.action_rows(actions), counts, task.costs(actions)),
         "pruned": (engine.action_rows(kept.actions), kept.counts),
         "successors": contents(engine.successors(owners, actions, limits)),
         "action numbers": engine.action_numbers(owners, actions),
@@ -144,7 +144,8 @@ def compare_relaxation(task, values, seen):
 def compare_values(task, truth, numbers, seen):
     values = {numbers[state]: value for state, value in truth.values().items()}
     whole = space.expand(task, max_states=len(values))
-    assert dict(zip(whole.states.tolist(), whole.own_distances().tolist())) == values
+    distances = dict(zip(whole.states.tolist(), whole.own_distances().tolist()))
+    assert distances == pytest.approx({state: float(value) for state, value in values.items()}, rel=1e-12)
     for state in values:
         every, kept = task.actions(state).tolist(), task.actions(state, prune=True).tolist()
         outcomes = [
@@ -157,9 +158,9 @@ def compare_values(task, truth, numbers, seen):
         seen["pruned states"] += len(kept) < len(every)
     for prune in (False, True):
         cost, plan = cheapest_plan(task, prune)
-        assert cost == pytest.approx(values[task.initial_state])
+        assert cost == pytest.approx(float(values[task.initial_state]))
         if plan:
-            assert plans.checked(task, plan).cost == cost
+            assert plans.checked(task, plan).cost == pytest.approx(cost, rel=1e-12)
             assert plans.replay(task, plan[:-1]).flaw.cause == "goal"
     seen["needed a plan"] += bool(plan)
     return values

@@ -21,7 +21,6 @@ from planning_cases import bundled, task_of, tolls
 from random_tasks import random_task
 
 import gnnattn
-from gnnattn.env import arithmetic
 from gnnattn.env.counting import Counted
 from gnnattn.models import network
 from gnnattn.pddl import Atom
@@ -130,6 +129,32 @@ def test_an_episode_ends_at_a_goal_a_dead_end_an_illegal_action_or_its_limit():
         assert after(wrong) == (["(at start)"], [-1], ["terminated", "illegal"])
 
 
+def test_auto_reset_keeps_the_task_and_says_how_the_episode_ended():
+    tasks = [tolls({("start", "end"): toll, ("start", "pit"): 1}) for toll in (2, 5)]
+    env = gnnattn.make_env(tasks, SMALL)
+    end, pit = action(env, "(go start end)"), action(env, "(go start pit)")
+
+    def step(state, chosen):
+        state = env.auto_reset(state, chosen, KEY)
+        return state, state
+
+    states = jax.jit(lambda: jax.lax.scan(step, env.init(KEY, 1), jnp.array([end, pit, -1, end]))[1])()
+    assert states.task.tolist() == [1] * 4 and states.terminated.all() and not states.step_count.any()
+    assert states.rewards[:, 0].tolist() == [-5, -1, -1, -5]
+    assert states.solved.tolist() == [True, False, False, True]
+    assert states.illegal.tolist() == [False, False, True, False]
+    assert env.atom_names(pick(states, 0)) == ["(at start)"]
+    with pytest.raises(gnnattn.InputError, match="init needs a task.*env.auto_reset"):
+        env.init(KEY)
+
+
+def test_observe_takes_the_current_player_as_in_pgx():
+    env = gnnattn.make_env(ferry(1), SMALL)
+    states = jax.jit(jax.vmap(env.init))(jax.random.split(KEY, 2))
+    plain, as_player = jax.jit(lambda: (env.observe(states), env.observe(states, states.current_player)))()
+    np.testing.assert_equal(*(jax.tree.leaves(jax.device_get(batch)) for batch in (plain, as_player)))
+
+
 def test_new_starts_and_goals_are_observed_as_on_the_host_and_in_one_batch():
     tasks = [bundled("blocks", 3), bundled("blocks", 5)]
     env = gnnattn.make_env(tasks, SMALL)
@@ -184,7 +209,7 @@ def test_an_overflow_shows_in_the_state():
     assert max(env.layout.atoms) < 256 == max(roomy.layout.atoms)
 
 
-def test_decimals_stay_exact_in_float32_and_large_numbers_show():
+def test_decimals_stay_exact_in_32_bits_and_large_numbers_show():
     more = """(:action grow :effect (scale-up (y) 4096))"""
     task = gnnattn.Task(*tiny("(< (z) 100)", "(increase (z) 0.1)", "(= (- (z) 99.7) (+ 0.1 (* (x) 0.1)))", more=more))
     env = gnnattn.make_env(task, SMALL)
@@ -192,11 +217,6 @@ def test_decimals_stay_exact_in_float32_and_large_numbers_show():
     state = run(action(env, "(a)"))
     assert state.solved and state.step_count == 1000 and not state.overflow
     assert run(action(env, "(grow)")).overflow
-
-    units = np.random.default_rng(0).integers(-499_999, 500_000, (2, 10_000))
-    powers = 10.0 ** np.random.default_rng(1).integers(0, 7, 10_000)
-    x, y, total = np.float32([*units / powers[None], units.sum(axis=0) / powers])
-    assert (jax.jit(arithmetic.tidied)(x + y, np.abs([x, y, x + y]).max(axis=0)) == total).all()
 
 
 @pytest.mark.slow
@@ -241,7 +261,9 @@ def test_the_rounds_are_the_hosts():
         (lambda: bundled("blocks", 1000), SMALL, {"max_instances": 999}, "problem.pddl: too large.*2,002,000.*=999 "),
         (lambda: [bundled("blocks", 3), ferry(1)], SMALL, {}, "problem.pddl: its domain is not"),
         (lambda: ferry(1), SMALL.replace(pairs=True), {}, "pairs=True"),
-        (lambda: gnnattn.Task(*tiny(effect="(assign (x) 1e90)")), SMALL, {}, "p: the number 1e.90 does not fit"),
+        (lambda: gnnattn.Task(*tiny(effect="(assign (x) 1e90)")), SMALL, {}, "p: the number about 1e.90 does not fit"),
+        (lambda: gnnattn.Task(*tiny(effect="(assign (x) 1e-50)")), SMALL, {}, "p: the number about 1e-50 does not"),
+        (lambda: gnnattn.Task(*tiny(effect="(increase x 1)", metric="minimize (* x x)")), SMALL, {}, "p: its metric"),
         (lambda: [], SMALL, {}, "tasks: "),
         (lambda: "p.pddl", SMALL, {}, "tasks: "),
         (lambda: ferry(1), "default", {}, "model='default'"),

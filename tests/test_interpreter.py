@@ -3,6 +3,8 @@
 import dataclasses
 import itertools
 import math
+import operator
+from fractions import Fraction
 
 import pytest
 from planning_cases import TOLLS, lamps, task_of, tolls
@@ -16,13 +18,10 @@ from gnnattn.planning.conditions import Value
 from gnnattn.runtime.errors import InputError
 
 
-def tidy(x):
-    return round(x * 1e9) / 1e9 if abs(x) < 1e6 else x
-
-
 def arithmetic(symbol, a, b):
-    result = {"+": a + b, "-": a - b, "*": a * b, "/": a / b if b else math.nan}[symbol]
-    return result if math.isfinite(result) else math.nan
+    if a is math.nan or b is math.nan or (symbol == "/" and not b):
+        return math.nan
+    return {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}[symbol](Fraction(a), b)
 
 
 def updated(values, updates):
@@ -30,11 +29,13 @@ def updated(values, updates):
     symbols, new = {"increase": "+", "decrease": "-", "scale-up": "*", "scale-down": "/"}, {}
     for way, term, amount in updates:
         ways = [other for other, target, _ in updates if target == term]
-        if len(ways) > 1 and not set(ways) <= {"increase", "decrease"}:
+        amounts = {other for _, target, other in updates if target == term}
+        is_one_assignment = set(ways) == {"assign"} and len(amounts) == 1
+        if len(ways) > 1 and not (set(ways) <= {"increase", "decrease"} or is_one_assignment):
             return None
         old = new.get(term, values.get(term, math.nan))
-        new[term] = tidy(amount if way == "assign" else arithmetic(symbols[way], old, amount))
-    return None if any(map(math.isnan, new.values())) else new
+        new[term] = amount if way == "assign" else arithmetic(symbols[way], old, amount)
+    return None if math.nan in new.values() else new
 
 
 def by_definition(domain, problem, state):
@@ -54,7 +55,7 @@ def by_definition(domain, problem, state):
 
     def holds(formula, binding):
         if isinstance(formula, Comparison):
-            a, b = tidy(value(formula.left, binding)), tidy(value(formula.right, binding))
+            a, b = value(formula.left, binding), value(formula.right, binding)
             return {"<": a < b, "<=": a <= b, "=": a == b, "!=": a < b or a > b, ">=": a >= b, ">": a > b}[
                 formula.operator
             ]
@@ -98,7 +99,7 @@ def by_definition(domain, problem, state):
                             changes[effect.positive].add(ground(effect.atom, inner))
                 changes[False] |= {Value(term, values.get(term)) for term in new}
                 changes[True] |= {Value(term, number) for term, number in new.items() if term.predicate in numeric}
-                edges.add(((schema, tuple(binding.values())), round(cost, 6), state - changes[False] | changes[True]))
+                edges.add(((schema, tuple(binding.values())), cost, state - changes[False] | changes[True]))
     return full, edges
 
 
@@ -108,8 +109,7 @@ def test_joins_give_what_trying_every_object_gives(numeric):
         domain, problem, _ = random_task(seed, numeric)
         truth = Space(domain, problem, 4)
         for state, edges in truth.edges.items():
-            rounded = {(step, round(cost, 6), after) for step, cost, after in edges}
-            assert (truth.atoms[state], rounded) == by_definition(domain, problem, state), seed
+            assert (truth.atoms[state], set(edges)) == by_definition(domain, problem, state), seed
 
 
 def test_deriving_on_demand_gives_what_deriving_everything_gives():

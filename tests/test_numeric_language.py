@@ -39,7 +39,7 @@ def replayed(*parts, **named):
         ("(or (< u 1) (> x 1))", True),
         ("(> (/ x z) 1)", False),
         ("(not (> (/ x z) 1))", False),
-        ("(> (* 1e90 1e90 1e90 1e90) 1)", False),
+        ("(> (* 1e90 1e90 1e90 1e90) 1)", True),
         ("(forall (?a) (> (f ?a) 0))", True),
         ("(not (exists (?a) (> (f ?a) 1)))", False),
     ],
@@ -58,6 +58,7 @@ def test_a_condition_means_the_same_wherever_it_stands(condition, holds):
         ("(scale-up x y) (scale-down y 4)", "(and (= x 6) (= y 0.75))"),
         ("(increase x x) (decrease x 1) (decrease x 1)", "(= x 2)"),
         ("(assign u 1)", "(= u 1)"),
+        ("(assign x y) (forall (?a) (assign x (/ 6 2)))", "(= x 3)"),
         ("(forall (?a) (increase x (f ?a)))", "(= x 5)"),
         ("(forall (?a) (when (or (up ?a p) (> (f ?a) 0)) (increase x 1)))", "(= x 4)"),
         ("(increase x 9) (when (> x 5) (increase u 1))", "(= x 11)"),
@@ -80,7 +81,7 @@ def test_updates_read_the_state_before(effect, goal):
         (["()", "(assign x u)"], "its effect (assign (x) (u)) has no result, where (u) has no value"),
         (["()", "(scale-down x z)"], "its effect (scale-down (x) (z)) has no result, where (x) is 2, (z) is 0"),
         (["()", "(assign x 1) (increase x 1)"], "its effects (assign (x) 1) and (increase (x) 1) both change (x)"),
-        (["()", "(forall (?a) (assign x 1))"], "both change (x)"),
+        (["()", "(forall (?a) (assign x (f ?a)))"], "(assign (x) (f o)) and (assign (x) (f p)) both change (x)"),
         (["()", "(increase total-cost (/ 1 z))"], "its cost (/ 1 (z)) has no value, where (z) is 0"),
         (["()", "(increase x 0.5)", "(> x y)"], "without its goal (> (x) (y)), where (x) is 2.5, (y) is 3"),
     ],
@@ -120,27 +121,23 @@ def test_a_linear_metric_is_action_costs(effect, metric, cost):
 
 
 @pytest.mark.parametrize(
-    "precondition, effect, metric, refusal",
+    "precondition, effect, metric, is_plain",
     [
-        ("(up ?a ?b)", "(increase x (- (f ?b) (f ?a)))", "minimize x", None),
-        ("(<= (f ?a) (f ?b))", "(increase x (- (f ?b) (f ?a)))", "minimize x", None),
-        ("(up ?b ?a)", "(increase x (- (f ?b) (f ?a)))", "minimize x", "negative costs"),
-        ("()", "(increase x (- (f ?a) (f ?a)))", "minimize x", None),
-        ("()", "(increase x (/ 1 (- (f ?a) 2)))", "minimize x", "negative costs"),
-        ("()", "(increase (f ?a) 1)", "minimize (+ (f o) (f p))", None),
-        ("()", "(increase (f ?a) 1)", "minimize (f o)", "metrics that weigh the terms of f unequally"),
-        ("()", "(increase x y) (increase y 1)", "minimize x", "costs that depend on the state"),
-        ("()", "(forall (?c) (increase x 1))", "minimize x", "costs inside when or forall"),
-        ("()", "(scale-up x 2)", "minimize x", "metrics over what scale-up changes"),
+        ("(up ?a ?b)", "(increase x (- (f ?b) (f ?a)))", "minimize x", True),
+        ("(<= (f ?a) (f ?b))", "(increase x (- (f ?b) (f ?a)))", "minimize x", True),
+        ("(up ?b ?a)", "(increase x (- (f ?b) (f ?a)))", "minimize x", False),
+        ("()", "(increase x (- (f ?a) (f ?a)))", "minimize x", True),
+        ("()", "(increase x (/ 1 (- (f ?a) 2)))", "minimize x", False),
+        ("()", "(increase (f ?a) 1)", "minimize (+ (f o) (f p))", True),
+        ("()", "(increase (f ?a) 1)", "minimize (f o)", False),
+        ("()", "(increase x y) (increase y 1)", "minimize x", False),
+        ("()", "(forall (?c) (increase x 1))", "minimize x", False),
+        ("()", "(scale-up x 2)", "minimize x", False),
     ],
 )
-def test_only_static_costs_that_cannot_be_negative_are_taken(precondition, effect, metric, refusal):
+def test_only_static_costs_that_cannot_be_negative_are_plain(precondition, effect, metric, is_plain):
     action = f"(:action b :parameters (?a ?b) :precondition {precondition} :effect (and {effect}))"
-    if refusal is None:
-        assert tiny(metric=metric, more=action)[1].metric
-    else:
-        with pytest.raises(InputError, match=f"^p:2: {refusal} are not supported: .*action b of d"):
-            tiny(metric=metric, more=action)
+    assert tiny(metric=metric, more=action)[1].has_plain_costs == is_plain
 
 
 def test_a_parameter_that_only_numbers_read_is_not_pinned():
@@ -167,6 +164,27 @@ def test_a_problem_for_a_domain_of_another_name_loads_with_one_note(caplog, monk
     assert ["is for one, but d defines tanks" in message for message in caplog.messages] == [True]
     with pytest.raises(InputError, match="^p:2: undefined predicate hose; .*names differ: the problem is for one"):
         pddl.parse_problem(FULL.replace("tanks", "one").replace("pipe", "hose"), domain, "p")
+
+
+def test_a_value_for_a_function_that_nothing_uses_is_left_out_with_one_note(caplog, monkeypatch):
+    monkeypatch.setenv("GNNATTN_SAID_STRAY_VALUE", "")
+    monkeypatch.setattr(logging.getLogger("gnnattn"), "propagate", True)
+    domain = pddl.parse_domain(TANKS, "d")
+    for stray in ("(= (fuel) 7.0)", "(= fuel 7) (= (spans a nowhere) 1)"):
+        assert pddl.parse_problem(FULL.replace("(:init", f"(:init {stray}"), domain) == pddl.parse_problem(FULL, domain)
+    assert ["gives a value to fuel" in message for message in caplog.messages] == [True]
+    with pytest.raises(InputError, match="^p:4: undefined function reserv; did you mean reserve"):
+        pddl.parse_problem(FULL.replace("(reserve)", "(reserv)"), domain, "p")
+    with pytest.raises(InputError, match="^p:6: undefined function fuel"):
+        pddl.parse_problem(FULL.replace("(work)))", "(fuel)))").replace("(:init", "(:init (= (fuel) 1)"), domain, "p")
+
+
+@pytest.mark.parametrize("types", ["", "(:types barrel)"])
+def test_a_type_that_variables_and_objects_have_is_declared_by_that_use(types):
+    domain = pddl.parse_domain(TANKS.replace("(:types tank)", types))
+    task = Task(domain, pddl.parse_problem(FULL.replace("- tank", "- tank well"), domain))
+    assert analysis.objects_of(["tank"], domain, task.problem.objects) == ["a", "b", "c"]
+    assert len(task.numbers.of_states([task.initial_state])[0].rows) and len(task.actions(task.initial_state)) == 4
 
 
 def test_a_value_that_is_missing_is_named_when_there_is_no_plan():

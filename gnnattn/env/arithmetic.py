@@ -1,61 +1,142 @@
-"""Numbers on the device, in JAX's default float type, with rounding errors kept out of short decimals."""
+"""Exact arithmetic on the device, in fractions of JAX's default integers, which notices when those are too short."""
 
 from __future__ import annotations
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from gnnattn.env.tables import EQUAL, GREATER, LESS, OPERATORS, Comparisons, Operations
+from gnnattn.env.tables import (
+    EQUAL,
+    EXACT,
+    GREATER,
+    LESS,
+    LOST,
+    OPERATORS,
+    ROUNDED,
+    Comparisons,
+    Operations,
+    Rationals,
+)
 
-_DECIMALS = 9
-_ROUNDING_ERRORS = 2  # In units of the type's epsilon: two operands, the operation and the scaling, at a half each.
+ADD, SUBTRACT, MULTIPLY, DIVIDE, COMPARE, NEGATE, ABSOLUTE = range(len(OPERATORS))
+
+_ROUNDING_ERRORS = 32  # In units of the floats' epsilon: over twice what two `ROUNDED` numbers can be wrong by.
+_SAFE_SHARE = 0.999  # Of the largest integer. The floats that estimate a result's size are rounded too.
 
 
-def tidied(x: jax.Array, size: jax.Array) -> jax.Array:
-    """The nearest short decimal if `x` is within rounding error of it, so that 0.1 + 0.2 − 0.3 is 0.
+def taken(numbers: Rationals, places: jax.Array) -> Rationals:
+    return jax.tree.map(lambda array: array[places], numbers)
+
+
+def written(numbers: Rationals, places: jax.Array, new: Rationals) -> Rationals:
+    """`numbers` with new ones at some places. A place past the end is passed over."""
+    return jax.tree.map(lambda array, entries: array.at[places].set(entries, mode="drop"), numbers, new)
+
+
+def selected(condition: jax.Array, if_true: Rationals, if_false: Rationals) -> Rationals:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+
+
+def reduced(numbers: Rationals) -> Rationals:
+    """In lowest terms."""
+    common = jnp.maximum(jnp.gcd(numbers.numerators, numbers.denominators), 1)
+    return numbers._replace(numerators=numbers.numerators // common, denominators=numbers.denominators // common)
+
+
+def operate(operator: jax.Array | int, left: Rationals, right: Rationals, has_fractions: bool) -> Rationals:
+    """Arithmetic on each pair.
 
     Args:
-      x: results of arithmetic.
-      size: for each, the largest magnitude that took part. A short decimal ends within the type's digits of that.
+      operator: places in `OPERATORS`. Those that have one operand read only `left`, and `right` must be 0.
+      left, right: the operands.
+      has_fractions: false if all denominators are 1 and nothing divides, which is faster.
     """
-    kind = jnp.finfo(x.dtype)
-    power = jnp.ones_like(x)
-    for decimals in range(1, _DECIMALS + 1):
-        power = jnp.where(size < 10.0 ** (kind.precision - decimals), 10.0**decimals, power)
-    nearest = jnp.round(x * power) / power
-    return jnp.where(jnp.abs(nearest - x) <= _ROUNDING_ERRORS * kind.eps * size, nearest, x)
+    is_division = jnp.equal(operator, DIVIDE)
+    is_product = jnp.equal(operator, MULTIPLY) | is_division
+    is_unary = jnp.greater_equal(operator, NEGATE)
+    is_difference = jnp.equal(operator, SUBTRACT) | jnp.equal(operator, COMPARE)
+    flips_left = jnp.equal(operator, NEGATE) | (jnp.equal(operator, ABSOLUTE) & (left.values < 0))
+    is_undefined = jnp.isnan(left.values) | jnp.isnan(right.values) | (is_division & (right.values == 0))
+
+    left = selected(flips_left, _negative(left), left)
+    right = selected(is_difference, _negative(right), right)
+    if has_fractions:
+        right = selected(is_division, _reciprocal(right), right)
+    numerators, denominators, fits = _sum_or_product(is_product, left, right, has_fractions)
+    estimates = jnp.where(is_product, left.values * right.values, left.values + right.values)
+
+    worst = jnp.maximum(left.accuracy, right.accuracy)
+    is_exact = fits & (worst == EXACT)
+    largest = jnp.maximum(abs(left.values), abs(right.values))
+    keeps_digits = (worst == EXACT) & (is_product | (2 * abs(estimates) >= largest))
+    is_clear = abs(estimates) > _ROUNDING_ERRORS * jnp.finfo(estimates.dtype).eps * largest
+    keeps_sign = (worst != LOST) & (is_unary | (jnp.equal(operator, COMPARE) & is_clear))
+    accuracy = jnp.where(is_exact | is_undefined, EXACT, jnp.where(keeps_digits | keeps_sign, ROUNDED, LOST))
+
+    values = jnp.where(is_exact, numerators.astype(estimates.dtype) / denominators.astype(estimates.dtype), estimates)
+    has_fraction = is_exact & ~is_undefined
+    return Rationals(
+        values=jnp.where(is_undefined | jnp.isinf(values), jnp.nan, values),
+        numerators=jnp.where(has_fraction, numerators, 0),
+        denominators=jnp.where(has_fraction, denominators, 1),
+        accuracy=accuracy.astype(jnp.uint8),
+    )
 
 
-def rounded(x: jax.Array) -> jax.Array:
-    """To nine decimals, as the host keeps values and compares them, wherever the type has so many."""
-    power = jnp.where(abs(x) < 10.0 ** (jnp.finfo(x.dtype).precision - _DECIMALS), 10.0**_DECIMALS, 0)
-    return jnp.where(power > 0, jnp.round(x * power) / power, x)
+def _negative(numbers: Rationals) -> Rationals:
+    return numbers._replace(values=-numbers.values, numerators=-numbers.numerators)
 
 
-def evaluate(operations: Operations, values: jax.Array) -> jax.Array:
+def _reciprocal(numbers: Rationals) -> Rationals:
+    return numbers._replace(
+        values=1 / numbers.values,
+        numerators=jnp.sign(numbers.numerators) * numbers.denominators,
+        denominators=jnp.maximum(abs(numbers.numerators), 1),
+    )
+
+
+def _sum_or_product(
+    is_product: jax.Array, left: Rationals, right: Rationals, has_fractions: bool
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The numerators and denominators of a/b + c/d or a/b · c/d, and whether they fit (Knuth, TAOCP 4.5.1)."""
+    a, b = left.numerators, left.denominators
+    c, d = right.numerators, right.denominators
+    if not has_fractions:
+        numerators, fits = _dot(a, jnp.where(is_product, c, 1), jnp.where(is_product, 0, c), jnp.ones_like(c))
+        return numerators, jnp.ones_like(b), fits
+    with_d, with_b = jnp.gcd(jnp.stack([jnp.where(is_product, a, b), jnp.where(is_product, c, d)]), jnp.stack([d, b]))
+    rest_of_b = jax.lax.div(b, with_b)
+    rest_of_d = jax.lax.div(d, with_d)
+    first = jnp.where(is_product, jax.lax.div(a, with_d), a)
+    factor = jnp.where(is_product, jax.lax.div(c, with_b), rest_of_d)
+    numerators, numerators_fit = _dot(first, factor, jnp.where(is_product, 0, c), rest_of_b)
+    zeros = jnp.zeros_like(b)
+    denominators, denominators_fit = _dot(rest_of_b, jnp.where(is_product, rest_of_d, d), zeros, zeros)
+    return numerators, denominators, numerators_fit & denominators_fit
+
+
+def _dot(a: jax.Array, b: jax.Array, c: jax.Array, d: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """a·b + c·d, and whether the integers hold that and both its parts."""
+    first = a.astype(float) * b.astype(float)
+    second = c.astype(float) * d.astype(float)
+    size = jnp.maximum(jnp.maximum(abs(first), abs(second)), abs(first + second))
+    return a * b + c * d, size < _SAFE_SHARE * jnp.iinfo(a.dtype).max
+
+
+def evaluate(operations: Operations, numbers: Rationals) -> Rationals:
     """The registers with the result of every operation."""
     if not len(operations.result):
-        return values
-    chosen = [operations.operator == i for i in range(len(OPERATORS))]
-    is_sum = ~(chosen[OPERATORS.index("*")] | chosen[OPERATORS.index("/")])
+        return numbers
 
-    def one_pass(_: int, values: jax.Array) -> jax.Array:
-        left, right = values[operations.left], values[operations.right]
-        plain = left + right, left - right, left * right, left / right
-        x = jnp.select(chosen, [*plain, rounded(left) - rounded(right), abs(left - right)])
-        size = jnp.maximum(jnp.abs(x), jnp.where(is_sum, jnp.maximum(jnp.abs(left), jnp.abs(right)), 0))
-        return values.at[operations.result].set(jnp.where(jnp.isfinite(x), tidied(x, size), np.nan))
+    def one_pass(_: int, numbers: Rationals) -> Rationals:
+        left = taken(numbers, operations.left)
+        right = taken(numbers, operations.right)
+        return written(numbers, operations.result, operate(operations.operator, left, right, operations.has_fractions))
 
-    return jax.lax.fori_loop(0, len(operations.passes), one_pass, values)
+    return jax.lax.fori_loop(0, len(operations.passes), one_pass, numbers)
 
 
 def compare(comparisons: Comparisons, values: jax.Array) -> jax.Array:
     """Whether each comparison holds."""
     x = values[comparisons.difference]
     return (LESS * (x < 0) + EQUAL * (x == 0) + GREATER * (x > 0)) & comparisons.signs > 0
-
-
-def is_inexact(values: jax.Array) -> jax.Array:
-    """Which values are so large that the type lacks some integers near them."""
-    return jnp.abs(values) >= 2.0 ** (jnp.finfo(values.dtype).nmant + 1)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from gnnattn.env import arithmetic
+from gnnattn.env import arithmetic, updating
 from gnnattn.env.counting import Counted
-from gnnattn.env.tables import FORBIDDEN, REQUIRED, ZERO, Effects, Rules, Spans, Tables, Updates
+from gnnattn.env.tables import EXACT, FORBIDDEN, LOST, REQUIRED, ZERO, Effects, Rationals, Rules, Spans, Tables
 from gnnattn.ops.segments import take
 
 
@@ -17,8 +17,9 @@ class World(NamedTuple):
     """A state with all that follows from it."""
 
     facts: jax.Array  # [F]
-    values: jax.Array  # [V] the registers.
+    numbers: Rationals  # [V] the registers.
     legal: jax.Array  # [A]
+    inexact: jax.Array  # Whether rounding may have changed a value or a verdict, here or on the way here.
 
 
 def holds(facts: jax.Array, literals: jax.Array) -> jax.Array:
@@ -30,14 +31,37 @@ def marked(flags: jax.Array, places: jax.Array, where: jax.Array, value: bool) -
     return flags.at[jnp.where(where, places, len(flags))].set(value, mode="drop")
 
 
-def complete(tables: Tables, facts: jax.Array, values: jax.Array) -> World:
+def complete(tables: Tables, facts: jax.Array, numbers: Rationals, inexact: jax.Array) -> World:
     """From the basic facts and the fluent values: expressions, comparisons, rules, and then the legal actions."""
-    values = arithmetic.evaluate(tables.operations, values)
+    numbers = arithmetic.evaluate(tables.operations, numbers)
     if len(tables.rules.head) or len(tables.comparisons.fact):
-        true = arithmetic.compare(tables.comparisons, values)
+        true = arithmetic.compare(tables.comparisons, numbers.values)
         facts = _derive(tables.rules, marked(facts & tables.basic, tables.comparisons.fact, true, True))
     legal = enabled(tables, facts) & holds(facts, tables.actions.comparisons).all(axis=1)
-    return World(facts, values, _without_undefined(tables.updates, facts, values, legal))
+    if len(tables.updates.action):
+        fails, in_doubt = updating.failures(tables, holds(facts, tables.updates.condition), numbers)
+        legal = marked(legal, tables.updates.action, fails, False)
+        inexact |= in_doubt
+    inexact |= jnp.where(tables.fluent, numbers.accuracy != EXACT, numbers.accuracy == LOST).any()
+    return _with_costs(tables, World(facts, numbers, legal, inexact))
+
+
+def costs(tables: Tables, world: World) -> jax.Array:
+    """[A] what each legal action adds to the metric."""
+    if not (len(tables.actions.cost_register) and len(tables.updates.action)):
+        return jnp.asarray(tables.actions.cost)
+    return updating.costs(tables, holds(world.facts, tables.updates.condition), world.numbers.values)
+
+
+def _with_costs(tables: Tables, world: World) -> World:
+    """Writes costs that depend on the state where a network reads them. As on the host, it sees a gain as free."""
+    registers = tables.actions.cost_register
+    if not len(registers):
+        return world
+    places = jnp.where(registers == ZERO, len(world.numbers.values), registers)
+    shown = jnp.maximum(costs(tables, world)[: len(registers)], 0)
+    values = jnp.asarray(world.numbers.values).at[places].set(shown, mode="drop")
+    return world._replace(numbers=world.numbers._replace(values=values))
 
 
 def enabled(tables: Tables, facts: jax.Array) -> jax.Array:
@@ -58,19 +82,13 @@ def _derive(rules: Rules, facts: jax.Array) -> jax.Array:
     return jax.lax.while_loop(lambda carry: carry[0] < len(rules.recursive), fire, (jnp.int32(0), facts))[1]
 
 
-def _without_undefined(updates: Updates, facts: jax.Array, values: jax.Array, legal: jax.Array) -> jax.Array:
-    """An action is illegal if an update of its has no result, or if two of one term do not commute."""
-    if not len(updates.action):
-        return legal
-    fires = holds(facts, updates.condition)
-    rivals = jax.ops.segment_sum(fires.astype(jnp.int32), updates.group, len(fires) + 1)[updates.group] > 1
-    undefined = jnp.isnan(values[updates.result]) | (updates.exclusive & rivals)
-    return marked(legal, updates.action, fires & undefined, False)
-
-
 def apply(tables: Tables, world: World, action: jax.Array) -> World:
     """The world after a legal action. Conditions and amounts are those of the world before."""
-    return complete(tables, _facts_after(tables.effects, world, action), _values_after(tables.updates, world, action))
+    numbers = world.numbers
+    if len(tables.updates.action):
+        rows, fires = _firing(tables.updates.spans, tables.updates.condition, world, action)
+        numbers = updating.numbers_after(tables, rows, fires, numbers)
+    return complete(tables, _facts_after(tables.effects, world, action), numbers, world.inexact)
 
 
 def _firing(spans: Spans, conditions: jax.Array, world: World, action: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -88,20 +106,6 @@ def _facts_after(effects: Effects, world: World, action: jax.Array) -> jax.Array
     literals = take(effects.literal, rows)
     deletes = literals & 1 > 0
     return marked(marked(world.facts, literals >> 1, fires & deletes, False), literals >> 1, fires & ~deletes, True)
-
-
-def _values_after(updates: Updates, world: World, action: jax.Array) -> jax.Array:
-    values = world.values
-    if not len(updates.action):
-        return values
-    rows, fires = _firing(updates.spans, updates.condition, world, action)
-    terms = updates.term[rows]
-    written = jnp.where(fires & (terms != ZERO), terms, len(values))
-    changes = arithmetic.rounded(values[updates.change[rows]])
-    sums = values.at[written].add(changes, mode="drop")[terms]
-    sizes = abs(values).at[written].max(jnp.maximum(abs(sums), abs(changes)), mode="drop")[terms]
-    results = jnp.where(updates.exclusive[rows], values[updates.result[rows]], arithmetic.tidied(sums, sizes))
-    return values.at[written].set(arithmetic.rounded(results), mode="drop")
 
 
 def meets(goal: jax.Array, facts: jax.Array) -> jax.Array:

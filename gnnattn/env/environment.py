@@ -12,7 +12,7 @@ import numpy as np
 
 from gnnattn.data.batch import Array, Batch, Layout
 from gnnattn.data.signature import Signature
-from gnnattn.env import arithmetic, dynamics, goals, joining, observation
+from gnnattn.env import dynamics, goals, joining, observation
 from gnnattn.env.dynamics import World
 from gnnattn.env.state import NO_ACTION, EnvState, Successors
 from gnnattn.env.tables import Tables
@@ -22,6 +22,10 @@ from gnnattn.pddl.syntax import form
 from gnnattn.runtime.errors import InputError
 
 _ILLEGAL_REWARD = -1.0  # As in pgx.
+
+
+def _selected(condition: jax.Array, if_true: EnvState, if_false: EnvState) -> EnvState:
+    return jax.tree.map(functools.partial(jnp.where, condition), if_true, if_false)
 
 
 @functools.partial(
@@ -70,31 +74,38 @@ class Env:
         index = 0 if self.num_tasks == 1 else task
         return jax.tree.map(lambda stack: jnp.asarray(stack)[index], (self.tables, self.views))
 
-    def init(self, key: jax.Array, task: jax.Array | int = 0, walk: jax.Array | int = 0) -> EnvState:
+    def init(self, key: jax.Array, task: jax.Array | int | None = None, walk: jax.Array | int = 0) -> EnvState:
         """The start of an episode.
 
         Args:
           key: decides the walk.
-          task: an index into the tasks.
+          task: an index into the tasks. It may be left out if there is only one.
           walk: how many random actions lead from the task's initial state to this one.
         """
-        task, no = jnp.asarray(task, jnp.int32), jnp.bool_(False)
-        unknown = (task < 0) | (task >= self.num_tasks)
+        if task is None and self.num_tasks > 1:
+            advice = "In place of pgx's auto_reset, which gives none, use env.auto_reset"
+            raise InputError(f"init needs a task, as this environment has {self.num_tasks}. {advice}")
+        task = jnp.asarray(0 if task is None else task, jnp.int32)
+        no = jnp.bool_(False)
         tables, _ = self._of(task)
-        world = dynamics.complete(tables, tables.facts, tables.values)
+        world = dynamics.complete(tables, tables.facts, tables.numbers, no)
         state = EnvState(
             **dict.fromkeys(("terminated", "truncated", "solved", "overflow"), no),
             legal_action_mask=world.legal,
             rewards=jnp.zeros(1, tables.actions.cost.dtype),
             step_count=jnp.int32(0),
-            illegal=unknown,
+            illegal=self._is_unknown(task),
             task=task,
             last_action=jnp.int32(NO_ACTION),
             facts=world.facts,
-            values=world.values,
+            numbers=world.numbers,
+            inexact=world.inexact,
             goal=tables.goal,
         )
         return self._judged(state, world) if isinstance(walk, int) and not walk else self.walk(key, state, walk)
+
+    def _is_unknown(self, task: jax.Array) -> jax.Array:
+        return (task < 0) | (task >= self.num_tasks)
 
     def step(self, state: EnvState, action: jax.Array | int, key: jax.Array | None = None) -> EnvState:
         """The next state. One that is terminated or truncated stays as it is, with no reward.
@@ -108,28 +119,57 @@ class Env:
         action, ended = jnp.asarray(action, jnp.int32), state.terminated | state.truncated
         known = jnp.clip(action, 0, self.num_actions - 1)
         legal = (action == known) & state.legal_action_mask[known]
-        moved = state.replace(rewards=-tables.actions.cost[known, None], step_count=state.step_count + 1)
+        cost = dynamics.costs(tables, state.world)[known, None]
+        moved = state.replace(rewards=-cost, step_count=state.step_count + 1)
         moved = self._judged(moved.replace(last_action=action), dynamics.apply(tables, state.world, known))
         stayed = state.replace(
             rewards=jnp.where(ended, 0, jnp.full_like(state.rewards, _ILLEGAL_REWARD)),
             terminated=state.terminated | ~ended,
             illegal=state.illegal | ~ended,
         )
-        return jax.tree.map(functools.partial(jnp.where, legal & ~ended), moved, stayed)
+        return _selected(legal & ~ended, moved, stayed)
+
+    def auto_reset(
+        self, state: EnvState, action: jax.Array | int, key: jax.Array, walk: jax.Array | int = 0
+    ) -> EnvState:
+        """`step`, but where that ends an episode, the start of a new one of the same task, with the task's own goal.
+
+        As under pgx's `auto_reset`, such a start has the ended episode's `rewards`, `terminated` and `truncated`. It
+        also has its `solved`, `illegal` and `overflow`. The next call clears them.
+
+        Args:
+          state: the present one.
+          action: as for `step`.
+          key: decides the walk.
+          walk: as for `init`.
+        """
+        cleared = self._restarted(state.replace(illegal=self._is_unknown(state.task)), state.world)
+        state = self.step(_selected(state.terminated | state.truncated, cleared, state), action)
+        start = self.init(key, state.task, walk)
+        start = start.replace(
+            rewards=state.rewards,
+            terminated=state.terminated,
+            truncated=state.truncated,
+            solved=state.solved,
+            illegal=state.illegal,
+            overflow=state.overflow,
+        )
+        return _selected(state.terminated | state.truncated, start, state)
 
     def _judged(self, state: EnvState, world: World) -> EnvState:
         """The state in another world, with the flags that follow from it."""
         tables, view = self._of(state.task)
-        state = state.replace(facts=world.facts, values=world.values, legal_action_mask=world.legal)
+        state = state.replace(facts=world.facts, numbers=world.numbers, legal_action_mask=world.legal)
         solved, branching = dynamics.meets(state.goal, world.facts), world.legal.sum()
         counts = observation.counts(view, observation.source_codes(tables, view, state))
-        inexact = tables.fluent & arithmetic.is_inexact(world.values)
+        is_crowded = (counts > self.capacities).any() | (branching > self.branching)
         terminated = solved | (branching == 0) | state.illegal
         return state.replace(
             solved=solved,
             terminated=terminated,
             truncated=~terminated & (self.max_steps is not None and state.step_count >= self.max_steps),
-            overflow=state.overflow | (counts > self.capacities).any() | (branching > self.branching) | inexact.any(),
+            overflow=state.overflow | is_crowded | world.inexact,
+            inexact=world.inexact,
         )
 
     def successors(self, state: EnvState) -> Successors:
@@ -195,10 +235,13 @@ class Env:
 
         Args:
           state: one, or a stack of S, which become one batch.
-          mask: [S] which of a stack to observe. They come first in the batch, and the rest is padding.
+          mask: [S] Booleans: which of a stack to observe. They come first in the batch, and the rest is padding.
+            Integers in this place are pgx's `player_id`, which changes nothing, as there is one player.
           focus: whether a model with `focus` is shown the last action, as it is when a search follows its policy.
             `predict` shows none.
         """
+        if mask is not None and jnp.issubdtype(jnp.asarray(mask).dtype, jnp.integer):
+            mask = None
         if state.task.ndim:
             stack = jax.vmap(functools.partial(self.observe, focus=focus))(state)
             return joining.join(stack, jnp.ones(len(state.task), bool) if mask is None else mask)

@@ -110,7 +110,7 @@ class Facts:
     def _test(self, test: Test, arguments: np.ndarray) -> np.ndarray:
         if not self._registers.is_static(test):
             return 2 * self.comparison(test, arguments)[0] ^ (not test.positive)
-        differences = self._registers.static_differences(test, arguments)
+        differences = self._registers.static_signs(test, arguments)
         signs = LESS * (differences < 0) + EQUAL * (differences == 0) + GREATER * (differences > 0)
         return np.where(signs & _SIGNS[test.operator], TRUE, FALSE) ^ (not test.positive)
 

@@ -9,14 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from gnnattn.env import columns
-from gnnattn.env.columns import FLAGS, INTEGERS, MATRIX, Columns, Index
+from gnnattn.env.columns import FLOATS, INTEGERS, MATRIX, Columns, Index
 from gnnattn.env.facts import Facts, GroundRules
 from gnnattn.env.registers import Registers
 from gnnattn.env.tables import (
+    ADDS,
     ALWAYS,
+    ASSIGNS,
     FORBIDDEN,
     NEVER,
     REQUIRED,
+    SCALES,
     UNWANTED,
     WANTED,
     ZERO,
@@ -26,15 +29,17 @@ from gnnattn.env.tables import (
     Tables,
     Updates,
 )
-from gnnattn.pddl.expressions import ADDITIVE
+from gnnattn.pddl import rationals
+from gnnattn.pddl.expressions import UPDATE_OPERATORS
 from gnnattn.planning import rows as rows_lib
+from gnnattn.planning import symmetry
 from gnnattn.planning.program import Case, Effect, Instances, Operation, Program, Update
 from gnnattn.planning.task import Task
 from gnnattn.runtime.errors import InputError
 
 NO_ARGUMENTS = np.zeros((1, 0), np.int32)
 _NO_ACTION = np.full((1, 2), -1, np.int32)  # Padding, for a task that has none.
-_OPERATORS = {"increase": "+", "decrease": "-", "scale-up": "*", "scale-down": "/"}
+_KINDS = {"increase": ADDS, "decrease": ADDS, "assign": ASSIGNS, "scale-up": SCALES, "scale-down": SCALES}
 
 
 class _GroundEffect(NamedTuple):
@@ -49,7 +54,7 @@ class Grounding:
     Attributes:
       actions: the rows of the actions, in the order of their schemas and then their arguments.
       schemas: for each schema, the numbers of its actions and their arguments.
-      costs: each action's.
+      costs: of each action's, the part that is the same in every state.
       hindsight: which of `facts.atoms` a relabelled goal may have.
       numeric_goal: the fact of each of `task.numbers.tests`, and the register of its l − r.
     """
@@ -71,11 +76,18 @@ class Grounding:
 
         self.costs = np.zeros(len(self.actions))
         for schema, (numbers, arguments) in zip(program.schemas, self.schemas):
-            self.costs[numbers] = self.registers.computed(schema.cost, arguments)
+            self.costs[numbers] = self.registers.static.floats(self.registers.static.of(schema.cost, arguments))
+        self._cost_registers = self.registers.blank(len(self.actions) if program.weights else 0)
+        self._weighted = Index(program.weighted)
+        self._weights = np.array([*map(rationals.to_float, program.weights), 0.0])
         wanted = [p for p in np.unique(task.required[0][:, 0]) if task.predicates[p] in task.changing]
         self.hindsight = np.isin(self.facts.atoms[:, 0], wanted)
         pairs = [self.facts.comparison(test, NO_ARGUMENTS) for test in task.numbers.tests]
         self.numeric_goal = np.array(pairs, np.int32).reshape(-1, 2).T
+
+    def shown_costs(self) -> np.ndarray:
+        """The register of each action's cost to a search."""
+        return self._cost_registers if self.program.weights else self.registers.constants(np.maximum(self.costs, 0))
 
     def _of_schema(self, schema: int, arity: int) -> tuple[np.ndarray, np.ndarray]:
         numbers = np.flatnonzero(self.actions[:, 0] == schema)
@@ -90,7 +102,8 @@ class Grounding:
                 yield _GroundEffect(effect, own[actions >= 0], actions[actions >= 0])
 
     def _registers(self) -> Registers:
-        initial, values, _ = self.task.engine.values_of([self.task.initial_state])
+        initial, _, _ = self.task.engine.values_of([self.task.initial_state])
+        values = [*self.task.engine.exact_values(self.task.initial_state), None]
         assigned = [
             columns.ground(*update.term, arguments)
             for effect, arguments, _ in self._effects
@@ -98,7 +111,7 @@ class Grounding:
             if update.operator == "assign"
         ]
         terms = columns.distinct([initial, *assigned])
-        return Registers(self.program, terms, np.append(values, np.nan)[Index(initial)(terms)])
+        return Registers(self.program, terms, [values[place] for place in Index(initial)(terms)])
 
     def _atoms(self, strata: list[GroundRules]) -> np.ndarray:
         """Those that can become true, and those of the goal."""
@@ -114,7 +127,7 @@ class Grounding:
         facts, task = self.facts, self.task
         actions, (effects, updates) = self._action_table(), self._effect_tables()
         comparisons, rules = facts.tables()
-        values, fluent, operations = self.registers.tables()
+        numbers, fluent, operations = self.registers.tables(np.append(updates.result, updates.change))
 
         def by_fact(of_atoms: np.ndarray) -> np.ndarray:
             array = np.zeros((facts.count, *of_atoms.shape[1:]), of_atoms.dtype)
@@ -126,8 +139,19 @@ class Grounding:
         basic = by_fact(~np.isin(facts.atoms[:, 0], list(facts.derived)))
         true[ALWAYS] = basic[ALWAYS] = True
         return Tables(
-            *(by_fact((facts.atoms + 1) * visible), true, values, self._goal(), basic, fluent, by_fact(self.hindsight)),
-            *(actions, effects, updates, operations, comparisons, rules),
+            atoms=by_fact((facts.atoms + 1) * visible),
+            facts=true,
+            numbers=numbers,
+            goal=self._goal(),
+            basic=basic,
+            fluent=fluent,
+            hindsight=by_fact(self.hindsight),
+            actions=actions,
+            effects=effects,
+            updates=updates,
+            operations=operations,
+            comparisons=comparisons,
+            rules=rules,
         )
 
     def _goal(self) -> np.ndarray:
@@ -150,12 +174,19 @@ class Grounding:
             )
         if not table.length:
             table.add(1, precondition=NO_ARGUMENTS, comparisons=NO_ARGUMENTS)
-        return Actions(self.actions + 1, self.actions[:, 0] >= 0, **table.arrays(), cost=self.costs)
+        return Actions(
+            rows=self.actions + 1,
+            exists=self.actions[:, 0] >= 0,
+            **table.arrays(),
+            cost=self.costs,
+            cost_register=self._cost_registers,
+        )
 
     def _effect_tables(self) -> tuple[Effects, Updates]:
         effects = Columns(action=INTEGERS, condition=INTEGERS, literal=INTEGERS)
         updates = Columns(
-            **dict.fromkeys(("action", "condition", "term", "result", "change"), INTEGERS), exclusive=FLAGS
+            **dict.fromkeys(("action", "condition", "term", "result", "change", "kind", "rise"), INTEGERS),
+            weight=FLOATS,
         )
         targets = []
         for effect, arguments, actions in self._effects:
@@ -173,18 +204,29 @@ class Grounding:
         spans, order = self._spans(effects["action"])
         effect_table = Effects(spans, effects["condition"][order], effects["literal"][order])
         spans, order = self._spans(updates["action"])
-        return effect_table, Updates(spans, **updates.arrays(order), group=groups[order] + 1)
+        turn = symmetry.ranks(groups[order]).astype(np.int32)
+        turns = np.zeros(turn.max(initial=-1) + 1, bool)
+        return effect_table, Updates(spans, **updates.arrays(order), group=groups[order] + 1, turn=turn, turns=turns)
 
     def _update(self, update: Update, arguments: np.ndarray) -> dict[str, np.ndarray | int]:
         operator, term, amount = update
-        registers, additive = self.registers, operator in ADDITIVE
-        result = amount if operator == "assign" else Operation(_OPERATORS[operator], term, amount)
-        change = Operation("-", 0.0, amount) if operator == "decrease" else amount
+        registers = self.registers
+        kind = _KINDS[operator]
+        result = amount if kind == ASSIGNS else Operation(UPDATE_OPERATORS[operator], term, amount)
+        weights = self._weights[self._weighted(columns.ground(*term, arguments))]
+        change: np.ndarray | int = ZERO
+        if kind == ADDS:
+            change = registers.of(Operation("-", 0, amount) if operator == "decrease" else amount, arguments)
+        rise = change
+        if kind != ADDS and weights.any():
+            rise = registers.of(Operation("-", result, term), arguments)
         return {
             "term": ZERO if registers.is_static(term) else registers.of(term, arguments),
             "result": registers.of(result, arguments),
-            "change": registers.of(change, arguments) if additive else ZERO,
-            "exclusive": not additive,
+            "change": change,
+            "kind": kind,
+            "weight": weights,
+            "rise": rise,
         }
 
     def _spans(self, actions: np.ndarray) -> tuple[Spans, np.ndarray]:

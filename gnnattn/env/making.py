@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from gnnattn.data.batch import Layout
@@ -20,6 +21,8 @@ from gnnattn.env.view import View, make_view
 from gnnattn.inference import backend, depth
 from gnnattn.models.config import Config
 from gnnattn.models.model import Model
+from gnnattn.pddl import rationals
+from gnnattn.pddl.rationals import Number
 from gnnattn.planning.task import Task
 from gnnattn.runtime.errors import InputError
 
@@ -97,10 +100,12 @@ def _encoding(tasks: list[Task], model: Model | Config) -> tuple[Config, Encodin
 
 
 def _compile(task: Task, config: Config, encoding: Encoding, max_instances: int, room: float) -> _Compiled:
+    if task.problem.objective and not task.problem.objective.is_linear:
+        raise InputError(f"{task.source}: its metric is not linear, so it is no sum of rewards; leave the :metric out")
     grounding, encoder = Grounding(task, max_instances), Encoder(encoding, task.instance)
     view = make_view(encoder, grounding)
     own = grounding.tables()
-    _check_range(task, np.append(own.values, own.actions.cost))
+    _check_range(task, grounding.registers.starting_values(), np.append(own.actions.cost, own.updates.weight))
     return _Compiled(
         tables=own,
         view=view,
@@ -110,10 +115,15 @@ def _compile(task: Task, config: Config, encoding: Encoding, max_instances: int,
     )
 
 
-def _check_range(task: Task, values: np.ndarray) -> None:
-    largest, kind = np.nanmax(np.abs(values)), jax.dtypes.canonicalize_dtype(float)
-    if largest > float(np.finfo(kind).max):
-        raise InputError(f"{task.source}: the number {largest:g} does not fit in {kind}; turn on jax_enable_x64")
+def _check_range(task: Task, values: list[Number], costs: np.ndarray) -> None:
+    """A float must be able to stand for each number, and for a value it must have the right sign."""
+    kind = jnp.finfo(jax.dtypes.canonicalize_dtype(float))
+    least, most = float(kind.smallest_normal), float(kind.max)
+    unfit = [value for value in values if value and not least <= abs(rationals.to_float(value)) < most]
+    unfit += [rationals.exact(cost) for cost in costs[abs(costs) > most][:1]]
+    if unfit:
+        advice = "" if kind.bits == 64 else "; turn on jax_enable_x64"
+        raise InputError(f"{task.source}: the number {rationals.told(unfit[0])} does not fit in {kind.dtype}{advice}")
 
 
 def _rounds(config: Config, task: Task, encoder: Encoder) -> int:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+import jax
 import numpy as np
 
 from gnnattn.env import columns
-from gnnattn.env.columns import FLOATS, INTEGERS, Columns, Index
-from gnnattn.env.tables import OPERATORS, UNDEFINED, ZERO, Operations
-from gnnattn.pddl import expressions
+from gnnattn.env.columns import INTEGERS, Columns, Index
+from gnnattn.env.constants import NO_VALUE, Constants, distinct_pairs
+from gnnattn.env.tables import EXACT, OPERATORS, ROUNDED, UNDEFINED, ZERO, Operations, Rationals
+from gnnattn.pddl import rationals
+from gnnattn.pddl.rationals import Number
 from gnnattn.planning.program import Expression, Operation, Program, Term, Test
-
-_ON_HOST = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
-_tidy = np.vectorize(expressions.tidy, [float])
 
 
 class Registers:
@@ -20,15 +22,18 @@ class Registers:
     Attributes:
       terms: the rows of the fluent terms that can have a value.
       of_terms: their registers.
+      static: the values of static expressions.
     """
 
-    def __init__(self, program: Program, terms: np.ndarray, values: np.ndarray) -> None:
+    def __init__(self, program: Program, terms: np.ndarray, values: Sequence[Number | None]) -> None:
         """`values` are those of `terms` at the start."""
-        self._program, self._static = program, Index(program.terms)
-        self._registers = Columns(value=FLOATS, depth=INTEGERS)
+        self._program = program
+        self.static = Constants(program)
+        self._registers = Columns(start=INTEGERS, depth=INTEGERS)  # The first is a place in `static`.
         self._operations = Columns(operator=INTEGERS, left=INTEGERS, right=INTEGERS, result=INTEGERS)
-        self._registers.add(2, value=[0.0, np.nan], depth=0)
-        self.terms, self.of_terms = terms, self._registers.add(len(terms), value=values, depth=0)
+        self._registers.add(2, start=self.static.places([0, None]), depth=0)
+        self.terms = terms
+        self.of_terms = self._registers.add(len(terms), start=self.static.places(values), depth=0)
         self._fluent = Index(terms)
 
     def is_static(self, expression: Expression | Test) -> bool:
@@ -36,25 +41,23 @@ class Registers:
             return self.is_static(expression.left) and self.is_static(expression.right)
         return not (isinstance(expression, Term) and self._program.functions[expression.function].fluent)
 
-    def computed(self, expression: Expression, arguments: np.ndarray) -> np.ndarray:
-        """The values of a static expression."""
-        if isinstance(expression, Term):
-            return np.append(self._program.values, np.nan)[self._static(columns.ground(*expression, arguments))]
-        if not isinstance(expression, Operation):
-            return np.full(len(arguments), expression)
-        left, right = (self.computed(side, arguments) for side in (expression.left, expression.right))
-        with np.errstate(all="ignore"):
-            results = _ON_HOST[expression.operator](left, right)
-        return np.where(np.isfinite(results), results, np.nan)
+    def blank(self, count: int) -> np.ndarray:
+        """Registers that no operation writes."""
+        return self._registers.add(count, start=NO_VALUE, depth=0)
 
     def constants(self, values: np.ndarray) -> np.ndarray:
-        values, places = np.unique(values, return_inverse=True)
-        return self._registers.add(len(values), value=values, depth=0)[places]
+        """Registers that hold some floats."""
+        distinct, inverse = np.unique(values, return_inverse=True)
+        return self._holding(self.static.places(None if np.isnan(x) else rationals.exact(x) for x in distinct))[inverse]
+
+    def _holding(self, places: np.ndarray) -> np.ndarray:
+        distinct, inverse = np.unique(places, return_inverse=True)
+        return self._registers.add(len(distinct), start=distinct, depth=0)[inverse]
 
     def of(self, expression: Expression, arguments: np.ndarray) -> np.ndarray:
         """The registers that hold an expression's values."""
         if self.is_static(expression):
-            return self.constants(self.computed(expression, arguments))
+            return self._holding(self.static.of(expression, arguments))
         if isinstance(expression, Term):
             return np.append(self.of_terms, UNDEFINED)[self._fluent(columns.ground(*expression, arguments))]
         assert isinstance(expression, Operation)
@@ -63,36 +66,59 @@ class Registers:
 
     def operation(self, operator: str, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """The registers of its results."""
-        _, firsts, places = np.unique(left.astype(np.int64) << 32 | right, return_index=True, return_inverse=True)
-        left, right, depths = left[firsts], right[firsts], self._registers["depth"]
-        results = self._registers.add(len(firsts), value=np.nan, depth=1 + np.maximum(depths[left], depths[right]))
-        self._operations.add(len(firsts), operator=OPERATORS.index(operator), left=left, right=right, result=results)
-        return results[places]
+        left, right, inverse = distinct_pairs(left, right)
+        depths = self._registers["depth"]
+        results = self._registers.add(len(left), start=NO_VALUE, depth=1 + np.maximum(depths[left], depths[right]))
+        self._operations.add(len(left), operator=OPERATORS.index(operator), left=left, right=right, result=results)
+        return results[inverse]
 
     def negated(self, registers: np.ndarray) -> np.ndarray:
-        return self.operation("-", np.full_like(registers, ZERO), registers)
+        return self.operation("negate", registers, np.full_like(registers, ZERO))
 
-    def static_differences(self, test: Test, arguments: np.ndarray) -> np.ndarray:
-        """The values of a static comparison's l − r, as the host has them."""
-        with np.errstate(all="ignore"):
-            left, right = (_tidy(self.computed(side, arguments)) for side in (test.left, test.right))
-            return left - right
+    def static_signs(self, test: Test, arguments: np.ndarray) -> np.ndarray:
+        """Those of a static comparison's l − r, or NaN."""
+        return self.static.signs(self.static.of(Operation("-", test.left, test.right), arguments))
 
     def differences(self, test: Test, arguments: np.ndarray) -> np.ndarray:
         """The registers of a comparison's l − r."""
         if self.is_static(test):
-            return self.constants(self.static_differences(test, arguments))
+            return self.of(Operation("-", test.left, test.right), arguments)
         return self.operation("compare", self.of(test.left, arguments), self.of(test.right, arguments))
 
     def margins(self, test: Test, arguments: np.ndarray) -> np.ndarray:
         """The registers of a comparison's margin, as `planning.numbers` defines it."""
         differences = self.differences(test, arguments)
         if test.operator in ("=", "!="):
-            differences = self.operation("distance", differences, np.full_like(differences, ZERO))
+            differences = self.operation("absolute", differences, np.full_like(differences, ZERO))
         return self.negated(differences) if test.operator in ("<", "<=", "=") else differences
 
-    def tables(self) -> tuple[np.ndarray, np.ndarray, Operations]:
-        """The `values`, `fluent` and `operations` of `Tables`."""
-        values, passes = self._registers["value"], np.zeros(self._registers["depth"].max(), bool)
-        fluent = np.isin(np.arange(len(values)), self.of_terms)
-        return values, fluent, Operations(**self._operations.arrays(), passes=passes)
+    def starting_values(self) -> list[Number]:
+        """The distinct values that registers have before any operation."""
+        numbers = (self.static.numbers[place] for place in np.unique(self._registers["start"]))
+        return [number for number in numbers if number is not None]
+
+    def tables(self, amounts: np.ndarray) -> tuple[Rationals, np.ndarray, Operations]:
+        """The `numbers`, `fluent` and `operations` of `Tables`. `amounts` are the registers that updates read."""
+        places, inverse = np.unique(self._registers["start"], return_inverse=True)
+        fractions = np.array([_fraction(self.static.numbers[place]) for place in places], np.int64)[inverse]
+        numbers = Rationals(
+            values=self.static.floats(places)[inverse],
+            numerators=fractions[:, 0],
+            denominators=fractions[:, 1],
+            accuracy=fractions[:, 2].astype(np.uint8),
+        )
+        fluent = np.isin(np.arange(len(inverse)), self.of_terms)
+        operations = self._operations.arrays()
+        read = np.concatenate([operations["left"], operations["right"], self.of_terms, amounts])
+        has_fractions = (numbers.denominators[read] > 1).any() or OPERATORS.index("/") in operations["operator"]
+        passes = np.zeros(self._registers["depth"].max(), bool)
+        return numbers, fluent, Operations(**operations, passes=passes, fractions=np.zeros(int(has_fractions), bool))
+
+
+def _fraction(number: Number | None) -> tuple[int, int, int]:
+    """The numerator, denominator and accuracy of a number on the device."""
+    if number is None:
+        return 0, 1, EXACT
+    if rationals.bit_length(number) >= np.iinfo(jax.dtypes.canonicalize_dtype(int)).bits:
+        return 0, 1, ROUNDED
+    return number.numerator, number.denominator, EXACT

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from gnnattn.env.dynamics import World
+from gnnattn.env.tables import Rationals
 
 NO_ACTION = -1
 
@@ -27,11 +28,12 @@ class EnvState:
       solved: the goal holds.
       illegal: an action was not legal, or the task's index was out of range.
       overflow: in this state or an earlier one, atoms or actions passed a capacity, so that `observe` and `successors`
-        lack some; or a value passed the range in which floats hold every integer.
+        lack some; or `inexact` is set.
+      inexact: a number has outgrown the integers, so that values or verdicts may differ from the host's.
       task: its index.
       last_action: the action that led here, or −1.
       facts: the truth of each ground atom, and of some conditions.
-      values: the value of each ground function term, and of some expressions.
+      numbers: the value of each ground function term, and of some expressions, as fractions.
       goal: each fact's flags, as in `tables`.
     """
 
@@ -43,10 +45,11 @@ class EnvState:
     solved: jax.Array
     illegal: jax.Array
     overflow: jax.Array
+    inexact: jax.Array
     task: jax.Array
     last_action: jax.Array
     facts: jax.Array
-    values: jax.Array
+    numbers: Rationals
     goal: jax.Array
 
     @property
@@ -55,8 +58,13 @@ class EnvState:
         return jnp.zeros_like(self.task)
 
     @property
+    def values(self) -> jax.Array:
+        """`numbers` as floats, with NaN for no value."""
+        return jnp.asarray(self.numbers.values)
+
+    @property
     def world(self) -> World:
-        return World(self.facts, self.values, self.legal_action_mask)
+        return World(self.facts, self.numbers, self.legal_action_mask, self.inexact)
 
     def replace(self, **changes: Any) -> EnvState:
         """A copy with some fields changed."""

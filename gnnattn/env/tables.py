@@ -17,7 +17,10 @@ from gnnattn.data.batch import Array
 ALWAYS, NEVER = 0, 1  # The first two facts.
 TRUE, FALSE = 0, 1  # The literals of `ALWAYS`.
 ZERO, UNDEFINED = 0, 1  # The first two registers.
-OPERATORS = ("+", "-", "*", "/", "compare", "distance")  # The last two: l − r to nine decimals, and |l − r|.
+OPERATORS = ("+", "-", "*", "/", "compare", "negate", "absolute")  # A comparison is l − r, where only the sign counts.
+# A number's accuracy: its fraction is exact; only its float is of use, and has the right sign; or not even that.
+EXACT, ROUNDED, LOST = range(3)
+ADDS, ASSIGNS, SCALES = range(3)  # The kinds of update.
 LESS, EQUAL, GREATER = 1, 2, 4
 # The flags of a fact in a goal: a network is shown it as one to make true, or false; and it must be true, or false.
 WANTED, UNWANTED, REQUIRED, FORBIDDEN = 2, 4, 8, 16
@@ -25,12 +28,22 @@ WANTED, UNWANTED, REQUIRED, FORBIDDEN = 2, 4, 8, 16
 _Tree = TypeVar("_Tree")
 
 
+class Rationals(NamedTuple):
+    """Numbers as fractions, which need not be in lowest terms. One that is not `EXACT`, or has no value, is 0/1."""
+
+    values: Array  # As floats, and NaN for no value.
+    numerators: Array
+    denominators: Array
+    accuracy: Array
+
+
 class Actions(NamedTuple):
     rows: Array  # [A, 1 + arity] the schema and the arguments, each plus 1.
     exists: Array  # [A] false for padding.
     precondition: Array  # [A, width] literals, without those of `comparisons`.
     comparisons: Array  # [A, width] the literals of the numeric preconditions that have margins.
-    cost: Array  # [A]
+    cost: Array  # [A] the part that is the same in every state.
+    cost_register: Array  # [A] where a network reads the whole cost; or of length 0, if that part is all.
 
 
 class Spans(NamedTuple):
@@ -54,8 +67,12 @@ class Updates(NamedTuple):
     term: Array  # The register that changes, or `ZERO` for a tally, which keeps its value.
     result: Array  # The register of the term's next value, if no other update of it fires.
     change: Array  # The register of what an increase or a decrease adds.
-    exclusive: Array  # Whether it is neither of those, so that no other update of its term may fire.
+    kind: Array  # `ADDS`, `ASSIGNS` or `SCALES`.
+    weight: Array  # What the metric charges for raising the term by 1, beyond `Actions.cost`.
+    rise: Array  # The register of how much it raises the term, if that has a weight.
     group: Array  # Shared by an action's updates of one term.
+    turn: Array  # Its place in the group.
+    turns: Array  # As long as the largest group.
 
 
 class Operations(NamedTuple):
@@ -64,6 +81,11 @@ class Operations(NamedTuple):
     right: Array
     result: Array
     passes: Array  # As long as the deepest expression.
+    fractions: Array  # Empty if all numbers are whole, in every state.
+
+    @property
+    def has_fractions(self) -> bool:
+        return bool(len(self.fractions))
 
 
 class Comparisons(NamedTuple):
@@ -84,7 +106,7 @@ class Tables(NamedTuple):
 
     Attributes:
       atoms: [F, 1 + arity] for a fact that is an atom of the domain, its row plus 1; otherwise zeros.
-      facts, values, goal: [F], [V] and [F], at the start.
+      facts, numbers, goal: [F], [V] and [F], at the start.
       basic: [F] the facts that only an effect can change.
       fluent: [V] the registers that only an update can change.
       hindsight: [F] the atoms that a relabelled goal may have.
@@ -92,7 +114,7 @@ class Tables(NamedTuple):
 
     atoms: Array
     facts: Array
-    values: Array
+    numbers: Rationals
     goal: Array
     basic: Array
     fluent: Array

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gnnattn.data.batch import Array
+from gnnattn.env import arithmetic
 from gnnattn.env.grounding import Grounding
 from gnnattn.env.state import EnvState
 from gnnattn.env.tables import FORBIDDEN, REQUIRED, Tables
@@ -76,11 +77,17 @@ def _mixed(x: jax.Array, y: jax.Array) -> jax.Array:
     return x ^ x >> 16
 
 
+def _folded(x: jax.Array) -> jax.Array:
+    """A hash of an integer of any width."""
+    return _mixed(x >> 16 >> 16, x)
+
+
 def _classes(twins: Twins, state: EnvState) -> tuple[jax.Array, jax.Array]:
     """Each object's first twin, and how many of its twins come before it."""
     codes = (state.facts | state.goal & (REQUIRED | FORBIDDEN))[twins.in_atoms.source]
-    values = state.values[twins.in_terms.source].astype(jnp.float32)
-    bits = jnp.where(values == 0, 0, jax.lax.bitcast_convert_type(values, jnp.uint32))
+    numbers = arithmetic.taken(state.numbers, twins.in_terms.source)  # In lowest terms.
+    values = numbers.values
+    bits = _mixed(_folded(numbers.numerators), _folded(numbers.denominators))
     hashes = jnp.zeros(len(twins.classes), jnp.uint32)
     for places, contents, held in ((twins.in_atoms, codes, codes > 0), (twins.in_terms, bits, ~jnp.isnan(values))):
         hashes = hashes.at[places.object].add(_mixed(places.context, contents) * (held & (places.context > 0)))

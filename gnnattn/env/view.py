@@ -193,7 +193,7 @@ class _Lister:
         table = np.full((len(grounding.actions), encoding.action_width), ZERO, np.int32)
         scales = np.full(encoding.action_width, np.inf, np.float32)
         if encoding.sees_costs:
-            table[:, 0], scales[0] = grounding.registers.constants(grounding.costs), self._encoder.numbers.cost_scale
+            table[:, 0], scales[0] = grounding.shown_costs(), self._encoder.numbers.cost_scale
         for schema, (actions, arguments) in zip(grounding.program.schemas, grounding.schemas):
             for column, test in zip(range(first, encoding.action_width), schema.comparisons):
                 table[actions, column] = grounding.registers.margins(test, arguments)

@@ -70,7 +70,7 @@ class CompiledNetwork:
             if has_fluents and encoding.action_width and len(actions):
                 numbers = task.numbers.of_actions([state] * len(actions), actions)
             elif encoding.action_width and len(actions):
-                numbers = task.costs(actions)[:, None]
+                numbers = task.costs(actions, state)[:, None]
             return network.run(task.atoms(state), rows, previous, *valued, numbers, rounds)
 
         def evaluate(query: Query) -> Heads:

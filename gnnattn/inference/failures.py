@@ -39,6 +39,8 @@ def so_far(task: Task, progress: Progress) -> Solution:
 
 def explained(task: Task, progress: Progress, stopped: Stopped, budget: Budget) -> Solution:
     """`so_far` for a search that has ended, with the cause in front."""
+    if stopped.status == "unsolvable" and task.incompleteness:
+        stopped = Stopped("stuck", f"limit: {task.incompleteness}")
     solution = so_far(task, progress)
     cause = stopped.detail or _cause(task, progress, stopped.status, budget)
     solution = dataclasses.replace(solution, status=stopped.status, detail=f"{cause}; {solution.detail}")

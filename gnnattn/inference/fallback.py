@@ -38,4 +38,4 @@ def _solve(domain_file: PathLike, problem_file: PathLike, megabytes: float) -> S
     if outcome.plan is None:
         return Solution(_STATUSES.get(outcome.status, "crashed"), detail=outcome.detail)
     replay = interpreter.replay(domain, problem, downward.steps(domain, problem, outcome.plan))
-    return Solution("solved", tuple(map(str, replay.steps)), replay.cost, evaluations=0)
+    return Solution("solved", tuple(map(str, replay.steps)), replay.cost, evaluations=0, metric=replay.metric)

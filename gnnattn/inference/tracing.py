@@ -91,7 +91,7 @@ def _along(model: Model, evaluator: Evaluator, task: Task, path: list[int]) -> I
 def _lookahead(evaluator: Evaluator, task: Task, state: int, actions: np.ndarray) -> np.ndarray:
     with task.scratch():
         values = evaluator.values([task.apply(state, action) for action in actions.tolist()])
-    return -(values + task.costs(actions))
+    return -(values + task.costs(actions, state))
 
 
 def _rounded(number: float | np.ndarray) -> float:

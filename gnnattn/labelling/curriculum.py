@@ -83,7 +83,8 @@ def label(
             results.append(result)
             if result.labels:
                 size = f"{result.states} states" if result.states else "an optimal plan"
-                _log.info(f"{result.problem}: {size}, cost {result.initial_cost:g}")
+                cost = result.detail if result.initial_cost is None else f"cost {result.initial_cost:g}"
+                _log.info(f"{result.problem}: {size}, {cost}")
             elif result.status != "bad_input":
                 _log.warning(f"{result.problem}: passed over: {result.detail}")
     return results

@@ -92,7 +92,7 @@ def from_space(
     examples = spread(distances, count, rng)
     pruning = task if own_goal else task.with_goal(instance.goal, instance.negative_goal)  # Twins depend on the goal.
     flat, counts, successors = pruning.transitions(space.states[examples], prune=True)
-    reached, costs = space.position[successors], task.costs(flat)
+    reached, costs = space.position[successors], task.costs(flat, space.states[examples].repeat(counts))
     with np.errstate(invalid="ignore"):
         regrets = costs + distances[reached] - distances[examples].repeat(counts)
     kept = np.concatenate([examples, np.setdiff1d(reached, examples)])

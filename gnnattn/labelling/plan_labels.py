@@ -49,7 +49,7 @@ def from_plan(
     partial_order = Orders(task, plan)
     paths = [partial_order.follow(rng if order else None) for order in range(orders)]
     graph = neighbourhood.around(task, [*paths, *detours], transitions)
-    step_cost = step_share * ((task.costs(plan).mean() if plan else 0.0) or 1.0)
+    step_cost = step_share * ((task.costs_along(plan).mean() if plan else 0.0) or 1.0)
     best = graph.on_shortest_paths(step_cost)
     values = graph.distances(np.where(best, graph.costs, np.inf))
     dead = graph.dead_ends() | np.isin(graph.states, list(dead_ends))

@@ -102,4 +102,18 @@ def _expanded(task: Task, limits: LabelOptions, deadline: float, rng: np.random.
             count = max(1, limits.examples // limits.more_goals)
             found.append(labels.from_space(whole, other, whole.distances(other.goal, other.negative_goal), count, rng))
     cost = float(distances[whole.position[task.initial_state]])
-    return Labelled(task.problem.source, "expanded", tuple(found), len(whole.states), cost)
+    caveat = _caveat(task, whole)
+    known = None if caveat and cost < math.inf else cost
+    return Labelled(task.problem.source, "expanded", tuple(found), len(whole.states), known, caveat)
+
+
+def _caveat(task: Task, whole: space.StateSpace) -> str:
+    """Why the labels' costs are not the metric's, if they are not."""
+    if task.objective and not task.objective.is_linear:
+        return "the costs are those of a linear approximation of the metric"
+    if task.has_plain_costs:
+        return ""
+    for state in whole.states[np.unique(whole.parents.indices[whole.costs == 0])].tolist():
+        if (task.signed_costs(task.actions(state), state) < 0).any():
+            return "an action that improves the metric counts as free"
+    return ""

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import collections
 import math
+import operator
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import NamedTuple
 
-from gnnattn.pddl import analysis, expressions
+from gnnattn.pddl import analysis, expressions, rationals
+from gnnattn.pddl.rationals import Number
 from gnnattn.pddl.syntax import (
     TOTAL_COST,
     TOTAL_TIME,
@@ -26,28 +28,36 @@ from gnnattn.runtime.errors import InputError
 
 MAX_COST_TABLE = 2_000_000
 
+_ON_FLOATS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+
 Binding = dict[str, str]
 
 
 class CostTable(NamedTuple):
-    """A schema's cost wherever it has one. The arithmetic is decimal, so 0.1 + 0.2 is 0.3."""
+    """A schema's cost wherever it has one. One that no decimal equals is rounded to 28 digits."""
 
     variables: list[str]
     costs: dict[tuple[str, ...], Decimal]
 
 
 def action_cost(schema: Schema, problem: Problem) -> Expression:
-    """What an action adds to the metric, over its parameters and static functions. It is 1 without a metric."""
+    """What an action adds to the metric, apart from `term_weights`. It is static, and 1 without a metric."""
     if not problem.metric:
-        return 1.0
+        return 1
     weights = problem.weights
-    parts = [(weights.get(TOTAL_COST, 0.0), amount) for amount in schema.cost]
-    parts += [(weights.get(u.term, 0.0) * (1 if u.operator == "increase" else -1), u.value) for u in schema.updates]
-    parts += [(weights.get(TOTAL_TIME, 0.0), 1.0)]
-    return expressions.combined("+", [_times(weight, amount) for weight, amount in parts if weight] or [0.0])
+    parts = [(weights.get(TOTAL_COST, 0), amount) for amount in schema.cost]
+    parts += [(weights.get(u.term, 0) * (1 if u.operator == "increase" else -1), u.value) for u in schema.updates]
+    parts += [(weights.get(TOTAL_TIME, 0), 1)]
+    return expressions.combined("+", [_times(weight, amount) for weight, amount in parts if weight] or [0])
 
 
-def _times(weight: float, amount: Expression) -> Expression:
+def cost_amounts(schema: Schema, problem: Problem) -> list[Expression]:
+    """All that an action's cost is made of: `action_cost`, and the amounts of the updates that `term_weights` price."""
+    priced = {term.predicate for term in problem.term_weights}
+    return [action_cost(schema, problem), *(u.value for u in schema.updates if u.term.predicate in priced)]
+
+
+def _times(weight: Number, amount: Expression) -> Expression:
     if not isinstance(amount, Atom | Operation):
         return weight * amount
     return amount if weight == 1 else Operation("*", weight, amount)
@@ -62,45 +72,36 @@ def cost_table(schema: Schema, problem: Problem) -> CostTable:
     costs = {}
     for row in rows:
         binding = dict(zip(variables, row))
-        found = [_decimal(expression, binding, problem.values) for expression in needed]
-        if all(number.is_finite() for number in found):
-            costs[row] = max(found[0], Decimal())
+        found = [expressions.value(expressions.ground(part, binding), problem.values) for part in needed]
+        if found[0] is not None and None not in found:
+            costs[row] = max(Decimal(found[0].numerator) / found[0].denominator, Decimal())
     return CostTable(variables, costs)
 
 
-def _decimal(expression: Expression, binding: Binding, values: Mapping[Atom, float]) -> Decimal:
-    if isinstance(expression, Atom):
-        return Decimal(repr(values[expressions.ground_term(expression, binding)]))
-    if not isinstance(expression, Operation):
-        return Decimal(repr(expression))
-    left, right = _decimal(expression.left, binding, values), _decimal(expression.right, binding, values)
-    if expression.operator == "/" and not right:
-        return Decimal("nan")
-    return expressions.OPERATORS[expression.operator](left, right)
+def any_gains(domain: Domain, problem: Problem) -> bool:
+    """Whether `action_cost` is negative for some action that static facts allow."""
+    for schema in domain.schemas:
+        cost = action_cost(schema, problem)
+        if _interval(cost, problem.values)[0] >= 0:
+            continue
+        for binding in _allowed(list(expressions.terms(cost)), schema, domain, problem):
+            amount = expressions.value(expressions.ground(cost, binding), problem.values)
+            if amount is not None and amount < 0:
+                return True
+    return False
 
 
-def negative_cost(schema: Schema, domain: Domain, problem: Problem) -> Expression | None:
-    """The ground cost of an action, if there is one, that costs less than nothing and that static facts allow."""
-    cost = action_cost(schema, problem)
-    if _interval(cost, problem.values)[0] >= 0:
-        return None
-    for binding in _allowed(list(expressions.terms(cost)), schema, domain, problem):
-        if expressions.tidy(expressions.value(ground := expressions.ground(cost, binding), problem.values)) < 0:
-            return ground
-    return None
-
-
-def _interval(expression: Expression, values: Mapping[Atom, float]) -> tuple[float, float]:
+def _interval(expression: Expression, values: Mapping[Atom, Number]) -> tuple[float, float]:
     """Bounds on an expression, whatever its variables stand for."""
     if isinstance(expression, Atom):
-        found = [value for term, value in values.items() if term.predicate == expression.predicate]
+        found = [float(value) for term, value in values.items() if term.predicate == expression.predicate]
         return min(found, default=0.0), max(found, default=0.0)
     if not isinstance(expression, Operation):
-        return expression, expression
+        return rationals.to_float(expression), rationals.to_float(expression)
     left, right = _interval(expression.left, values), _interval(expression.right, values)
     if expression.operator == "/" and right[0] <= 0 <= right[1]:
         return (0.0 if min(*left, *right) >= 0 else -math.inf), math.inf
-    corners = [expressions.OPERATORS[expression.operator](a, b) for a in left for b in right]
+    corners = [_ON_FLOATS[expression.operator](a, b) for a in left for b in right]
     return (-math.inf, math.inf) if any(map(math.isnan, corners)) else (min(corners), max(corners))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from gnnattn.pddl import analysis, expressions, forms
 from gnnattn.pddl.formulas import CONNECTIVES, FormulaReader, conjunction
@@ -21,13 +21,17 @@ Signatures = dict[str, tuple[Parameter, ...]]
 
 @dataclasses.dataclass(frozen=True)
 class OpenDomain(Domain):
-    """A domain that names objects which it leaves to its problems to declare, as some early benchmarks do.
+    """A domain that names objects or types which it leaves to its problems to declare, as some benchmarks do.
 
     Attributes:
-      undeclared: each such name to the `FILE:LINE` of its first use. They are in `constants` too, as `object`s.
+      undeclared: each such object to the `FILE:LINE` of its first use. They are in `constants` too, as `object`s.
+      undeclared_types: each such type to the error for a problem that has no object of it. They are in `types` too.
     """
 
     undeclared: Mapping[str, str]
+    undeclared_types: Mapping[str, str]
+
+    __hash__ = Domain.__hash__
 
 
 def read_domain(path: PathLike) -> Domain:
@@ -41,6 +45,8 @@ def parse_domain(text: str, source: str = "<domain>") -> Domain:
     with document.blamed():
         name, _, sections = forms.definition(document, "domain", _SECTIONS)
         types = _types(sections[":types"])
+        undeclared_types = _undeclared_types(document, sections, types)
+        types |= {kind: frozenset({kind, "object"}) for kind in undeclared_types}
         declared = forms.objects(document, sections[":constants"], types, "constant")
         constants = {item: kind for item, kind, _, _ in declared}
         predicates = _predicates(sections[":predicates"], sections[":derived"], types)
@@ -64,7 +70,19 @@ def parse_domain(text: str, source: str = "<domain>") -> Domain:
     else:
         functions[TOTAL_COST.predicate] = ()
     fields = (name, source, types, constants, predicates, functions, schemas, axioms)
-    return OpenDomain(*fields, undeclared) if undeclared else Domain(*fields)
+    if undeclared or undeclared_types:
+        return OpenDomain(*fields, undeclared, undeclared_types)
+    return Domain(*fields)
+
+
+def _undeclared_types(document: Document, sections: Mapping[str, list[Node]], types: Collection[str]) -> dict[str, str]:
+    """The types that variables have and `:types` omits, each with the error that it is if no object has it."""
+    errors: dict[str, str] = {}
+    for section in itertools.chain(*(sections[key] for key in (":predicates", ":functions", ":derived", ":action"))):
+        for kind, node, index in forms.types_of_variables(section):
+            if kind not in types and kind not in errors:
+                errors[kind] = f"{document.place(node, index)}: {forms.undefined('type', kind, types, node)}"
+    return errors
 
 
 def _is_cost_a_tally(schemas: tuple[Schema, ...], axioms: tuple[Axiom, ...]) -> bool:
@@ -74,9 +92,7 @@ def _is_cost_a_tally(schemas: tuple[Schema, ...], axioms: tuple[Axiom, ...]) -> 
     updates = [update for schema in schemas for update in schema.updates]
     updated = {update.term.predicate for update in updates}
     return TOTAL_COST not in read and all(
-        update.operator == "increase"
-        and expressions.is_unconditional(update)
-        and updated.isdisjoint(term.predicate for term in expressions.terms(update.value))
+        update.operator == "increase" and expressions.adds_a_fixed_amount(update, updated)
         for update in updates
         if update.term == TOTAL_COST
     )

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-import math
+import collections
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 
+from gnnattn.pddl import rationals
+from gnnattn.pddl.rationals import Number
 from gnnattn.pddl.syntax import (
     And,
     Atom,
@@ -21,8 +23,21 @@ from gnnattn.pddl.syntax import (
 )
 
 ADDITIVE = ("increase", "decrease")
-OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
-_RELATIONS = {"<": (-1,), "<=": (-1, 0), "=": (0,), "!=": (-1, 1), ">=": (0, 1), ">": (1,)}  # The signs of l − r.
+OPERATORS: dict[str, Callable[[Number, Number], Number]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": rationals.divide,
+}
+RELATIONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    "=": operator.eq,
+    "!=": operator.ne,
+    ">=": operator.ge,
+    ">": operator.gt,
+}
+UPDATE_OPERATORS = {"increase": "+", "decrease": "-", "scale-up": "*", "scale-down": "/"}
 
 
 def combined(symbol: str, operands: Sequence[Expression]) -> Expression:
@@ -65,30 +80,48 @@ def comparisons(formula: Formula) -> Iterator[Comparison]:
             yield from comparisons(part)
 
 
-def value(expression: Expression, values: Mapping[Atom, float]) -> float:
-    """That of a ground expression, or NaN if it has none."""
+def value(expression: Expression, values: Mapping[Atom, Number]) -> Number | None:
+    """The exact value of a ground expression, or None if it has none."""
     if isinstance(expression, Atom):
-        return values.get(expression, math.nan)
+        return values.get(expression)
     if not isinstance(expression, Operation):
-        return expression
-    left, right = value(expression.left, values), value(expression.right, values)
-    result = math.nan if expression.operator == "/" and not right else OPERATORS[expression.operator](left, right)
-    return result if math.isfinite(result) else math.nan
+        return rationals.exact(expression)
+    return operate(expression.operator, value(expression.left, values), value(expression.right, values))
 
 
-def tidy(number: float) -> float:
-    """To nine decimals, so that 0.1 + 0.2 is 0.3."""
-    return round(number * 1e9) / 1e9 if abs(number) < 1e6 else number
+def operate(symbol: str, left: Number | None, right: Number | None) -> Number | None:
+    """None stands for no value, which is also the result of a division by zero."""
+    if left is None or right is None or (symbol == "/" and right == 0):
+        return None
+    return OPERATORS[symbol](left, right)
 
 
-def holds(comparison: Comparison, values: Mapping[Atom, float]) -> bool:
+def difference(comparison: Comparison, values: Mapping[Atom, Number]) -> Number | None:
+    """left − right of a ground comparison."""
+    return operate("-", value(comparison.left, values), value(comparison.right, values))
+
+
+def holds(comparison: Comparison, values: Mapping[Atom, Number]) -> bool:
     """Whether a ground comparison does."""
-    left, right = tidy(value(comparison.left, values)), tidy(value(comparison.right, values))
-    return not math.isnan(left - right) and (left > right) - (left < right) in _RELATIONS[comparison.operator]
+    left = value(comparison.left, values)
+    right = value(comparison.right, values)
+    return left is not None and right is not None and RELATIONS[comparison.operator](left, right)
+
+
+def slope(expression: Expression, term: Atom, values: Mapping[Atom, Number]) -> Number | None:
+    """How much a ground expression rises if one term, which must have a value, rises by 1."""
+    raised = collections.ChainMap({term: values[term] + 1}, values)  # type: ignore[arg-type]
+    return operate("-", value(expression, raised), value(expression, values))
 
 
 def is_unconditional(update: Update) -> bool:
     return not update.parameters and update.condition == And()
+
+
+def adds_a_fixed_amount(update: Update, changing: Container[str]) -> bool:
+    """Whether it always increases or decreases its term, by an amount that has none of the `changing` functions."""
+    is_static = not any(term.predicate in changing for term in terms(update.value))
+    return update.operator in ADDITIVE and is_unconditional(update) and is_static
 
 
 def updated_functions(domain: Domain) -> frozenset[str]:

@@ -10,10 +10,13 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 
+from gnnattn.pddl import rationals
+from gnnattn.pddl.rationals import Number
 from gnnattn.pddl.syntax import Parameter
 from gnnattn.pddl.text import DASHES, Document, Fault, Node, show
 
-_NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?")
+_NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?0*[0-9]{1,3})?")
+_LONGEST_NUMBER = 2000  # In characters.
 _FOREIGN_COMMENT = re.compile(r"//.*|/\*.*|#+|%+")
 _NOT_A_NAME = re.compile(r"--+|:.*|\.\.\.+|\u2026")
 _NOT_A_DASH = re.compile(r".+[-:]|(?!-$)[\W_\u30fc]+|\xe2\u20ac.")  # The last is a dash whose UTF-8 was misread.
@@ -45,18 +48,24 @@ def undefined(
     what: str, word: str, known: Collection[str], node: Node, index: int | None = None, types: Collection[str] = ()
 ) -> Fault:
     """An unknown name, with the likely cause if a declared one shows it: a slip, or one of `types` glued to it."""
-    import difflib  # Only a faulty file needs it.
-
     hint = ""
     name, glue, kinds = re.escape(word), f"[-:{DASHES}]", "|".join(map(re.escape, types))
     pattern = f"{name}{glue}.+|.+{glue}{name}" if what == "type" else f"{name}{glue}({kinds})?"
     if glued := next(filter(re.compile(pattern).fullmatch, known), None):
         hint = f"; {show(glued)} is one name, and {_DASH_ADVICE}"
-    elif similar := difflib.get_close_matches(word[:80], list(itertools.islice(known, _MAX_SUGGESTED)), 1, 0.8):
-        hint = f"; did you mean {show(similar[0])}?"
+    elif meant := similar(word, known):
+        hint = f"; did you mean {show(meant)}?"
     if odd := [character for character in word if not character.isascii() and not character.isalnum()]:
         hint = f" (it has the character {unicodedata.name(odd[0], ascii(odd[0])).lower()}){hint}"
     return Fault(f"undefined {what} {show(word)}{hint}", node, index)
+
+
+def similar(word: str, known: Collection[str]) -> str | None:
+    """The name that a word may be a slip for."""
+    import difflib  # Only a faulty file needs it.
+
+    matches = difflib.get_close_matches(word[:80], list(itertools.islice(known, _MAX_SUGGESTED)), 1, 0.8)
+    return matches[0] if matches else None
 
 
 def head(item: str | Node) -> str:
@@ -80,11 +89,13 @@ def name(node: Node, index: int, what: str) -> str:
     return item
 
 
-def number(item: str | Node) -> float | None:
-    """The number that `item` spells, if any, and if it is small enough for sums to stay finite."""
-    if isinstance(item, str) and _NUMBER.fullmatch(item) and abs(value := float(item)) < 1e100:
-        return value
-    return None
+def number(item: str | Node) -> Number | None:
+    """The number that `item` spells, if any, and if it is below 10¹⁰⁰ and has at most a few thousand digits."""
+    if not isinstance(item, str) or len(item) > _LONGEST_NUMBER or not _NUMBER.fullmatch(item):
+        return None
+    if abs(float(item)) >= 1e100:
+        return None
+    return int(item) if item.isdigit() else rationals.from_text(item)
 
 
 def expect_operands(node: Node, count: int) -> None:
@@ -139,6 +150,18 @@ def _check_end(document: Document, start: int, kind: str) -> None:
         raise Fault(f"text after the end of the {kind}: {show(root[start + 1])}", root, start + 1)
     if document.stray is not None:
         raise document.stray
+
+
+def types_of_variables(node: Node) -> Iterator[tuple[str, Node, int]]:
+    """Each type that follows a variable at any depth, as in `?x - type`, with its place."""
+    for index, item in enumerate(node):
+        if isinstance(item, list):
+            yield from types_of_variables(item)
+        elif index and item[0] == "-" and node[index - 1][:1] == "?":
+            if item[1:2].isalpha():
+                yield item[1:], node, index
+            elif item == "-" and index + 1 < len(node) and head(node[index + 1]) != "fluent":
+                yield from ((kind, node, index + 1) for kind in _types(node, index + 1))
 
 
 def typed_list(

@@ -137,7 +137,7 @@ class FormulaReader:
         if word in "+*" and operands:
             return expressions.combined(word, operands)
         if word == "-" and len(operands) == 1:
-            return Operation("-", 0.0, operands[0])
+            return Operation("-", 0, operands[0])
         forms.expect_operands(item, 2)
         return Operation(word, *operands)
 

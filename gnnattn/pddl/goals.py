@@ -8,6 +8,7 @@ from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
 from gnnattn.pddl import analysis, expressions
+from gnnattn.pddl.rationals import Number
 from gnnattn.pddl.syntax import And, Atom, Comparison, Domain, Exists, Forall, Formula, GoalChoice, Not, Or, Parameter
 from gnnattn.pddl.text import Fault, Node
 
@@ -39,7 +40,7 @@ class GoalGrounder:
     """Expands quantifiers over the objects, and settles the choices that static facts and `=` decide."""
 
     def __init__(
-        self, domain: Domain, objects: Mapping[str, str], init: Container[Atom], values: Mapping[Atom, float]
+        self, domain: Domain, objects: Mapping[str, str], init: Container[Atom], values: Mapping[Atom, Number]
     ) -> None:
         self._domain, self._objects, self._init, self._values = domain, objects, init, values
         self._static, self._updated = analysis.static_predicates(domain), expressions.updated_functions(domain)

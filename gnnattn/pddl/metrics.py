@@ -1,92 +1,135 @@
-"""Reading a metric, and checking that it amounts to action costs."""
+"""Reading a metric as weights: what it charges for raising each function term by 1."""
 
 from __future__ import annotations
 
-import itertools
+import dataclasses
 import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from gnnattn.pddl import analysis, expressions
-from gnnattn.pddl.syntax import TOTAL_COST, TOTAL_TIME, Atom, Domain, Expression, Operation, Schema, Update
+from gnnattn.pddl import analysis, costs, expressions, rationals
+from gnnattn.pddl.rationals import Number
+from gnnattn.pddl.syntax import (
+    TOTAL_COST,
+    TOTAL_TIME,
+    Atom,
+    Domain,
+    Expression,
+    Objective,
+    Operation,
+    Problem,
+    Schema,
+    Update,
+)
 from gnnattn.pddl.text import Fault, Node, show
+
+Weights = dict[Atom, Number]
 
 
 class _Linear(NamedTuple):
-    weights: dict[Atom, float]
-    constant: float
+    weights: Weights
+    constant: Number
 
-    def times(self, factor: float) -> _Linear:
+    def times(self, factor: Number) -> _Linear:
         return _Linear({term: weight * factor for term, weight in self.weights.items()}, self.constant * factor)
 
     def plus(self, other: _Linear) -> _Linear:
-        sums = {term: self.weights.get(term, 0.0) + weight for term, weight in other.weights.items()}
+        sums = {term: self.weights.get(term, 0) + weight for term, weight in other.weights.items()}
         return _Linear(self.weights | sums, self.constant + other.constant)
 
 
 class MetricReader:
-    """Finds the `weights` of a problem. Whatever is refused is blamed on `node`, the `:metric` section."""
+    """Gives a problem its metric. Whatever is refused is blamed on `node`, the `:metric` section."""
 
-    def __init__(self, domain: Domain, objects: Mapping[str, str], values: Mapping[Atom, float], node: Node) -> None:
-        self._domain, self._objects, self._values, self._node = domain, objects, values, node
-        self._changing = expressions.updated_functions(domain)
+    def __init__(self, domain: Domain, problem: Problem, node: Node) -> None:
+        self._domain, self._problem, self._node = domain, problem, node
+        self._changing = expressions.updated_functions(domain) | {TOTAL_COST.predicate, TOTAL_TIME.predicate}
 
-    def weights(self, metric: Expression) -> dict[Atom, float]:
+    def with_metric(self, expression: Expression, initial_cost: Number) -> Problem:
+        """The problem with this metric.
+
+        Args:
+          expression: what is to be minimised or maximised.
+          initial_cost: the value of `total-cost` at the start.
+        """
         if self._node[1] not in ("minimize", "maximize"):
             raise Fault(f"expected minimize or maximize, found {show(self._node[1])}", self._node, 1)
-        linear = self._linear(metric).times(1 if self._node[1] == "minimize" else -1)
-        if not all(map(math.isfinite, [*linear.weights.values(), linear.constant])):
-            raise Fault("the metric has no value: its numbers are too large", self._node)
-        ground = {term: weight for term, weight in linear.weights.items() if weight}
-        found = {term: ground[term] for term in (TOTAL_COST, TOTAL_TIME) if term in ground}
-        for schema in self._domain.schemas:
-            for update in schema.updates:
-                weights = self._weights_of(schema, update, ground)
-                if any(weights):
-                    self._check(schema, update)
-                if len(weights | {found.setdefault(update.term, max(weights))}) > 1:
-                    raise self._refusal(f"metrics that weigh the terms of {update.term.predicate} unequally", schema)
-        return {term: weight for term, weight in found.items() if weight}
+        linear = self._linear(expression)
+        objective = Objective(
+            expression=expression,
+            sign=1 if self._node[1] == "minimize" else -1,
+            is_linear=linear is not None,
+            initial_cost=initial_cost,
+        )
+        slopes = self._slopes(objective) if linear is None else linear.weights
+        ground = {term: objective.sign * slope for term, slope in slopes.items() if slope}
+        problem = dataclasses.replace(self._problem, objective=objective)
+        if objective.is_linear and ground == {TOTAL_TIME: 1}:  # Which is as with no metric.
+            return problem
 
-    def _linear(self, expression: Expression) -> _Linear:
+        weights = self._as_written(ground)
+        term_weights = {}
+        if weights is None:
+            weights = {term: ground[term] for term in (TOTAL_COST, TOTAL_TIME) if term in ground}
+            term_weights = {term: weight for term, weight in ground.items() if term.predicate in self._domain.functions}
+            weights = {term: weight for term, weight in weights.items() if term not in term_weights}
+        problem = dataclasses.replace(problem, metric=True, weights=weights, term_weights=term_weights)
+        is_plain = objective.is_linear and not term_weights and not costs.any_gains(self._domain, problem)
+        return dataclasses.replace(problem, has_plain_costs=is_plain)
+
+    def _linear(self, expression: Expression) -> _Linear | None:
+        """None if it is not linear."""
         if isinstance(expression, Atom):
-            if expression in (TOTAL_COST, TOTAL_TIME) or expression.predicate in self._changing:
-                return _Linear({expression: 1.0}, 0.0)
-            if expression not in self._values:
+            if expression.predicate in self._changing:
+                return _Linear({expression: 1}, 0)
+            if expression not in self._problem.values:
                 raise Fault(f"the metric has no value: :init gives none to {show(str(expression))}", self._node)
-            return _Linear({}, self._values[expression])
+            return _Linear({}, self._problem.values[expression])
         if not isinstance(expression, Operation):
             return _Linear({}, expression)
-        left, right = self._linear(expression.left), self._linear(expression.right)
+        left = self._linear(expression.left)
+        right = self._linear(expression.right)
+        if expression.operator == "/" and right == _Linear({}, 0):
+            raise Fault(f"the metric has no value: {show(str(expression))} divides by zero", self._node)
+        if left is None or right is None:
+            return None
         if expression.operator in "+-":
             return left.plus(right.times(1 if expression.operator == "+" else -1))
         if expression.operator == "*" and not left.weights:
             return right.times(left.constant)
         if right.weights:
-            raise Fault(f"metrics that are not linear are not supported: {show(str(expression))}", self._node)
-        if expression.operator == "/" and not right.constant:
-            raise Fault(f"the metric has no value: {show(str(expression))} divides by zero", self._node)
-        return left.times(right.constant if expression.operator == "*" else 1 / right.constant)
+            return None
+        return left.times(right.constant if expression.operator == "*" else rationals.divide(1, right.constant))
 
-    def _weights_of(self, schema: Schema, update: Update, ground: Mapping[Atom, float]) -> set[float]:
+    def _slopes(self, objective: Objective) -> Weights:
+        """Those of a metric that is not linear, between 1 and 2 above the initial values, as many of those are 0."""
+        near = objective.starting_values(self._problem.values)
+        changing = {term: None for term in expressions.terms(objective.expression) if term.predicate in self._changing}
+        near |= {term: near.get(term, 0) + 1 for term in changing}
+        slopes = {term: expressions.slope(objective.expression, term, near) for term in changing}
+        return {term: slope for term, slope in slopes.items() if slope is not None}
+
+    def _as_written(self, ground: Mapping[Atom, Number]) -> Weights | None:
+        """The weight of each update's term, if every action's cost is one static expression."""
+        found = {term: ground[term] for term in (TOTAL_COST, TOTAL_TIME) if term in ground}
+        for schema in self._domain.schemas:
+            for update in schema.updates:
+                weights = self._weights_of(schema, update, ground)
+                if any(weights) and not expressions.adds_a_fixed_amount(update, self._changing):
+                    return None
+                if len(weights | {found.setdefault(update.term, max(weights))}) > 1:
+                    return None
+        return {term: weight for term, weight in found.items() if weight}
+
+    def _weights_of(self, schema: Schema, update: Update, ground: Mapping[Atom, Number]) -> set[Number]:
         """Those of the terms that an update may change."""
-        if all(term.predicate != update.term.predicate for term in ground):
-            return {0.0}
         variables = [p for p in (*schema.parameters, *update.parameters) if p.name in update.term.args]
-        ranges = [analysis.objects_of(p.types, self._domain, self._objects) for p in variables]
-        bindings = (dict(zip((p.name for p in variables), choice)) for choice in itertools.product(*ranges))
-        terms = (expressions.ground_term(update.term, binding) for binding in bindings)
-        return {ground.get(term, 0.0) for term in itertools.islice(terms, len(ground) + 1)} or {0.0}
-
-    def _check(self, schema: Schema, update: Update) -> None:
-        if update.operator not in expressions.ADDITIVE:
-            raise self._refusal(f"metrics over what {update.operator} changes", schema, update)
-        if not expressions.is_unconditional(update):
-            raise self._refusal("costs inside when or forall", schema, update)
-        if any(term.predicate in self._changing for term in expressions.terms(update.value)):
-            raise self._refusal("costs that depend on the state", schema, update)
-
-    def _refusal(self, feature: str, schema: Schema, update: Update | None = None) -> Fault:
-        place = f"action {show(schema.name)} of {self._domain.source}"
-        culprit = f"{show(str(update))} in {place}" if update else f"see {place}"
-        return Fault(f"{feature} are not supported: {culprit}; without the :metric, every action costs 1", self._node)
+        ranges = {p.name: set(analysis.objects_of(p.types, self._domain, self._problem.objects)) for p in variables}
+        weights = []
+        for term, weight in ground.items():
+            binding = {variable: name for variable, name in zip(update.term.args, term.args) if variable in ranges}
+            is_typed = all(name in ranges[variable] for variable, name in binding.items())
+            if is_typed and expressions.ground_term(update.term, binding) == term:
+                weights.append(weight)
+        has_others = len(weights) < math.prod(map(len, ranges.values()))
+        return {*weights, 0} if has_others or not weights else set(weights)

@@ -11,11 +11,12 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from gnnattn.pddl import analysis, costs, expressions, forms
+from gnnattn.pddl import analysis, expressions, forms, rationals
 from gnnattn.pddl.domains import OpenDomain
 from gnnattn.pddl.formulas import CONNECTIVES, FormulaReader
 from gnnattn.pddl.goals import Goal, GoalGrounder
 from gnnattn.pddl.metrics import MetricReader
+from gnnattn.pddl.rationals import Number
 from gnnattn.pddl.syntax import TOTAL_COST, TOTAL_TIME, Atom, Domain, Expression, Parameter, Problem
 from gnnattn.pddl.text import Document, Fault, Node, read_text, show, without_collection
 from gnnattn.runtime.errors import InputError
@@ -23,7 +24,8 @@ from gnnattn.runtime.files import PathLike
 
 _SECTIONS = (":domain", ":requirements", ":objects", ":init", ":goal", ":metric", ":length")
 _FIRST_WORD = operator.itemgetter(slice(1))  # As a list, which is empty for `()`.
-_NOTED = "GNNATTN_SAID_OTHER_DOMAIN"  # Worker processes inherit it.
+# Environment variables, so that worker processes inherit them.
+_SAID_OTHER_DOMAIN, _SAID_STRAY_VALUE = "GNNATTN_SAID_OTHER_DOMAIN", "GNNATTN_SAID_STRAY_VALUE"
 
 
 def read_problem(path: PathLike, domain: Domain) -> Problem:
@@ -55,14 +57,14 @@ def parse_problem(text: str, domain: Domain, source: str = "<problem>") -> Probl
     except InputError as error:
         raise error if other == domain.name else InputError(f"{error}; also, domain names differ: {names}") from None
     if other != domain.name:
-        _note_once(domain, f"{source}: {names}; it fits, so it is read, as are any others like it")
+        _note_once(_SAID_OTHER_DOMAIN, domain, f"{source}: {names}; it fits, so it is read, as are any others like it")
     return problem
 
 
-def _note_once(domain: Domain, note: str) -> None:
-    """Once for a domain, since some suites give each problem a domain name of its own."""
-    if os.environ.get(_NOTED) != (key := ascii(domain.name[:200])):
-        os.environ[_NOTED] = key
+def _note_once(variable: str, domain: Domain, note: str) -> None:
+    """Once for a domain, since all the problems of a suite may have the same flaw."""
+    if os.environ.get(variable) != (key := ascii(domain.name[:200])):
+        os.environ[variable] = key
         logging.getLogger("gnnattn").warning(note)
 
 
@@ -73,24 +75,11 @@ def _problem(name: str, document: Document, sections: dict[str, list[Node]], dom
     fields = name, document.source, facts.objects, tuple(facts.init), facts.values
     problem = Problem(*fields, true, false, False, choice, numeric)
     for node in sections[":metric"]:
-        weights = MetricReader(domain, facts.objects, facts.values, node).weights(facts.read_metric(node))
-        if weights != {TOTAL_TIME: 1}:  # Which is as with no metric.
-            problem = dataclasses.replace(problem, metric=True, weights=weights)
-            _check_costs(domain, problem, sections)
+        problem = MetricReader(domain, problem, node).with_metric(facts.read_metric(node), facts.initial_cost)
+    if facts.strays:
+        note = f"{document.source}: :init gives a value to {show(', '.join(facts.strays))}, which nothing declares"
+        _note_once(_SAID_STRAY_VALUE, domain, f"{note} or uses; it is left out, as in any other problems like it")
     return problem
-
-
-def _check_costs(domain: Domain, problem: Problem, sections: dict[str, list[Node]]) -> None:
-    """Blames a negative cost on a negative value in it, or else on the metric."""
-    for schema in domain.schemas:
-        if (cost := costs.negative_cost(schema, domain, problem)) is not None:
-            negative = [[term.predicate, *term.args] for term in expressions.terms(cost) if problem.values[term] < 0]
-            facts = (fact for section in sections[":init"] for fact in section if isinstance(fact, list))
-            node = next((fact for fact in facts if fact[0] == "=" and fact[1] in negative), sections[":metric"][0])
-            amount = f"{expressions.value(cost, problem.values):.15g}"
-            amount += "" if isinstance(cost, float) else f", as {show(str(cost))}"
-            cause = f"action {show(schema.name)} of {domain.source} would cost {amount}"
-            raise Fault(f"negative costs are not supported: {cause}", node)
 
 
 def _objects(document: Document, sections: list[Node], domain: Domain) -> dict[str, str]:
@@ -107,6 +96,9 @@ def _objects(document: Document, sections: list[Node], domain: Domain) -> dict[s
     for name, place in missing.items():
         cause = f"it is not a constant, nor an object of {document.source}"
         raise InputError(f"{place}: undefined object {show(name)}: {cause}")
+    for kind, error in domain.undeclared_types.items() if isinstance(domain, OpenDomain) else ():
+        if kind not in objects.values():
+            raise InputError(f"{error} (it is not in :types, and no object of {document.source} has it)")
     return objects
 
 
@@ -125,15 +117,40 @@ def _conjuncts(node: Node) -> Iterator[Node]:
         yield from _conjuncts(forms.child(node, index, "a condition"))
 
 
+def _constant(item: str | Node) -> Number | None:
+    """The value of a number, or of a fraction such as `(/ 1 3)`."""
+    if forms.head(item) == "/" and len(item) == 3:
+        return expressions.operate("/", forms.number(item[1]), forms.number(item[2]))
+    return forms.number(item)
+
+
+def _used_functions(domain: Domain) -> set[str]:
+    """Those that an action or a rule mentions."""
+    used = [term for axiom in domain.axioms for term in expressions.compared_terms(axiom.body)]
+    for schema in domain.schemas:
+        used += expressions.read_terms(schema)
+        used += [update.term for update in schema.updates]
+        used += [term for amount in schema.cost for term in (TOTAL_COST, *expressions.terms(amount))]
+    return {term.predicate for term in used}
+
+
 class _Facts:
-    """The initial state and the goal, over known objects."""
+    """The initial state and the goal, over known objects.
+
+    Attributes:
+      initial_cost: the value of `total-cost`.
+      strays: the undeclared functions that `:init` gives a value, with the first such fact of each.
+    """
 
     def __init__(self, domain: Domain, objects: dict[str, str]) -> None:
         self.domain, self.objects = domain, objects
         self.init: dict[Atom, None] = {}
-        self.values: dict[Atom, float] = {}
+        self.values: dict[Atom, Number] = {}
+        self.initial_cost: Number = 0
+        self.strays: dict[str, Node] = {}
         functions = {**domain.functions, TOTAL_COST.predicate: ()}
         self._reader = FormulaReader(domain.types, domain.predicates, functions, self._check_object)
+        self._names = functions, domain.predicates, objects
         self._members: dict[tuple[str, ...], dict[str, str]] = {}
         self._derived = {axiom.predicate for axiom in domain.axioms}
         self._slots = {
@@ -156,13 +173,24 @@ class _Facts:
                     for index in range(start, start + len(run)):
                         self._read_fact(forms.child(section, index, "an atom"), denied)
                 start += len(run)
+        self._check_strays()
+        self.initial_cost = self.values.get(TOTAL_COST, 0)
         if TOTAL_COST.predicate in self.domain.functions:
-            self.values.setdefault(TOTAL_COST, 0.0)
+            self.values.setdefault(TOTAL_COST, 0)
         else:
             self.values.pop(TOTAL_COST, None)
         for atom, node in denied.items():
             if atom in self.init:
                 raise Fault(f"{show(str(atom))} is both true and false in :init", node)
+
+    def _check_strays(self) -> None:
+        """Refuses one that looks like a slip for a function which the domain uses, and which has no value at all."""
+        if not self.strays:
+            return
+        lacking = _used_functions(self.domain) - {term.predicate for term in self.values}
+        for name, fact in self.strays.items():
+            if forms.similar(name, sorted(lacking)):
+                raise forms.undefined("function", name, sorted(lacking), fact)
 
     def _read_run(self, word: Any, run: list[Any]) -> bool:
         """Reads atoms of one predicate a column at a time, unless one of them is not plain and well typed.
@@ -242,13 +270,18 @@ class _Facts:
         forms.expect_operands(node, 2)
         if isinstance(node[1], str) and node[1] == node[2] and node[1] in self.objects:
             return  # Some translators spell out that each object equals itself.
-        value = forms.number(node[2])
+        value = _constant(node[2])
         if value is None:
             raise Fault(f"expected a number, found {show(node[2])}", node, 2)
+        name = node[1] if isinstance(node[1], str) else forms.head(node[1])
+        if name[:1].isalpha() and not any(name in own for own in self._names):
+            self.strays.setdefault(name, node)
+            return
         term = self._reader.function_term(node, 1, {})
         self._check_types(term, self._reader.functions[term.predicate], node)
         if self.values.setdefault(term, value) != value:
-            raise Fault(f"{show(str(term))} has two values, {self.values[term]:.15g} and {value:.15g}", node)
+            both = f"{rationals.told(self.values[term])} and {rationals.told(value)}"
+            raise Fault(f"{show(str(term))} has two values, {both}", node)
 
     def _of_type(self, parameter: Parameter) -> dict[str, str]:
         if parameter.types not in self._members:

@@ -6,11 +6,20 @@ import dataclasses
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from gnnattn.pddl import rationals
+from gnnattn.pddl.rationals import Number
+
 
 def form(*items: object) -> str:
     """A list in PDDL's notation."""
-    words = (str(item).removesuffix(".0") if isinstance(item, float) else str(item) for item in items)
+    words = (_word(item) for item in items)
     return f"({' '.join(words)})"
+
+
+def _word(item: object) -> str:
+    if isinstance(item, str) or not isinstance(item, Number | float):
+        return str(item)
+    return rationals.as_pddl(rationals.exact(item))
 
 
 class Atom(NamedTuple):
@@ -81,7 +90,7 @@ class Forall:
 
 @dataclasses.dataclass(frozen=True)
 class Operation:
-    """Arithmetic: `+`, `-`, `*` or `/`. It has no value if an operand has none, or if the result is not finite."""
+    """Arithmetic: `+`, `-`, `*` or `/`. It has no value if an operand has none, or if it divides by zero."""
 
     operator: str
     left: Expression
@@ -91,7 +100,7 @@ class Operation:
         return form(self.operator, self.left, self.right)
 
 
-Expression = float | Atom | Operation
+Expression = Number | Atom | Operation
 
 
 @dataclasses.dataclass(frozen=True)
@@ -201,6 +210,26 @@ class GoalChoice:
 
 
 @dataclasses.dataclass(frozen=True)
+class Objective:
+    """A problem's `:metric`, as written.
+
+    Attributes:
+      sign: 1 to minimise the expression, and −1 to maximise it.
+      is_linear: whether it is, in the terms that actions change.
+      initial_cost: the value of `total-cost` at the start.
+    """
+
+    expression: Expression
+    sign: int
+    is_linear: bool
+    initial_cost: Number
+
+    def starting_values(self, values: Mapping[Atom, Number]) -> dict[Atom, Number]:
+        """A problem's `values`, with those of `total-cost` and `total-time`."""
+        return {TOTAL_COST: self.initial_cost, TOTAL_TIME: 0, **values}
+
+
+@dataclasses.dataclass(frozen=True)
 class Problem:
     """A problem.
 
@@ -208,26 +237,34 @@ class Problem:
       source: the file that it came from, for messages.
       objects: name to declared type. The domain's constants are among them, and come first.
       init: the true atoms, each once.
-      values: the value of each ground function term.
+      values: the value of each ground function term, as an `int` or a `Fraction`.
       goal: atoms that must be true.
       negative_goal: atoms that must be false.
-      metric: whether actions have costs, which `costs.action_cost` gives. If not, every action costs 1.
+      metric: whether actions have costs. If not, every action costs 1.
       goal_choice: what else must hold, if the goal is more than a conjunction of literals and comparisons.
       numeric_goal: ground comparisons that must hold.
       weights: what the metric charges for raising a term by 1: `total-cost`, `total-time`, or an update's, as written.
+        They make each schema's `costs.action_cost`.
+      term_weights: the same for ground terms, where costs depend on the state or on which updates fire. An action then
+        also costs each such term's weight times its change.
+      has_plain_costs: whether a plan's cost is the sum of its actions', and those are fixed and never negative.
+      objective: the `:metric`, if there is one.
     """
 
     name: str
     source: str
     objects: Mapping[str, str]
     init: tuple[Atom, ...]
-    values: Mapping[Atom, float]
+    values: Mapping[Atom, Number]
     goal: tuple[Atom, ...]
     negative_goal: tuple[Atom, ...]
     metric: bool
     goal_choice: GoalChoice | None = None
     numeric_goal: tuple[Comparison, ...] = ()
-    weights: Mapping[Atom, float] = dataclasses.field(default_factory=lambda: {TOTAL_COST: 1.0})
+    weights: Mapping[Atom, Number] = dataclasses.field(default_factory=lambda: {TOTAL_COST: 1})
+    term_weights: Mapping[Atom, Number] = dataclasses.field(default_factory=dict)
+    has_plain_costs: bool = True
+    objective: Objective | None = None
 
     @property
     def shown_goal(self) -> tuple[Atom, ...]:

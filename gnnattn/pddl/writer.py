@@ -28,13 +28,14 @@ Price = Callable[[Decimal], Decimal | int]  # From an action's cost to the numbe
 
 
 def is_classical(domain: Domain, problem: Problem) -> bool:
-    """Whether numbers serve only as costs: nothing is compared, and all updates are unconditional ones of tallies."""
+    """Whether numbers serve only as plain costs: nothing is compared, and updates are unconditional ones of tallies."""
     formulas = [*problem.numeric_goal, *(axiom.body for axiom in domain.axioms)]
     formulas += [problem.goal_choice.condition] if problem.goal_choice else []
     for schema in domain.schemas:
         formulas += [schema.precondition, *(effect.condition for effect in schema.effects)]
     return (
-        not expressions.state_functions(domain, problem)
+        problem.has_plain_costs
+        and not expressions.state_functions(domain, problem)
         and not any(any(expressions.comparisons(formula)) for formula in formulas)
         and all(expressions.is_unconditional(update) for schema in domain.schemas for update in schema.updates)
     )
@@ -43,7 +44,7 @@ def is_classical(domain: Domain, problem: Problem) -> bool:
 def engine_text(domain: Domain, problem: Problem, price: Price = Decimal) -> tuple[str, str]:
     """The domain and problem as a planner is given them. The task must be one that `is_classical`."""
     if not is_classical(domain, problem):
-        raise InputError(f"{problem.source}: a task with numeric fluents cannot be written as classical PDDL")
+        raise InputError(f"{problem.source}: a task with numeric fluents, or such a metric, is not classical")
     return _Writer(domain, problem, price).whole_task()
 
 

@@ -7,7 +7,8 @@ import functools
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from gnnattn.pddl import analysis, expressions
+from gnnattn.pddl import analysis, expressions, rationals
+from gnnattn.pddl.rationals import Number
 from gnnattn.pddl.syntax import (
     And,
     Atom,
@@ -33,7 +34,7 @@ class Value(NamedTuple):
     """The fact that a term has a value."""
 
     term: Atom
-    number: float
+    number: Number
 
 
 Fact = Atom | Value
@@ -51,8 +52,7 @@ class World:
     def __init__(self, domain: Domain, problem: Problem) -> None:
         self.domain, self.problem = domain, problem
         self.numeric = expressions.state_functions(domain, problem)
-        self.values = dict(problem.values)
-        self.values |= {term: expressions.tidy(number) for term, number in self.fluent_values()}
+        self.values = {term: rationals.exact(number) for term, number in problem.values.items()}
         self.watch: Callable[[], None] | None = None
         self._basic = Facts(problem.init)
         self._levels = levels(domain.axioms)

@@ -55,6 +55,7 @@ class Outcome:
     detail: str = ""
 
 
+_ODD_COSTS = Outcome("unsupported", detail="Fast Downward needs costs that are fixed, and never negative")
 _UNSOLVABLE = Outcome("unsolvable", detail="Fast Downward proved that there is no plan")
 _OUT_OF_MEMORY = Outcome("over_limit", detail="Fast Downward ran out of memory")
 _OUT_OF_TIME = Outcome("over_limit", detail="Fast Downward ran out of time")
@@ -98,6 +99,8 @@ def find_plan(
     The plan is optimal: it comes from A*, with LM-cut if that is accepted and otherwise blind.
     `alias` names one of its own configurations to run instead. On Linux, `megabytes` limits its address space.
     """
+    if not problem.has_plain_costs:
+        return _ODD_COSTS
     if not writer.is_classical(domain, problem):
         return _NUMERIC
     script = require("the planner")

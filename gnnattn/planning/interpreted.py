@@ -11,12 +11,13 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from gnnattn.pddl import analysis, expressions
+from gnnattn.pddl import analysis, expressions, rationals
+from gnnattn.pddl.rationals import Number
 from gnnattn.pddl.syntax import And, Atom, Comparison, Domain, Formula, Problem
 from gnnattn.planning import numbers, successors, symmetry
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.conditions import Fact, Value
-from gnnattn.planning.interpreter import Interpreter, Step
+from gnnattn.planning.interpreter import Interpreter, Step, TooLarge
 from gnnattn.planning.limits import Limits
 from gnnattn.planning.rows import Numbers
 from gnnattn.planning.successors import Expansion
@@ -62,9 +63,10 @@ class Interpreted:
 
     def __init__(self, domain: Domain, problem: Problem) -> None:
         self._domain, self._problem = domain, problem
-        self._world = Interpreter(domain, problem)
+        self._world = Interpreter(domain, problem, rationals.MAX_STATE_BITS)
+        self.has_left_out_actions = False
         self._names, self._objects = tuple(problem.objects), _positions(problem.objects)
-        self._predicates, self._functions = _positions(sorted(domain.predicates)), _positions(sorted(domain.functions))
+        self._predicates = _positions(sorted(domain.predicates))
         self._twins_needed = symmetry.twins_needed(domain, problem)
         self._pinned = [analysis.pinned(schema, domain, problem.objects) for schema in domain.schemas]
         self._comparisons = [expressions.fluent_preconditions(schema, domain) for schema in domain.schemas]
@@ -111,15 +113,29 @@ class Interpreted:
         rows, counts = self._atom_rows([*itertools.chain(*held)]), _counts(held)
         return rows[_by_key(rows, counts)], counts
 
-    def values_of(self, states: Numbers) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _values(self, states: Numbers) -> tuple[np.ndarray, list[Value], np.ndarray]:
+        """As `values_of`, but with the facts for the values."""
         held = [[fact for fact in self._states.items[state] if isinstance(fact, Value)] for state in states]
-        terms = [term for term, _ in itertools.chain(*held)]
-        rows, counts = (
-            rows_lib.from_names(terms, self._functions, self._objects, numbers.width(self._domain)),
-            _counts(held),
-        )
+        facts = [*itertools.chain(*held)]
+        rows = numbers.term_rows(self._domain, self._problem, [fact.term for fact in facts])
+        counts = _counts(held)
         order = _by_key(rows, counts)
-        return rows[order], np.array([number for _, number in itertools.chain(*held)], np.float64)[order], counts
+        return rows[order], [facts[i] for i in order], counts
+
+    def values_of(self, states: Numbers) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        rows, facts, counts = self._values(states)
+        return rows, np.array([rationals.to_float(fact.number) for fact in facts], np.float64), counts
+
+    def exact_values(self, state: int) -> list[Number]:
+        return [fact.number for fact in self._values([state])[1]]
+
+    def _is_defined(self, step: Step) -> bool:
+        """In the current state."""
+        try:
+            return self._world.is_defined(step)
+        except TooLarge:
+            self.has_left_out_actions = True
+            return False
 
     def _meeting(self, schema: int, condition: Formula, spare: Container[str] = ()) -> set[tuple[str, ...]]:
         """The arguments of a schema that meet a condition in the current state."""
@@ -129,9 +145,7 @@ class Interpreted:
         return {tuple(way[parameter.name] for parameter in parameters) for way in ways}
 
     def _difference(self, comparison: Comparison) -> float:
-        sides = comparison.left, comparison.right
-        left, right = (expressions.tidy(expressions.value(side, self._world.values)) for side in sides)
-        return expressions.tidy(left - right)
+        return rationals.to_float(expressions.difference(comparison, self._world.values))
 
     def _margin(self, comparison: Comparison, step: Step) -> float:
         gap = self._difference(expressions.ground_comparison(comparison, step.binding))
@@ -167,10 +181,11 @@ class Interpreted:
         return np.concatenate([np.zeros(0, np.int64), *each]), _counts(each)
 
     def _applicable(self, state: int, spare: Container[str] = ()) -> np.ndarray:
-        world, found = self._at(state), []
+        self._at(state)
+        found = []
         for index, schema in enumerate(self._domain.schemas):
             choices = sorted(self._meeting(index, schema.precondition, spare))
-            found += [self._actions.number((index, args)) for args in choices if world.is_defined(Step(schema, args))]
+            found += [self._actions.number((index, args)) for args in choices if self._is_defined(Step(schema, args))]
         return np.array(found, np.int64)[rows_lib.keys(self.action_rows(found)).argsort()]
 
     def _pruned(self, state: int, classes: np.ndarray) -> np.ndarray:
@@ -180,8 +195,7 @@ class Interpreted:
         return actions[rows_lib.firsts(symmetry.orbits(self.action_rows(actions), classes))]
 
     def twins(self, state: int, classes: np.ndarray) -> np.ndarray:
-        terms, values, _ = self.values_of([state])
-        terms[:, 0] = np.unique(np.column_stack([terms[:, 0], values]), axis=0, return_inverse=True)[1].ravel()
+        terms = numbers.as_atoms(self._domain, self._problem, dict(self._values([state])[1]))
         return symmetry.refine(symmetry.refine(classes, self.atoms_of([state])[0]), terms)
 
     def action_rows(self, actions: Numbers) -> np.ndarray:
@@ -194,7 +208,7 @@ class Interpreted:
 
     def is_applicable(self, state: int, action: int) -> bool:
         world, step = self._at(state), self._step(action)
-        return world.holds(step.schema.precondition, step.binding) and world.is_defined(step)
+        return world.holds(step.schema.precondition, step.binding) and self._is_defined(step)
 
     def successor(self, state: int, action: int) -> int:
         changes = self._at(state).changes(self._step(action))
@@ -223,18 +237,23 @@ class Interpreted:
                 limits.check()
         return np.array(reached, np.int64)
 
-    def cost(self, action: int) -> float:
-        return self._world.cost(self._step(action))
+    def signed_cost(self, state: int, action: int) -> float:
+        world = self._at(state) if self._problem.term_weights else self._world
+        return rationals.to_float(world.cost(self._step(action)))
 
-    def costs(self, actions: Numbers) -> np.ndarray:
-        return np.array([self.cost(action) for action in actions], np.float64)
+    def signed_costs(self, states: Numbers, actions: Numbers) -> np.ndarray:
+        pairs = zip(np.broadcast_to(states, len(actions)), actions)
+        return np.array([self.signed_cost(state, action) for state, action in pairs], np.float64)
+
+    def _cost(self, state: int, action: int) -> float:
+        return max(self.signed_cost(state, action), 0.0)
 
     def action_numbers(self, states: Numbers, actions: Numbers) -> np.ndarray:
         found = np.zeros((len(actions), numbers.action_width(self._domain)))
         for row, state, action in zip(found, states, actions, strict=True):
             self._at(state)
             margins = [self._margin(c, self._step(action)) for c in self._comparisons[self._actions.items[action][0]]]
-            row[: 1 + len(margins)] = self.cost(action), *margins
+            row[: 1 + len(margins)] = self._cost(state, action), *margins
         return found
 
     def gauge(self, comparisons: Sequence[Comparison]) -> Callable[[Numbers], tuple[np.ndarray, np.ndarray]]:
@@ -270,7 +289,7 @@ class Interpreted:
                 cheapest: dict[int, float] = {}
                 for action in self._applicable(state).tolist():
                     target, applied = self.successor(state, action), applied + 1
-                    cheapest[target] = min(self.cost(action), cheapest.get(target, math.inf))
+                    cheapest[target] = min(self._cost(state, action), cheapest.get(target, math.inf))
                     if target not in seen:
                         seen.add(target)
                         states.append(target)
@@ -298,9 +317,10 @@ class Interpreted:
     def _key_sums(self, states: Sequence[int]) -> np.ndarray:
         """What an `Expansion` orders its states by."""
         basic = [self._basic(state) for state in states]
-        terms, values, counts = self.values_of(states)
+        terms, facts, counts = self._values(states)
+        fingerprints = np.array([rationals.fingerprint(fact.number) for fact in facts], np.uint64)
         atom_keys = rows_lib.keys(self._atom_rows([*itertools.chain(*basic)]))
         sums = np.zeros(len(states), np.uint64)
-        for keys, sizes in ((atom_keys, _counts(basic)), (rows_lib.keys(terms) + values.view(np.uint64), counts)):
+        for keys, sizes in ((atom_keys, _counts(basic)), (rows_lib.keys(terms) + fingerprints, counts)):
             np.add.at(sums, np.arange(len(states)).repeat(sizes), rows_lib.scramble(keys))
         return sums

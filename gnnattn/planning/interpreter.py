@@ -4,12 +4,24 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from gnnattn.pddl import costs, expressions
-from gnnattn.pddl.syntax import And, Atom, Domain, Expression, Formula, Not, Operation, Problem, Schema, Update
+from gnnattn.pddl import costs, expressions, rationals
+from gnnattn.pddl.rationals import Number
+from gnnattn.pddl.syntax import (
+    TOTAL_COST,
+    TOTAL_TIME,
+    And,
+    Atom,
+    Domain,
+    Expression,
+    Formula,
+    Not,
+    Problem,
+    Schema,
+    Update,
+)
 from gnnattn.planning.conditions import Fact, Value, World
 from gnnattn.runtime.errors import InputError
 
@@ -19,7 +31,11 @@ Cause = Literal[
 
 _MAX_READINGS = 1000  # Of a plan whose actions share names: how many states it may be in at once.
 _MOST_TOLD = 8  # Values in one message.
-_ARITHMETIC = {"increase": "+", "decrease": "-", "scale-up": "*", "scale-down": "/"}
+_MAX_BITS = 2**19  # Of a numerator or a denominator. With longer ones, a step may take seconds.
+
+
+class TooLarge(InputError):
+    """An action would give a term a value with too many digits."""
 
 
 class Step(NamedTuple):
@@ -60,11 +76,18 @@ class Flaw:
 
 @dataclasses.dataclass(frozen=True)
 class Replay:
-    """The steps that applied, what they cost, and the first flaw if there was one."""
+    """The steps that applied, and the first flaw if there was one.
+
+    Attributes:
+      cost: what the steps add to the metric, or take from one that is to be maximised. With a metric that is not
+        linear it is the whole `metric`, negated likewise.
+      metric: the value of the problem's `:metric` after the steps, if it has one.
+    """
 
     steps: tuple[Step, ...]
     cost: float
     flaw: Flaw | None
+    metric: float | None = None
 
     @property
     def valid(self) -> bool:
@@ -74,16 +97,40 @@ class Replay:
 class _Reading(NamedTuple):
     """One way to take the actions of a plan so far: its cost, its last step, and the reading before that."""
 
-    cost: float = 0.0
+    cost: Number = 0
     step: Step | None = None
     before: _Reading | None = None
 
-    def replay(self, flaw: Flaw | None) -> Replay:
+    def replay(self, domain: Domain, problem: Problem, flaw: Flaw | None) -> Replay:
         steps, reading = [], self
         while reading.step and reading.before:
             steps.append(reading.step)
             reading = reading.before
-        return Replay(tuple(reversed(steps)), self.cost, flaw)
+        steps.reverse()
+        cost, objective = self.cost, problem.objective
+        metric = _final_metric(domain, problem, steps, cost)
+        if metric is None:
+            return Replay(tuple(steps), rationals.to_float(cost), flaw)
+        if objective and not objective.is_linear:
+            cost = objective.sign * metric
+        return Replay(tuple(steps), rationals.to_float(cost), flaw, rationals.to_float(metric))
+
+
+def _final_metric(domain: Domain, problem: Problem, steps: Sequence[Step], cost: Number) -> Number | None:
+    """The metric's value after some steps of this cost. A term that has no value at the start counts from 0."""
+    objective = problem.objective
+    if objective is None:
+        return None
+    starting = objective.starting_values(problem.values)
+    values = {term: rationals.exact(starting.get(term, 0)) for term in expressions.terms(objective.expression)}
+    if objective.is_linear:
+        return expressions.operate("+", expressions.value(objective.expression, values), objective.sign * cost)
+    world = Interpreter(domain, problem)
+    for step in steps:
+        for term, rise in world.rises(step).items():
+            values[term] = values.get(term, 0) + rise
+        world.apply(step)
+    return expressions.value(objective.expression, values)
 
 
 def replay(domain: Domain, problem: Problem, plan: Iterable[Step | Atom]) -> Replay:
@@ -92,7 +139,7 @@ def replay(domain: Domain, problem: Problem, plan: Iterable[Step | Atom]) -> Rep
     An action given by name may be any schema of that name. The result is then the cheapest reading that is a plan.
 
     Raises:
-      InputError: if no reading is a plan, but there were too many to try them all.
+      InputError: if no reading is a plan, but there were too many to try them all; or if a value gets too long.
     """
     world = Interpreter(domain, problem)
     readings = {frozenset[Fact](): _Reading()}  # Each by the facts in which its state differs from the world's.
@@ -108,13 +155,13 @@ def replay(domain: Domain, problem: Problem, plan: Iterable[Step | Atom]) -> Rep
         for changes, reading in sorted(readings.items(), key=lambda item: item[1].cost):
             world.flip(changes)
             if world.missing_goal() is None:
-                return reading.replay(None)
+                return reading.replay(domain, problem, None)
             world.flip(changes)
         missing = world.missing_goal()
         flaw = Flaw("goal", index + 1, missing=missing, reason=world.values_in(missing or And()))
     if not tried_all:
         raise InputError(f"{domain.source}: actions share names, so the plan has too many readings; rename them")
-    return readings[frozenset()].replay(flaw)
+    return readings[frozenset()].replay(domain, problem, flaw)
 
 
 def _advance(
@@ -143,10 +190,15 @@ def _advance(
 
 
 class Interpreter(World):
-    """A world in which actions can be taken."""
+    """A world in which actions can be taken.
 
-    def __init__(self, domain: Domain, problem: Problem) -> None:
+    Args:
+      max_bits: an action that would give a term a longer numerator or denominator raises `TooLarge`.
+    """
+
+    def __init__(self, domain: Domain, problem: Problem, max_bits: int = _MAX_BITS) -> None:
         super().__init__(domain, problem)
+        self._max_bits = max_bits
         self._costs: dict[int, tuple[Schema, Expression]] = {}  # By `id`, which holding the schema keeps unique.
 
     def applicable(self) -> list[Step]:
@@ -184,13 +236,13 @@ class Interpreter(World):
     def _where(self, parts: Iterable[Expression]) -> str:
         terms = dict.fromkeys(term for part in parts for term in expressions.terms(part))
         ground = [term for term in terms if not any(arg.startswith("?") for arg in term.args)]
-        told = [f"{t} is {self.values[t]:.15g}" if t in self.values else f"{t} has no value" for t in ground]
+        told = [f"{t} is {rationals.told(self.values[t])}" if t in self.values else f"{t} has no value" for t in ground]
         return f", where {', '.join(told[:_MOST_TOLD])}{', ...' * (len(told) > _MOST_TOLD)}" if told else ""
 
     def _fault(self, update: Update, step: Step) -> str:
         rivals = [other for other in self.updates(step) if other.term == update.term]
-        if clash(rivals):
-            return f"its effects {rivals[0]} and {rivals[-1]} both change {update.term}"
+        if other := next((rival for rival in rivals[1:] if self._conflict(rivals[0], rival)), None):
+            return f"its effects {rivals[0]} and {other} both change {update.term}"
         needed = [update.value] if update.operator == "assign" else [update.term, update.value]
         return f"its effect {update} has no result{self._where(needed)}"
 
@@ -206,8 +258,31 @@ class Interpreter(World):
                 return f"argument {number}, {name}, has type {self.problem.objects[name]}, not {wanted}"
         return None
 
-    def cost(self, step: Step) -> float:
-        return expressions.value(expressions.ground(self._cost(step.schema), step.binding), self.values)
+    def cost(self, step: Step) -> Number:
+        """What an action adds to the metric in this state. Parts that have no value count as 0."""
+        total = self._value(self._cost(step.schema), step) or 0
+        weights = self.problem.term_weights
+        for term, rise in self._updated_by(step).items() if weights else ():
+            total += weights.get(term, 0) * rise
+        return total
+
+    def rises(self, step: Step) -> dict[Atom, Number]:
+        """How much an action that applies raises each term, tallies, `total-cost` and `total-time` included."""
+        spent = sum(self._value(amount, step) or 0 for amount in step.schema.cost)
+        return {TOTAL_TIME: 1, TOTAL_COST: spent, **self._updated_by(step)}
+
+    def _updated_by(self, step: Step) -> dict[Atom, Number]:
+        """How much an action's updates raise each term. One without a value counts from 0."""
+        rises: dict[Atom, Number] = {}
+        for update in self.updates(step):
+            old = self.values.get(update.term, 0)
+            rise = expressions.operate("-", self._result(update, old), old) or 0
+            earlier = rises.get(update.term, 0) if update.operator in expressions.ADDITIVE else 0
+            rises[update.term] = earlier + rise
+        return rises
+
+    def _value(self, expression: Expression, step: Step) -> Number | None:
+        return expressions.value(expressions.ground(expression, step.binding), self.values)
 
     def _cost(self, schema: Schema) -> Expression:
         if id(schema) not in self._costs:
@@ -218,7 +293,7 @@ class Interpreter(World):
         """A part of an action's cost that has no value. Its `total-cost` needs one even without a metric."""
         binding = step.binding
         parts = (expressions.ground(part, binding) for part in (*step.schema.cost, self._cost(step.schema)))
-        return next((part for part in parts if math.isnan(expressions.value(part, self.values))), None)
+        return next((part for part in parts if expressions.value(part, self.values) is None), None)
 
     def effects(self, step: Step) -> dict[Atom, bool]:
         """The truth values that an action would give to atoms.
@@ -243,22 +318,37 @@ class Interpreter(World):
             for inner in self.distinct_bindings(update.parameters, update.condition, step.binding)
         ]
 
-    def _results(self, step: Step) -> dict[Atom, float] | Update:
+    def _results(self, step: Step) -> dict[Atom, Number] | Update:
         """The values that an action would give to terms, or else an update that has no result.
 
         All amounts are those of the state before.
         """
-        results: dict[Atom, float] = {}
-        latest: dict[Atom, Update] = {}
+        results: dict[Atom, Number] = {}
+        firsts: dict[Atom, Update] = {}
         for update in self.updates(step):
-            term, result = update.term, update.value
-            if update.operator != "assign":
-                result = Operation(_ARITHMETIC[update.operator], results.get(term, term), update.value)
-            results[term] = expressions.tidy(expressions.value(result, self.values))
-            if math.isnan(results[term]) or (term in latest and clash([latest[term], update])):
+            term = update.term
+            result = self._result(update, results.get(term, self.values.get(term)))
+            if result is None or (term in firsts and self._conflict(firsts[term], update)):
                 return update
-            latest[term] = update
+            results[term] = result
+            firsts.setdefault(term, update)
+        for term, result in results.items():
+            if term.predicate in self.numeric and rationals.bit_length(result) > self._max_bits:
+                cause = f"would give {term} a value of more than {self._max_bits:,} bits"
+                raise TooLarge(f"{self.problem.source}: {step} {cause}, which is too long to compute with")
         return results
+
+    def _result(self, update: Update, old: Number | None) -> Number | None:
+        amount = expressions.value(update.value, self.values)
+        if update.operator == "assign":
+            return amount
+        return expressions.operate(expressions.UPDATE_OPERATORS[update.operator], old, amount)
+
+    def _conflict(self, first: Update, second: Update) -> bool:
+        """Whether two of an action's updates of one term do. Assignments of one value do not."""
+        if first.operator == second.operator == "assign":
+            return self._result(first, None) != self._result(second, None)
+        return clash([first, second])
 
     def changes(self, step: Step) -> list[Fact]:
         """The facts whose truth an action would change."""

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from gnnattn.pddl import analysis, costs, expressions, normal, syntax
+from gnnattn.pddl import analysis, costs, expressions, normal, rationals, syntax
 from gnnattn.pddl.syntax import And, Atom, Comparison, Domain, Formula, Parameter, Problem
 from gnnattn.planning import numbers, symmetry
 from gnnattn.planning import rows as rows_lib
@@ -68,6 +68,7 @@ class Translator:
             if name in self._symbols
             for row in rows
         ]
+        weights = numbers.term_weights(problem)
         return Program(
             predicates=predicates,
             visible=len(domain.predicates),
@@ -78,8 +79,10 @@ class Translator:
             twins_needed=symmetry.twins_needed(domain, problem),
             statics=np.concatenate([rows_lib.widen(static, width), rows_lib.table(tables, width)]),
             init=init,
-            terms=rows_lib.from_names(list(problem.values), self._functions, self._objects, numbers.width(domain)),
-            values=np.array(list(problem.values.values()), np.float64),
+            terms=numbers.term_rows(domain, problem, list(problem.values)),
+            values=list(map(rationals.exact, problem.values.values())),
+            weighted=numbers.term_rows(domain, problem, list(weights)),
+            weights=list(weights.values()),
         )
 
     def tests(self, comparisons: Iterable[Comparison]) -> list[Test]:
@@ -96,7 +99,7 @@ class Translator:
         if isinstance(expression, syntax.Operation):
             left, right = (self._expression(side, places) for side in (expression.left, expression.right))
             return Operation(expression.operator, left, right)
-        return float(expression)
+        return rationals.exact(expression)
 
     def _term(self, term: Atom, places: Places) -> Term:
         terms = [places[name] if name in places else ~self._objects[name] for name in term.args]
@@ -130,7 +133,7 @@ class Translator:
         comparisons = expressions.fluent_preconditions(schema, self._domain)
         cost = costs.action_cost(schema, self._problem)
         conjuncts = [part for part in analysis.conjuncts(schema.precondition) if part not in comparisons]
-        needed = dict.fromkeys(part for part in (*schema.cost, cost) if not isinstance(part, float | int))
+        needed = dict.fromkeys(part for part in (*schema.cost, cost) if isinstance(part, Atom | syntax.Operation))
         conjuncts += [Comparison("=", part, part) for part in needed]
         precondition = self._condition(variables, self._normal.cases(And(tuple(conjuncts)), names))
         for position in analysis.pinned(schema, self._domain, self._problem.objects):

@@ -43,7 +43,7 @@ class Neighbourhood:
 
     @functools.cached_property
     def costs(self) -> np.ndarray:
-        return self.task.costs(self.actions)
+        return self.task.costs(self.actions, self.states[self.sources])
 
     def distances(self, weights: np.ndarray, targets: np.ndarray | None = None) -> np.ndarray:
         """Each state's distance to a goal state, or to one of `targets`, given each transition's weight."""

@@ -17,12 +17,13 @@ from __future__ import annotations
 import collections
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from gnnattn.pddl import costs, expressions
+from gnnattn.pddl import costs, expressions, rationals
+from gnnattn.pddl.rationals import Number
 from gnnattn.pddl.syntax import Atom, Comparison, Domain, Operation, Problem
 from gnnattn.planning import rows as rows_lib
 
@@ -76,14 +77,38 @@ def action_width(domain: Domain) -> int:
     return 1 + max((len(expressions.fluent_preconditions(schema, domain)) for schema in domain.schemas), default=0)
 
 
-def static(domain: Domain, problem: Problem) -> Valued:
+def term_rows(domain: Domain, problem: Problem, terms: Sequence[Atom]) -> np.ndarray:
+    """Ground function terms as rows."""
+    functions = {name: i for i, name in enumerate(sorted(domain.functions))}
+    objects = {name: i for i, name in enumerate(problem.objects)}
+    return rows_lib.from_names(terms, functions, objects, width(domain))
+
+
+def term_weights(problem: Problem) -> dict[Atom, Number]:
+    """The problem's, but for objects that it has lost since it was read."""
+    return {term: weight for term, weight in problem.term_weights.items() if problem.objects.keys() >= set(term.args)}
+
+
+def static_values(domain: Domain, problem: Problem) -> dict[Atom, Number]:
     """The values of the static functions, but for those on which nothing depends."""
     spent = (costs.action_cost(schema, problem) for schema in domain.schemas)
     wanted = expressions.read_functions(domain, problem) | {t.predicate for c in spent for t in expressions.terms(c)}
     wanted -= expressions.updated_functions(domain)
-    values = {term: value for term, value in problem.values.items() if term.predicate in wanted}
-    functions, objects = ({name: i for i, name in enumerate(x)} for x in (sorted(domain.functions), problem.objects))
-    return Valued(rows_lib.from_names(list(values), functions, objects, width(domain)), np.array([*values.values()]))
+    return {term: value for term, value in problem.values.items() if term.predicate in wanted}
+
+
+def static(domain: Domain, problem: Problem) -> Valued:
+    """`static_values` as a network is shown them."""
+    values = static_values(domain, problem)
+    return Valued(term_rows(domain, problem, list(values)), np.array([*map(rationals.to_float, values.values())]))
+
+
+def as_atoms(domain: Domain, problem: Problem, values: Mapping[Atom, Hashable]) -> np.ndarray:
+    """The rows of some terms, in which a function with one of its values acts as a predicate."""
+    symbols: dict[tuple[str, Hashable], int] = {}
+    rows = term_rows(domain, problem, list(values))
+    rows[:, 0] = [symbols.setdefault((term.predicate, value), len(symbols)) for term, value in values.items()]
+    return rows
 
 
 def joined(
@@ -137,15 +162,14 @@ class GoalView(NamedTuple):
 
 
 def goal_view(
-    domain: Domain, goals: Sequence[Comparison], values: Mapping[Atom, float], objects: Mapping[str, int]
+    domain: Domain, goals: Sequence[Comparison], values: Mapping[Atom, Number], objects: Mapping[str, int]
 ) -> GoalView:
     """Which way a term moves a goal is judged at the initial `values`, where one without a value counts as 1."""
     updated, sources = expressions.updated_functions(domain), collections.defaultdict(list)
     for number, goal in enumerate(goals):
         difference = Operation("-", goal.left, goal.right)
-        here = {term: values.get(term, 1.0) for term in expressions.terms(goal)}
-        before = expressions.value(difference, here)
-        slopes = {t: expressions.value(difference, here | {t: here[t] + 1}) - before for t in here}
+        here = {term: rationals.exact(values.get(term, 1)) for term in expressions.terms(goal)}
+        slopes = {term: expressions.slope(difference, term, here) or 0 for term in here}
         changing = [term for term in here if term.predicate in updated]
         for side in {"<": (0,), "<=": (0,), ">": (1,), ">=": (1,)}.get(goal.operator, (0, 1)):
             higher = [term for term in changing if (slopes[term] > 0) == bool(side)]

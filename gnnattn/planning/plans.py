@@ -30,12 +30,25 @@ def is_valid(task: Task, plan: Sequence[int]) -> bool:
     return replay(task, plan).valid
 
 
+def cost(task: Task, plan: Sequence[int]) -> float:
+    """What `replay` says that some actions cost, but faster. They must apply in turn."""
+    objective = task.objective
+    if objective and not objective.is_linear:
+        return replay(task, plan).cost
+    return float(task.signed_costs_along(plan).sum())
+
+
+def is_cheaper(cost: float, other: float) -> bool:
+    """By more than rounding could account for. Either may be negative."""
+    return cost < other and not math.isclose(cost, other)
+
+
 def checked(task: Task, plan: Sequence[int]) -> Solution:
     """A plan by name, if it replays."""
     outcome = replay(task, plan)
     if outcome.flaw:
         return Solution("invalid_plan", detail=f"{outcome.flaw}; please report this")
-    return Solution("solved", tuple(map(str, outcome.steps)), outcome.cost)
+    return Solution("solved", tuple(map(str, outcome.steps)), outcome.cost, metric=outcome.metric)
 
 
 def operators(task: Task, plan: Sequence[int]) -> list[strips.Operator]:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gnnattn.pddl.rationals import Number
+
 EQUALITY = -1
 
 
@@ -38,7 +40,7 @@ class Operation(NamedTuple):
     right: Expression
 
 
-Expression = float | Term | Operation
+Expression = Number | Term | Operation
 
 
 class Test(NamedTuple):
@@ -86,7 +88,7 @@ class Schema(NamedTuple):
     Attributes:
       comparisons: `expressions.fluent_preconditions`, which `precondition` leaves out.
       effects: the first is unconditional.
-      cost: over static functions. The precondition makes sure that it has a value.
+      cost: `costs.action_cost`. The precondition makes sure that it has a value.
     """
 
     precondition: Condition
@@ -124,6 +126,7 @@ class Program(NamedTuple):
       twins_needed: as `symmetry.twins_needed` gives them.
       statics, init: the rows of the static atoms, and of the fluent ones at the start.
       terms, values: the rows of the function terms that have a value at the start, and those values.
+      weighted, weights: the same for the problem's `term_weights`.
     """
 
     predicates: list[Symbol]
@@ -136,7 +139,9 @@ class Program(NamedTuple):
     statics: np.ndarray
     init: np.ndarray
     terms: np.ndarray
-    values: np.ndarray
+    values: list[Number]
+    weighted: np.ndarray
+    weights: list[Number]
 
 
 class Instances(NamedTuple):

@@ -34,10 +34,10 @@ class StateNumbers(NamedTuple):
     @classmethod
     def of(cls, task: Task, states: Numbers, actions: Numbers, action_counts: Numbers) -> StateNumbers:
         """`actions` are those of the first states in turn."""
-        if not task.is_numeric:
-            return cls.of_costs(len(states), task.costs(actions))
-        valued, counts = task.numbers.of_states(states)
         actors = np.repeat(states[: len(action_counts)], action_counts)
+        if not task.is_numeric:
+            return cls.of_costs(len(states), task.costs(actions, actors))
+        valued, counts = task.numbers.of_states(states)
         return cls(*valued, counts, task.numbers.of_actions(actors, actions))
 
     @classmethod
@@ -62,7 +62,7 @@ def cost_functions(domain: Domain, problems: Iterable[Problem] | None) -> set[st
     if problems is None:
         amounts = [amount for s in domain.schemas for amount in (*s.cost, *(update.value for update in s.updates))]
     else:
-        amounts = [costs.action_cost(schema, problem) for problem in problems for schema in domain.schemas]
+        amounts = [a for problem in problems for s in domain.schemas for a in costs.cost_amounts(s, problem)]
     functions = {term.predicate for amount in amounts for term in expressions.terms(amount)}
     return functions - expressions.updated_functions(domain)
 

@@ -6,7 +6,7 @@ import contextlib
 import math
 from collections.abc import Sequence
 
-from gnnattn.planning import neighbourhood, plans, substitution
+from gnnattn.planning import lowering, neighbourhood, plans, substitution
 from gnnattn.planning.limits import OverLimit
 from gnnattn.planning.task import Task
 
@@ -26,6 +26,8 @@ def shorten(
 ) -> list[int]:
     """Action elimination, action substitution, and the cheapest path through the plan's neighbourhood, while they gain.
 
+    Unless the task has plain costs, `lowering.lowered` does the work, and the plan may get longer.
+
     Args:
       transitions: the size of a neighbourhood. If it holds the whole state space, the result is optimal.
         A plan whose own states seem to have more transitions gets none, and large states get a smaller one.
@@ -33,6 +35,9 @@ def shorten(
       step_share: a step counts for this share of the plan's mean cost, on top of its own.
       rivals: other plans, which the neighbourhood also surrounds.
     """
+    most = min(_OVERSHOOT * transitions, _MOST_BYTES // _state_bytes(task))
+    if not task.has_plain_costs:
+        return lowering.lowered(task, plan, transitions, deadline, most=most, step_share=step_share, rivals=rivals)
     best = plans.eliminate_actions(task, plan, deadline)
     if not best:
         return best
@@ -47,7 +52,6 @@ def shorten(
     def search_around(plan: list[int]) -> list[int]:
         if len(plan) * len(task.actions(task.initial_state, prune=True)) > transitions:
             return plan
-        most = min(_OVERSHOOT * transitions, _MOST_BYTES // _state_bytes(task))
         with task.scratch():
             return neighbourhood.around(task, [plan, *rivals], transitions, deadline, most).shortest_plan(step_cost)
 

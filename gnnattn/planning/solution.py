@@ -5,6 +5,11 @@ from __future__ import annotations
 import dataclasses
 
 
+def cost_text(cost: float | None, metric: float | None) -> str:
+    """A plan's cost, and its metric if that is another number."""
+    return f"cost {cost:.15g}" + ("" if metric in (None, cost) else f" (metric {metric:.15g})")
+
+
 @dataclasses.dataclass(frozen=True)
 class Solution:
     """The outcome of a search.
@@ -19,6 +24,7 @@ class Solution:
       partial_plan: of a search that failed, the actions of its best path; otherwise None.
       open_goals: those at the end of that path, each as in `(on a b)`.
       backend: what ran the network: `native` or `jax`.
+      metric: the value of the problem's `:metric` after the plan, if it has one.
     """
 
     status: str
@@ -30,6 +36,7 @@ class Solution:
     partial_plan: tuple[str, ...] | None = None
     open_goals: tuple[str, ...] = ()
     backend: str | None = None
+    metric: float | None = None
 
     @property
     def solved(self) -> bool:
@@ -57,5 +64,5 @@ class Solution:
         detail = f" ({self.detail})" if self.detail else ""
         if self.plan is None:
             return f"{self.status} after {self.seconds:.1f} s{detail}"
-        plan = f"{len(self.plan)} steps, cost {self.cost:.15g}"
+        plan = f"{len(self.plan)} steps, {cost_text(self.cost, self.metric)}"
         return f"solved in {self.seconds:.1f} s: {plan}, {self.evaluations} evaluations{detail}"

@@ -94,8 +94,11 @@ def expand(task: Task, *, max_states: int, max_transitions: float = math.inf, de
     """The states that the task's initial state can reach.
 
     Raises:
-      OverLimit: past `max_states` (inclusive), `max_transitions` or `deadline` (on `time.monotonic`'s clock).
+      OverLimit: past `max_states` (inclusive), `max_transitions` or `deadline` (on `time.monotonic`'s clock); or if
+        values grow too long to keep.
     """
     whole = Expansion(*task.engine.expand(task.initial_state, Limits(deadline, max_states, max_transitions)))
+    if task.incompleteness:
+        raise OverLimit(task.incompleteness)
     truth, parents = Lists(whole.held_offsets, whole.held), Lists(whole.parent_offsets, whole.parents)
     return StateSpace(task, whole.states, rows_lib.inverse(whole.states), whole.atoms, truth, parents, whole.costs)

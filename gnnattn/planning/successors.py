@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from gnnattn.pddl.rationals import Number
 from gnnattn.pddl.syntax import Comparison, Domain
 from gnnattn.planning.limits import Limits
 from gnnattn.planning.rows import Numbers
@@ -15,7 +16,7 @@ from gnnattn.planning.rows import Numbers
 class Expansion(NamedTuple):
     """The states that one state can reach, ordered by a sum of scrambled keys.
 
-    The keys are those of a state's fluent atoms, and for each of its values the term's key plus the double's bits.
+    The keys are those of a state's fluent atoms, and for each value the term's key plus `rationals.fingerprint`.
 
     Attributes:
       states: [S] the generator's number for each.
@@ -34,9 +35,17 @@ class Expansion(NamedTuple):
 
 
 class Successors(Protocol):
-    """Numbers states and actions, whatever the goal. Atoms and actions come in the order of `rows.keys`."""
+    """Numbers states and actions, whatever the goal. Atoms and actions come in the order of `rows.keys`.
+
+    Arithmetic is exact. Numbers that come back as floats have been rounded once, at the end.
+
+    Attributes:
+      has_left_out_actions: whether it has met an action that would give a term a value of more than
+        `rationals.MAX_STATE_BITS`. It takes such an action not to apply.
+    """
 
     initial_state: int
+    has_left_out_actions: bool
 
     def atoms_of(self, states: Numbers) -> tuple[np.ndarray, np.ndarray]:
         """The rows of each state's fluent and derived atoms in turn, and each state's count."""
@@ -46,6 +55,9 @@ class Successors(Protocol):
 
         The rows are over `sorted(domain.functions)`, and as wide as `numbers.width`.
         """
+
+    def exact_values(self, state: int) -> list[Number]:
+        """The values of `values_of` for one state, without rounding."""
 
     def margins_of(self, states: Numbers) -> np.ndarray:
         """[S, margins, objects] those of `numbers.margins`, or NaN. A nullary one stands at object 0."""
@@ -78,9 +90,11 @@ class Successors(Protocol):
     def successors(self, states: Numbers, actions: Numbers, limits: Limits) -> np.ndarray:
         """`successor` of each pair."""
 
-    def cost(self, action: int) -> float: ...
+    def signed_cost(self, state: int, action: int) -> float:
+        """What an action adds to the metric in a state. Parts that have no value count as 0."""
 
-    def costs(self, actions: Numbers) -> np.ndarray: ...
+    def signed_costs(self, states: Numbers, actions: Numbers) -> np.ndarray:
+        """`signed_cost` of each pair. One state may stand for all."""
 
     def action_numbers(self, states: Numbers, actions: Numbers) -> np.ndarray:
         """[T, `numbers.action_width`] for each pair: the cost, the margins of its `fluent_preconditions`, and zeros."""

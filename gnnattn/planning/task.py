@@ -8,13 +8,13 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gnnattn import native, pddl
-from gnnattn.pddl import expressions
+from gnnattn.pddl import expressions, rationals
 from gnnattn.pddl.syntax import Atom, Comparison, Domain, Or, Problem
 from gnnattn.planning import interpreted, lifted, numbers, strips, successors, symmetry
 from gnnattn.planning import rows as rows_lib
@@ -60,6 +60,7 @@ class Task:
         domain = dataclasses.replace(domain, schemas=tuple(sorted(domain.schemas, key=lambda schema: schema.name)))
         self.domain, self._parsed = domain, problem
         self.problem, self.source = problem, problem.source
+        self.objective = problem.objective
         self.predicates = tuple(sorted(domain.predicates))
         self.is_strips = strips.is_strips(domain)
         self._in_state = expressions.state_functions(domain, problem)
@@ -337,13 +338,46 @@ class Task:
         schema, *arguments = self.action_rows([action])[0].tolist()
         return Atom(self.domain.schemas[schema].name, tuple(self.instance.objects[o] for o in arguments if o >= 0))
 
-    def cost(self, action: int) -> float:
-        """What an action costs: 1 without a metric."""
-        return self.engine.cost(action)
+    def cost(self, action: int, state: int | None = None) -> float:
+        """What an action costs a search: 1 without a metric, and 0 if it improves the metric.
 
-    def costs(self, actions: Numbers) -> np.ndarray:
-        """`cost` of each action."""
-        return self.engine.costs(actions)
+        Args:
+          state: where it is taken, by default at the start. That matters only if costs depend on the state.
+        """
+        return max(self.engine.signed_cost(self.initial_state if state is None else state, action), 0.0)
+
+    def costs(self, actions: Numbers, states: Numbers | int | None = None) -> np.ndarray:
+        """`cost` of each action, in one state or each in its own."""
+        return np.maximum(self.signed_costs(actions, states), 0.0)
+
+    def signed_costs(self, actions: Numbers, states: Numbers | int | None = None) -> np.ndarray:
+        """`costs`, but negative for an action that improves the metric."""
+        if states is None or not self._parsed.term_weights:
+            states = self.initial_state
+        return self.engine.signed_costs(np.atleast_1d(states), actions)
+
+    def costs_along(self, plan: Sequence[int]) -> np.ndarray:
+        """`cost` of each of some actions that apply in turn from the initial state."""
+        return np.maximum(self.signed_costs_along(plan), 0.0)
+
+    def signed_costs_along(self, plan: Sequence[int]) -> np.ndarray:
+        """`costs_along`, but negative for an action that improves the metric."""
+        if not self._parsed.term_weights:
+            return self.signed_costs(plan)
+        states = list(itertools.accumulate(plan, self.apply, initial=self.initial_state))
+        return self.signed_costs(plan, states[:-1])
+
+    @property
+    def has_plain_costs(self) -> bool:
+        """Whether a plan's cost is the sum of its actions', and those are fixed and never negative."""
+        return self._parsed.has_plain_costs
+
+    @property
+    def incompleteness(self) -> str:
+        """Why running out of states proves nothing, if some actions have been left out so far; otherwise empty."""
+        if not self.engine.has_left_out_actions:
+            return ""
+        return f"actions were left out that give a term a value of more than {rationals.MAX_STATE_BITS:,} bits"
 
     def symmetric(self, state: int, actions: Numbers, others: Numbers) -> np.ndarray:
         """Which of `actions` are among `others`, or differ from one of them only by twins in `state`."""
@@ -375,17 +409,17 @@ class Task:
 
     @functools.cached_property
     def static_twins(self) -> np.ndarray:
-        """The classes of objects by their types, static atoms and static values."""
-        problem = self._parsed
-        classes = self.engine.refine(symmetry.by_type(self.domain, problem), self.instance.static)
-        if not problem.values:
+        """The classes of objects by their types, static atoms, static values and weights in the metric."""
+        domain, problem = self.domain, self._parsed
+        classes = self.engine.refine(symmetry.by_type(domain, problem), self.instance.static)
+        if not (problem.values or problem.term_weights):
             return classes
-        functions = {name: i for i, name in enumerate(sorted(self.domain.functions))}
-        terms = [term for term in problem.values if term.predicate not in self._in_state]
-        others = rows_lib.from_names(terms, functions, self._object_index, numbers.width(self.domain))
-        rows, values = self.instance.numbers  # A function with one of its values acts as a predicate.
-        symbols = np.unique(np.column_stack([rows[:, 0], values]), axis=0, return_inverse=True)[1]
-        return self.engine.refine(self.engine.refine(classes, others), np.column_stack([symbols, rows[:, 1:]]))
+        # Of a tally or of a function that nothing reads, it matters only which terms have a value.
+        values: dict[Atom, Hashable] = {term: None for term in problem.values if term.predicate not in self._in_state}
+        values |= numbers.static_values(domain, problem)
+        for table in (values, numbers.term_weights(problem)):
+            classes = self.engine.refine(classes, numbers.as_atoms(domain, problem, table))
+        return classes
 
 
 def load_task(domain: PathLike, problem: PathLike) -> Task:

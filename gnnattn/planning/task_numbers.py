@@ -8,6 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gnnattn.pddl import expressions, rationals
+from gnnattn.pddl.rationals import Number
 from gnnattn.pddl.syntax import Atom, Comparison, Domain, Problem
 from gnnattn.planning import numbers
 from gnnattn.planning.lifted import Translator
@@ -33,12 +35,12 @@ class TaskNumbers:
     translator: Translator | None
     goals: tuple[Comparison, ...]
 
-    def values(self, state: int) -> dict[Atom, float]:
-        """Those of the function terms that actions change, but for tallies that nothing reads."""
-        rows, values, _ = self.engine.values_of([state])
+    def values(self, state: int) -> dict[Atom, Number]:
+        """The exact values of the function terms that actions change, but for tallies that nothing reads."""
+        rows, _, _ = self.engine.values_of([state])
         names, objects = sorted(self.domain.functions), list(self.problem.objects)
         terms = (Atom(names[function], tuple(objects[o] for o in args if o >= 0)) for function, *args in rows.tolist())
-        return dict(zip(terms, values.tolist()))
+        return dict(zip(terms, self.engine.exact_values(state)))
 
     def of_states(self, states: Numbers) -> tuple[Valued, np.ndarray]:
         """Each state's values, gaps and margins in turn, as `numbers` describes them, and each state's count."""
@@ -57,6 +59,11 @@ class TaskNumbers:
     def goal_differences(self, states: Numbers) -> np.ndarray:
         """[S, G] left − right for each of `goals`, or NaN."""
         return self._gauge(states)[1]
+
+    def exact_goal_differences(self, state: int) -> list[Number | None]:
+        """The same for one state without rounding, and with None for no value."""
+        values = {term: rationals.exact(value) for term, value in self.problem.values.items()} | self.values(state)
+        return [expressions.difference(goal, values) for goal in self.goals]
 
     @functools.cached_property
     def tests(self) -> list[Test]:

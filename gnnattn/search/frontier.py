@@ -94,7 +94,7 @@ class Frontier:
             self.other_effort -= 1 - guide.work / self.guide.work
         else:
             values = self.guide.values([self.step(state, action) for action in actions.tolist()])
-            totals = np.minimum(values + self.task.costs(actions), np.finfo(np.float32).max)
+            totals = np.minimum(values + self.task.costs(actions, state), np.finfo(np.float32).max)
             advice = Advice(float(totals.min(initial=np.inf)), -math.inf, -totals)
         if self._rng is None:
             return advice

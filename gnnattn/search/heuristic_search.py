@@ -20,7 +20,7 @@ def _successors(task: Task, guide: Guide, state: int) -> dict[int, int]:
     """Each successor, with the cheapest action that leads to it."""
     actions = applicable(task, state, guide.budget)
     cheapest: dict[int, int] = {}
-    for action in actions[np.argsort(task.costs(actions), kind="stable")].tolist():
+    for action in actions[np.argsort(task.costs(actions, state), kind="stable")].tolist():
         guide.budget.spend(0)
         cheapest.setdefault(task.apply(state, action), action)
     return cheapest
@@ -42,7 +42,7 @@ def greedy(task: Task, guide: Guide, *, gives_up: bool = False) -> list[int]:
             guide.progress.found([*tree.path(state), options[states[is_goal.index(True)]]])
         values = guide.values(states)
         values = np.where(is_goal, min(0.0, values.min() - 1e-3), values)
-        index = int(np.argmin(values + [task.cost(options[s]) for s in states]))
+        index = int(np.argmin(values + [task.cost(options[s], state) for s in states]))
         best = states[index]
         least, stalled = (values[index], 0) if values[index] < least else (least, stalled + 1)
         tree[best] = (state, options[best])
@@ -76,13 +76,15 @@ def weighted_astar(task: Task, guide: Guide, weight: float = WEIGHT, cost_weight
             plan = [*tree.path(state), action]
             if not cost_weight:
                 return plan
-            if (plan_cost := task.costs(plan).sum()) < least_plan_cost:  # The budget may end before its turn.
+            if (
+                plan_cost := task.signed_costs_along(plan).sum()
+            ) < least_plan_cost:  # The budget may end before its turn.
                 least_plan_cost = plan_cost
                 guide.progress.found(plan)
         for successor, value in zip(new, guide.values(new).tolist()):
             values[successor] = 0.0 if successor in goals else max(value, 0.0) if cost_weight else value
         for successor, action in successors.items():
-            cost = costs[state] + cost_weight * task.cost(action)
+            cost = costs[state] + cost_weight * task.cost(action, state)
             if cost < costs.get(successor, math.inf):
                 costs[successor], tree[successor] = cost, (state, action)
                 heapq.heappush(queue, (cost + weight * values[successor], -cost, next(order), successor))

@@ -114,4 +114,4 @@ def plan(task: Task, guide: Guide, evaluations: int | None) -> Sequence[int] | N
 
 
 def cost(task: Task, actions: Sequence[int] | None) -> float:
-    return math.inf if actions is None else float(sum(map(task.cost, actions)))
+    return math.inf if actions is None else float(sum(task.costs_along(actions)))

@@ -151,4 +151,6 @@ def _has_references(row: Row) -> bool:
 def _quality(best: float, cost: float) -> float:
     if cost == math.inf:
         return 0.0
+    if best < 0:  # Plans improve the metric.
+        return max(cost / best, 0.0)
     return best / cost if cost else 1.0

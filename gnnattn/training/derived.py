@@ -142,10 +142,11 @@ def _with_moved_numbers(task: Task, frontier: Frontier) -> tuple[Task, list[int]
     if not (nearest := int(np.nan_to_num(gaps, nan=np.inf).argmin())):
         return None
     is_open = task.open_goals(states[nearest])
+    exact_gaps = task.numbers.exact_goal_differences(states[nearest])
     moved = [
         Comparison({"<": "<=", ">": ">="}.get(goal.operator, goal.operator), goal.left, Operation("+", goal.right, gap))
-        for goal, gap, missed in zip(task.numeric_goal, differences[nearest].tolist(), is_open[-count:])
-        if missed and goal.operator != "!=" and np.isfinite(gap)
+        for goal, gap, missed in zip(task.numeric_goal, exact_gaps, is_open[-count:])
+        if missed and goal.operator != "!=" and gap is not None
     ]
     held = task.with_literals(~is_open)
     easier = held.with_goal(*held.required, [*held.numeric_goal, *moved])

@@ -57,10 +57,10 @@ def _plan_cost(predictor: Predictor, task: Task, deadline: float) -> float:
         if predictor.model.config.action_head:
             budget = Budget(deadline, step_limit(task))
             plan = table.best_first(task, predictor.guide(task, budget))
-            return budget.evaluations / max(len(plan), 1) * sum(map(task.cost, plan))
+            return budget.evaluations / max(len(plan), 1) * sum(task.costs_along(plan).tolist())
         budget = Budget(deadline, _EVALUATIONS_PER_DESCENT * step_limit(task))
         plan = heuristic_search.greedy(task, predictor.guide(task, budget), gives_up=True)
-        return sum(map(task.cost, plan))
+        return sum(task.costs_along(plan).tolist())
     except Stopped as stopped:
         return math.nan if stopped.status == "unsolvable" or derived.has_no_relaxed_plan(task) else math.inf
 

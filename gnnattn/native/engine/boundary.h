@@ -11,7 +11,6 @@
 
 namespace engine {
 
-namespace py = pybind11;
 using Integers = py::array_t<int64_t, py::array::c_style | py::array::forcecast>;
 using Doubles = py::array_t<double, py::array::c_style | py::array::forcecast>;
 

@@ -10,9 +10,9 @@ namespace engine {
 
 class Engine {
  public:
-  // `statics` and `init` are rows of atoms, and `terms` of the function terms that have `values`.
-  Engine(Definition given, const std::vector<Id>& statics, const std::vector<Id>& init, const std::vector<Id>& terms,
-         const double* values)
+  // `statics` and `init` are rows of atoms. `values` and `weights` are those of a `Program`.
+  Engine(Definition given, const std::vector<Id>& statics, const std::vector<Id>& init, const TermTable& values,
+         const TermTable& weights)
       : definition(std::move(given)),
         world{{definition.static_width, definition.predicates.size(), definition.num_objects},
               {definition.fluent_width, definition.predicates.size(), definition.num_objects},
@@ -30,14 +30,22 @@ class Engine {
     next_ = atom_set(init);
     Key key = 0;
     next_.span().for_each([&](Id atom) { key += scramble(atoms().key(atom)); });
-    for (size_t i = 0; i * definition.term_width < terms.size(); ++i) {
-      const Id known = world.values.terms.size(), term = world.values.terms.insert(&terms[i * definition.term_width]);
-      if (term < known || !std::isfinite(values[i])) continue;
-      if (!is_fluent(term)) {
-        world.values.set(term, values[i]);
+    RowSet& terms = world.values.terms;
+    for (size_t i = 0; i < values.numbers.size(); ++i) {
+      const Id known = terms.size();
+      const Id term = terms.insert(&values.rows[i * terms.width()]);
+      if (term < known) continue;
+      if (is_fluent(term)) {
+        next_.set_value(term, world.values.codes.encode(values.numbers[i]));
+        key += value_key(term, values.numbers[i]);
       } else {
-        next_.set_value(term, tidy(values[i])), key += value_key(term, tidy(values[i]));
+        world.values.set(term, values.numbers[i]);
       }
+    }
+    for (size_t i = 0; i < weights.numbers.size(); ++i) {
+      const Id term = terms.insert(&weights.rows[i * terms.width()]);
+      weights_.resize(terms.size());
+      weights_[term] = weights.numbers[i];
     }
     states_.insert(next_.span(), key);
   }
@@ -47,6 +55,7 @@ class Engine {
   static constexpr Id kInitialState = 0;
   const Definition definition;
   World world;
+  bool has_left_out_actions = false;  // For a result of more than `max_bits`.
 
   const RowSet& atoms() const { return world.fluents.atoms; }
   const RowSet& actions() const { return actions_; }
@@ -140,9 +149,11 @@ class Engine {
       if (next_.add(atom)) key += scramble(atoms().key(atom));
     }
     for (size_t i = 0; changes_values && i < changes_.size(); ++i) {
-      const Change& change = changes_[i];
-      if (const double old = world.values[change.term]; !std::isnan(old)) key -= value_key(change.term, old);
-      next_.set_value(change.term, change.value), key += value_key(change.term, change.value);
+      const Id term = changes_[i].term;
+      const Number value = changes_[i].value.reduced();
+      if (world.values[term].has_value()) key -= value_key(term, world.values[term]);
+      next_.set_value(term, world.values.codes.encode(value));
+      key += value_key(term, value);
     }
     return states_.insert(next_.span(), key);
   }
@@ -154,10 +165,29 @@ class Engine {
     return successor(state, schema_of(action), arguments_of(action), watch);
   }
 
-  double cost(const Schema& schema, const Id* arguments) {
-    return std::max(world.values.evaluate(schema.cost, arguments), 0.0);  // Rounding may leave it just below.
+  // What an action adds to the metric, which may be less than nothing. Parts that have no value count as 0.
+  double signed_cost(Id state, const Schema& schema, const Id* arguments, Watch& watch) {
+    Number total = world.values.evaluate(schema.cost, arguments);
+    if (!weights_.empty() && schema.has_updates) {
+      std::vector<Id> assigned;  // Equal assignments change a term once.
+      for_updates(state, schema, arguments, watch, [&](const Update& update, Id term, const Number& amount) {
+        if (static_cast<size_t>(term) >= weights_.size() || !weights_[term].has_value()) return;
+        if (std::count(assigned.begin(), assigned.end(), term)) return;
+        if (update.kind == Update::kAssign) assigned.push_back(term);
+        const Number old = world.values[term].has_value() ? world.values[term] : Number(0);
+        const Number charge = weights_[term] * (updated(update.kind, old, amount) - old);
+        if (charge.has_value()) total = total + charge;
+      });
+    }
+    return total.has_value() ? total.to_double() : 0;
   }
-  double cost(Id action) { return cost(schema_of(action), arguments_of(action)); }
+
+  double signed_cost(Id state, Id action, Watch& watch) {
+    return signed_cost(state, schema_of(action), arguments_of(action), watch);
+  }
+
+  // To a search, a gain is free.
+  double cost(Id state, Id action, Watch& watch) { return std::max(signed_cost(state, action, watch), 0.0); }
 
   bool is_applicable(Id state, Id action, Watch& watch) {
     const Schema& schema = schema_of(action);
@@ -239,7 +269,7 @@ class Engine {
       outer_.run(schema.precondition, {}, watch, [&](const Id* arguments) {
         double* row = &result[start];
         for (const Literal& test : schema.comparisons) {
-          const double margin = world.values.sides(*test.test, arguments).margin();
+          const double margin = world.values.compare(*test.test, arguments).margin();
           for (size_t i = 0; i < std::max<size_t>(test.terms.size(), 1); ++i, row += objects) {
             double& best = row[test.terms.empty() ? 0 : arguments[test.terms[i]]];
             best = std::fmax(best, margin);
@@ -252,9 +282,11 @@ class Engine {
  private:
   struct Change {
     Id term;
-    double value;
-    bool is_additive;
+    Number value;
+    Update::Kind kind;
   };
+
+  static constexpr size_t kLargeWork = 1 << 11;  // For a `Watch`, of arithmetic on a large number.
 
   void index(const Condition& condition) {
     for (const Case& literals : condition.cases) {
@@ -265,7 +297,9 @@ class Engine {
   }
 
   bool is_fluent(Id term) const { return definition.functions[world.values.terms.row(term)[0]].fluent; }
-  Key value_key(Id term, double value) const { return scramble(world.values.terms.key(term) + bits_of(value)); }
+  Key value_key(Id term, const Number& value) const {
+    return scramble(world.values.terms.key(term) + value.fingerprint());
+  }
 
   const std::vector<Id>& action_row(Id schema, const Id* arguments) {
     const size_t arity = definition.schemas[schema].arity();
@@ -288,27 +322,14 @@ class Engine {
            (!schema.has_updates || gather_changes(state, schema, arguments, watch));
   }
 
-  // Writes `changes_`. Returns whether every update has a result, and none clashes with another.
-  bool gather_changes(Id state, const Schema& schema, const Id* arguments, Watch& watch) {
-    Values& values = world.values;
+  // Visits each update that fires, with its term and its amount.
+  template <class Visit>
+  void for_updates(Id state, const Schema& schema, const Id* arguments, Watch& watch, Visit visit) {
     load(state);
-    changes_.clear();
-    bool is_sound = true;
     const auto take = [&](const Effect& effect, const Id* own) {
       for (const Update& update : effect.updates) {
-        const Id term = values.insert(update.term, own);
-        const double amount = values.evaluate(update.value, own);
-        change_of_.resize(values.terms.size());
-        size_t& place = change_of_[term];
-        if (place < changes_.size() && changes_[place].term == term) {
-          Change& change = changes_[place];
-          change.value = updated(update.kind, change.value, amount);
-          is_sound &= change.is_additive && update.is_additive() && !std::isnan(change.value);
-          continue;
-        }
-        const double value = updated(update.kind, values[term], amount);
-        is_sound &= !std::isnan(value);
-        if (is_fluent(term)) place = changes_.size(), changes_.push_back({term, value, update.is_additive()});
+        const Id term = world.values.insert(update.term, own);
+        visit(update, term, world.values.evaluate(update.value, own));
       }
     };
     take(schema.always, arguments);
@@ -317,7 +338,45 @@ class Engine {
       enter(state, watch);
       inner_.run(effect.condition, {arguments, schema.arity()}, watch, [&](const Id* own) { take(effect, own); });
     }
-    return is_sound;
+  }
+
+  // Writes `changes_`. Returns whether every update has a result that a state can hold, and none clashes with another.
+  bool gather_changes(Id state, const Schema& schema, const Id* arguments, Watch& watch) {
+    changes_.clear();
+    bool is_sound = true;
+    for_updates(state, schema, arguments, watch, [&](const Update& update, Id term, const Number& amount) {
+      if (static_cast<size_t>(term) >= change_of_.size()) change_of_.resize(world.values.terms.size());
+      size_t& place = change_of_[term];
+      if (place < changes_.size() && changes_[place].term == term) {
+        is_sound &= combine(changes_[place], update.kind, amount);
+        return;
+      }
+      Number value = updated(update.kind, world.values[term], amount);
+      is_sound &= value.has_value();
+      if (!is_fluent(term)) return;
+      place = changes_.size();
+      changes_.push_back({term, std::move(value), update.kind});
+    });
+    return is_sound && changes_fit(watch);
+  }
+
+  // Adds another update of the same term. Increases and decreases add up, and assignments must be equal.
+  static bool combine(Change& change, Update::Kind kind, const Number& amount) {
+    if (change.kind == Update::kAssign && kind == Update::kAssign) return (change.value - amount).is_zero();
+    change.value = updated(kind, change.value, amount);
+    return Update::is_additive(change.kind) && Update::is_additive(kind) && change.value.has_value();
+  }
+
+  bool changes_fit(Watch& watch) {
+    for (const Change& change : changes_) {
+      if (!change.value.is_large()) continue;
+      watch.tick(kLargeWork);
+      if (change.value.is_longer_than(definition.max_bits)) {
+        has_left_out_actions = true;
+        return false;
+      }
+    }
+    return true;
   }
 
   // A state's terms as atoms, with a predicate for each pair of function and value.
@@ -326,9 +385,9 @@ class Engine {
     Facts facts(terms.width(), 0, definition.num_objects);
     RowSet predicates(3);
     std::vector<Id> row;
-    states_.for_values(state, [&](Id term, double value) {
+    states_.for_values(state, [&](Id term, Code code) {
       row.assign(terms.row(term), terms.row(term) + terms.width());
-      const Id predicate[] = {row[0], static_cast<Id>(bits_of(value) >> 32), static_cast<Id>(bits_of(value))};
+      const Id predicate[] = {row[0], static_cast<Id>(code >> 32), static_cast<Id>(code)};
       row[0] = predicates.insert(predicate);
       facts.atoms.insert(row.data());
     });
@@ -348,6 +407,7 @@ class Engine {
   std::vector<Id> action_ = std::vector<Id>(definition.action_width), row_, deleted_, added_;
   std::vector<Change> changes_;
   std::vector<size_t> change_of_;
+  std::vector<Number> weights_;  // By term.
 };
 
 }  // namespace engine

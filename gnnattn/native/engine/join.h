@@ -16,7 +16,7 @@ struct World {
 
   bool satisfies(const Literal& literal, const Id* arguments) {
     if (literal.symbol >= 0) return facts(literal).holds(facts(literal).find(literal, arguments)) == literal.positive;
-    if (literal.symbol == kTest) return values.sides(*literal.test, arguments).holds() == literal.positive;
+    if (literal.symbol == kTest) return values.compare(*literal.test, arguments).holds() == literal.positive;
     return (value_of(literal.terms[0], arguments) == value_of(literal.terms[1], arguments)) == literal.positive;
   }
 

@@ -64,21 +64,28 @@ class Lifted : public std::enable_shared_from_this<Lifted> {
     std::vector<Id> rows;
     std::vector<double> values;
     std::vector<int64_t> counts;
-    std::vector<Keyed> own;
     for (Id state : read_states(states)) {
-      own.clear();
-      engine_.states().for_values(state, [&](Id term, double) { own.push_back({terms.key(term), term}); });
-      sort_by_key(own, call.watch());
-      engine_.load(state);
+      const std::vector<Keyed> own = valued_terms(state, call.watch());
       for (const Keyed& term : own) {
         rows.insert(rows.end(), terms.row(term.id), terms.row(term.id) + terms.width());
-        values.push_back(engine_.world.values[term.id]);
+        values.push_back(engine_.world.values[term.id].to_double());
       }
       counts.push_back(own.size());
     }
     return py::make_tuple(to_array(std::move(rows), terms.width()), to_array(std::move(values)),
                           to_array(std::move(counts)));
   }
+
+  py::list exact_values(int64_t state) {
+    Call call(is_busy_);
+    py::list values;
+    for (const Keyed& term : valued_terms(read_state(state), call.watch())) {
+      values.append(engine_.world.values[term.id].to_python());
+    }
+    return values;
+  }
+
+  bool has_left_out_actions() const { return engine_.has_left_out_actions; }
 
   py::array margins_of(const Integers& states) {
     Call call(is_busy_);
@@ -159,27 +166,34 @@ class Lifted : public std::enable_shared_from_this<Lifted> {
     return py::make_tuple(to_array(std::move(taken)).view("bool"), state);
   }
 
-  double cost(int64_t action) { return engine_.cost(read_action(action)); }
+  double signed_cost(int64_t state, int64_t action) {
+    return engine_.signed_cost(read_state(state), read_action(action), Call(is_busy_).watch());
+  }
 
-  py::array costs(const Integers& actions) {
-    std::vector<double> result;
-    for (Id action : read_actions(actions)) result.push_back(engine_.cost(action));
-    return to_array(std::move(result));
+  py::array signed_costs(const Integers& states, const Integers& actions) {
+    const std::vector<Id> sources = read_states(states), taken = read_actions(actions);
+    require(sources.size() == 1 || sources.size() == taken.size(), "expected one state, or one for each action");
+    Call call(is_busy_);
+    std::vector<double> costs(taken.size());
+    for (size_t i = 0; i < taken.size(); ++i) {
+      costs[i] = engine_.signed_cost(sources[sources.size() == 1 ? 0 : i], taken[i], call.watch());
+    }
+    return to_array(std::move(costs));
   }
 
   py::array action_numbers(const Integers& states, const Integers& actions) {
     const std::vector<Id> sources = read_states(states), taken = read_actions(actions);
     require(sources.size() == taken.size(), "expected an action for each state");
-    const Call call(is_busy_);
+    Call call(is_busy_);
     size_t width = 1;
     for (const Schema& schema : definition_.schemas) width = std::max(width, 1 + schema.comparisons.size());
     std::vector<double> numbers(taken.size() * width);
     for (size_t i = 0; i < taken.size(); ++i) {
       engine_.load(sources[i]);
       double* number = &numbers[i * width];
-      *number++ = engine_.cost(taken[i]);
+      *number++ = engine_.cost(sources[i], taken[i], call.watch());
       for (const Literal& test : engine_.schema_of(taken[i]).comparisons) {
-        *number++ = engine_.world.values.sides(*test.test, engine_.arguments_of(taken[i])).margin();
+        *number++ = engine_.world.values.compare(*test.test, engine_.arguments_of(taken[i])).margin();
       }
     }
     return to_array(std::move(numbers), width);
@@ -192,8 +206,9 @@ class Lifted : public std::enable_shared_from_this<Lifted> {
     for (Id state : read_states(states)) {
       engine_.load(state);
       for (const Literal& test : tests) {
-        const Sides sides = engine_.world.values.sides(*test.test, nullptr);
-        truth.push_back(sides.holds()), differences.push_back(sides.difference());
+        const Comparison comparison = engine_.world.values.compare(*test.test, nullptr);
+        truth.push_back(comparison.holds());
+        differences.push_back(comparison.difference.to_double());
       }
     }
     const std::vector<size_t> shape{size_t(states.size()), tests.size()};
@@ -338,11 +353,21 @@ class Lifted : public std::enable_shared_from_this<Lifted> {
     }
     std::optional<Operators> operators = Grounder(engine_, kept, call.watch()).run(read_state(state), goal, most);
     if (!operators) return nullptr;
-    return std::unique_ptr<Relaxed>(
-        new Relaxed{shared_from_this(), Relaxation(engine_, std::move(*operators), cost_share, call.watch())});
+    return std::unique_ptr<Relaxed>(new Relaxed{
+        shared_from_this(), Relaxation(engine_, read_state(state), std::move(*operators), cost_share, call.watch())});
   }
 
  private:
+  // Loads a state, and returns its terms by key.
+  std::vector<Keyed> valued_terms(Id state, Watch& watch) {
+    std::vector<Keyed> own;
+    engine_.states().for_values(state,
+                                [&](Id term, Code) { own.push_back({engine_.world.values.terms.key(term), term}); });
+    sort_by_key(own, watch);
+    engine_.load(state);
+    return own;
+  }
+
   Id read_state(int64_t state) const { return read_id(state, engine_.states().size(), "state"); }
   Id read_action(int64_t action) const { return read_id(action, engine_.actions().size(), "action"); }
   std::vector<Id> read_states(const Integers& ids) const { return read_ids(ids, engine_.states().size(), "state"); }
@@ -356,13 +381,11 @@ class Lifted : public std::enable_shared_from_this<Lifted> {
 std::shared_ptr<Lifted> make_lifted(const py::object& program) {
   Definition definition = read_definition(program);
   const auto table = [&](const char* name) { return program.attr(name).cast<Integers>(); };
-  const Doubles values = program.attr("values").cast<Doubles>();
-  require(values.size() == table("terms").shape(0), "expected a value for each term");
   const std::vector<Id> statics = read_atoms(definition, table("statics"), false);
   const std::vector<Id> init = read_atoms(definition, table("init"), true);
-  const std::vector<Id> terms =
-      read_rows_of(definition.functions, definition.num_objects, table("terms"), [](auto&) {});
-  return std::make_shared<Lifted>(std::move(definition), statics, init, terms, values.data());
+  const TermTable values = read_terms(definition, program.attr("terms"), program.attr("values"));
+  const TermTable weights = read_terms(definition, program.attr("weighted"), program.attr("weights"));
+  return std::make_shared<Lifted>(std::move(definition), statics, init, values, weights);
 }
 
 py::array shortest_paths(const Integers& offsets, const Integers& targets, const Doubles& costs,
@@ -391,6 +414,8 @@ PYBIND11_MODULE(_engine, module) {
       .def_property_readonly("initial_state", [](const Lifted&) { return engine::Engine::kInitialState; })
       .def("atoms_of", &Lifted::atoms_of)
       .def("values_of", &Lifted::values_of)
+      .def("exact_values", &Lifted::exact_values)
+      .def_property_readonly("has_left_out_actions", &Lifted::has_left_out_actions)
       .def("margins_of", &Lifted::margins_of)
       .def("is_applicable", &Lifted::is_applicable)
       .def("num_states", &Lifted::num_states)
@@ -406,8 +431,8 @@ PYBIND11_MODULE(_engine, module) {
       .def("action_of", &Lifted::action_of)
       .def("successor", &Lifted::successor)
       .def("successors", &Lifted::successors)
-      .def("cost", &Lifted::cost)
-      .def("costs", &Lifted::costs)
+      .def("signed_cost", &Lifted::signed_cost)
+      .def("signed_costs", &Lifted::signed_costs)
       .def("goal_test", &Lifted::goal_test)
       .def("refine", &Lifted::refine)
       .def("expand", &Lifted::expand)

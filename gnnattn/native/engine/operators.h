@@ -139,13 +139,15 @@ class Grounder {
     if (!engine_.definition.functions[update.term.function].fluent) return;
     amount_.clear();
     append_ground(engine_, update.value, arguments, amount_);
-    const double amount = linear_in(amount_, kNone).constant;
-    const double step = !update.is_additive() ? kUndefined : update.kind == Update::kIncrease ? amount : -amount;
+    Number step;
+    if (Update::is_additive(update.kind)) {
+      step = updated(update.kind, Number(0), linear_in(amount_, kNone, engine_.world.values.codes).constant);
+    }
     for (int direction : {-1, 1}) {
-      if (step * direction <= 0) continue;
+      if (step.has_value() && step.sign() != direction) continue;
       Change& change = changes_[{engine_.world.values.insert(update.term, arguments), direction}];
       change.fact = change.fact ? change.fact : new_fact();
-      change.most = std::max(change.most, std::isnan(step) ? INFINITY : std::abs(step));
+      change.most = std::max(change.most, step.has_value() ? std::abs(step.to_double()) : INFINITY);
       found_.effects.add(change.fact);
     }
   }
@@ -166,13 +168,13 @@ class Grounder {
   }
 
   void add_pushes(Operators::Tested& tested) {
-    for (const auto& [term, slope] : tested.test.slopes()) {
+    for (const auto& [term, slope] : tested.test.slopes(engine_.world.values.codes)) {
       watch_.tick();
       for (int direction : {-1, 1}) {
         const auto change = changes_.find({term, direction});
         if (change == changes_.end()) continue;
-        const int pushed = direction * ((slope > 0) - (slope < 0));
-        tested.pushes.push_back({found_.size(), pushed, std::abs(slope) * change->second.most});
+        const int pushed = direction * slope.sign();
+        tested.pushes.push_back({found_.size(), pushed, std::abs(slope.to_double()) * change->second.most});
         found_.preconditions.add(change->second.fact), found_.effects.add(tested.fact), found_.close(kNone);
       }
     }

@@ -12,9 +12,8 @@ class Reader {
 
   Expression expression(py::handle given) const {
     Expression read;
-    if (py::isinstance<py::float_>(given)) {
-      read.number = given.cast<double>();
-      require(std::isfinite(read.number), "a number is not finite");
+    if (py::hasattr(given, "denominator")) {
+      read.number = Number::of(given);
     } else if (py::hasattr(given, "function")) {
       read.kind = Expression::kTerm, read.function = given.attr("function").cast<Id>(), read.terms = terms(given);
       read_symbol(definition_.functions, read.function, read.terms.size());
@@ -148,6 +147,15 @@ inline Stratum read_stratum(const Definition& definition, py::handle given) {
   return stratum;
 }
 
+inline TermTable read_terms(const Definition& definition, py::handle terms, py::handle numbers) {
+  const Integers rows = terms.cast<Integers>();
+  require(width_of(rows) == definition.term_width, "a table has the wrong width");
+  TermTable table{read_rows_of(definition.functions, definition.num_objects, rows, [](auto&) {}), {}};
+  for (py::handle number : numbers) table.numbers.push_back(Number::of(number));
+  require(table.numbers.size() == static_cast<size_t>(rows.shape(0)), "expected a number for each term");
+  return table;
+}
+
 inline Definition read_definition(py::handle program) {
   const auto table = [&](const char* name) { return program.attr(name).cast<Integers>(); };
   Definition definition{};
@@ -156,6 +164,7 @@ inline Definition read_definition(py::handle program) {
   definition.static_width = width_of(table("statics"));
   definition.fluent_width = definition.visible_width = width_of(table("init"));
   definition.term_width = width_of(table("terms"));
+  definition.max_bits = from_rationals("MAX_STATE_BITS").cast<int64_t>();
   definition.visible = program.attr("visible").cast<Id>();
   const auto symbol_of = [](py::handle item) {
     return Symbol{item.attr("arity").cast<size_t>(), item.attr("fluent").cast<bool>()};

@@ -14,7 +14,8 @@ class Relaxation {
 
   // A goal is named by its place among the distinct facts of `given.goal`. An action's weight is in part the same for
   // all, and for `cost_share` its cost over the mean, much as LAMA adds one to costs (Richter and Westphal, 2010).
-  Relaxation(Engine& engine, Operators given, double cost_share, Watch& watch)
+  // Costs are those in the state `start`.
+  Relaxation(Engine& engine, Id start, Operators given, double cost_share, Watch& watch)
       : engine_(engine),
         operators_(std::move(given)),
         num_atoms_(engine.atoms().size()),
@@ -28,11 +29,12 @@ class Relaxation {
     for (Id fact = 0; fact < size(); ++fact) numbers_[facts_[fact]] = fact;
     double total = 0, count = 0;
     for (Id action : operators_.actions) {
-      if (action != kNone) total += engine.cost(action), ++count;
+      if (action != kNone) total += engine.cost(start, action, watch), ++count;
     }
     for (Id op = 0; op < operators_.size(); ++op) {
       const Id action = operators_.actions[op];
-      const double relative = action != kNone && total > 0 ? engine.cost(action) * count / total : 1;
+      const double relative =
+          action != kNone && total > 0 && std::isfinite(total) ? engine.cost(start, action, watch) * count / total : 1;
       const Id weight = action == kNone ? 1 : weight_of(1 + cost_share * (relative - 1));
       untouched_.push_back({operators_.preconditions[op].size(), weight});
       if (!untouched_.back().missing) unconditional_.push_back(op);
@@ -171,11 +173,12 @@ class Relaxation {
 
   // A push weighs as much as the repeats of its action, and is barred if it goes the wrong way.
   void enter_test(const Operators::Tested& tested) {
-    const Sides sides = tested.test.sides(engine_.world.values, stack_);
-    if ((truth_[tested.fact] = sides.holds() == tested.test.positive)) return;
-    const int wanted = tested.test.wanted_change(sides.difference());
+    const Comparison comparison = tested.test.compare(engine_.world.values, stack_);
+    if ((truth_[tested.fact] = comparison.holds() == tested.test.positive)) return;
+    const int wanted = tested.test.wanted_change(comparison.difference);
+    const double distance = std::abs(comparison.difference.to_double());
     for (const Operators::Push& push : tested.pushes) {
-      const double repeats = std::ceil(std::abs(sides.difference()) / push.rate) - 1;
+      const double repeats = std::ceil(distance / push.rate) - 1;
       untouched_[push.op] = {1 + (wanted * push.direction < 0), weight_of(std::isfinite(repeats) ? repeats : 0)};
     }
   }
@@ -190,7 +193,7 @@ class Relaxation {
   void find_refills(Watch& watch) {
     for (const Operators::Tested& tested : operators_.tests) {
       for (const Operators::Push& push : tested.pushes) {
-        if (push.direction * tested.test.wanted_change(0) <= 0) continue;
+        if (push.direction * tested.test.wanted_change(Number(0)) <= 0) continue;
         const Id change = *operators_.preconditions[push.op].begin();
         refilling_changes_[tested.fact].push_back(change);
         if (!refills_.try_emplace(change).second) continue;
@@ -264,7 +267,7 @@ class Relaxation {
   std::vector<Id> numbers_, costs_, levels_, unconditional_;
   std::vector<Progress> untouched_, progress_;
   std::vector<char> truth_, planned_;
-  std::vector<double> stack_;
+  std::vector<Number> stack_;
   std::map<Id, std::vector<Id>> refilling_changes_, refills_;  // By a test's fact, and by the fact of a change.
 };
 

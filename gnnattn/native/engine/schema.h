@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "keys.h"
+#include "number.h"
 
 namespace engine {
 
@@ -19,7 +20,7 @@ inline Id value_of(Id term, const Id* arguments) { return term >= 0 ? arguments[
 
 struct Expression {
   enum Kind { kNumber, kTerm, kAdd, kSubtract, kMultiply, kDivide } kind = kNumber;
-  double number = 0;
+  Number number;
   Id function = kNone;
   std::vector<Id> terms;
   std::vector<Expression> operands;  // None or two.
@@ -65,7 +66,7 @@ struct Update {
   enum Kind { kIncrease, kDecrease, kAssign, kScaleUp, kScaleDown } kind;
   Expression term, value;
 
-  bool is_additive() const { return kind == kIncrease || kind == kDecrease; }
+  static bool is_additive(Kind kind) { return kind == kIncrease || kind == kDecrease; }
 };
 
 struct Effect {
@@ -101,6 +102,12 @@ struct Stratum {
   bool is_recursive = false;
 };
 
+// Function terms, with a number for each.
+struct TermTable {
+  std::vector<Id> rows;
+  std::vector<Number> numbers;
+};
+
 struct Definition {
   size_t num_objects;
   std::vector<Symbol> predicates, functions;
@@ -108,6 +115,7 @@ struct Definition {
   std::vector<Schema> schemas;
   std::vector<Stratum> strata;
   std::vector<Id> twins_needed;
+  int64_t max_bits;                                                            // Of a value in a state.
   size_t static_width, fluent_width, visible_width, action_width, term_width;  // Of rows.
 };
 

@@ -60,7 +60,7 @@ inline Graph explore(Engine& engine, Id start, const Caps& caps, Watch& watch) {
       watch.tick(engine.states().words(source).size());
       const Schema& schema = engine.definition.schemas[index];
       const Id target = node_of(engine.successor(source, schema, arguments, watch));
-      const double cost = engine.cost(schema, arguments);
+      const double cost = std::max(engine.signed_cost(source, schema, arguments, watch), 0.0);
       if (edge_ends[target] > graph.offsets.back()) {
         double& least = graph.costs[edge_ends[target] - 1];
         least = std::min(least, cost);

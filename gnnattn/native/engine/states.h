@@ -2,9 +2,7 @@
 // not grow with the atoms that it lacks. The values of its fluent terms follow, as two words each.
 #pragma once
 
-#include <cstring>
-
-#include "keys.h"
+#include "codes.h"
 
 namespace engine {
 
@@ -12,12 +10,6 @@ struct Word {
   static constexpr uint32_t kBits = 32, kFirstValue = uint32_t{1} << 26;  // Past the index of any atom.
   uint32_t index, bits;
 };
-
-inline uint64_t bits_of(double value) {
-  uint64_t bits;
-  std::memcpy(&bits, &value, sizeof bits);
-  return bits;
-}
 
 // Words by rising index, stored elsewhere.
 struct WordSpan {
@@ -82,12 +74,13 @@ class AtomSet {
     return true;
   }
 
-  void set_value(Id term, double value) {
+  void set_value(Id term, Code code) {
     const uint32_t index = Word::kFirstValue + 2 * static_cast<uint32_t>(term);
     if (index < Word::kFirstValue) throw std::bad_alloc();
     auto word = locate({index, 0});
     if (word == words_.end() || word->index != index) word = words_.insert(word, {{index, 0}, {index + 1, 0}});
-    word[0].bits = static_cast<uint32_t>(bits_of(value)), word[1].bits = static_cast<uint32_t>(bits_of(value) >> 32);
+    word[0].bits = static_cast<uint32_t>(code);
+    word[1].bits = static_cast<uint32_t>(code >> 32);
   }
 
  private:
@@ -117,10 +110,8 @@ class StateSet {
   template <class Visit>
   void for_values(Id state, Visit visit) const {
     for (const Word* word = atoms(state).last; word != words(state).last; word += 2) {
-      const uint64_t bits = word[0].bits | uint64_t{word[1].bits} << 32;
-      double value;
-      std::memcpy(&value, &bits, sizeof value);
-      visit(static_cast<Id>((word->index - Word::kFirstValue) / 2), value);
+      const Code code = word[0].bits | Code{word[1].bits} << 32;
+      visit(static_cast<Id>((word->index - Word::kFirstValue) / 2), code);
     }
   }
 

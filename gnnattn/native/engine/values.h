@@ -1,52 +1,44 @@
-// The values of function terms, and arithmetic on them. NaN stands for no value.
+// The values of function terms, and arithmetic on them.
 #pragma once
 
-#include <cmath>
-
+#include "codes.h"
 #include "rows.h"
 #include "schema.h"
 #include "states.h"
 
 namespace engine {
 
-constexpr double kUndefined = std::numeric_limits<double>::quiet_NaN();
-
-// Keeps nine decimals, so that 0.1 + 0.2 is 0.3 and sums do not depend on their order.
-inline double tidy(double x) {
-  if (!std::isfinite(x)) return kUndefined;
-  return (std::abs(x) < 1e6 ? std::nearbyint(x * 1e9) / 1e9 : x) + 0.0;
+inline Number operate(Expression::Kind kind, const Number& left, const Number& right) {
+  if (kind == Expression::kAdd) return left + right;
+  if (kind == Expression::kSubtract) return left - right;
+  if (kind == Expression::kMultiply) return left * right;
+  return left / right;
 }
 
-inline double operate(Expression::Kind kind, double left, double right) {
-  const double result = kind == Expression::kAdd        ? left + right
-                        : kind == Expression::kSubtract ? left - right
-                        : kind == Expression::kMultiply ? left * right
-                                                        : left / right;
-  return std::isfinite(result) ? result : kUndefined;
+inline Number updated(Update::Kind kind, const Number& old, const Number& amount) {
+  if (kind == Update::kIncrease) return old + amount;
+  if (kind == Update::kDecrease) return old - amount;
+  if (kind == Update::kScaleUp) return old * amount;
+  if (kind == Update::kScaleDown) return old / amount;
+  return amount;
 }
 
-inline double updated(Update::Kind kind, double old, double amount) {
-  constexpr Expression::Kind kOperations[] = {Expression::kAdd, Expression::kSubtract, Expression::kNumber,
-                                              Expression::kMultiply, Expression::kDivide};
-  return tidy(kind == Update::kAssign ? amount : operate(kOperations[kind], old, amount));
-}
-
-// The two sides of a test.
-struct Sides {
+// A test in one state.
+struct Comparison {
   Test::Kind kind;
-  double left, right;
+  Number difference;  // left − right.
 
   bool holds() const {
-    const bool results[] = {
-        left<right, left <= right, left == right, left<right || left> right, left >= right, left> right};
-    return results[kind];
+    // For each kind of test, whether it holds if the difference is negative, zero or positive.
+    static constexpr bool kTruth[][3] = {{1, 0, 0}, {1, 1, 0}, {0, 1, 0}, {1, 0, 1}, {0, 1, 1}, {0, 0, 1}};
+    return difference.has_value() && kTruth[kind][1 + difference.sign()];
   }
 
-  double difference() const { return tidy(left - right); }
-
+  // NaN without a value.
   double margin() const {
-    const double d = difference(), results[] = {-d, -d, -std::abs(d), std::abs(d), d, d};
-    return results[kind] + 0.0;
+    const double d = difference.to_double();
+    const double margins[] = {-d, -d, -std::abs(d), std::abs(d), d, d};
+    return margins[kind] + 0.0;
   }
 };
 
@@ -56,35 +48,39 @@ class Values {
   explicit Values(size_t width) : terms(width), row_(width) {}
 
   RowSet terms;
+  Codes codes;
 
-  double operator[](Id term) const { return static_cast<size_t>(term) < values_.size() ? values_[term] : kUndefined; }
+  const Number& operator[](Id term) const { return static_cast<size_t>(term) < values_.size() ? values_[term] : none_; }
 
-  void set(Id term, double value) {
-    values_.resize(terms.size(), kUndefined);
-    values_[term] = value;
+  void set(Id term, Number value) {
+    if (static_cast<size_t>(term) >= values_.size()) values_.resize(terms.size());
+    values_[term] = std::move(value);
   }
 
   void load(const StateSet& states, Id state) {
     if (state == loaded_) return;
     loaded_ = kNone;
-    for (Id term : own_) values_[term] = kUndefined;
+    for (Id term : own_) values_[term] = Number();
     own_.clear();
-    states.for_values(state, [&](Id term, double value) { set(term, value), own_.push_back(term); });
+    states.for_values(state, [&](Id term, Code code) {
+      set(term, codes.decode(code));
+      own_.push_back(term);
+    });
     loaded_ = state;
   }
 
   Id find(const Expression& term, const Id* arguments) { return terms.find(ground(term, arguments)); }
   Id insert(const Expression& term, const Id* arguments) { return terms.insert(ground(term, arguments)); }
 
-  double evaluate(const Expression& expression, const Id* arguments) {
+  Number evaluate(const Expression& expression, const Id* arguments) {
     if (expression.kind == Expression::kNumber) return expression.number;
     if (expression.kind == Expression::kTerm) return (*this)[find(expression, arguments)];
     const auto& operands = expression.operands;
     return operate(expression.kind, evaluate(operands[0], arguments), evaluate(operands[1], arguments));
   }
 
-  Sides sides(const Test& test, const Id* arguments) {
-    return {test.kind, tidy(evaluate(test.left, arguments)), tidy(evaluate(test.right, arguments))};
+  Comparison compare(const Test& test, const Id* arguments) {
+    return {test.kind, evaluate(test.left, arguments) - evaluate(test.right, arguments)};
   }
 
  private:
@@ -96,7 +92,8 @@ class Values {
     return row_.data();
   }
 
-  std::vector<double> values_;
+  std::vector<Number> values_;
+  const Number none_;
   std::vector<Id> own_, row_;
   Id loaded_ = kNone;
 };
