@@ -271,9 +271,10 @@ class Reference:
         return total
 
     def score(self, f, o, message):
-        if self.config.attention_score == "dot":
+        if self.config.attention_score in ("dot", "clipped"):
             query, key = self.by_head(self.dense("round/attention/query", f[o])), self.project("key", message)
-            return (query * key).sum(axis=1) / np.sqrt(self.config.key_width) + self.terms("score", message.source, o)
+            score = (query * key).sum(axis=1) / np.sqrt(self.config.key_width) + self.terms("score", message.source, o)
+            return np.clip(score, -5, 5) if self.config.attention_score == "clipped" else score
         learned = self[f"round/attention/{message.role[0]}/score"][message.role[1]]
         return learned if self.config.attention_score == "fixed" else f[o] @ learned
 

@@ -64,7 +64,8 @@ COVER = {
         message="linear", unary="features", attention_weights="role", attention_scale="count_normaliser", goal="split"
     ),
     "neighbours": _attention(
-        scope="neighbours", attention_scale="times_degree", attention_normaliser="sigmoid", **_ONE_MATRIX
+        scope="neighbours", attention_scale="times_degree", attention_normaliser="sigmoid", attention_score="clipped",
+        **_ONE_MATRIX
     ),
     "channels": tiny(aggregation="channel_attention", scope="neighbours", smooth_max_alpha=2.0, **_FAR),
     "edges": _attention(scope="neighbours", attention_score="edge", **_BLOCK, **_FAR),

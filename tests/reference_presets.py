@@ -71,6 +71,7 @@ class Tuned(Rgnn):
         q, k, v = (self.dense(f"{name}/{x}", y) for x, y in [("query", queries), ("key", rows), ("value", rows)])
         for h in range(self.config.heads):
             scores = q[:, h * d_k : (h + 1) * d_k] @ k[:, h * d_k : (h + 1) * d_k].T / np.sqrt(d_k)
+            scores = np.clip(scores, -5, 5) if self.config.attention_score == "clipped" else scores
             weights = softmax((scores if score_terms is None else scores + score_terms[..., h]).T)[0].T
             outputs.append(weights @ v[:, h * d_v : (h + 1) * d_v])
             if value_terms is not None:

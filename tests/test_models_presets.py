@@ -13,6 +13,7 @@ from reference_worlds import random_signature, random_worlds, untyped
 from gnnattn.analysis.explain import explain
 from gnnattn.data.signature import Signature
 from gnnattn.inference.predictor import predict
+from gnnattn.models import presets
 from gnnattn.models.config import describe
 from gnnattn.models.model import Model
 from gnnattn.models.presets import PRESETS, preset, resumed
@@ -51,6 +52,26 @@ def test_the_published_models_keep_their_papers_inputs():
     for name in ("morris", "rgcn", "rgcn_mean", "compgcn"):
         config = PRESETS[name]
         assert (config.noise, config.unary, config.shared_rounds, config.biases) == (False, "features", False, False)
+
+
+def test_the_graph_transformers_differ_only_in_their_edge_features_and_an_earlier_run_keeps_its_own():
+    plain = PRESETS["graph_transformer"]
+    assert plain.replace(attention_score="edge") == PRESETS["graph_transformer_edges"] and not plain.shared_rounds
+    earlier = {"attention_score": "dot", "shared_rounds": True}
+    assert presets.resumed("graph_transformer", earlier) == plain.replace(**earlier)
+    assert presets.resumed("graph_transformer", {}) == plain
+
+
+@pytest.mark.parametrize("scope", [{}, {"scope": "dense", "dense_relations": "mask"}])
+def test_the_graph_transformer_clips_its_scores_at_five(scope):
+    rng = np.random.default_rng(0)
+    signature, config = random_signature(rng), preset("graph_transformer", **TINY, **scope)
+    worlds = random_worlds(rng, signature)
+    sharp = {name: 20 * x if "/query/" in name else x for name, x in random_model(config, signature).params.items()}
+    clipped, plain = (Model(own, signature, sharp) for own in (config, config.replace(attention_score="dot")))
+    values = predict(clipped, [world.state(signature) for world in worlds]).values
+    assert_close(values, [Reference(clipped, world, None).run().value for world in worlds])
+    assert np.abs(values - [Reference(plain, world, None).run().value for world in worlds]).max() > 1e-3
 
 
 def test_compgcn_has_two_matrices_a_round_however_many_relations_there_are():
@@ -169,7 +190,7 @@ JRAPH = {
     "rgnn": (jraph_rgnn, {}),
     "rgcn": (jraph_rgcn, {}),
     "morris": (jraph_morris, {}),
-    "graph_transformer": (jraph_graph_transformer, {"residual": True}),
+    "graph_transformer": (jraph_graph_transformer, {"residual": True, "attention_score": "dot"}),
     "attention": (jraph_attention, {**PLAIN, "update": "mlp", "activation": "relu"}),
 }
 

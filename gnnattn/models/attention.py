@@ -170,6 +170,8 @@ def over_states(weights: Weights, wiring: Wiring) -> Aggregator:
         if key_terms is not None and isinstance(score, str):
             products = segments.take(queries, wiring.receivers) * key_terms
             scores += by_pair(products.reshape(-1, heads, config.key_width).sum(-1))
+        if score == "clipped":
+            scores = scores_lib.clip(scores)
         if sharpness is not None:
             scores = scores * segments.take(sharpness(f), members).transpose(0, 2, 1)[..., None]
         shares, normalisers = _dense_shares(own, scores, mask)

@@ -19,6 +19,8 @@ _BASE = Config(
     rounds=12, goal="split", unary="features", noise=False, residual=True, layer_norm="output", readout="additive"
 )
 _TRANSFORMER = _BASE.replace(rounds=8, message="identity", aggregation="attention", update="transformer")
+# Dwivedi and Bresson (2021): weights per round, and scores that are clipped, with or without edge features.
+_GRAPH_TRANSFORMER = _TRANSFORMER.replace(scope="neighbours", attention_score="clipped", shared_rounds=False)
 _POLICY = _BASE.replace(
     rounds=8,
     message="linear",
@@ -54,13 +56,11 @@ PRESETS = types.MappingProxyType(
         "compgcn": _RGCN.replace(message="compgcn", message_weights="by_direction"),
         "role_concat": _BASE.replace(message="sender", aggregation="role_concat"),
         "atom_attention": _BASE.replace(message="self_attention", aggregation="max", rounds=8),
-        "graph_transformer": _TRANSFORMER.replace(scope="neighbours"),
+        "graph_transformer": _GRAPH_TRANSFORMER,
         "transformer": _TRANSFORMER.replace(scope="dense"),
         "default": _POLICY,
         "attention_policy": _POLICY.replace(aggregation="attention", attention_scale="log_degree", key_width=4),
-        "graph_transformer_edges": _TRANSFORMER.replace(
-            scope="neighbours", attention_score="edge", shared_rounds=False
-        ),
+        "graph_transformer_edges": _GRAPH_TRANSFORMER.replace(attention_score="edge"),
         "channel_attention": _POLICY.replace(aggregation="channel_attention", attention_scale="log_degree"),
     }
 )

@@ -103,6 +103,7 @@ _TABLE = {
         Rule("readout", "sum", "mlp_of_sum"),
         Rule("readout", "additive", "additive"),
         Rule("attention_score", "dot", "dot"),
+        Rule("attention_score", "clipped", "clipped"),
         Rule("attention_score", "receiver", "receiver", by_role=True),
         Rule("attention_score", "fixed", "fixed", by_role=True),
         Rule("attention_score", "edge", "edge"),

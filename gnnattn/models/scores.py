@@ -19,7 +19,7 @@ from gnnattn.models.wiring import Wiring
 from gnnattn.ops import segments
 
 Scorer = Callable[[jax.Array, jax.Array], jax.Array]  # From the embeddings and the keys [E, H · d_k] to scores [E, H].
-_LARGEST_EDGE_SCORE = 5.0
+_LARGEST_SCORE = 5.0
 
 
 def dot(weights: Weights, wiring: Wiring) -> Scorer:
@@ -32,6 +32,16 @@ def dot(weights: Weights, wiring: Wiring) -> Scorer:
         return products.reshape(-1, config.heads, config.key_width).sum(-1)
 
     return score
+
+
+def clipped(weights: Weights, wiring: Wiring) -> Scorer:
+    """`dot`, clipped to ±5 (Dwivedi and Bresson 2021)."""
+    score = dot(weights, wiring)
+    return lambda f, keys: clip(score(f, keys))
+
+
+def clip(scores: jax.Array) -> jax.Array:
+    return jnp.clip(scores, -_LARGEST_SCORE, _LARGEST_SCORE)
 
 
 def receiver(weights: Weights, wiring: Wiring) -> Scorer:
@@ -65,7 +75,7 @@ def edge(weights: Weights, wiring: Wiring) -> Callable[..., tuple[jax.Array, jax
     def score(f: jax.Array, keys: jax.Array, e: jax.Array) -> tuple[jax.Array, jax.Array]:
         w = segments.take(query(f) / config.key_width**0.5, wiring.receivers) * keys * gate(e)
         scores = w.reshape(-1, config.heads, config.key_width).sum(-1)
-        return jnp.clip(scores, -_LARGEST_EDGE_SCORE, _LARGEST_EDGE_SCORE), w
+        return clip(scores), w
 
     return score
 

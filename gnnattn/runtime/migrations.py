@@ -6,6 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 Fields = Mapping[str, Any]
+_EARLIER_PRESETS: dict[str, Fields] = {  # The settings that they had, and no longer have.
+    "compgcn": {"message_weights": "directed"},
+    "graph_transformer": {"attention_score": "dot", "shared_rounds": True},
+}
 
 
 def checksum_covers_header(header: Fields) -> bool:
@@ -58,9 +62,8 @@ def checkpoint(arrays: Fields, record: Fields, validations: int) -> tuple[dict[s
 
 def preset_changes(name: str, recorded: Fields) -> dict[str, Any]:
     """What turns today's preset into the one that a run with the `recorded` settings meant by its name."""
-    if name == "compgcn" and recorded.get("message_weights") == "directed":
-        return {"message_weights": "directed"}
-    return {}
+    earlier = _EARLIER_PRESETS.get(name, {})
+    return {field: value for field, value in earlier.items() if recorded.get(field) == value}
 
 
 def sweep_settings(settings: Fields) -> dict[str, Any]:

@@ -82,7 +82,8 @@ def uniform(model: Model, heads: Sequence[int]) -> Model:
 
 
 def _can_be_uniform(model: Model) -> bool:
-    return model.config.attention_score == "dot" and model.config.attention_normaliser in ("softmax", "entmax", "hard")
+    has_query = model.config.attention_score in ("dot", "clipped")
+    return has_query and model.config.attention_normaliser in ("softmax", "entmax", "hard")
 
 
 def check(model: Model) -> None:
