@@ -3,6 +3,7 @@
 import os
 import pathlib
 import re
+import sys
 import sysconfig
 
 import jax.ffi
@@ -23,9 +24,39 @@ FLAGS = os.environ.get("GNNATTN_CXXFLAGS", "").split()
 NOTEBOOK = ["ipykernel", "mctx", "nbclient"]
 # On a GPU, these releases make a scatter-add hundreds of times slower where many rows share an index, as ours do.
 SOUND_ON_GPUS = "!=0.10.2,!=0.11.0"
-# XLA refuses a handler from newer headers than its own. So those of a jaxlib that the environment already has come
-# before those of the isolated build's, which is the one that a new environment will get.
-XLA_HEADERS = [os.path.join(sysconfig.get_path("platlib"), "jaxlib", "include"), jax.ffi.include_dir()]
+OLDEST_JAX = (0, 7, 2)
+
+
+def xla_headers() -> list[str]:
+    """The folders to search, in order. XLA refuses a handler from newer headers than its own, but not from older ones.
+
+    So those of a jaxlib that the environment already has come before those of the isolated build's, which is the one
+    that a new environment will get.
+    """
+    installed = [pathlib.Path(sysconfig.get_path("platlib"))]
+    if "UV" in os.environ:  # Its platlib is the build's own, and it does not say where it installs.
+        installed = sites_with_jaxlib([sys.prefix, *likely_environments()])
+    return [*(str(site / "jaxlib" / "include") for site in installed), jax.ffi.include_dir()]
+
+
+def likely_environments() -> list[str]:
+    """Where uv looks for one: on the PATH, as an active one is, and in a .venv in or above the user's folder."""
+    on_path = [os.path.dirname(folder.rstrip(os.sep)) for folder in os.get_exec_path()]
+    start = pathlib.Path(os.environ.get("PWD", HERE))
+    nearby = [str(folder / ".venv") for folder in (start, *start.parents)]
+    return [*on_path, *nearby, sys.base_prefix]
+
+
+def sites_with_jaxlib(environments: list[str]) -> list[pathlib.Path]:
+    """The folders of packages for this Python that have a jaxlib that gnnattn runs on, the oldest first."""
+    found = []
+    for environment in environments:
+        pattern = f"lib*/python{sysconfig.get_python_version()}/*-packages/jaxlib-*.dist-info"
+        for record in pathlib.Path(environment).glob(pattern):
+            version = tuple(map(int, re.findall("[0-9]+", record.name)[:3]))
+            if version >= OLDEST_JAX:
+                found.append((version, record.parent))
+    return [site for _, site in sorted(found)]
 
 
 def extension(folder: pathlib.Path) -> Pybind11Extension:
@@ -35,7 +66,7 @@ def extension(folder: pathlib.Path) -> Pybind11Extension:
         f"gnnattn.native._{folder.name}",
         [name for name in sources if name.endswith(".cpp")],
         depends=sources,
-        include_dirs=XLA_HEADERS,
+        include_dirs=xla_headers(),
         cxx_std=17,
         extra_compile_args=["-O2", "-ffp-contract=fast", *FLAGS],
         extra_link_args=list(FLAGS),
@@ -59,7 +90,6 @@ setuptools.setup(
         "absl-py>=1.4.0",
         "chex>=0.1.90",
         "cloudpickle>=3.0.0",
-        "filelock>=3.16.1",
         "flax>=0.11.2",
         "fsspec>=2025.3.0",
         "jax>=0.7.2",

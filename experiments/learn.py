@@ -1,4 +1,4 @@
-"""The IPC learning track's learner. It writes the model DK.1, and a new number for each better one.
+"""The IPC learning track's learner. It writes the model DK.1, and a new number after each validation.
 
 usage: gnnattn learn DK DOMAIN TASK... [FLAGS of train]
 
@@ -37,7 +37,7 @@ def main(argv: Sequence[str]) -> None:
         last = numbered.last(prefix)
         if not last or pathlib.Path(f"{prefix}.{last}").read_bytes() != model.to_bytes():
             model.save(f"{prefix}.{last + 1}")
-            print(f"the best model is {prefix}.{last + 1}", flush=True)
+            print(f"the newest model is {prefix}.{last + 1}", flush=True)
 
     options = {"on_best": publish, "started": started, "progress_bar": False, **common_flags.recipe(minutes=10.0)}
     publish(gnnattn.train(domain, [*map(pathlib.Path, tasks)], _work_folder(prefix), **options))

@@ -15,12 +15,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from absl import app, flags
 from absl import logging as absl_logging
+from gnnattn.experiments import flagfiles
 
 from gnnattn.runtime import plugins
 from gnnattn.runtime.errors import SIGNALLED, InputError, TrainingStopped
 
 BAD_INPUT, NO_PLAN, CRASHED = 2, 3, 4
 FLAGS = flags.FLAGS
+_flagfiles: list[str] = []  # Those that the command has read.
 
 flags.disclaim_key_flags()  # So --help lists --plugin with the binary's own flags.
 
@@ -50,7 +52,7 @@ def arguments(argv: Sequence[str], *names: str) -> list[str]:
 def own_files() -> list[str]:
     """The flagfiles and plugins that this command has read, which are inputs too."""
     modules = (sys.modules.get(name) for name in _plugins())
-    return [*_flagfiles(sys.argv[1:]), *filter(None, (getattr(module, "__file__", None) for module in modules))]
+    return [*_flagfiles, *filter(None, (getattr(module, "__file__", None) for module in modules))]
 
 
 def refuse_bad_problems(details: Iterable[str]) -> None:
@@ -103,8 +105,10 @@ def _with_dashes(message: str) -> str:
 
 def _parse(argv: list[str]) -> list[str]:
     _set_up_output()
+    expansion = flagfiles.expand(["--help" if word == "-h" else word for word in argv[1:]])
+    _flagfiles[:] = expansion.files
     try:
-        rest = FLAGS(["--help" if word == "-h" else word for word in argv])
+        rest = FLAGS([argv[0], *expansion.words])
     except (flags.Error, UnicodeError) as error:
         raise InputError(str(error)) from None
     except SystemExit:  # absl has printed its help.
@@ -129,13 +133,3 @@ def _set_up_output() -> None:
 
 def _plugins() -> list[str]:
     return [name for given in FLAGS.plugin or () for name in given.split(",")]
-
-
-def _flagfiles(words: Sequence[str], seen: Sequence[str] = ()) -> Iterator[str]:
-    """The files that `words` name with --flagfile, and those that they name in turn."""
-    for word, following in zip(words, [*words[1:], ""]):
-        flag, equals, value = word.partition("=")
-        path = os.path.expanduser((value if equals else following).strip())
-        if flag in ("--flagfile", "-flagfile") and os.path.isfile(path) and path not in seen:
-            yield path
-            yield from _flagfiles([line.strip() for line in pathlib.Path(path).read_text().splitlines()], [*seen, path])

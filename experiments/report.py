@@ -12,6 +12,7 @@ from gnnattn.experiments import common_flags, program
 import gnnattn
 from gnnattn.analysis import figures
 from gnnattn.runtime import globs
+from gnnattn.study import backends
 
 FLAGS = flags.FLAGS
 common_flags.define_required(
@@ -35,6 +36,9 @@ def main(argv: Sequence[str]) -> None:
     options = common_flags.values("baseline", "format", "cpu_time", "tensorboard", "measure", "margin")
     page = gnnattn.report(FLAGS.results, FLAGS.output, **options)
     print((tables / "all.md").read_text(encoding="utf-8"))
+    lines = page.read_text(encoding="utf-8").splitlines()
+    for warning in dict.fromkeys(line for line in lines if line.startswith(backends.HEADING)):
+        print(warning, end="\n\n")
     print(f"{page} has all the tables and plots")
 
 

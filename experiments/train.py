@@ -15,7 +15,7 @@ from gnnattn.runtime.workdir import MODEL_FILE
 
 FLAGS = flags.FLAGS
 common_flags.define_required(domain=common_flags.DOMAIN, problems=common_flags.PROBLEMS, workdir="The run's folder.")
-flags.DEFINE_string("validation", None, "Problems to choose the model on; by default the largest of --problems.")
+flags.DEFINE_string("validation", None, "Problems to report on; by default the largest of --problems.")
 flags.DEFINE_string("dataset", None, "A folder of labels to use and add to.")
 flags.DEFINE_string("plans", None, "A folder of plans to learn from too; that of p01.pddl is named p01.plan.")
 flags.DEFINE_bool("distributed", False, "Join the other hosts of a Slurm job or TPU slice, which JAX detects.")
@@ -39,7 +39,7 @@ def main(argv: Sequence[str]) -> None:
     options = common_flags.values("validation", "dataset", "plans") | common_flags.recipe()
     gnnattn.train(FLAGS.domain, FLAGS.problems, FLAGS.workdir, started=started, **options)
     if devices.is_writer():
-        print(f"the best model is {os.path.join(FLAGS.workdir, MODEL_FILE)}")
+        print(f"the model is {os.path.join(FLAGS.workdir, MODEL_FILE)}")
 
 
 if __name__ == "__main__":

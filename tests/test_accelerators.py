@@ -5,6 +5,7 @@ import importlib.metadata
 import os
 import runpy
 import sys
+import sysconfig
 import types
 from unittest import mock
 
@@ -137,3 +138,34 @@ def test_doctor_finds_all_well_and_names_a_device_that_is_missing(blocks, monkey
 def test_doctor_faults_a_gradient_that_differs(factor, fault):
     reference = doctor.Step("the CPU", 1.0, np.ones(3), 1.0)
     assert doctor.compared(reference._replace(gradient=np.full(3, factor)), reference).fault == fault
+
+
+def test_sharing_out_accelerators_does_not_start_the_back_end_of_an_imported_jax():
+    lines = [
+        "import jax, sys",
+        "from gnnattn.runtime import accelerators",
+        "accelerators.environments(2)",
+        "jax.config.update('jax_num_cpu_devices', 3)",  # JAX refuses this once it has started.
+        "assert jax.device_count() == 3",
+        "jax.default_backend = lambda: 'tpu'",
+        "accelerators.os.environ['JAX_PLATFORMS'] = 'tpu'",
+        "assert accelerators.for_one_worker() == {'JAX_PLATFORMS': 'cpu'}",
+    ]
+    expect(jobs.spawn(sys.executable, "-c", "\n".join(lines)), 0)
+
+
+def test_under_uv_the_kernels_are_built_for_the_oldest_jaxlib_that_may_be_the_targets(tmp_path, monkeypatch):
+    for name in ("setuptools", "pybind11.setup_helpers"):
+        monkeypatch.setitem(sys.modules, name, mock.MagicMock())
+    site = f"lib/python{sysconfig.get_python_version()}/site-packages"
+    for environment, version in {"active": "0.7.10", "project/.venv": "0.7.2", "ancient": "0.4.30"}.items():
+        (tmp_path / environment / site / f"jaxlib-{version}.dist-info").mkdir(parents=True)
+    monkeypatch.setenv("PATH", f"{tmp_path}/ancient/bin:{tmp_path}/active/bin")
+    monkeypatch.setenv("PWD", str(tmp_path / "project/folder"))
+    monkeypatch.delenv("UV", raising=False)
+    headers = runpy.run_path(str(jobs.ROOT / "setup.py"))["xla_headers"]
+    assert not [folder for folder in headers() if folder.startswith(str(tmp_path))]
+    monkeypatch.setenv("UV", "uv")
+    found = [folder for folder in headers() if folder.startswith(str(tmp_path))]
+    assert found == [f"{tmp_path}/{name}/{site}/jaxlib/include" for name in ("project/.venv", "active")]
+    assert headers()[0] == found[0]

@@ -264,3 +264,29 @@ def test_the_learning_track_gets_numbered_models_and_plans(blocks, tmp_path, mon
         assert_valid(blocks.domain, blocks.problems[2], tmp_path / f"plan.{number}")
     expect(call("learn", "dk", blocks.domain), 2, "usage: gnnattn learn DK DOMAIN TASK...")
     expect(call("plan", "dk", blocks.domain, blocks.problems[2], "plan", "more"), 2, "unexpected argument more")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+def test_a_flag_file_may_be_in_any_encoding_of_unicode(tmp_path, monkeypatch, encoding):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "outer").write_text("--family=blocks\r\n# é\r\n\r\n--flagfile=inner\r\n", encoding)
+    (tmp_path / "inner").write_text("--sizes=3\n// --sizes=4\n--flagfile=outer\n  --output=é \n", encoding)
+    expect(call("generate", "--flagfile", "outer", "--count=1"), 0)
+    assert sorted(os.listdir("é")) == ["blocks-003-0.pddl", "domain.pddl"]
+
+
+@pytest.mark.parametrize(
+    "data, text",
+    [
+        ("# é\n--output=é\n".encode("latin-1"), "flags:2: this line is not UTF-8"),
+        (b"\x89PNG\r\n", "flags:1: this line is not UTF-8"),
+        ("--count=1".encode("utf-16")[:-1], "flags: this flag file is not text"),
+    ],
+)
+def test_a_flag_file_that_is_not_text_is_refused_by_name(usual, tmp_path, data, text):
+    (tmp_path / "flags").write_bytes(data)
+    expect(call("generate", *usual("generate"), "--flagfile=flags"), 2, text)
+
+
+def test_train_does_not_speak_of_choosing_a_model():
+    assert "choose the model" not in call("train", "--help").stdout

@@ -1,6 +1,8 @@
 """Files: old ones load, bad ones are refused clearly, and a failing disk leaves the last good one."""
 
 import contextlib
+import errno
+import fcntl
 import json
 import resource
 import shutil
@@ -16,7 +18,7 @@ import gnnattn
 from gnnattn import pddl
 from gnnattn.labelling import dataset, sources
 from gnnattn.models import loading, model_file
-from gnnattn.runtime import archive, csv_files, workdir
+from gnnattn.runtime import archive, csv_files, locks, workdir
 from gnnattn.study import rows
 from gnnattn.training import checkpoints
 
@@ -171,3 +173,16 @@ def test_arrays_keep_their_order_whatever_their_strides(tmp_path):
     array = np.arange(6).reshape(2, 3).T
     archive.write(tmp_path / "file", "model", 1, {}, {"x": array})
     np.testing.assert_array_equal(archive.read(tmp_path / "file", "model", 1)[1]["x"], array)
+
+
+def test_without_flock_a_folder_is_refused_and_no_lock_outlasts_that(tmp_path, monkeypatch):
+    def missing(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(fcntl, "flock", missing)
+        with pytest.raises(gnnattn.InputError, match="cannot lock .* flock"), locks.locked(tmp_path, busy="busy"):
+            pass
+    with locks.locked(tmp_path, busy="busy"), pytest.raises(gnnattn.InputError, match="^busy$"):  # noqa: SIM117
+        with locks.locked(tmp_path, busy="busy"):
+            pass

@@ -56,7 +56,7 @@ def test_four_devices_resume_on_one_and_match_two_processes(blocks, tmp_path):
     expect(finish(training(*by_default)), 0, "resuming from step 7")
 
     first, second = train_in_two(*[[*flags, f"--workdir={paired}"]] * 2)
-    expect(first, 0, "labelled", "the best model is")
+    expect(first, 0, "labelled", "the model is")
     expect(second, 0)
     assert "labelled" not in second.stdout and "model" not in second.stdout
     assert checkpoints.steps(paired / "checkpoints") == [10, 5]

@@ -14,7 +14,7 @@ from gnnattn import pddl
 from gnnattn.labelling import plan_labels
 from gnnattn.planning import plans, space, tables
 from gnnattn.search import best_first
-from gnnattn.search.base import Stopped
+from gnnattn.search.base import Advice, Stopped
 from gnnattn.search.options import SearchOptions
 from gnnattn.training import assessment, derived, episodes
 from gnnattn.training.curriculum import Curriculum, Outcome
@@ -45,16 +45,35 @@ def optimal(task, labels):
 @pytest.mark.parametrize("make", [lambda: bundled("blocks", 5), lambda: bundled("tools", 3), lamps])
 def test_an_episodes_values_are_upper_bounds_and_its_dead_ends_are_real(make, seed):
     task, rng = make(), np.random.default_rng(seed)
-    part = derived.with_open_goals(derived.after_walk(task, seed, rng), 2, rng)
-    sets, _, _ = episodes.episode(
-        part, gnnattn.Predictor(untrained(task)).guide(part), episodes.Teacher(successors=True), rng, way=seed
-    )
+    part = derived.with_open_goals(derived.after_walk(task, min(seed, 1), rng), 2, rng)
+    teacher = episodes.Teacher(successors=True, known_share=1.0)
+    sets, _, _ = episodes.episode(part, gnnattn.Predictor(untrained(task)).guide(part), teacher, rng, way=seed)
+    assert sum(np.isfinite(labels.values).sum() for labels in sets) > 1
     for labels in sets:
         exact, known = optimal(task, labels), ~np.isnan(labels.values)
         assert (labels.values[known] >= exact[known]).all()
         assert (np.isinf(labels.values) <= np.isinf(exact)).all()
         assert ((labels.values == 0) == (exact == 0))[known].all()
-    assert sets or part.is_goal(part.initial_state) or seed
+
+
+@pytest.mark.parametrize("way", [2, 3])  # Those that have relaxed plans from the start.
+@pytest.mark.parametrize("goal", ["(at p3)", "(and (at p3) (at p0))"], ids=["solved", "failed"])
+def test_an_episode_labels_the_step_into_a_pit_as_a_dead_end(goal, way):
+    """Each place of a corridor has a way down into a pit of two places, which has no way out."""
+    roads = [(f"p{i}", f"p{i + 1}") for i in range(3)] + [(f"p{i + 1}", f"p{i}") for i in range(3)]
+    roads += [(f"p{i}", "pit") for i in range(4)] + [("pit", "deeper"), ("deeper", "pit")]
+    init = " ".join(f"(next {a} {b})" for a, b in roads)
+    body = f"(:objects p0 p1 p2 p3 pit deeper) (:init (at p0) {init}) (:goal {goal})"
+    task = task_of(LINE, f"(define (problem p) (:domain line) {body})")
+
+    def downwards(state, actions, arrival):
+        return Advice(0.0, -np.inf, np.array([float(task.step(a).args[1] in ("pit", "deeper")) for a in actions]))
+
+    teacher = episodes.Teacher(known_share=1.0, neighbourhood=0)  # A neighbourhood would prove dead ends too.
+    guide = gnnattn.Guide(lambda states: np.zeros(len(states)), downwards)
+    sets, _, _ = episodes.episode(task, guide, teacher, np.random.default_rng(0), way=way)
+    places = task.named_atoms(sets[0].atoms)  # One atom a state.
+    assert [str(at) for at, value in zip(places, sets[0].values) if np.isinf(value)] == ["(at pit)"]
 
 
 @pytest.mark.parametrize("family, size", [("gripper", 3), ("tools", 3), ("blocks", 5)])

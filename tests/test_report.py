@@ -264,3 +264,26 @@ def test_the_studys_page_has_the_differences_and_the_levels_that_its_rows_give()
     residuals, rng = np.concatenate([sample - sample.mean(axis=0) for sample in samples]), np.random.default_rng(0)
     levels = [level(rng.choice(residuals, (4000, seeds)).transpose(0, 2, 1)) for seeds in (2, 3, 6, 10, 20)]
     assert ["Level, %", *(f"{100 * one:.0f}" for one in levels)] in cells(page), levels
+
+
+def test_a_report_says_when_it_compares_times_across_back_ends(tmp_path):
+    def report(*names):
+        results = ",".join(str(tmp_path / name) for name in names)
+        result = call("report", f"--results={results}", f"--output={tmp_path / 'out'}")
+        expect(result, 0)
+        assert ("back ends" in result.stdout) == ("back ends" in (tmp_path / "out/report.md").read_text())
+        return result.stdout
+
+    for name, backend in {"a": "native", "b": "native", "c": "jax"}.items():
+        (tmp_path / name).write_text(
+            f"problem,status,plan_cost,seconds,backend\np,solved,1,2,{backend}\nq,not_run,,,\n"
+        )
+    (tmp_path / "old").write_text("problem,status,plan_cost,seconds\np,solved,1,2\n")
+    assert "back ends" not in report("a", "b")
+    assert "(native: a, b; jax: c; not recorded: old). The seconds" in report("a", "b", "c", "old")
+
+    lines = "variant,domain,seed,train_seconds,train_backend\nmax,d,0,1,native\nown,d,0,3,"
+    (tmp_path / "mixed").write_text(f"{lines}jax\n")
+    (tmp_path / "alike").write_text(f"{lines}native\n")
+    assert "(native: max; jax: own). The training times" in report("mixed")
+    assert "back ends" not in report("alike")

@@ -39,6 +39,7 @@ def test_a_sweep_is_split_resumed_and_extended(blocks, tmp_path):
     errors = dict(zip(first["tuning_rates"].split(), map(float, first["tuning_errors"].split())))
     assert first["learning_rate"] == second["learning_rate"] == min(errors, key=errors.get) == "0.03"
     assert first["train_error"] != second["train_error"]
+    assert (first["train_backend"], first["test_backend"]) == ("native", "native")
 
     model, folder = gnnattn.load_model(work / "runs/tiny/blocks/seed-0"), work / "data/blocks/test"
     (optimal,) = gnnattn.label(folder / "domain.pddl", folder, tmp_path / "labels")

@@ -100,7 +100,7 @@ def test_a_validation_problem_with_millions_of_actions_costs_a_note(blocks, tmp_
         (tmp_path / f"{size}.pddl").write_text(f"(define (problem p) (:domain crowd) {text})")
     flags = f"--domain={tmp_path / 'domain.pddl'}", f"--problems={tmp_path}", f"--workdir={tmp_path / 'run'}"
     result = jobs.call("train", *blocks.training, *flags, "--memory_limit=400", "--max_states=100", "--loss=regression")
-    jobs.expect(result, 0, "70.pddl: passed over", "the best model")
+    jobs.expect(result, 0, "70.pddl: passed over", "the model is")
     assert result.stdout.count("passed over") == 1
 
 

@@ -70,7 +70,11 @@ def available() -> Devices:
 
 
 def _holds_tpu() -> bool:
-    return bool(jax := sys.modules.get("jax")) and jax.default_backend() == "tpu"  # type: ignore[union-attr]
+    """Asking JAX for its back end starts that, which would take the TPU. JAX has no public test of whether it has."""
+    bridge = sys.modules.get("jax._src.xla_bridge")
+    if bridge is None or not bridge.backends_are_initialized():
+        return False
+    return sys.modules["jax"].default_backend() == "tpu"
 
 
 def _local_devices() -> Devices:

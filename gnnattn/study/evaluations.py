@@ -22,13 +22,14 @@ Cell = str | float | None
 
 
 class Result(NamedTuple):
-    """A row of a table. `domain` is empty unless it is a suite's."""
+    """A row of a table. `domain` is empty unless it is a suite's, and so is `backend` if it was not recorded."""
 
     domain: str
     status: str
     cost: float | None
     evaluations: float | None
     seconds: float | None
+    backend: str
 
 
 Results = Mapping[Key, Result]
@@ -86,8 +87,8 @@ def _parse(row: dict[str, str]) -> tuple[Key, Result]:
     parts = pathlib.PurePath(os.path.normpath(row["problem"].removeprefix("'"))).parts
     if not (key := tuple(part for part in parts if part != "..")):
         raise ValueError("this row names no problem")
-    numbers = [_number(row.get(name, ""), name) for name in ("plan_cost", "evaluations", "seconds")]
-    result = Result(row.get("domain", ""), row["status"], *numbers)
+    cost, evaluations, seconds = (_number(row.get(name, ""), name) for name in ("plan_cost", "evaluations", "seconds"))
+    result = Result(row.get("domain", ""), row["status"], cost, evaluations, seconds, row.get("backend", ""))
     if result.status == "solved" and result.cost is None:
         raise ValueError(f"{row['problem']} is solved, but has no plan_cost")
     return key, result

@@ -45,7 +45,9 @@ def errors(model: Model, part: str, sets: Sequence[Labels], *, sample: bool) -> 
     return row
 
 
-def planning(model: Model, domain: Domain, problems: Sequence[str], limits: TestLimits) -> dict[str, Any]:
+def planning(
+    model: Model, domain: Domain, problems: Sequence[str], limits: TestLimits, backend: str = "auto"
+) -> dict[str, Any]:
     """Follows the model's action head if it has one, or else descends on V until that stalls.
 
     With a limit on evaluations, the search is `best_first` or `gbfs` instead. `problems` go from small to large.
@@ -55,7 +57,8 @@ def planning(model: Model, domain: Domain, problems: Sequence[str], limits: Test
         task, budget = Task(domain, pddl.read_problem(problem, domain)), Budget(time.monotonic() + limits.seconds)
         objects.insert(0, len(task.instance.objects))
         if 2 * objects[0] < room:
-            predictor, room = Predictor(model, tighten=False), objects[0]
+            predictor = Predictor(model, backend=backend, tighten=False)
+            room = objects[0]
         costs.insert(0, cost(task, plan(task, predictor.guide(task, budget), limits.evaluations)))
         late += costs[0] == math.inf and time.monotonic() > budget.deadline
     return {**_columns(objects, costs), "timed_out": late}

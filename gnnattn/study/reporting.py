@@ -17,7 +17,7 @@ from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.tables import latex, markdown, markdown_text
 from gnnattn.runtime.workdir import WorkFolder
-from gnnattn.study import differences, evaluations, plots, tables
+from gnnattn.study import backends, differences, evaluations, plots, tables
 from gnnattn.study import rows as rows_lib
 from gnnattn.study.differences import Difference
 from gnnattn.study.rows import DONE, Row, split
@@ -92,7 +92,7 @@ def report(
 
 
 def _write_evaluations(folder: pathlib.Path, stem: str, compared: Mapping[str, evaluations.Results]) -> list[str]:
-    page = ["## Evaluations", evaluations.LEGEND]
+    page = ["## Evaluations", evaluations.LEGEND, *backends.of_evaluations(compared)]
     parts = {stem: ("Measure", evaluations.summary(compared)), f"{stem}.tasks": ("Task", evaluations.by_task(compared))}
     for name, (title, lines) in parts.items():
         head, texts = [title, *compared], [list(map(evaluations.text, line)) for line in lines]
@@ -126,6 +126,7 @@ def _write_runs(
     page = [tables.LEGEND]
     for stem, (name, own) in zip(_stems([name for name, _ in parts]), parts):
         page.append(f"## {markdown_text(name)}")
+        page += backends.of_runs(own)
         page += _write_tables(folder / "tables", stem, own, columns)
         for kind, figure in _figures(own, columns, overview=own is rows, by_domain=own is not rows or not groups):
             page.append(_write_figure(folder, stem, kind, figure, format))

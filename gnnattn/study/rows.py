@@ -35,7 +35,16 @@ _LISTS = (
     ("sample_optimal", "sample_values"),
     ("tuning_rates", "tuning_errors"),
 )
-COLUMNS = (*_TEXTS, *_NUMBERS, *(name for names in _LISTS for name in names), "groups", "detail", "format_version")
+BACKENDS = ("train_backend", "test_backend")  # Blank in the sweeps of releases before 0.4.0.
+COLUMNS = (
+    *_TEXTS,
+    *_NUMBERS,
+    *(name for names in _LISTS for name in names),
+    "groups",
+    "detail",
+    *BACKENDS,
+    "format_version",
+)
 _FINITE = ("steps", "test_objects", "curve_steps", "sample_optimal", "train_seconds", "train_cpu_seconds")
 _CURVE_POINTS = 20
 

@@ -90,9 +90,11 @@ def _test_rows(folder: pathlib.Path) -> Iterator[tuple[pathlib.Path, dict[str, s
 def _tests(folder: pathlib.Path) -> Row:
     """The size of a problem that was never read is NaN."""
     results = {}
+    backends = set()
     for path, row in _test_rows(folder):
         if row["problem"] in results:
             raise InputError(f"{path}: a second result for {row['problem']}; keep one table of it in this folder")
+        backends.add(row.get("backend") or "")
         cost = row["plan_cost"] if row["status"] == "solved" else math.inf
         try:
             numbers = row["objects"] or math.nan, cost, row.get("reference_cost") or math.nan, row["seconds"] or 0
@@ -104,4 +106,6 @@ def _tests(folder: pathlib.Path) -> Row:
     objects, costs, optimal, seconds = np.array([results[name] for name in sorted(results)]).T
     lists = {"test_objects": objects.tolist(), "test_costs": costs.tolist(), "test_optimal": optimal.tolist()}
     totals = {"coverage": float(np.isfinite(costs).mean()), "test_seconds": float(seconds.sum())}
-    return {"test_names": sorted(results), **lists, **totals}
+    known = sorted(backends - {""})
+    backend = {"test_backend": " and ".join(known)} if known else {}
+    return {"test_names": sorted(results), **lists, **totals, **backend}

@@ -37,6 +37,7 @@ class Student:
         learner = Learner(
             config, model.signature, terms, settings.weight_decay, optimizer, native, settings.soap_every or 0
         )
+        self.settings = settings
         self._folder = WorkFolder(files.make_folder(folder))
         self._examples = _replay_buffer(teacher, learner)
         self._run = Run(model, learner, settings, self._folder, [1])

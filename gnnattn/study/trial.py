@@ -9,7 +9,8 @@ import pathlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from gnnattn.inference.predictor import Predictor
+from gnnattn.inference.predictor import Predictor, backend_for
+from gnnattn.models.model import Model
 from gnnattn.runtime.errors import InputError, TrainingStopped
 from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.study import lockstep, measures, rows, teacher
@@ -18,6 +19,7 @@ from gnnattn.study.materials import Materials
 from gnnattn.study.rows import Row
 from gnnattn.study.stopwatch import Stopwatch
 from gnnattn.study.student import Student
+from gnnattn.training import recipe
 from gnnattn.training.pipeline import train
 from gnnattn.training.settings import Settings
 
@@ -56,6 +58,11 @@ def _times(training: Stopwatch) -> Row:
     return {"train_seconds": seconds, "train_cpu_seconds": cpu_seconds, "compile_seconds": training.compiling}
 
 
+def _backends(model: Model, settings: Settings) -> Row:
+    is_native = recipe.runs_natively(model.config, settings)
+    return {"train_backend": "native" if is_native else "jax", "test_backend": backend_for(model, settings.backend)}
+
+
 def _as_student(
     materials: Materials, variant: Variant, settings: Settings, folder: pathlib.Path, test: TestLimits | None
 ) -> Row:
@@ -63,7 +70,9 @@ def _as_student(
     with Stopwatch() as training:
         model, lines = student.learn()
     row: Row = {"parameters": model.num_parameters, **rows.curve(lines), **_times(training)}
-    race = functools.partial(measures.racing, Predictor(model, tighten=False), materials.domain)
+    row.update(_backends(model, student.settings))
+    predictor = Predictor(model, backend=settings.backend, tighten=False)
+    race = functools.partial(measures.racing, predictor, materials.domain)
     if test:
         with Stopwatch() as testing:
             row.update(race(teacher.plan_lengths(materials, "test")))
@@ -92,6 +101,7 @@ def _on_exact_labels(
         )
     lines = rows.metrics(folder)
     row = {"parameters": model.num_parameters, **rows.curve(lines)}
+    row.update(_backends(model, recipe.resolved(settings, model.config, variant.objects.get("optimizer"), {})))
     row["validation_rank"] = lines[-1].get("validation_solved", 0), -lines[-1].get("validation_cost", 0.0)
     if not resumed:  # A resumed run's time would be only that of its last part.
         row.update(_times(training))
@@ -102,7 +112,7 @@ def _on_exact_labels(
     if test:
         tests = [problem.source for problem in materials.problems["test"]]
         with Stopwatch() as testing:
-            row.update(measures.planning(model, materials.domain, tests, test))
+            row.update(measures.planning(model, materials.domain, tests, test, settings.backend))
         known = [result.initial_cost for result in labelled["test"]] if test.labels else [None] * len(tests)
         optimal = [math.nan if cost is None else cost for cost in known]
         row.update(test_optimal=optimal, test_seconds=testing.seconds - testing.compiling)
