@@ -13,7 +13,7 @@ from gnnattn.experiments import program
 from gnnattn.inference.solver import Interrupted, Solver
 from gnnattn.inference.solver_process import Reading
 from gnnattn.planning.solution import Solution
-from gnnattn.runtime import files, signals, streams
+from gnnattn.runtime import csv_files, files, signals, streams
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workers import WorkerFailed
 
@@ -129,6 +129,11 @@ class Planner:
 
     def _trace(self, steps: tuple[str, ...]) -> None:
         if self.trace_file is None:
+            return
+        if not steps:  # The problem may be one that could not be read in time.
+            from gnnattn.inference import tracing
+
+            csv_files.write(self.trace_file, tracing.TraceStep._fields, [])
             return
         try:
             with Solver(self.model, self.domain, **self.options) as solver:

@@ -2,8 +2,10 @@
 
 import io
 import random
+import signal
 from fractions import Fraction
 
+import in_workers
 import pytest
 import unified_planning.shortcuts as up
 from jobs import call, expect
@@ -236,3 +238,16 @@ def test_the_engine_solves_the_numeric_examples_of_unified_planning():
     numeric = [p for p in problems if p.kind.has_int_fluents() or p.kind.has_real_fluents()]
     supported = [problem for problem in numeric if gnnattn.up.Engine.supports(problem.kind)]
     assert len(supported) >= 12 and {outcome(problem) for problem in supported} == {Status.SOLVED_SATISFICING}
+
+
+@pytest.mark.parametrize("fault", ["os._exit(9)", "(time.sleep(0.3), os.kill(os.getppid(), 2), time.sleep(600))"])
+def test_the_engine_returns_the_plan_that_it_had_before_a_crash_or_ctrl_c(tmp_path, monkeypatch, fault):
+    writer = PDDLWriter(problem := corridor(4))
+    writer.write_domain(tmp_path / "domain.pddl")
+    writer.write_problem(tmp_path / "problem.pddl")
+    engine = gnnattn.up.Engine(untrained(tmp_path / "domain.pddl", tmp_path / "problem.pddl")[0])
+    in_workers.patch(monkeypatch, tmp_path, "gnnattn.planning.shortening.shorten", fault)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A test run in the background ignores it.
+    result = engine.solve(problem)
+    assert result.status == Status.SOLVED_SATISFICING and "cut short" in result.log_messages[0].message
+    assert SequentialPlanValidator().validate(problem, result.plan)

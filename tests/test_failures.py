@@ -144,3 +144,10 @@ def test_a_trace_has_the_numbers_that_the_search_was_given():
         assert [other.rpartition(" ")[0] for other in step.runners_up.split("; ") if other] == ranked[:3]
         expected = [advice.value, 1 / (1 + np.exp(-advice.dead_end))]
         assert [step.value, step.dead_end] == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_search_that_never_began_leaves_an_empty_trace(write):
+    write(robot())
+    pathlib.Path("trace.csv").write_text("step,action\n1,(an earlier one)\n")
+    expect(call("plan", *FLAGS, "--plan_file=plan", "--trace=trace.csv", "--time_limit=0.001"), 3, "limit: ")
+    assert rows("trace.csv") == []

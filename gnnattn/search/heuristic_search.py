@@ -76,9 +76,8 @@ def weighted_astar(task: Task, guide: Guide, weight: float = WEIGHT, cost_weight
             plan = [*tree.path(state), action]
             if not cost_weight:
                 return plan
-            if (
-                plan_cost := task.signed_costs_along(plan).sum()
-            ) < least_plan_cost:  # The budget may end before its turn.
+            plan_cost = task.signed_costs_along(plan).sum()
+            if plan_cost < least_plan_cost:  # The budget may end before its turn.
                 least_plan_cost = plan_cost
                 guide.progress.found(plan)
         for successor, value in zip(new, guide.values(new).tolist()):
