@@ -1,6 +1,14 @@
-"""Exact arithmetic on the device, in fractions of JAX's default integers, which notices when those are too short."""
+"""Exact arithmetic on the device, in fractions of JAX's default integers, which notices when those are too short.
+
+Euclid's algorithm takes many times as long as all else. So a task's fractions share one denominator where they can, and
+common factors are sought only when a result needs it.
+"""
 
 from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +31,21 @@ ADD, SUBTRACT, MULTIPLY, DIVIDE, COMPARE, NEGATE, ABSOLUTE = range(len(OPERATORS
 _ROUNDING_ERRORS = 32  # In units of the floats' epsilon: over twice what two `ROUNDED` numbers can be wrong by.
 _SAFE_SHARE = 0.999  # Of the largest integer. The floats that estimate a result's size are rounded too.
 
+_Tree = TypeVar("_Tree")
+
+
+def _if_any(needed: jax.Array, function: Callable[[jax.Array], _Tree], otherwise: _Tree) -> _Tree:
+    """A function's entries where they are needed. This is a loop, as under `vmap` both branches of `lax.cond` run.
+
+    The function is given `needed`. All its work must depend on that, or XLA moves it in front of the loop.
+    """
+
+    def once(carry: tuple[jax.Array, _Tree]) -> tuple[jax.Array, _Tree]:
+        needed, old = carry
+        return jnp.zeros_like(needed), jax.tree.map(functools.partial(jnp.where, needed), function(needed), old)
+
+    return jax.lax.while_loop(lambda carry: carry[0].any(), once, (needed, otherwise))[1]
+
 
 def taken(numbers: Rationals, places: jax.Array) -> Rationals:
     return jax.tree.map(lambda array: array[places], numbers)
@@ -37,10 +60,26 @@ def selected(condition: jax.Array, if_true: Rationals, if_false: Rationals) -> R
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
 
 
-def reduced(numbers: Rationals) -> Rationals:
-    """In lowest terms."""
-    common = jnp.maximum(jnp.gcd(numbers.numerators, numbers.denominators), 1)
-    return numbers._replace(numerators=numbers.numerators // common, denominators=numbers.denominators // common)
+def reduced(numbers: Rationals, wanted: jax.Array | bool = True) -> Rationals:
+    """The `wanted` ones in lowest terms, and 0/1 for the others."""
+    numerators = jnp.where(wanted, numbers.numerators, 0)
+    denominators = jnp.where(wanted, numbers.denominators, 1)
+    common = jnp.maximum(jnp.gcd(numerators, denominators), 1)
+    return numbers._replace(numerators=jax.lax.div(numerators, common), denominators=jax.lax.div(denominators, common))
+
+
+def simplified(numbers: Rationals, shared: jax.Array, wanted: jax.Array) -> Rationals:
+    """The `wanted` ones as whole numbers or over the `shared` denominator, or failing that in lowest terms."""
+
+    def anew(needed: jax.Array) -> Rationals:
+        lowest = reduced(numbers, needed)
+        factors = shared // lowest.denominators
+        numerators, fits = _product(lowest.numerators, factors)
+        can_share = fits & (factors * lowest.denominators == shared)
+        scaled = lowest._replace(numerators=numerators, denominators=factors * lowest.denominators)
+        return selected(can_share, scaled, lowest)
+
+    return _if_any(wanted & (numbers.denominators != 1) & (numbers.denominators != shared), anew, numbers)
 
 
 def operate(operator: jax.Array | int, left: Rationals, right: Rationals, has_fractions: bool) -> Rationals:
@@ -62,10 +101,16 @@ def operate(operator: jax.Array | int, left: Rationals, right: Rationals, has_fr
     right = selected(is_difference, _negative(right), right)
     if has_fractions:
         right = selected(is_division, _reciprocal(right), right)
-    numerators, denominators, fits = _sum_or_product(is_product, left, right, has_fractions)
+    worst = jnp.maximum(left.accuracy, right.accuracy)
+    numerators, denominators, fits = _plain_result(is_product, left, right, has_fractions)
+    if has_fractions:
+        numerators, denominators, fits = _if_any(
+            ~fits & (worst == EXACT),
+            lambda needed: _cancelled_result(is_product, reduced(left, needed), reduced(right, needed)),
+            (numerators, denominators, fits),
+        )
     estimates = jnp.where(is_product, left.values * right.values, left.values + right.values)
 
-    worst = jnp.maximum(left.accuracy, right.accuracy)
     is_exact = fits & (worst == EXACT)
     largest = jnp.maximum(abs(left.values), abs(right.values))
     keeps_digits = (worst == EXACT) & (is_product | (2 * abs(estimates) >= largest))
@@ -95,24 +140,43 @@ def _reciprocal(numbers: Rationals) -> Rationals:
     )
 
 
-def _sum_or_product(
+def _plain_result(
     is_product: jax.Array, left: Rationals, right: Rationals, has_fractions: bool
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """The numerators and denominators of a/b + c/d or a/b · c/d, and whether they fit (Knuth, TAOCP 4.5.1)."""
+    """The numerators and denominators of a/b + c/d or a/b · c/d, and whether they fit."""
     a, b = left.numerators, left.denominators
     c, d = right.numerators, right.denominators
+    ones = jnp.ones_like(a)
     if not has_fractions:
-        numerators, fits = _dot(a, jnp.where(is_product, c, 1), jnp.where(is_product, 0, c), jnp.ones_like(c))
-        return numerators, jnp.ones_like(b), fits
+        numerators, fits = _dot(a, jnp.where(is_product, c, 1), jnp.where(is_product, 0, c), ones)
+        return numerators, ones, fits
+    is_shared = ~is_product & (b == d)
+    rest_of_b = jnp.where(is_shared, 1, b)
+    rest_of_d = jnp.where(is_shared, 1, d)
+    numerators, numerators_fit = _dot(a, jnp.where(is_product, c, rest_of_d), jnp.where(is_product, 0, c), rest_of_b)
+    denominators, denominators_fit = _product(b, rest_of_d)
+    return numerators, denominators, numerators_fit & denominators_fit
+
+
+def _cancelled_result(
+    is_product: jax.Array, left: Rationals, right: Rationals
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The same, with common factors taken out first (Knuth, TAOCP 4.5.1)."""
+    a, b = left.numerators, left.denominators
+    c, d = right.numerators, right.denominators
     with_d, with_b = jnp.gcd(jnp.stack([jnp.where(is_product, a, b), jnp.where(is_product, c, d)]), jnp.stack([d, b]))
     rest_of_b = jax.lax.div(b, with_b)
     rest_of_d = jax.lax.div(d, with_d)
     first = jnp.where(is_product, jax.lax.div(a, with_d), a)
     factor = jnp.where(is_product, jax.lax.div(c, with_b), rest_of_d)
     numerators, numerators_fit = _dot(first, factor, jnp.where(is_product, 0, c), rest_of_b)
-    zeros = jnp.zeros_like(b)
-    denominators, denominators_fit = _dot(rest_of_b, jnp.where(is_product, rest_of_d, d), zeros, zeros)
+    denominators, denominators_fit = _product(rest_of_b, jnp.where(is_product, rest_of_d, d))
     return numerators, denominators, numerators_fit & denominators_fit
+
+
+def _product(a: jax.Array, b: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """a·b, and whether the integers hold that."""
+    return _dot(a, b, jnp.zeros_like(a), jnp.zeros_like(a))
 
 
 def _dot(a: jax.Array, b: jax.Array, c: jax.Array, d: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import jax
@@ -99,26 +100,38 @@ class Registers:
 
     def tables(self, amounts: np.ndarray) -> tuple[Rationals, np.ndarray, Operations]:
         """The `numbers`, `fluent` and `operations` of `Tables`. `amounts` are the registers that updates read."""
-        places, inverse = np.unique(self._registers["start"], return_inverse=True)
-        fractions = np.array([_fraction(self.static.numbers[place]) for place in places], np.int64)[inverse]
+        starts, operations = self._registers["start"], self._operations.arrays()
+        operands = np.concatenate([operations["left"], operations["right"], self.of_terms, amounts])
+        read = [self.static.numbers[place] for place in np.unique(starts[operands])]
+        shared = math.lcm(*(number.denominator for number in read if number is not None))
+        has_fractions = shared > 1 or OPERATORS.index("/") in operations["operator"]
+        shared = shared if _fits(shared) else 1
+
+        places, inverse = np.unique(starts, return_inverse=True)
+        fractions = np.array([_fraction(self.static.numbers[place], shared) for place in places], np.int64)[inverse]
         numbers = Rationals(
             values=self.static.floats(places)[inverse],
             numerators=fractions[:, 0],
             denominators=fractions[:, 1],
             accuracy=fractions[:, 2].astype(np.uint8),
         )
-        fluent = np.isin(np.arange(len(inverse)), self.of_terms)
-        operations = self._operations.arrays()
-        read = np.concatenate([operations["left"], operations["right"], self.of_terms, amounts])
-        has_fractions = (numbers.denominators[read] > 1).any() or OPERATORS.index("/") in operations["operator"]
+        fluent = np.isin(np.arange(len(starts)), self.of_terms)
         passes = np.zeros(self._registers["depth"].max(), bool)
-        return numbers, fluent, Operations(**operations, passes=passes, fractions=np.zeros(int(has_fractions), bool))
+        denominator = np.full(int(has_fractions), shared, np.int64)
+        return numbers, fluent, Operations(**operations, passes=passes, denominator=denominator)
 
 
-def _fraction(number: Number | None) -> tuple[int, int, int]:
-    """The numerator, denominator and accuracy of a number on the device."""
+def _fits(number: Number) -> bool:
+    return rationals.bit_length(number) < np.iinfo(jax.dtypes.canonicalize_dtype(int)).bits
+
+
+def _fraction(number: Number | None, shared: int) -> tuple[int, int, int]:
+    """The numerator, denominator and accuracy of a number on the device, if possible over the `shared` denominator."""
     if number is None:
         return 0, 1, EXACT
-    if rationals.bit_length(number) >= np.iinfo(jax.dtypes.canonicalize_dtype(int)).bits:
+    if not _fits(number):
         return 0, 1, ROUNDED
+    scaled = number * shared
+    if number.denominator > 1 and scaled.denominator == 1 and _fits(scaled):
+        return scaled.numerator, shared, EXACT
     return number.numerator, number.denominator, EXACT

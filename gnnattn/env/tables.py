@@ -81,11 +81,11 @@ class Operations(NamedTuple):
     right: Array
     result: Array
     passes: Array  # As long as the deepest expression.
-    fractions: Array  # Empty if all numbers are whole, in every state.
+    denominator: Array  # [1] the one that fractions share where they can. Empty if all numbers stay whole.
 
     @property
     def has_fractions(self) -> bool:
-        return bool(len(self.fractions))
+        return bool(len(self.denominator))
 
 
 class Comparisons(NamedTuple):

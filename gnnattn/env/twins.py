@@ -85,7 +85,7 @@ def _folded(x: jax.Array) -> jax.Array:
 def _classes(twins: Twins, state: EnvState) -> tuple[jax.Array, jax.Array]:
     """Each object's first twin, and how many of its twins come before it."""
     codes = (state.facts | state.goal & (REQUIRED | FORBIDDEN))[twins.in_atoms.source]
-    numbers = arithmetic.taken(state.numbers, twins.in_terms.source)  # In lowest terms.
+    numbers = arithmetic.reduced(arithmetic.taken(state.numbers, twins.in_terms.source))
     values = numbers.values
     bits = _mixed(_folded(numbers.numerators), _folded(numbers.denominators))
     hashes = jnp.zeros(len(twins.classes), jnp.uint32)

@@ -63,7 +63,9 @@ def numbers_after(tables: Tables, rows: jax.Array, fires: jax.Array, numbers: Ra
 
     def written(numbers: Rationals, where: jax.Array, new: Rationals) -> Rationals:
         places = jnp.where(where, terms, len(numbers.values))
-        return arithmetic.written(numbers, places, arithmetic.reduced(new) if has_fractions else new)
+        if has_fractions:
+            new = arithmetic.simplified(new, jnp.maximum(tables.operations.denominator[0], 1), where)
+        return arithmetic.written(numbers, places, new)
 
     def one_turn(turn: jax.Array, numbers: Rationals) -> Rationals:
         sums = arithmetic.operate(arithmetic.ADD, arithmetic.taken(numbers, terms), changes, has_fractions)
