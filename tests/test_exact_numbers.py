@@ -181,3 +181,17 @@ def test_floats_that_a_program_gives_stand_for_their_decimals():
 def test_a_message_has_the_exact_values():
     flaw = interpreter.replay(*tiny(effect="(scale-down x 3) (scale-up y 1e90)", goal="(> x y)"), [Atom("a")]).flaw
     assert str(flaw).endswith("where (x) is 2/3, (y) is about 3e+90")
+
+
+@pytest.mark.usefixtures("engine")
+def test_long_numbers_outlast_the_states_that_are_forgotten():
+    task = gnnattn.Task(*tiny(effect="(scale-up x 1e30)", goal="(= x (* 2 1e60 1e60))"))
+    (action,) = task.actions(task.initial_state)
+    kept = task.follow(task.initial_state, [action] * 2)[1]
+    for steps in (5, 1):
+        with task.scratch():
+            end = task.follow(kept, [action] * steps)[1]
+            assert task.numbers.values(end) == {Atom("x"): 2 * 10 ** (60 + 30 * steps)}
+    assert task.numbers.values(kept) == {Atom("x"): 2 * 10**60}
+    assert task.follow(task.initial_state, [action] * 2)[1] == kept
+    assert task.is_goal(task.follow(kept, [action] * 2)[1])

@@ -36,7 +36,7 @@ class Engine {
       const Id term = terms.insert(&values.rows[i * terms.width()]);
       if (term < known) continue;
       if (is_fluent(term)) {
-        next_.set_value(term, world.values.codes.encode(values.numbers[i]));
+        next_.set_value(term, world.values.codes.encode(values.numbers[i], kInitialState));
         key += value_key(term, values.numbers[i]);
       } else {
         world.values.set(term, values.numbers[i]);
@@ -97,6 +97,7 @@ class Engine {
     load(kInitialState);
     leave();
     states_.truncate(count);
+    world.values.codes.forget_from(count);
     if (closure_of_.size() > static_cast<size_t>(count)) closure_of_.resize(count);
   }
 
@@ -152,7 +153,7 @@ class Engine {
       const Id term = changes_[i].term;
       const Number value = changes_[i].value.reduced();
       if (world.values[term].has_value()) key -= value_key(term, world.values[term]);
-      next_.set_value(term, world.values.codes.encode(value));
+      next_.set_value(term, world.values.codes.encode(value, states_.size()));
       key += value_key(term, value);
     }
     return states_.insert(next_.span(), key);

@@ -19,7 +19,7 @@ inline void append_ground(Engine& engine, const Expression& expression, const Id
     for (const Expression& operand : expression.operands) append_ground(engine, operand, arguments, out);
     out.emplace_back(expression.kind, 0);
   } else if (const Number number = values.evaluate(expression, arguments); number.has_value()) {
-    out.emplace_back(Expression::kNumber, values.codes.encode(number));
+    out.emplace_back(Expression::kNumber, values.codes.encode_for_good(number));
   } else {
     out.emplace_back(Expression::kTerm, static_cast<Code>(kNone));  // That term never has a value.
   }
