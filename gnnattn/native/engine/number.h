@@ -1,7 +1,5 @@
-// Exact rational numbers. Those that fit in two 64-bit integers are computed here, and larger ones by Python.
+// Exact rational numbers. Those that fit in two 64-bit integers are computed here, and larger ones in large.h.
 #pragma once
-
-#include <pybind11/pybind11.h>
 
 #include <cmath>
 #include <cstdint>
@@ -9,9 +7,9 @@
 #include <limits>
 #include <numeric>
 
-namespace engine {
+#include "large.h"
 
-namespace py = pybind11;
+namespace engine {
 
 constexpr double kUndefined = std::numeric_limits<double>::quiet_NaN();
 
@@ -26,16 +24,7 @@ class Number {
   explicit Number(int64_t numerator, int64_t denominator = 1) : numerator_(numerator), denominator_(denominator) {}
 
   // From an int or a Fraction.
-  static Number of(py::handle given) {
-    int high_numerator = 0, high_denominator = 0;
-    const int64_t numerator = PyLong_AsLongLongAndOverflow(given.attr("numerator").ptr(), &high_numerator);
-    const int64_t denominator = PyLong_AsLongLongAndOverflow(given.attr("denominator").ptr(), &high_denominator);
-    if (PyErr_Occurred()) throw py::error_already_set();
-    if (!high_numerator && !high_denominator && fits(numerator)) return Number(numerator, denominator);
-    Number large(high_numerator ? high_numerator : numerator, kLarge);
-    large.large_ = py::reinterpret_borrow<py::object>(given);
-    return large;
-  }
+  static Number of(py::handle given) { return of(Large{given.attr("numerator"), given.attr("denominator")}); }
 
   bool has_value() const { return denominator_ != 0; }
   bool is_large() const { return denominator_ == kLarge; }
@@ -55,10 +44,8 @@ class Number {
 
   // An int or a Fraction. It must have a value.
   py::object to_python() const {
-    if (is_large()) return large_;
-    if (denominator_ == 1) return py::int_(numerator_);
-    static const py::handle fraction = from_rationals("Fraction").release();
-    return fraction(numerator_, denominator_);
+    const Large parts = to_large();
+    return is_one(parts.denominator) ? parts.numerator : from_rationals("Fraction")(parts.numerator, parts.denominator);
   }
 
   // The nearest finite double, or NaN without a value.
@@ -71,21 +58,22 @@ class Number {
 
   // `rationals.fingerprint`, of a number in lowest terms.
   uint64_t fingerprint() const {
-    if (is_large()) {
-      static const py::handle of_large = from_rationals("fingerprint").release();
-      return of_large(large_).cast<uint64_t>();
-    }
     const double nearest = to_double();
     uint64_t bits;
     std::memcpy(&bits, &nearest, sizeof bits);
+    if (is_large()) return bits + large_residue();
     return size() < kWholeDoubles ? bits : bits + size() % kPrime;
   }
 
   // Whether the numerator or the denominator has more than so many bits, which must be at least 64.
   bool is_longer_than(int64_t bits) const {
     if (!is_large()) return false;
-    static const py::handle length = from_rationals("bit_length").release();
-    return length(large_).cast<int64_t>() > bits;
+    const Large parts = to_large();
+    static const py::handle length = py::object(py::type::of(parts.numerator).attr("bit_length")).release();
+    const auto is_longer = [&](const py::object& x) {
+      return checked(PyObject_CallOneArg(length.ptr(), x.ptr())).cast<int64_t>() > bits;
+    };
+    return is_longer(parts.numerator) || is_longer(parts.denominator);
   }
 
   // Both must have a value.
@@ -98,15 +86,16 @@ class Number {
   friend Number operator-(const Number& a, const Number& b) { return sum(a, b, -1); }
 
   friend Number operator*(const Number& a, const Number& b) {
-    if (!a.is_small() || !b.is_small()) return by_python(PyNumber_Multiply, a, b);
+    if (!a.is_small() || !b.is_small()) return large_product(a, b);
     return ratio(Wide{a.numerator_} * b.numerator_, Wide{a.denominator_} * b.denominator_);
   }
 
   friend Number operator/(const Number& a, const Number& b) {
     if (!b.sign()) return {};
     if (!b.is_large()) return a * Number(b.sign() * b.denominator_, std::abs(b.numerator_));
-    static const py::handle divide = from_rationals("divide").release();
-    return a.has_value() ? of(divide(a.to_python(), b.large_)) : Number();
+    const Large parts = b.to_large();
+    const py::int_ sign(b.sign());
+    return a * of(Large{sign * parts.denominator, sign * parts.numerator});
   }
 
  private:
@@ -120,7 +109,7 @@ class Number {
 
   // a + sign · b.
   static Number sum(const Number& a, const Number& b, int sign) {
-    if (!a.is_small() || !b.is_small()) return by_python(sign > 0 ? PyNumber_Add : PyNumber_Subtract, a, b);
+    if (!a.is_small() || !b.is_small()) return large_sum(a, b, sign);
     const int64_t added = sign * b.numerator_;
     if (a.denominator_ == b.denominator_) return ratio(Wide{a.numerator_} + added, a.denominator_);
     const Wide numerator = Wide{a.numerator_} * b.denominator_ + Wide{added} * a.denominator_;
@@ -141,27 +130,60 @@ class Number {
     numerator /= common;
     denominator /= common;
     if (fits(numerator) && fits(denominator)) return ratio(numerator, denominator);
-    static const py::handle divide = from_rationals("divide").release();
-    return of(divide(wide_to_python(numerator), wide_to_python(denominator)));
+    return of(Large{wide_to_python(numerator), wide_to_python(denominator)});
   }
 
   static py::object wide_to_python(Wide x) {
     return (py::int_(static_cast<int64_t>(x >> 64)) << py::int_(64)) + py::int_(static_cast<uint64_t>(x));
   }
 
-  [[gnu::noinline]] static Number by_python(binaryfunc operation, const Number& a, const Number& b) {
+  static Number of(const Large& parts) {
+    int high_numerator = 0, high_denominator = 0;
+    const int64_t numerator = PyLong_AsLongLongAndOverflow(parts.numerator.ptr(), &high_numerator);
+    const int64_t denominator = PyLong_AsLongLongAndOverflow(parts.denominator.ptr(), &high_denominator);
+    if (PyErr_Occurred()) throw py::error_already_set();
+    if (!high_numerator && !high_denominator && fits(numerator)) return Number(numerator, denominator);
+    Number large(high_numerator ? high_numerator : numerator, kLarge);
+    large.large_ = checked(PyTuple_Pack(2, parts.numerator.ptr(), parts.denominator.ptr()));
+    return large;
+  }
+
+  Large to_large() const {
+    const auto part = [&](int i) { return py::reinterpret_borrow<py::object>(PyTuple_GET_ITEM(large_.ptr(), i)); };
+    if (is_large()) return {part(0), part(1)};
+    const Number lowest = reduced();
+    return {py::int_(lowest.numerator_), py::int_(lowest.denominator_)};
+  }
+
+  [[gnu::noinline]] static Number large_sum(const Number& a, const Number& b, int sign) {
     if (!a.has_value() || !b.has_value()) return {};
-    const auto result = py::reinterpret_steal<py::object>(operation(a.to_python().ptr(), b.to_python().ptr()));
-    if (!result) throw py::error_already_set();
-    return of(result);
+    if (b.is_zero()) return a;
+    Large added = b.to_large();
+    if (sign < 0) added.numerator = -added.numerator;
+    return of(a.to_large() + added);
+  }
+
+  [[gnu::noinline]] static Number large_product(const Number& a, const Number& b) {
+    return a.has_value() && b.has_value() ? of(a.to_large() * b.to_large()) : Number();
+  }
+
+  [[gnu::noinline]] uint64_t large_residue() const {
+    const Large parts = to_large();
+    const py::object size = sign() > 0 ? parts.denominator + parts.numerator : parts.denominator - parts.numerator;
+    return checked(PyNumber_Remainder(size.ptr(), py::int_(kPrime).ptr())).cast<uint64_t>();
+  }
+
+  double large_to_double() const {
+    const Large parts = to_large();
+    PyObject* quotient = PyNumber_TrueDivide(parts.numerator.ptr(), parts.denominator.ptr());
+    if (quotient || !PyErr_ExceptionMatches(PyExc_OverflowError)) return checked(quotient).cast<double>();
+    PyErr_Clear();
+    return sign() * std::numeric_limits<double>::max();
   }
 
   // The quotient has at least 63 bits, and its last says whether any follow, so it is rounded only once.
   [[gnu::noinline]] double rounded() const {
-    if (is_large()) {
-      static const py::handle to_float = from_rationals("to_float").release();
-      return to_float(large_).cast<double>();
-    }
+    if (is_large()) return large_to_double();
     if (!numerator_) return 0;
     const int shift = 62 + __builtin_clzll(std::abs(numerator_));
     const Wide scaled = Wide{std::abs(numerator_)} << shift;
@@ -170,7 +192,7 @@ class Number {
   }
 
   int64_t numerator_ = 0, denominator_ = 0;
-  py::object large_;
+  py::object large_;  // The two fields of a `Large`, as a tuple.
 };
 
 }  // namespace engine
