@@ -127,8 +127,9 @@ class Engine {
   // For a caller that is about to change what holds in `world`.
   void leave() { entered_ = kNone; }
 
-  // An atom that is both deleted and added ends up true.
-  Id successor(Id state, const Schema& schema, const Id* arguments, Watch& watch) {
+  // An atom that is both deleted and added ends up true. `is_visited` says that `for_applicable` is visiting this
+  // action, and so has just worked out its updates.
+  Id successor(Id state, const Schema& schema, const Id* arguments, Watch& watch, bool is_visited = false) {
     deleted_.clear(), added_.clear();
     const auto take = [&](const Effect& effect, const Id* own) {
       for (const Literal& literal : effect.deletes) deleted_.push_back(world.fluents.find(literal, own));
@@ -140,7 +141,7 @@ class Engine {
       enter(state, watch);
       inner_.run(effect.condition, {arguments, schema.arity()}, watch, [&](const Id* own) { take(effect, own); });
     }
-    const bool changes_values = schema.has_updates && gather_changes(state, schema, arguments, watch);
+    const bool changes_values = schema.has_updates && (is_visited || gather_changes(state, schema, arguments, watch));
     Key key = states_.key(state);
     next_.assign(states_.words(state));
     for (Id atom : deleted_) {

@@ -59,7 +59,7 @@ inline Graph explore(Engine& engine, Id start, const Caps& caps, Watch& watch) {
     engine.for_applicable(source, nullptr, watch, [&](Id index, const Id* arguments) {
       watch.tick(engine.states().words(source).size());
       const Schema& schema = engine.definition.schemas[index];
-      const Id target = node_of(engine.successor(source, schema, arguments, watch));
+      const Id target = node_of(engine.successor(source, schema, arguments, watch, true));
       const double cost = std::max(engine.signed_cost(source, schema, arguments, watch), 0.0);
       if (edge_ends[target] > graph.offsets.back()) {
         double& least = graph.costs[edge_ends[target] - 1];

@@ -73,17 +73,27 @@ class Values {
   Id insert(const Expression& term, const Id* arguments) { return terms.insert(ground(term, arguments)); }
 
   Number evaluate(const Expression& expression, const Id* arguments) {
-    if (expression.kind == Expression::kNumber) return expression.number;
-    if (expression.kind == Expression::kTerm) return (*this)[find(expression, arguments)];
-    const auto& operands = expression.operands;
-    return operate(expression.kind, evaluate(operands[0], arguments), evaluate(operands[1], arguments));
+    if (expression.operands.empty()) return leaf(expression, arguments);
+    return combine(expression.kind, expression.operands[0], expression.operands[1], arguments);
   }
 
   Comparison compare(const Test& test, const Id* arguments) {
-    return {test.kind, evaluate(test.left, arguments) - evaluate(test.right, arguments)};
+    return {test.kind, combine(Expression::kSubtract, test.left, test.right, arguments)};
   }
 
  private:
+  const Number& leaf(const Expression& expression, const Id* arguments) {
+    return expression.kind == Expression::kNumber ? expression.number : (*this)[find(expression, arguments)];
+  }
+
+  // Most operands are leaves, which need no copy.
+  Number combine(Expression::Kind kind, const Expression& left, const Expression& right, const Id* arguments) {
+    if (left.operands.empty() && right.operands.empty()) {
+      return operate(kind, leaf(left, arguments), leaf(right, arguments));
+    }
+    return operate(kind, evaluate(left, arguments), evaluate(right, arguments));
+  }
+
   const Id* ground(const Expression& term, const Id* arguments) {
     row_[0] = term.function;
     for (size_t slot = 0; slot + 1 < row_.size(); ++slot) {
