@@ -6,7 +6,7 @@ usage: gnnattn benchmark --output=F.csv
 whose name ends in _limits.csv. The other parts write only --output, with the columns measure,value,unit:
 
   --part=environment  the environment's steps a second, and its growth with size
-  --part=accelerator  `doctor`, and then training steps and the environment at each of --sizes, on every core
+  --part=accelerator  `doctor`; training steps and the environment at each of --sizes; and a real `train`, on every core
 """
 
 import os
@@ -16,6 +16,7 @@ from collections.abc import Sequence
 from absl import flags
 from gnnattn.experiments import common_flags, program
 
+from gnnattn import pddl
 from gnnattn.benchmarks import doctor
 from gnnattn.runtime import cores, csv_files, outputs, streams
 
@@ -27,6 +28,12 @@ flags.DEFINE_integer("turns", 5, "How many times each side takes its turn of ten
 flags.DEFINE_enum("part", "core", ["core", "environment", "accelerator"], "What to measure.")
 flags.DEFINE_list("sizes", ["64", "1024", "16384"], "With --part=accelerator, the numbers of states.")
 flags.register_validator("sizes", lambda sizes: all(s.isdecimal() and int(s) for s in sizes), "expected whole numbers")
+flags.DEFINE_float("train_minutes", 1.5, "With --part=accelerator, how long to train; 0 skips it.", lower_bound=0)
+flags.DEFINE_string("domain", None, "With --problems, what to train on there; by default generated Blocks.")
+flags.DEFINE_string("problems", None, common_flags.PROBLEMS)
+flags.register_multi_flags_validator(
+    ["domain", "problems"], lambda given: bool(given["domain"]) == bool(given["problems"]), "give both, or neither"
+)
 flags.DEFINE_string("pddlgym", None, "With --part=environment, a Python that has PDDLGym, to time that too.")
 common_flags.define_backend()
 
@@ -46,12 +53,14 @@ def _measure(output: pathlib.Path, beside: pathlib.Path, available: Sequence[int
 
 
 def _measure_part(output: pathlib.Path) -> None:
-    from gnnattn.benchmarks import accelerator, environment, speed
+    from gnnattn.benchmarks import accelerator, environment, real_run, speed
 
     if FLAGS.part == "environment":
         measures = environment.measure_all(FLAGS.backend, FLAGS.pddlgym)
     else:
-        measures = accelerator.measure_all([*map(int, FLAGS.sizes)], with_peer=FLAGS.peer, backend=FLAGS.backend)
+        sizes = [int(size) for size in FLAGS.sizes]
+        run = real_run.Run(FLAGS.train_minutes, FLAGS.domain, FLAGS.problems) if FLAGS.train_minutes else None
+        measures = accelerator.measure_all(sizes, with_peer=FLAGS.peer, backend=FLAGS.backend, run=run)
     with csv_files.growing(output, speed.Measure._fields) as add:
         for measure in measures:
             add({**measure._asdict(), "value": round(measure.value, 2)})
@@ -60,7 +69,8 @@ def _measure_part(output: pathlib.Path) -> None:
 
 def main(argv: Sequence[str]) -> int:
     program.arguments(argv)
-    outputs.check(FLAGS.output, *program.own_files())
+    inputs = [FLAGS.domain, *pddl.find_problems(FLAGS.problems)] if FLAGS.domain else []
+    outputs.check(FLAGS.output, *inputs, *program.own_files())
     output = pathlib.Path(FLAGS.output)
     beside = output if streams.is_stream(output) else output.with_name(f"{output.stem}_limits.csv")
     if FLAGS.limits and FLAGS.part == "core":

@@ -8,7 +8,7 @@ import importlib.util
 
 import lazy_loader
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 if not importlib.util.find_spec("unified_planning"):  # So that `from gnnattn import *` needs no extra.

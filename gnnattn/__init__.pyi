@@ -32,6 +32,7 @@ from .models.module import Network as Network
 from .models.presets import PRESETS as PRESETS
 from .models.presets import preset as preset
 from .models.rules import register as register
+from .ops import segments as segments
 from .planning.solution import Solution as Solution
 from .planning.task import Task as Task
 from .planning.task import load_task as load_task

@@ -35,13 +35,13 @@ def random_model(config, task, seed):
 @jax.jit
 def walk(arrays, slots, seed):
     """Each state, its action, its batch's arrays, and each action's row there. It goes on past goals."""
-    env = gnnattn.Env(*arrays, names=None, rounds=np.zeros(1), layout=None, branching=10**6, max_steps=None)
+    env = gnnattn.Env(*arrays, names=None, rounds=np.zeros(1), room=None, branching=10**6, max_steps=None)
     own = jax.tree.map(lambda stack: stack[0], arrays[:2])
 
     def step(state, key):
         action = env.random_action(key, state)
         rows = observation.scores_by_action(*own, slots, state, jnp.arange(len(slots.actions.rank), dtype=float))
-        seen = state, action, observation.fields(*own, slots, state), rows
+        seen = state, action, observation.look(*own, slots, state), rows
         return env.step(state.replace(terminated=False), action), seen
 
     key = jax.random.key(seed)
@@ -50,22 +50,25 @@ def walk(arrays, slots, seed):
 
 def padded_alike(envs):
     """For each, the first two arguments of `walk`."""
-    parts = [jax.device_get(((e.tables, e.views, e.capacities), observation.slots_of(e.layout))) for e in envs]
+    parts = [jax.device_get(((e.tables, e.views, e.capacities), observation.slots_of(e.room))) for e in envs]
     stacked = tables.stack(parts)
     starts = stacked[0][1].entries.starts
     starts[:] = np.maximum.accumulate(starts, axis=-1)
     for env, ranks in zip(envs, stacked[1].actions.rank):
-        ranks[sum(env.layout.actions) :] = 10**6  # So that these rows stay empty.
+        ranks[env.layout.actions :] = 10**6  # So that these rows stay empty.
     return [jax.tree.map(lambda stack, i=i: stack[i], stacked) for i in range(len(envs))]
 
 
-def network_outputs(model, env, fields):
-    like = batch_lib.empty(env.layout, (STEPS,))
-    cut = {name: array[tuple(map(slice, getattr(like, name).shape))] for name, array in fields.items()}
-    cut |= {name: cut[name].clip(max=env.layout.objects) for name in ("arguments", "action_arguments")}
+def network_outputs(model, env, seen):
+    like = batch_lib.empty(env.layout)
+    unpadded = ("features", "object_numbers", "links", "action_numbers")
+    cut = {name: getattr(seen, name)[(slice(None), *map(slice, getattr(like, name).shape))] for name in unpadded}
     weights = packing.flatten(packing.packing(model.config, model.signature), model.params)
-    forward = jax.vmap(lambda weights, batch: kernel.forward(model.config, weights, batch), (None, 0))
-    return jax.device_get(jax.jit(forward)(weights, batch_lib.Batch(env.layout, **cut)))
+
+    def forward(weights, seen):
+        return kernel.forward(model.config, weights, observation.as_batch(env.layout, seen))
+
+    return jax.device_get(jax.jit(jax.vmap(forward, (None, 0)))(weights, seen._replace(**cut)))
 
 
 def compare(task, model, env, walked, seen):

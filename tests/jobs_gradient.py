@@ -9,10 +9,11 @@ from gnnattn.experiments import cluster
 
 import gnnattn
 from gnnattn import pddl
+from gnnattn.data import drawing
 from gnnattn.data.examples import make_examples
+from gnnattn.data.layout import Layout
 from gnnattn.labelling import sources
 from gnnattn.training import devices, objective
-from gnnattn.training.sampling import Sampler
 from gnnattn.training.step import Learner
 
 FILLS = (slice(0, 5), slice(5, 6), slice(6, 6), slice(6, 8))
@@ -26,9 +27,10 @@ def gradient(domain_file, fills=FILLS):
     config, signature = gnnattn.preset("attention", width=8, rounds=2), gnnattn.Signature.from_domain(domain)
     learner = Learner(config, signature, objective.parse("auto", config))
     examples = make_examples(config.encoding(signature), labels, successors=True, dead_ends=False)
-    layout, chosen = Sampler(examples, 32, 1, 0).layout, np.arange(1, 17, 2)
+    layout, chosen = Layout.holding(examples.encoding, 8 * examples.demands.max(axis=0)), np.arange(1, 17, 2)
     placement = devices.Placement(len(fills))
-    batch, targets = placement.split(examples.pack([chosen[fills[shard]] for shard in placement.local_shards], layout))
+    drawn = [drawing.on_host(examples, chosen[fills[shard]], layout) for shard in placement.local_shards]
+    batch, targets = placement.split(jax.tree.map(lambda *arrays: np.stack(arrays), *drawn))
     weights = placement.replicate(learner.start(gnnattn.Model.initial(config, signature).params).weights)
     found, _ = jax.jit(jax.grad(learner.loss, has_aux=True))(weights, batch, targets, np.uint32(1))
     return devices.to_host(found), len(found.sharding.device_set)

@@ -8,6 +8,7 @@ import numpy as np
 from reference import DUMMY
 
 from gnnattn.data import batch as batch_lib
+from gnnattn.data import layout as layout_lib
 from gnnattn.data.encoder import encode
 from gnnattn.models import network
 from gnnattn.models.config import Config
@@ -97,14 +98,22 @@ def drawn_noise(config, world, seed=0):
     }
 
 
+def padded(layout, more):
+    """The layout with so much more room of every kind that the model has."""
+    sizes = np.add(layout.sizes, more)
+    sizes[layout_lib.LARGEST] *= layout.encoding.dense
+    return layout_lib.Layout.holding(layout.encoding, sizes)
+
+
 def packed(model, worlds, noises=None, layout=None):
     """A batch, by default without padding; its noise array; and the places of the worlds' actions in it.
 
     Padding gets large noise, which must not matter. Pairs off the diagonal get none.
     """
     graphs = encode(model.encoding, [world.state(model.signature) for world in worlds])
-    layout = layout or batch_lib.tight_layout(model.encoding, graphs)
-    batch, places = batch_lib.pack(graphs, np.arange(len(worlds)), layout)
+    layout = layout or layout_lib.tight(model.encoding, graphs)
+    batch = batch_lib.pack(graphs, np.arange(len(worlds)), layout)
+    places = np.arange(graphs.num_actions.sum())
     noise = np.zeros((layout.objects + 1, model.config.width // 2), np.float32)
     noise[batch.state == layout.states] = 1e30
     for i, (world, named) in enumerate(zip(worlds, noises or ())):

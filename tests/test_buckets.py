@@ -120,7 +120,7 @@ def test_a_file_url_is_a_folder_on_the_disk(tmp_path):
     folder = tmp_path / "new/run"
     url = f"file://{folder}"
     with workdir.opened(url) as work, work.claim({}, ""):
-        shutil.copy(jobs.ROOT / "tests/fixtures/v3/run/model.safetensors", work.model)
+        shutil.copy(jobs.ROOT / "tests/fixtures/v4/run/model.safetensors", work.model)
     assert gnnattn.load_model(url).to_bytes() == (folder / "model.safetensors").read_bytes()
     with buckets.owned(url) as owned:
         assert owned == folder

@@ -7,10 +7,11 @@ import itertools
 import numpy as np
 import pytest
 from reference import Graph
-from reference_cases import tiny
+from reference_cases import padded, tiny
 from reference_worlds import World, random_signature, random_worlds
 
 from gnnattn.data import batch as batch_lib
+from gnnattn.data import layout as layout_lib
 from gnnattn.data.encoder import encode
 from gnnattn.data.signature import Signature
 from gnnattn.data.state import State
@@ -21,11 +22,12 @@ BLOCKS = Signature.of({"on": 2, "clear": 1, "free": 0}, types=["block"])
 
 def atoms_in(batch, state):
     """One state's atoms in a batch, features included, with its own numbering of objects."""
-    encoding, table, atoms = batch.layout.encoding, batch.layout.atom_table, []
-    for (name, arity), start, end in zip(encoding.senders, table.starts, table.starts[1:]):
-        rows = batch.arguments[start:end].reshape(-1, arity)
-        assert (batch.state[rows] == batch.state[rows[:, :1]]).all()
-        atoms += [(name, *batch.rank[row].tolist()) for row in rows if batch.state[row[0]] == state]
+    encoding, atoms = batch.layout.encoding, []
+    for table in batch.atoms:
+        assert (batch.state[table.arguments] == batch.state[table.arguments[:, :1]]).all()
+        for relation, row in zip(table.relation, table.arguments):
+            if batch.state[row[0]] == state:
+                atoms.append((encoding.senders[relation].name, *batch.rank[row].tolist()))
     marks = np.argwhere(batch.features[batch.state == state]).tolist()
     return collections.Counter(atoms + [(encoding.relations[r].name, o) for o, r in marks])
 
@@ -44,8 +46,7 @@ def test_a_batch_holds_exactly_the_atoms_of_its_states(goal, unary, seed):
     states.insert(1, dataclasses.replace(states[0], atoms=states[0].atoms[:0], actions=states[0].actions[:0]))
 
     graphs, chosen = encode(encoding, states), rng.permutation(len(states))
-    layout = batch_lib.Layout(encoding, tuple(size + 3 for size in batch_lib.tight_layout(encoding, graphs).sizes))
-    batch, _ = batch_lib.pack(graphs, chosen, layout)
+    batch = batch_lib.pack(graphs, chosen, padded(layout_lib.tight(encoding, graphs), 3))
     for i, index in enumerate(chosen):
         graph = Graph(config, signature, worlds[index])
         atoms = graph.atoms + [(p, (o,)) for p, o in graph.features]
@@ -57,14 +58,14 @@ def static_atoms(state):
     return tuple((state.signature.predicates[p][0], *(names[o] for o in rest if o >= 0)) for p, *rest in rows)
 
 
-@pytest.mark.parametrize("short", range(3), ids=["states", "objects", "atoms"])
+@pytest.mark.parametrize("short", [0, 1, 4, 5], ids=["states", "objects", "atoms", "projections"])
 def test_states_that_do_not_fit_are_refused(short):
     signature = Signature("graph", (("edge", 2),), (), ())
     encoding = tiny().encoding(signature)
     graphs = encode(encoding, [State.from_arrays(signature, 2, {"edge": [[0, 1]]})] * 2)
-    sizes = tuple(size - (i == short) for i, size in enumerate((2, 4, 2)))
+    sizes = tuple(size - (i == short) for i, size in enumerate((2, 4, 0, 0, 2, 4)))
     with pytest.raises(ValueError, match="do not fit"):
-        batch_lib.pack(graphs, np.arange(2), batch_lib.Layout(encoding, sizes))
+        batch_lib.pack(graphs, np.arange(2), layout_lib.Layout.holding(encoding, sizes))
 
 
 def test_a_goal_that_the_signature_lacks_is_reported(caplog):

@@ -21,8 +21,8 @@ from planning_cases import bundled, task_of, tolls
 from random_tasks import random_task
 
 import gnnattn
-from gnnattn.env.counting import Counted
 from gnnattn.models import network
+from gnnattn.ops.counting import Counted
 from gnnattn.pddl import Atom
 from gnnattn.planning import interpreter
 
@@ -206,7 +206,7 @@ def test_an_overflow_shows_in_the_state():
         lambda: jax.lax.scan(lambda s, a: (s := env.step(s, a), s.overflow), env.init(KEY), jnp.array(plan))[1]
     )()
     assert flags.tolist() == [False] * 16 + [True]
-    assert max(env.layout.atoms) < 256 == max(roomy.layout.atoms)
+    assert max(env.room.rows) < 256 == max(roomy.room.rows)
 
 
 def test_decimals_stay_exact_in_32_bits_and_large_numbers_show():

@@ -8,6 +8,7 @@ import resource
 import shutil
 import sys
 
+import jax.numpy as jnp
 import jobs
 import numpy as np
 import pytest
@@ -71,6 +72,25 @@ def test_a_stored_run_resumes_and_its_checkpoint_holds_its_model(folder, tmp_pat
 
 
 @each_version
+def test_a_stored_run_that_is_finished_goes_on_under_more_steps(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(folder, tmp_path / "copy"))
+    flags = "--flagfile=run/flags.txt", "--workdir=run"
+    jobs.expect(jobs.call("train", *flags, "--steps=6"), 0, "resuming from step 4", "trained to step 6")
+    jobs.expect(jobs.call("train", *flags), 0, "nothing was trained")
+
+
+def test_a_stored_model_with_an_update_of_the_users_gives_the_values_that_it_gave():
+    def squashed(param, f, g):
+        return jnp.tanh(f @ param("own", (4, 4)) + g)
+
+    folder = V1.with_name("v3")
+    model = gnnattn.load_model(folder / "custom_update/model.safetensors", custom=[squashed])
+    state = gnnattn.State.from_task(gnnattn.load_task(folder / DOMAIN, folder / PROBLEM))
+    expected = json.loads((folder / "custom_update/expected.json").read_text())
+    np.testing.assert_allclose(gnnattn.predict(model, [state]).values, [expected["value"]], atol=1e-4)
+
+
+@each_version
 def test_a_stored_run_and_a_stored_model_have_the_softmax(folder):
     assert workdir.WorkFolder(folder / "run").recorded()["attention_normaliser"] == "softmax"
     assert loading.read_model(folder / "run").config.attention_normaliser == "softmax"
@@ -118,7 +138,7 @@ def test_a_newer_or_damaged_run_is_refused(tmp_path, name, read):
     "old, new",
     [
         (rb'"rounds\": 2', rb'"rounds\": 3'),
-        (rb'"format_version\": 3', rb'"format_version\": 1'),
+        (rb'"format_version\": 4', rb'"format_version\": 1'),
         (rb"crc32", rb"crc33"),
         (rb'"F32"', rb'"I32"'),
         (rb"value/object/inner/b", rb"value/object/inner/c"),

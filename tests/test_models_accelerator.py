@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 from numeric_cases import FULL, TANKS
 from planning_cases import task_of
-from reference_cases import COVER, assert_close, random_model
+from reference_cases import COVER, assert_close, padded, random_model
 
 import gnnattn
 from gnnattn.benchmarks import kernels
-from gnnattn.data import batch as batch_lib
 from gnnattn.models import network
 from gnnattn.ops import compiling, segments
 
@@ -22,9 +21,9 @@ SLOW = ("correlation_role_mean", "dense_terms")
 def test_outputs_and_gradients_are_those_of_the_cpus_forms(name, monkeypatch):
     config, state = COVER[name], gnnattn.State.from_task(task_of(TANKS, FULL))
     model = random_model(config, state.signature.with_goals(["pipe"], []))
-    sizes = np.array(gnnattn.make_batch(model, [state] * 2).layout.sizes)
-    sizes[1:] += np.arange(1, len(sizes)) ** 3 % 131  # Padding, and relations of several tiles.
-    batch = gnnattn.make_batch(model, [state] * 2, layout=batch_lib.Layout(model.encoding, tuple(sizes.tolist()), 3))
+    tight = gnnattn.make_batch(model, [state] * 2).layout
+    more = np.arange(len(tight.sizes)) ** 3 % 131  # Padding, and relations of several tiles.
+    batch = gnnattn.make_batch(model, [state] * 2, layout=padded(tight, more))
 
     def results(accelerator):
         def total(params):

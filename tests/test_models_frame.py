@@ -8,11 +8,10 @@ import jax.extend
 import numpy as np
 import pytest
 from reference import Reference
-from reference_cases import COVER, assert_close, packed, random_model, random_noise, run, tiny
+from reference_cases import COVER, assert_close, packed, padded, random_model, random_noise, run, tiny
 from reference_worlds import cycles, random_world, untyped
 
 from gnnattn.data import batch as batch_lib
-from gnnattn.data.batch import Layout
 from gnnattn.data.signature import ActionSignature, Signature
 from gnnattn.inference.predictor import predict
 from gnnattn.models import network
@@ -59,10 +58,8 @@ def test_vmap_over_stacked_batches(name):
 def test_a_larger_layout_changes_no_gradient(config):
     """Sixteen rounds of sums over 10,000 padding messages would pass the largest float32."""
     model, noises, tight, noise = prepared(config)
-    states, objects, *atoms = tight.layout.sizes
-    layout = Layout(
-        model.encoding, (states + 2, objects + 5, *(count + 5000 for count in atoms)), tight.layout.largest + 3
-    )
+    states = tight.layout.states
+    layout = padded(tight.layout, [2, 5, 3, 0, *[5000] * (2 * len(tight.atoms))])
 
     @jax.jit
     @jax.grad

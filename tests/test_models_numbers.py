@@ -153,7 +153,7 @@ def test_labels_keep_their_numbers_in_a_file_and_under_another_goal(tmp_path):
     def check(labels, states):
         dataset.write_labels(tmp_path / "labels", [labels], {})
         count, (stored,) = len(labels.action_counts), dataset.read_labels(tmp_path / "labels")[0]
-        heads = network.run(encode_labels(model.encoding, stored, count))
+        heads = network.run(encode_labels(model.encoding, stored, count), model.config.rounds)
         expected = outputs(model, [gnnattn.State.from_task(task, state, prune=True) for state in states[:count]])
         assert_close(np.concatenate([heads.values, heads.scores]), expected)
 

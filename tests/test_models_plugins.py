@@ -66,17 +66,22 @@ def test_every_built_in_rule_states_its_equation_and_its_paper():
 
 class Own(Reference):
     def update(self, f, o, aggregate):
-        g = aggregate @ self["round/update/mix/w"] + self.first[o] @ self["round/update/recall/w"]
-        return self.combine("norm", f[o], (f[o] @ self["round/update/rule/own"]) * g + g)
+        g, recalled = aggregate @ self["round/update/mix/w"], self.first[o] @ self["round/update/recall/w"]
+        if self.config.update_context == "aggregate":
+            g, recalled = g + recalled, 0
+        return self.combine("norm", f[o], (f[o] @ self["round/update/rule/own"]) * g + g + recalled)
 
     def value(self, read):
         return sum((x @ self["value/w"])[0] ** 2 for x in read)
 
 
-def test_an_update_and_a_readout_compute_what_they_say_under_the_switches():
+@pytest.mark.parametrize("context", [{}, {"update_context": "aggregate"}], ids=["the aggregate alone", "with recall"])
+def test_an_update_and_a_readout_compute_what_they_say_under_the_switches(context):
     plugins.load(["own_rules"])
     switches = {"recall": True, "residual": True, "layer_norm": "output", "unary": "features", "noise": False}
-    config = tiny(message="linear", aggregation="role_concat", update="product", readout="squares", **switches)
+    config = tiny(
+        message="linear", aggregation="role_concat", update="product", readout="squares", **switches, **context
+    )
     own = random_model(config, SIGNATURE)
     assert_close(run(own, WORLDS).values, [Own(own, world).run().value for world in WORLDS])
     assert config.replace(readout=sys.modules["own_rules"].readout) == config

@@ -133,7 +133,7 @@ def test_labelled_batches_have_one_shape_and_the_costs_to_go(post, tmp_path):
     batches = list(itertools.islice(gnnattn.labelled_batches(model, labelled, 4), 10))
     assert len({batch.layout for batch, _ in batches}) == 1
     for batch, targets in batches:
-        atoms = batch.arguments[slice(*batch.layout.atom_table.starts[at : at + 2])].reshape(-1, 2)
+        atoms = [row for table in batch.atoms for row in table.arguments[table.relation == at]]
         atoms = [(batch.state[o], names[batch.rank[o]], names[batch.rank[p]]) for o, p in atoms]
         places = {state: place for state, thing, place in atoms if thing == "x"}
         assert targets.example.all() and targets.values.tolist() == [distances.get(places.get(s), 3) for s in range(4)]

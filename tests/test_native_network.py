@@ -8,12 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from planning_cases import bundled, lamps, walk
-from reference_cases import assert_close, random_model, tiny
+from reference_cases import assert_close, padded, random_model, tiny
 from reference_worlds import random_signature, random_world, random_worlds, with_functions, with_values
 
 import gnnattn
 from gnnattn import native
 from gnnattn.data import batch as batch_lib
+from gnnattn.data import layout as layout_lib
 from gnnattn.data.encoder import encode
 from gnnattn.inference import noise
 from gnnattn.inference.compiled import CompiledNetwork
@@ -71,9 +72,9 @@ def test_values_and_gradients_agree_with_jax(name):
         worlds.append(worlds[0])
     worlds = [with_values(rng, signature, world) for world in worlds] if signature.numbers else worlds
     graphs = encode(model.encoding, [world.state(signature) for world in worlds])
-    layout = batch_lib.tight_layout(model.encoding, graphs)
-    layout = dataclasses.replace(layout, sizes=tuple(size + 2 for size in layout.sizes))
-    batch, places = batch_lib.pack(graphs, np.arange(len(worlds)), layout)
+    layout = padded(layout_lib.tight(model.encoding, graphs), 2)
+    batch = batch_lib.pack(graphs, np.arange(len(worlds)), layout)
+    places = np.arange(graphs.num_actions.sum())
     drawn = noise.draw(7, 256, config.width // 2)[batch.rank] if config.noise else None
     packed = packing.packing(config, signature)
     assert packed.shapes == {name: spec.shape for name, spec in network.parameter_specs(config, signature).items()}
@@ -103,7 +104,7 @@ def test_values_and_gradients_agree_with_jax(name):
             for actual, wanted in zip(own, outputs, strict=True):
                 assert_close(actual, wanted, label=str(variant))
     for i, label in INSTRUCTION_SETS:
-        heads = CompiledNetwork(model, 7, i).run(graphs)
+        heads = CompiledNetwork(model, 7, i).run(graphs, config.rounds)
         for actual, wanted in zip([heads.values, *[heads.dead_ends] * config.dead_end_head, heads.scores], outputs):
             assert_close(actual, wanted, label=label)
 
@@ -179,8 +180,8 @@ def test_a_batch_with_an_index_out_of_range_is_an_error():
     rng = np.random.default_rng(0)
     model = random_model(tiny(noise=False), signature := random_signature(rng, (1, 2)))
     graphs = encode(model.encoding, [random_world(rng, signature).state(signature)])
-    batch = batch_lib.pack(graphs, np.arange(1), batch_lib.tight_layout(model.encoding, graphs))[0]
-    batch.arguments[-1] = 10**6
+    batch = batch_lib.pack(graphs, np.arange(1), layout_lib.tight(model.encoding, graphs))
+    max(batch.atoms, key=lambda atoms: len(atoms.relation)).arguments[-1, -1] = 10**6
     weights = packing.flatten(packing.packing(model.config, signature), model.params)
     with pytest.raises((ValueError, jax.errors.JaxRuntimeError), match="argument"):
         kernel.forward(model.config, weights, batch).values.block_until_ready()

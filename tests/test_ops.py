@@ -9,7 +9,7 @@ import pytest
 from reference import NORMALISERS, compose, entmax, softmax
 from reference_cases import assert_close
 
-from gnnattn.ops import attention, layers, losses, messages, normalisers, segments
+from gnnattn.ops import attention, layers, losses, messages, normalisers, segments, tiles
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 
@@ -107,15 +107,26 @@ def test_layer_norm_of_a_constant_row_is_its_bias_with_a_finite_gradient():
     assert np.isfinite(jax.jit(jax.grad(lambda x: norm(x).sum()))(np.ones((1, 3)))).all()
 
 
-@pytest.mark.parametrize("count, arity", [(2, 2), (40, 0), (40, 1), (40, 3)])
-def test_a_dense_layer_on_rows_multiplies_the_rows_or_the_objects_whichever_are_fewer(count, arity):
-    rng = np.random.default_rng(0)
-    rows, weight, bias = rng.integers(6, size=(count, arity)), rng.standard_normal((3 * arity, 4)), np.arange(4.0)
-    traced = jax.jit(layers.dense_of_rows).trace(ROWS, rows, weight, bias)
-    expected = [ROWS[row].ravel() @ weight + bias for row in rows]
-    assert_close(traced.lower().compile()(ROWS, rows, weight, bias), expected, 1e-6)
-    products = [step.invars[0].aval.size for step in traced.jaxpr.eqns if step.primitive.name == "dot_general"]
-    assert sum(products) == min(count, len(ROWS)) * 3 * arity
+@pytest.mark.parametrize("count, num_kinds, num_items", [(1, 1, 1), (9, 1, 4), (40, 7, 3), (300, 5, 90), (64, 70, 64)])
+@pytest.mark.parametrize("xp", [np, jax.numpy], ids=["host", "device"])
+def test_tiles_hold_each_distinct_entry_once_in_a_tile_of_its_kind(count, num_kinds, num_items, xp):
+    rng = np.random.default_rng(count)
+    kinds = rng.integers(num_kinds + 1, size=count).astype(np.int32)  # The last is padding.
+    items = rng.integers(num_items, size=count).astype(np.int32)
+    real = kinds < num_kinds
+    distinct = len(set(zip(kinds[real], items[real])))
+    deal = functools.partial(tiles.deal, num_kinds=num_kinds, num_items=num_items, capacity=max(distinct, 1), xp=xp)
+    dealt = jax.device_get((deal if xp is np else jax.jit(deal))(kinds, items))
+    places = dealt.places[real]
+    assert dealt.items.ravel()[places].tolist() == items[real].tolist()
+    assert dealt.kinds[places // dealt.items.shape[1]].tolist() == kinds[real].tolist()
+    assert len(set(places)) == distinct and dealt.kinds.max() < num_kinds
+
+
+def test_the_maximum_keeps_the_order_of_all_floats_and_passes_on_a_nan_of_either_sign():
+    x = np.float32([-3e38, -2, -1e-30, 1e-30, 2, np.inf, np.nan, 1, -np.nan, 1, -5, -4])[:, None]
+    largest = jax.jit(segments.segment_max, static_argnums=2)(x, np.arange(12) // 2, 7)
+    np.testing.assert_array_equal(largest[:, 0], np.float32([-2, 1e-30, np.inf, np.nan, np.nan, -4, 0]))
 
 
 def test_a_bfloat16_product_is_summed_in_float32():

@@ -18,4 +18,5 @@ OUTPUTS = json.loads((V1 / "presets/outputs.json").read_text())
 @pytest.mark.parametrize("name", OUTPUTS)
 def test_a_stored_model_gives_the_outputs_that_it_gave(name):
     model = gnnattn.load_model(V1 / f"presets/{name}.safetensors")
+    model = model.with_rounds(model.config.rounds)  # That release did not go deeper on long chains.
     np.testing.assert_allclose(record.outputs(model, record.initial_state(V1)[0]), OUTPUTS[name], rtol=1e-4, atol=1e-5)

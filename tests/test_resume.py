@@ -1,10 +1,13 @@
 """Kills, signals, damage and divergence never cost a run more than its last steps."""
 
+import functools
 import itertools
 import json
+import logging
 import shutil
 import signal
 
+import jax
 import jobs
 import numpy as np
 import optax
@@ -13,7 +16,11 @@ from jobs import ROOT, SMALL, call, contents, expect, finish, training
 
 import gnnattn
 from gnnattn.runtime.workdir import WorkFolder
-from gnnattn.training import checkpoints
+from gnnattn.runtime.workers import Worker
+from gnnattn.training import assessment, checkpoints
+from gnnattn.training.monitor import Monitor
+from gnnattn.training.record import Record
+from gnnattn.training.settings import Settings
 from gnnattn.training.step import Learner
 
 blocks, in_process = jobs.blocks, jobs.in_process
@@ -69,10 +76,10 @@ def test_a_run_that_practises_with_a_users_optimiser_resumes_exactly(blocks, tmp
     gnnattn.train(workdir=tmp_path / "whole", **options)
     step, calls = Learner.steps, itertools.count(1)
 
-    def stopping(*inputs):
-        if next(calls) in (23, 40):
+    def stopping(learner, state, stretch):
+        if stretch.targets.example.any() and next(calls) in (23, 40):
             signal.raise_signal(signal.SIGTERM)
-        return step(*inputs)
+        return step(learner, state, stretch)
 
     monkeypatch.setattr(Learner, "steps", stopping)
     for number in (23, 40):
@@ -89,6 +96,58 @@ def test_a_run_does_not_depend_on_the_number_of_actors(blocks, caplog):
     one, three = (gnnattn.train(blocks.domain, blocks.problems, actors=count, **PRACTICE) for count in (1, 3))
     assert one.to_bytes() == three.to_bytes()
     assert "warning" not in caplog.text
+
+
+def test_a_finished_run_goes_on_and_ends_as_one_that_was_that_long_from_the_start(blocks, tmp_path):
+    """It is finished within a round, at the end of one, and by the clock."""
+    train = functools.partial(gnnattn.train, blocks.domain, blocks.problems)
+    for steps in (23, 40):
+        train(tmp_path, **PRACTICE | {"steps": steps})
+    assert train(tmp_path, **PRACTICE).to_bytes() == train(**PRACTICE).to_bytes()
+    with pytest.raises(gnnattn.InputError, match="--steps was 50 and is now 45"):
+        train(tmp_path, **PRACTICE | {"steps": 45})
+    assert "--steps=50\n" in (tmp_path / "flags.txt").read_text()
+
+
+def test_a_run_that_its_minutes_finished_goes_on_under_more(blocks, tmp_path, monkeypatch):
+    train = functools.partial(gnnattn.train, blocks.domain, blocks.problems)
+    monkeypatch.setattr(Monitor, "_is_late", lambda self: self.run.record.step >= (self.run.settings.max_minutes or 99))
+    for minutes, step in [(13, 13), (13, 13), (31, 31)]:  # On this clock, a step takes a minute.
+        model = train(tmp_path, **PRACTICE | {"steps": None, "max_minutes": minutes})
+        assert checkpoints.steps(tmp_path / "checkpoints")[0] == step
+    assert model.to_bytes() == train(**PRACTICE | {"steps": 31}).to_bytes()
+
+
+def test_a_run_without_its_replay_buffer_goes_on_and_does_not_claim_to_be_the_same(blocks, tmp_path, caplog):
+    gnnattn.train(blocks.domain, blocks.problems, tmp_path, keep_labels=False, **PRACTICE)
+    with caplog.at_level(logging.INFO, "gnnattn"):
+        gnnattn.train(blocks.domain, blocks.problems, tmp_path, **PRACTICE | {"steps": 60})
+    assert "did not keep its replay buffer" in caplog.text and "step 60" in caplog.text
+    assert "may give another model" in caplog.text
+
+
+@pytest.mark.parametrize("deaths, is_whole", [(2, True), (3, False)])
+def test_the_part_of_an_actor_that_dies_is_done_again(blocks, deaths, is_whole, monkeypatch, caplog):
+    options = PRACTICE | {"domain": blocks.domain, "problems": blocks.problems, "steps": 20, "actors": 1}
+    expected, call, numbers = gnnattn.train(**options), Worker.call, itertools.count()
+
+    def dying(worker, function, **limits):
+        if "act_together" in repr(function) and 1 <= next(numbers) <= deaths:
+            function = functools.partial(signal.raise_signal, signal.SIGKILL)
+        return call(worker, function, **limits)
+
+    monkeypatch.setattr(Worker, "call", dying)
+    with caplog.at_level(logging.INFO, "gnnattn"):
+        model = gnnattn.train(**options)
+    assert (model.to_bytes() == expected.to_bytes()) == is_whole
+    assert "does its work again" in caplog.text and ("may give another model" in caplog.text) != is_whole
+
+
+@pytest.mark.parametrize("device, text", [("cpu", "gives the same model"), ("gpu", "only if both runs have XLA_FLAGS")])
+def test_the_last_message_says_what_repeats_a_run_on_its_device(device, text, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: device)
+    message = assessment.repetition(Record(step=70), Settings(scale=15))
+    assert "--scale=15, --steps=70" in message and text in message
 
 
 @pytest.mark.usefixtures("in_process")

@@ -8,6 +8,7 @@ from planning_cases import bundled, lamps, task_of, tolls, walk
 
 import gnnattn
 from gnnattn import generators, pddl
+from gnnattn.data import layout as layout_lib
 from gnnattn.data.encoder import Encoder
 from gnnattn.inference import backend, depth, jitted, layouts
 from gnnattn.inference.evaluator import Evaluator
@@ -99,17 +100,17 @@ def untrained(task, preset="default", **changes):
 
 @pytest.mark.usefixtures("quick_compilation")
 @pytest.mark.parametrize("preset", ["attention", "rgnn_residual", "transformer"])
-def test_chunks_shared_atoms_and_new_shapes_do_not_change_a_value(preset, monkeypatch):
-    monkeypatch.setattr(layouts, "_CHUNK_WORK", 1200)
-    monkeypatch.setattr(layouts, "_COMPILE_WORK", 1)
+def test_chunks_and_new_shapes_do_not_change_a_value(preset, monkeypatch):
+    monkeypatch.setattr(layouts, "_CHUNK_COST", 6000)
+    monkeypatch.setattr(layouts, "_COMPILE_COST", 1)
     task = bundled("roads", 3)
     model, states = untrained(task, preset), walk(task, np.random.default_rng(0), 40)[0]
     expected = gnnattn.predict(model, [gnnattn.State.from_task(task, state) for state in states]).values
     guide = (predictor := Predictor(model, backend="jax")).guide(task)
     np.testing.assert_allclose(guide.values(states), expected, rtol=1e-4, atol=1e-4)
     np.testing.assert_allclose(guide.values(states[:1]), expected[:1], rtol=1e-4, atol=1e-4)
-    assert len(predictor.network.pool.layouts) > 1
-    assert max(layout.states for layout in predictor.network.pool.layouts) < len(states)
+    assert len(predictor.network.shapes.layouts) > 1
+    assert max(layout.states for layout in predictor.network.shapes.layouts) < len(states)
 
 
 @pytest.mark.usefixtures("quick_compilation")
@@ -138,22 +139,25 @@ def test_a_long_search_on_400_objects_needs_at_most_six_shapes(family):
     predictor, encoder = Predictor(model, backend="jax"), Encoder(model.encoding, task.instance)
     states = walk(task, np.random.default_rng(0), 300)[0]
     queries = (backend.Query([state], [task.actions(state, prune=True)], 1) for state in states)
-    sizes = [backend.encode(task, encoder, query).sizes for query in queries]
-    capacity = jitted.task_capacity(task, encoder)
+    demands = [layout_lib.demands(model.encoding, backend.encode(task, encoder, query)) for query in queries]
     for _ in range(10):
-        for row in sizes:
-            predictor.network.pool.choose(row, capacity)
-    assert 1 <= len(predictor.network.pool.layouts) <= 6
+        for row in demands:
+            predictor.network.shapes.choose(row, rounds=30)
+    assert 1 <= len(predictor.network.shapes.layouts) <= 6
 
 
-def test_shapes_stay_in_proportion_over_many_tasks_of_growing_size():
-    model = untrained(bundled("blocks", 3))
-    pool = layouts.LayoutPool(model.config, model.encoding, tighten=False)
-    for size in (3, 5, 9, 17, 33, 65, 129):
+def test_tasks_of_many_sizes_share_a_few_shapes_that_stay_in_proportion():
+    model, shapes = untrained(bundled("blocks", 3), "default"), set()
+    for size in range(33, 129, 3):
         task = bundled("blocks", size)
-        encoder = Encoder(model.encoding, task.instance)
-        layout, _ = pool.choose(backend.initial_sizes(task, encoder)[None], jitted.task_capacity(task, encoder))
+        query = backend.Query([task.initial_state], [task.actions(task.initial_state)], 1)
+        demands = layout_lib.demands(
+            model.encoding, backend.encode(task, Encoder(model.encoding, task.instance), query)
+        )
+        layout, _ = layouts.LayoutPool(model.encoding).choose(demands, rounds=8)
         assert size <= layout.objects <= 2 * size
+        shapes.add(layout)
+    assert len(shapes) <= 3
 
 
 def test_long_chains_get_more_rounds():

@@ -137,7 +137,8 @@ def test_a_stopped_version_1_sweep_ends_as_it_would_have(blocks, tmp_path):
     expect(call("sweep", f"--design={V1 / 'sweep.toml'}", f"--workdir={work}"), 0, "2 done")
     resumed = rows(work / "results.csv")[1]
     assert (resumed["steps"], resumed["train_seconds"]) == ("30", "")  # Only a resumed run has no time.
-    assert float(resumed["test_error"]) == pytest.approx(2.546, rel=0.01)  # What release 0.1.0 ends with.
+    # What release 0.1.0 ends with. It left other examples out of a batch that was too full.
+    assert float(resumed["test_error"]) == pytest.approx(2.546, rel=0.02)
 
 
 @pytest.mark.parametrize(

@@ -9,14 +9,17 @@ import pytest
 from planning_cases import bundled, tolls
 
 import gnnattn
-from gnnattn.benchmarks import workload
+from gnnattn.data import drawing
 from gnnattn.data.examples import make_examples
+from gnnattn.data.layout import Costs, Layout
 from gnnattn.inference.jitted import infer
 from gnnattn.labelling import sources
+from gnnattn.models import network
 from gnnattn.models.network import Outputs
-from gnnattn.training import objective
-from gnnattn.training.sampling import Sampler
-from gnnattn.training.step import Learner, Stretch
+from gnnattn.ops import compiling
+from gnnattn.training import feeding, objective, shaping
+from gnnattn.training.sampling import Population, Sampler
+from gnnattn.training.step import Learner, Schedule, Stretch
 
 
 def labelled(family, sizes, config, *, successors):
@@ -30,36 +33,34 @@ def labelled(family, sizes, config, *, successors):
     return signature, sets, make_examples(encoding, sets, successors=successors, dead_ends=config.dead_end_head)
 
 
+def sampler_of(examples, size, seed=0):
+    """With the layout that a run gives these examples on JAX."""
+    population = Population.of([examples], [1.0], rounds=8)
+    capacity = shaping.first(shaping.Draw(population, size, size), [], Costs(examples.encoding, 8), shaping.DEAR)
+    return Sampler(population, size, seed, Layout.holding(examples.encoding, capacity))
+
+
 def test_sampling_is_even_over_problems_and_distances_and_repeats():
     _, sets, examples = labelled("blocks", [3, 5], gnnattn.preset("attention"), successors=False)
-    sampler = Sampler(examples, 32, 1, seed=3)
+    sampler = sampler_of(examples, 32, seed=3)
     states = examples.members[np.concatenate([sampler.choose(step, 0) for step in range(400)])]
     counts = collections.Counter(zip(examples.graphs.sizes[states, 1].tolist(), examples.values[states].tolist()))
     for found in sets:
         distances = set(found.values[: len(found.action_counts)].tolist())
         shares = [counts[len(found.instance.objects), distance] / len(states) for distance in distances]
         np.testing.assert_allclose(shares, 0.5 / len(distances), rtol=0.15)
-    again, other = Sampler(examples, 32, 1, seed=3), Sampler(examples, 32, 1, seed=4)
+    again, other = sampler_of(examples, 32, seed=3), sampler_of(examples, 32, seed=4)
     assert sampler.choose(7, 0).tolist() == again.choose(7, 0).tolist() != other.choose(7, 0).tolist()
-    assert workload.padding(sampler, rounds=8) < 0.15
-
-
-@pytest.mark.parametrize("preset", ["default", "rgnn", "transformer"])
-def test_batches_that_are_packed_together_equal_those_packed_alone(preset):
-    _, _, examples = labelled("tools", [2, 3], gnnattn.preset(preset), successors=True)
-    sampler = Sampler(examples, 5, 2, seed=0)
-    for step, shard in ((3, 0), (3, 1), (9, 1)):
-        alone = examples.pack([sampler.choose(step, shard)], sampler.layout)
-        for together, own in zip(jax.tree.leaves(sampler(step)), jax.tree.leaves(alone), strict=True):
-            np.testing.assert_array_equal(together[shard], own[0], strict=True)
+    costs, drawn = Costs(examples.encoding, 8), examples.demands[sampler.choose(7, 0)].sum(axis=0)
+    assert costs.of(drawn) > 0.85 * costs.of(np.array(sampler.layout.sizes))
 
 
 def test_every_loss_matches_its_definition():
     config = gnnattn.preset("default")
     _, (found,), examples = labelled("tools", [3], config, successors=True)
-    sampler, rng = Sampler(examples, 40, 1, 0), np.random.default_rng(0)
+    sampler, rng = sampler_of(examples, 40), np.random.default_rng(0)
     chosen = sampler.choose(0, 0)
-    batch, targets = jax.tree.map(lambda x: x[0], examples.pack([chosen], sampler.layout))
+    batch, targets = drawing.on_host(examples, chosen, sampler.layout)
     # A made-up network, whose outputs depend on the state's or the action's number in the labels.
     value, odds = rng.uniform(-1, 12, len(found.values)), rng.normal(size=len(found.values))
     members = np.concatenate([examples.members[examples.offsets[i] : examples.offsets[i + 1]] for i in chosen])
@@ -84,11 +85,9 @@ def test_every_loss_matches_its_definition():
         expected["bellman"] += max(0, backup - v) + max(0, optimal - v) + max(0, v - 2 * optimal)
         best = found.values[successors] == optimal - 1
         expected["ranking"] -= math.log(np.exp(-value[successors])[best].sum() / np.exp(-value[successors]).sum())
-        # A batch holds a state's actions schema by schema.
-        order = found.actions[starts[state] : starts[state + 1], 0].argsort(kind="stable")
-        weights = np.exp(scores[batch.action_state == slot] + 3 * (found.values[successors][order] == math.inf))
-        weights = weights * (best | ~found.harmless[starts[state] : starts[state + 1]])[order]
-        expected["action"] -= math.log(weights[best[order]].sum() / weights.sum())
+        weights = np.exp(scores[batch.action_state == slot] + 3 * (found.values[successors] == math.inf))
+        weights = weights * (best | ~found.harmless[starts[state] : starts[state + 1]])
+        expected["action"] -= math.log(weights[best].sum() / weights.sum())
     assert targets.dead[targets.example].any()
     assert {name: float(totals[name]) for name in expected} == pytest.approx(dict(expected), rel=1e-4)
     assert len(expected) == 5
@@ -101,7 +100,7 @@ def test_beside_an_action_head_regression_does_not_depend_on_the_unit_of_cost(pr
     sets = sources.label_problem(task.domain, task.problem, sources.LabelOptions(more_goals=0)).labels
     encoding = config.encoding(gnnattn.Signature.from_domain(task.domain, [task.problem]))
     examples = make_examples(encoding, sets, successors=False, dead_ends=False)
-    batch, targets = jax.tree.map(lambda x: x[0], examples.pack([np.arange(4)], Sampler(examples, 8, 1, 0).layout))
+    batch, targets = drawing.on_host(examples, np.arange(4), sampler_of(examples, 8).layout)
     scores = np.zeros(len(batch.action_state)) if config.action_head else None
     outputs = Outputs(np.full(batch.layout.states, toll / 4), None, scores)  # V* is 2, 1, 0 and 0 tolls.
     totals = objective.totals((("regression", 1.0),), batch, outputs, targets)
@@ -117,31 +116,33 @@ def test_a_bad_loss_is_named(text):
 @pytest.mark.parametrize(
     "preset", [pytest.param(name, marks=[] if name == "default" else pytest.mark.slow) for name in gnnattn.PRESETS]
 )
-def test_the_steps_lower_for_accelerators(preset):
+def test_the_steps_lower_for_accelerators(preset, monkeypatch):
+    monkeypatch.setattr(compiling, "for_accelerator", lambda: True)
     dtype = "bfloat16" if len(preset) % 2 else "float32"
     config = gnnattn.preset(preset, width=8, rounds=2, dtype=dtype)
     terms = objective.parse("auto", config)
     signature, _, examples = labelled("gripper", [1], config, successors=objective.needs_successors(terms))
     learner, params = Learner(config, signature, terms), gnnattn.Model.initial(config, signature).params
-    batch, targets = Sampler(examples, 2, 2, 0)(0)
-    one = jax.tree.map(lambda x: x[0], batch)
+    layout = sampler_of(examples, 2).layout
+    one, _ = drawing.on_host(examples, np.arange(1), layout)
+    store, chosen = drawing.store_of(examples), np.zeros((2, 3, 1), np.int32)
 
-    stretch = Stretch.of([(batch, targets, np.uint32(0), np.float32(0))], 0.5, room=3)
-
-    def train(weights, leaves):
-        """Several steps a call, and for two presets also several runs at once."""
+    def train(weights, arrays):
+        """The drawing of batches and several steps a call, and for two presets also several runs at once."""
         state = learner.start(params)._replace(weights=weights)
-        inputs = jax.tree.unflatten(jax.tree.structure(stretch), leaves)
+        drawn = feeding.draw_batches(drawing.Store(*arrays), chosen, layout, most_rows=200)
+        inputs = Stretch(*drawn, Schedule.of(0, 0, 1, rate=0.5, room=3))
         if preset in ("default", "attention"):
             return jax.tree.leaves(Learner.steps_together.__wrapped__(learner, [state] * 2, [inputs] * 2))
         return jax.tree.leaves(Learner.steps.__wrapped__(learner, state, inputs))
 
     def predict(params, leaves):
         inputs = jax.tree.unflatten(jax.tree.structure(one), leaves)
-        return jax.tree.leaves(infer.__wrapped__(config, params, inputs, np.uint32(0), np.int32(2)))
+        stacked = network.stacker(config, signature).from_names(params)
+        return infer.__wrapped__(config, stacked, inputs, np.uint32(0), np.full(layout.states, 2, np.int32))
 
     for function, inputs in (
-        (train, (learner.start(params).weights, jax.tree.leaves(stretch))),
+        (train, (learner.start(params).weights, tuple(store))),
         (predict, (dict(params), jax.tree.leaves(one))),
     ):
         exported = jax.export.export(jax.jit(function), platforms=["cuda", "tpu"])(*inputs)

@@ -12,8 +12,9 @@ import jax
 import numpy as np
 
 from gnnattn.data import batch as batch_lib
+from gnnattn.data import layout as layout_lib
 from gnnattn.data import pairs
-from gnnattn.data.batch import Batch
+from gnnattn.data.batch import Atoms, Batch
 from gnnattn.data.encoder import encode
 from gnnattn.data.graphs import Graphs
 from gnnattn.data.state import State
@@ -103,7 +104,8 @@ def explain(model: Model, state: State, *, seed: int = 0, rounds: int | None = N
     model = model.with_rounds(depth.rounds_for_state(model, state) if rounds is None else rounds)
     config = model.config
     graphs = encode(model.encoding, [state])
-    batch, _ = batch_lib.pack(graphs, np.zeros(1, np.int64), batch_lib.tight_layout(model.encoding, graphs))
+    batch = batch_lib.pack(graphs, np.zeros(1, np.int64), layout_lib.tight(model.encoding, graphs))
+    batch = dataclasses.replace(batch, atoms=tuple(map(_by_relation, batch.atoms)))
     outputs, receivers, senders = jax.device_get(_run(config, dict(model.params), batch, np.uint32(seed % 2**32)))
     trace, names, n = outputs.trace, _Names(batch, graphs, state), batch.layout.objects
 
@@ -132,6 +134,11 @@ def explain(model: Model, state: State, *, seed: int = 0, rounds: int | None = N
     )
 
 
+def _by_relation(atoms: Atoms) -> Atoms:
+    order = atoms.relation.argsort(kind="stable")
+    return Atoms(*(array[order] for array in atoms))
+
+
 @functools.partial(jax.jit, static_argnums=0)
 def _run(config: Config, params: Params, batch: Batch, seed: jax.Array) -> tuple[network.Outputs, jax.Array, jax.Array]:
     noise = network.draw_noise(config, jax.random.key(seed), batch) if config.noise else None
@@ -144,7 +151,7 @@ class _Names:
 
     def __init__(self, batch: Batch, graphs: Graphs, state: State) -> None:
         self._batch, self._encoding = batch, batch.layout.encoding
-        signature, table = self._encoding.signature, batch.layout.atom_table
+        signature = self._encoding.signature
         nullary = {("action", action.name) for action in signature.actions if not action.arity}
         nullary |= {("predicate", name) for name, arity in signature.predicates if not arity}
         self._nullary = {name for name, _ in self._encoding.relations if _symbol(name) in nullary}
@@ -156,9 +163,9 @@ class _Names:
             if relations[r].name in valued
         }
         self._atoms = [
-            (name, row)
-            for (name, arity), start, end in zip(self._encoding.senders, table.starts, table.starts[1:])
-            for row in batch.arguments[start:end].reshape(-1, arity).tolist()
+            (self._encoding.senders[relation].name, row)
+            for atoms in batch.atoms
+            for relation, row in zip(atoms.relation.tolist(), atoms.arguments.tolist())
         ]
         self._plain = state.instance.objects or (_DUMMY,)
         self._ends = self._pairs()

@@ -110,7 +110,7 @@ def wl_floor(domain: PathLike, dataset: PathLike, model: Model | Config | str = 
         steps = refinement.refine(encoding, graphs, refinement.counting(config))
         own = _level(config.rounds, list(itertools.islice(steps, config.rounds + 1))[-1], optimal)
     if isinstance(model, Model) and alive.any():
-        values = Predictor(model, tighten=False).network.run(graphs, graphs.sizes.max(axis=0)).values
+        values = Predictor(model, tighten=False).network.run(graphs, model.config.rounds).values
         model_error = float(np.abs(values - optimal)[alive].mean())
     confused = sorted(_describe(sets, encoding.signature, classes, _mixed(classes, optimal)))
     return Floor(len(optimal), tuple(levels), tuple(confused), own, model_error)

@@ -17,10 +17,12 @@ import optax
 
 from gnnattn.analysis.probe_questions import MOST_MARKED, PROBES, SIGNATURE
 from gnnattn.data import batch as batch_lib
-from gnnattn.data.batch import Batch, Layout
+from gnnattn.data import layout as layout_lib
+from gnnattn.data.batch import Batch
 from gnnattn.data.encoder import encode
 from gnnattn.data.encoding import Encoding
-from gnnattn.data.graphs import STATES, Graphs
+from gnnattn.data.graphs import Graphs
+from gnnattn.data.layout import STATES, Layout
 from gnnattn.models import network, presets
 from gnnattn.models.config import Config
 from gnnattn.models.model import Model
@@ -131,7 +133,7 @@ def _draw(encoding: Encoding, name: str, degrees: np.ndarray) -> tuple[Graphs, n
 
 def _pack(graphs: Graphs, chosen: np.ndarray, layout: Layout) -> Batch:
     """The readout sees the asked object alone, so that the aggregation is the only way to the answer."""
-    batch, _ = batch_lib.pack(graphs, chosen, layout)
+    batch = batch_lib.pack(graphs, chosen, layout)
     return dataclasses.replace(batch, read=batch.read & (batch.rank == 0))
 
 
@@ -140,18 +142,22 @@ def _training_set(encoding: Encoding, name: str) -> tuple[Batch, np.ndarray]:
     degrees = np.resize(np.arange(TRAINING_DEGREE, MOST_MARKED - 1, -1), _BATCH_SIZE)
     graphs, answers = _draw(encoding, name, np.tile(degrees, _BATCHES))
     chosen = np.arange(len(answers)).reshape(_BATCHES, _BATCH_SIZE)
-    layout = Layout(encoding, tuple(graphs.sizes[chosen[0]].sum(axis=0).tolist()))
+    layout = Layout.holding(encoding, layout_lib.demands(encoding, graphs)[chosen].sum(axis=1).max(axis=0))
     return jax.tree.map(lambda *each: np.stack(each), *(_pack(graphs, own, layout) for own in chosen)), answers[chosen]
 
 
 def _test_sets(encoding: Encoding, name: str, examples: int) -> dict[int, _Test]:
     """One layout serves every in-degree, so that a network compiles once."""
     drawn = {degree: _draw(encoding, name, np.full(examples, degree)) for degree in DEGREES}
-    room = _LARGEST_AT_ONCE * drawn[max(DEGREES)][0].sizes[0]
+    largest = {degree: layout_lib.demands(encoding, graphs).max(axis=0) for degree, (graphs, _) in drawn.items()}
+    room = layout_lib.times(np.max(list(largest.values()), axis=0), _LARGEST_AT_ONCE)
     room[STATES] = examples
-    layout, tests = Layout(encoding, tuple(room.tolist())), {}
+    layout = Layout.holding(encoding, room)
+    tests = {}
     for degree, (graphs, answers) in drawn.items():
-        parts = np.array_split(np.arange(examples), math.ceil(examples / (room // graphs.sizes[0]).min()))
+        is_needed = largest[degree] > 0
+        at_once = (room[is_needed] // largest[degree][is_needed]).min()
+        parts = np.array_split(np.arange(examples), math.ceil(examples / at_once))
         tests[degree] = _Test([_pack(graphs, part, layout) for part in parts], answers)
     return tests
 

@@ -154,6 +154,7 @@ def _step(backend: str) -> Step:
     """The `default` preset's, as `train` takes it. Adam's first mean is in proportion to the gradient."""
     import jax
 
+    from gnnattn.benchmarks.stepping import Stepper
     from gnnattn.data.examples import make_examples
     from gnnattn.data.signature import Signature
     from gnnattn.labelling import labels
@@ -161,28 +162,25 @@ def _step(backend: str) -> Step:
     from gnnattn.models.presets import preset
     from gnnattn.planning import space
     from gnnattn.planning.task import Task
-    from gnnattn.training import devices, objective, recipe
-    from gnnattn.training.sampling import Sampler
+    from gnnattn.training import objective
     from gnnattn.training.settings import Settings
-    from gnnattn.training.step import Learner, Stretch
 
     task, config = Task(*_problem()), preset("default")
     model = Model.initial(config, Signature.from_domain(task.domain, [task.problem]))
     states = space.expand(task, max_states=10_000)
     distances = states.distances(task.instance.goal, task.instance.negative_goal)
     labelled = labels.from_space(states, task.instance, distances, 500, np.random.default_rng(0))
-    sampler = Sampler(make_examples(model.encoding, [labelled], successors=False, dead_ends=True), 32, 1, 0)
-    settings = recipe.resolved(Settings(backend=backend, shards=1, planner=False), config, None, {})
-    compiled, size = recipe.runs_natively(config, settings), recipe.steps_per_call(settings)
-    learner = Learner(config, model.signature, objective.parse("auto", config), native=compiled)
-    inputs = [(*sampler(step), np.uint32(1), np.float32(0.5)) for step in range(size)]
+    examples = make_examples(model.encoding, [labelled], successors=False, dead_ends=True)
+    stepper = Stepper(model, examples, objective.parse("auto", config), Settings(backend=backend, batch_size=32))
 
-    start = devices.Placement(1).replicate(learner.start(model.params))
-    state, metrics = learner.steps(start, Stretch.of(inputs[:1], 1e-3, size))
-    mean, loss, times = np.array(learner.named_arrays(state)["adam_mean"]), float(metrics[0, 0]), []
+    stretch = stepper.draw()
+    one_step = stretch.schedule._replace(taken=np.int32(1))
+    loss = float(stepper.take(stretch._replace(schedule=one_step))[0, 0])
+    mean = np.array(stepper.learner.named_arrays(stepper.state)["adam_mean"])
+    times = []
     for _ in range(_TIMED_CALLS):
         started = time.perf_counter()
-        state, _ = jax.block_until_ready(learner.steps(state, Stretch.of(inputs, 1e-3, size)))
-        times.append(1e3 * (time.perf_counter() - started) / size)
-    place = "the compiled back end" if compiled else f"JAX's {jax.default_backend().upper()}"
+        stepper.take(stepper.draw()).block_until_ready()
+        times.append(1e3 * (time.perf_counter() - started) / stepper.steps_per_call)
+    place = "the compiled back end" if stepper.learner.native else f"JAX's {jax.default_backend().upper()}"
     return Step(place, loss, mean, statistics.median(times))

@@ -14,30 +14,31 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 
+import jax
 import numpy as np
 import psutil
 
 from gnnattn import generators, pddl
-from gnnattn.benchmarks import successors, workload
+from gnnattn.benchmarks import stepping, successors
 from gnnattn.benchmarks.speed import Measure, medians, milliseconds
 from gnnattn.data.examples import make_examples
 from gnnattn.data.signature import Signature
 from gnnattn.data.state import State
 from gnnattn.inference.predictor import Predictor, predict
 from gnnattn.labelling import dataset
-from gnnattn.models import kernel, presets
+from gnnattn.models import presets
 from gnnattn.models.model import Model
 from gnnattn.planning.task import Task, load_task
 from gnnattn.runtime import accelerators
 from gnnattn.runtime.workers import Worker
 from gnnattn.search.base import Budget, Stopped
 from gnnattn.search.table import SEARCHES
-from gnnattn.training import devices, objective
+from gnnattn.training import objective
 from gnnattn.training.pipeline import train
-from gnnattn.training.sampling import AHEAD, Sampler, default_size
-from gnnattn.training.step import Learner
+from gnnattn.training.settings import Settings
 
 _TRAINING_STEPS, _PRACTICE_STEPS, _EVALUATIONS = 600, 3000, 2000
+_TIMED_STEPS = 160
 
 
 def measure_all(backend: str = "auto", cores: Sequence[int] = ()) -> Iterator[Measure]:
@@ -71,23 +72,21 @@ def measure_all(backend: str = "auto", cores: Sequence[int] = ()) -> Iterator[Me
 def _batches(preset: str, model: Model, work: pathlib.Path, backend: str) -> Iterator[Measure]:
     """Padding on JAX for problems of mixed sizes, and the share of a step that building its batch takes."""
     terms = objective.parse("auto", model.config)
-    with_successors, labels = (
-        objective.needs_successors(terms, model.config),
-        dataset.read_labels(work / "labels" / "0.safetensors")[0],
-    )
-    examples = make_examples(model.encoding, labels, successors=with_successors, dead_ends=model.config.dead_end_head)
-    sampler = Sampler(examples, default_size(examples, model.config.rounds), 1, 0)
-    yield Measure(f"{preset}_padding", 100 * workload.padding(sampler, model.config.rounds), "%")
-    learner = Learner(model.config, model.signature, terms, native=kernel.can_train(model.config, backend))
-    state, building, whole = devices.Placement(1).replicate(learner.start(model.params)), [], []
-    for step in range(10 * AHEAD + 1):
+    labels, _ = dataset.read_labels(work / "labels" / "0.safetensors")
+    successors = objective.needs_successors(terms, model.config)
+    examples = make_examples(model.encoding, labels, successors=successors, dead_ends=model.config.dead_end_head)
+    stepper = stepping.Stepper(model, examples, terms, Settings(backend=backend))
+    stepper.take(stepper.draw()).block_until_ready()
+    padding, building, whole = [], 0.0, 0.0
+    for _ in range(_TIMED_STEPS // stepper.steps_per_call):
         started = time.perf_counter()
-        inputs = workload.one_step(sampler, step)
-        building.append(time.perf_counter() - started)
-        state, metrics = learner.steps(state, inputs)
-        metrics.block_until_ready()
-        whole.append(time.perf_counter() - started)
-    yield Measure(f"{preset}_waiting_for_batches", 100 * sum(building[1:]) / sum(whole[1:]), "%")
+        stretch = jax.block_until_ready(stepper.draw())
+        building += time.perf_counter() - started
+        stepper.take(stretch).block_until_ready()
+        whole += time.perf_counter() - started
+        padding.append(stepping.padding(stretch, model.config.rounds))
+    yield Measure(f"{preset}_padding", 100 * statistics.mean(padding), "%")
+    yield Measure(f"{preset}_waiting_for_batches", 100 * building / whole, "%")
 
 
 def _experience(folder: pathlib.Path, cores: Sequence[int]) -> Measure:
@@ -122,7 +121,7 @@ def _compilations(model: Model, domain: pathlib.Path, problem: pathlib.Path) -> 
     predictor, task = Predictor(model, backend="jax"), load_task(domain, problem)
     with contextlib.suppress(Stopped):
         SEARCHES["auto"](task, predictor.guide(task, Budget(max_evaluations=_EVALUATIONS)))
-    return len(predictor.network.pool.layouts)  # type: ignore[attr-defined]
+    return len(predictor.network.shapes.layouts)  # type: ignore[attr-defined]
 
 
 def _attention_over_max(family: str, size: int, backend: str) -> float:

@@ -103,14 +103,13 @@ class Peer:
 
     def training(self, size: int) -> Callable[[], object]:
         """Steps on the very states that our sampler draws, with the same loss, clipping and optimiser."""
-        sampler = self._workload.sampler(self._workload.model("rgnn_residual"), size)
-        examples = sampler.examples
-        batches = itertools.cycle([examples.members[sampler.choose(step, 0)] for step in range(256)])
+        drawn, values = self._workload.training_states(size, steps=256)
+        batches = itertools.cycle(drawn)
         optimiser = torch.optim.AdamW(self._network.parameters(), workload_lib.LEARNING_RATE)
 
         def step() -> object:
             chosen = next(batches)
-            targets = torch.from_numpy(examples.values[chosen]).to(self._device)
+            targets = torch.from_numpy(values[chosen]).to(self._device)
             loss = (self._values(chosen.tolist()) - targets).abs().mean()
             optimiser.zero_grad()
             loss.backward()

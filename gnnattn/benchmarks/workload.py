@@ -10,21 +10,22 @@ import numpy as np
 from scipy import sparse
 
 from gnnattn import generators, pddl
+from gnnattn.benchmarks.stepping import Stepper
+from gnnattn.data import layout as layout_lib
 from gnnattn.data.encoder import Encoder
-from gnnattn.data.encoding import work
-from gnnattn.data.examples import make_examples
+from gnnattn.data.examples import Examples, make_examples
 from gnnattn.data.graphs import OBJECTS
+from gnnattn.data.layout import Layout
 from gnnattn.data.signature import Signature
 from gnnattn.inference.predictor import Predictor
 from gnnattn.labelling import labels
-from gnnattn.models import kernel, presets
+from gnnattn.models import presets
 from gnnattn.models.model import Model
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning import space
 from gnnattn.planning.task import Task
-from gnnattn.training import devices
-from gnnattn.training.sampling import Sampler
-from gnnattn.training.step import Learner, Stretch
+from gnnattn.training.sampling import Population, Sampler
+from gnnattn.training.settings import Settings
 
 WIDTH, ROUNDS, BLOCKS, STATES = 32, 30, 7, 1024
 LEARNING_RATE = 1e-4
@@ -32,17 +33,6 @@ LEARNING_RATE = 1e-4
 
 def untyped(text: str) -> str:
     return text.replace(" - block", "").replace("(:types block)", "").replace(" :typing", "")
-
-
-def one_step(sampler: Sampler, step: int) -> Stretch:
-    return Stretch.of([(*sampler(step), np.uint32(step), np.float32(0))], LEARNING_RATE, room=1)
-
-
-def padding(sampler: Sampler, rounds: int, steps: int = 100) -> float:
-    """The share of the first `steps` steps' work that goes to padding."""
-    weights = work(sampler.layout.encoding, rounds)
-    real = np.mean([sampler.examples.sizes[sampler.choose(step, 0)].sum(axis=0) @ weights for step in range(steps)])
-    return float(1 - real / (sampler.layout.sizes @ weights))
 
 
 def _drop_nullary(atoms: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -118,25 +108,33 @@ class Workload:
         batches = self._batches(size)
         return lambda: guide.values(next(batches))
 
-    def sampler(self, model: Model, size: int) -> Sampler:
-        return Sampler(make_examples(model.encoding, [self.labels], successors=False, dead_ends=False), size, 1, 0)
+    def examples(self, model: Model) -> Examples:
+        return make_examples(model.encoding, [self.labels], successors=False, dead_ends=False)
+
+    def training_states(self, size: int, steps: int) -> tuple[list[np.ndarray], np.ndarray]:
+        """Which of the states each of the first training steps draws, and V* of all the states."""
+        examples = self.examples(self.model("rgnn_residual"))
+        layout = Layout.holding(examples.encoding, layout_lib.times(examples.demands.max(axis=0), size))
+        sampler = Sampler(Population.of([examples], [1.0], ROUNDS), size, 0, layout)
+        return [examples.members[sampler.choose(step, 0)] for step in range(steps)], examples.values
+
+    def stepper(self, model: Model, size: int, backend: str, steps_per_call: int | None = None) -> Stepper:
+        settings = Settings(
+            batch_size=size, learning_rate=LEARNING_RATE, backend=backend, steps_per_call=steps_per_call
+        )
+        return Stepper(model, self.examples(model), (("regression", 1.0),), settings)
 
     def training(self, model: Model, size: int, backend: str = "auto") -> Callable[[], object]:
         """A function that encodes, samples and packs `size` states, takes an optimiser step and waits for it.
 
         `train` encodes each state once, beforehand. The peer does so at every step, and so this pays for it too.
         """
-        learner = Learner(
-            model.config, model.signature, (("regression", 1.0),), native=kernel.can_train(model.config, backend)
-        )
-        encoder, batches = Encoder(model.encoding, self.task.instance), self._batches(size)
-        sampler, steps = self.sampler(model, size), itertools.count()
-        state = devices.Placement(1).replicate(learner.start(model.params))
+        encoder = Encoder(model.encoding, self.task.instance)
+        batches = self._batches(size)
+        stepper = self.stepper(model, size, backend, steps_per_call=1)
 
         def step() -> object:
-            nonlocal state
             encoder(*self.task.atoms_of(next(batches)))
-            state, metrics = learner.steps(state, one_step(sampler, next(steps)))
-            return metrics.block_until_ready()
+            return stepper.take(stepper.draw()).block_until_ready()
 
         return step

@@ -19,6 +19,8 @@ from gnnattn.planning.quantities import StateNumbers
 from gnnattn.planning.task import Instance
 from gnnattn.runtime.errors import InputError
 
+_NO_KEY = np.zeros(1, np.uint64)  # That of no atom, so that a table of keys is never empty.
+
 
 class Encoder:
     """Encodes states of one problem. What they share, such as static atoms, is encoded once, in `shared`."""
@@ -31,8 +33,7 @@ class Encoder:
         self._names = [name for name, _ in signature.predicates]
         self._state_relations = self._relations("state")
         self._action_relations = np.array([index.get(f"action:{a.name}", -1) for a in signature.actions], np.int32)
-        self._static_keys = np.sort(rows_lib.keys(instance.static))
-        self._goal_keys = [np.sort(rows_lib.keys(goal)) for goal in (instance.goal, instance.negative_goal)]
+        self._known_keys, self._known_facts = _known_atoms(instance)
         self._state_salt = rows_lib.multipliers(self._width + 1)[-1]
 
         marks = [(f"type:{kind}", i) for i, kinds in enumerate(instance.types) for kind in kinds]
@@ -52,7 +53,12 @@ class Encoder:
                 goal_keys.append(rows_lib.keys(goal[seen]))
             else:
                 shared.append(self._renamed(goal[seen], self._relations(prefix + "goal")))
-        self._split = [np.concatenate(x) for x in (if_true, if_false, goal_keys)] if encoding.split_goals else None
+        self._split = None
+        if encoding.split_goals:
+            keys = np.concatenate(goal_keys)
+            is_static = self._facts(keys)[:, :1]
+            achieved = np.concatenate(if_true)
+            self._split = achieved, np.where(is_static, achieved, np.concatenate(if_false)), keys
         rows = np.concatenate(shared)
         self.shared = self._spread_nullary(rows, np.zeros(len(rows), np.int64))[0]
         self.numbers = NumberEncoder(signature, index, encoding.action_width, encoding.sees_costs, instance.numbers)
@@ -62,6 +68,7 @@ class Encoder:
             self.shared_numbers = number_encoder.after_zeros(len(self.shared), numbers)
             self.shared = np.concatenate([self.shared, rows])
         self._shared_counts = np.bincount(self.shared[:, 0], minlength=len(index))
+        self._shared_projections = 0 if encoding.pairs else _projections(encoding, self.shared, self._num_objects)
         self._link_bases, self._link_weights = _link_keys(encoding)
 
     def _relations(self, kind: str) -> np.ndarray:
@@ -88,9 +95,15 @@ class Encoder:
         rows, origins = self._spread_nullary(self._renamed(rows, self.numbers.relations), np.arange(len(rows)))
         return rows, owners[origins], numbers[origins]
 
-    def _holds(self, true_keys: np.ndarray, keys: np.ndarray, owners: np.ndarray) -> np.ndarray:
-        salted = keys + owners[:, None].astype(np.uint64) * self._state_salt
-        return rows_lib.contains(true_keys, salted) | rows_lib.contains(self._static_keys, keys)
+    def _facts(self, keys: np.ndarray) -> np.ndarray:
+        """For the keys of some atoms, whether each is static, is a goal and is a negative goal, on a last axis."""
+        places = self._known_keys.searchsorted(keys)
+        places[self._known_keys.take(places, mode="clip") != keys] = len(self._known_keys)
+        return self._known_facts.take(places, axis=0)
+
+    def _is_true(self, true_keys: np.ndarray, keys: np.ndarray, owners: np.ndarray) -> np.ndarray:
+        """Whether atoms are among those of their owners' states. Static ones are not."""
+        return rows_lib.contains(true_keys, keys + owners[:, None].astype(np.uint64) * self._state_salt)
 
     def __call__(
         self,
@@ -101,13 +114,11 @@ class Encoder:
         previous: np.ndarray | None = None,
         *,
         numbers: StateNumbers | None = None,
-        with_shared: bool = True,
     ) -> Graphs:
         """Encodes several states, given each one's atoms and actions in turn.
 
         `previous` has a row for each of the first states: the action that led to it, or -1s.
         `numbers` are needed if the encoding `has_numbers`.
-        Without `with_shared` the shared rows are counted in `sizes` but left out, for a caller that has them packed.
         """
         encoding, count = self.encoding, len(atom_counts)
         if numbers is None and encoding.has_numbers:
@@ -120,7 +131,7 @@ class Encoder:
         parts, owners = [self._renamed(atoms, self._state_relations)], [owner]
         if self._split:
             if_true, if_false, goal_keys = self._split
-            true = self._holds(true_keys, goal_keys[None], states)
+            true = self._is_true(true_keys, goal_keys[None], states)
             parts.append(np.where(true[..., None], if_true, if_false).reshape(-1, self._width))
             owners.append(states.repeat(len(goal_keys)))
         if encoding.action_atoms:
@@ -128,7 +139,9 @@ class Encoder:
             owners.append(actor)
         if encoding.focus and previous is not None:
             marked = np.sort(previous[:, 1:], axis=1)
-            states_marked, slots = np.nonzero(np.diff(marked, prepend=-1))  # Each distinct argument once.
+            is_new = marked >= 0
+            is_new[:, 1:] &= marked[:, 1:] != marked[:, :-1]
+            states_marked, slots = is_new.nonzero()
             marks = np.full((len(slots), self._width), -1, np.int32)
             marks[:, 0], marks[:, 1] = encoding.index[FOCUS], marked[states_marked, slots]
             parts.append(marks)
@@ -161,36 +174,47 @@ class Encoder:
 
         atom_sizes = _histogram(owner, rows[:, 0], count, len(encoding.relations))
         lengths = atom_sizes.sum(axis=1)
-        shared = shared if with_shared else shared[:0]
         spans = np.zeros((count, 3, 2), np.int64)
         spans[:, SHARED, LENGTH] = len(shared)
         spans[:, OWN, START], spans[:, OWN, LENGTH] = lengths.cumsum() - lengths + len(shared), lengths
         spans[:, ACTIONS, START], spans[:, ACTIONS, LENGTH] = action_counts.cumsum() - action_counts, action_counts
+        senders = slice(encoding.num_features, encoding.first_quantity)
         sizes = (
             np.ones((count, 1), np.int64),
             num_objects[:, None],
-            (atom_sizes + shared_counts)[:, encoding.num_features :][:, : len(encoding.senders)],
+            (atom_sizes + shared_counts)[:, senders],
             _histogram(actor, actions[:, 0], count, len(encoding.schemas)),
         )
-        rows, row_numbers = np.concatenate([shared, rows]), np.concatenate([shared_numbers[: len(shared)], row_numbers])
-        return Graphs(rows, spans, actions, links, np.concatenate(sizes, axis=1), read, row_numbers, action_numbers)
-
-    def shared_only(self) -> Graphs:
-        """One state that has the shared rows and no others. Under the pair encoding no row is shared."""
-        rows = self.shared[:0] if self.encoding.pairs else self.shared
-        spans = np.array([[[0, len(rows)], [0, 0], [0, 0]]])
-        links = np.zeros((0, self.encoding.link_width), np.uint8)
-        sizes, read = np.array([[1, self._num_objects]]), np.zeros(1, np.int64)
-        numbers = self.shared_numbers[: len(rows)], self.numbers.of_actions(NO_NUMBERS, 0)
-        return Graphs(rows, spans, rows[:0], links, sizes, read, *numbers)
+        most_in_a_slot = np.minimum(atom_sizes[:, senders], num_objects[:, None])
+        return Graphs(
+            rows=np.concatenate([shared, rows]),
+            spans=spans,
+            actions=actions,
+            links=links,
+            sizes=np.concatenate(sizes, axis=1),
+            projections=(most_in_a_slot * encoding.arities) @ encoding.membership + self._shared_projections,
+            read=read,
+            numbers=np.concatenate([shared_numbers[: len(shared)], row_numbers]),
+            action_numbers=action_numbers,
+        )
 
     def _links(self, actions: np.ndarray, actor: np.ndarray, true_keys: np.ndarray) -> np.ndarray:
         if not len(actions) or not self.encoding.link_width:
             return np.zeros((len(actions), self.encoding.link_width), np.uint8)
         schemas, arguments = actions[:, 0], (actions[:, 1:] + 1).astype(np.uint64)
         keys = self._link_bases[schemas] + np.einsum("ta,tal->tl", arguments, self._link_weights[schemas])
-        features = [self._holds(true_keys, keys, actor), *(rows_lib.contains(goal, keys) for goal in self._goal_keys)]
-        return np.stack(features, axis=-1).reshape(len(actions), -1).view(np.uint8)
+        features = self._facts(keys)
+        features[..., 0] |= self._is_true(true_keys, keys, actor)
+        return features.reshape(len(actions), -1).view(np.uint8)
+
+
+def _known_atoms(instance: Instance) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted keys of the static and goal atoms; and `Encoder._facts` of each, followed by a row for all others."""
+    tables = [rows_lib.keys(rows) for rows in (instance.static, instance.goal, instance.negative_goal)]
+    keys, places = np.unique(np.concatenate([*tables, _NO_KEY]), return_inverse=True)
+    facts = np.zeros((len(keys) + 1, len(tables)), bool)
+    facts[places[:-1], np.arange(len(tables)).repeat([len(table) for table in tables])] = True
+    return keys, facts
 
 
 @functools.cache
@@ -205,6 +229,15 @@ def _link_keys(encoding: Encoding) -> tuple[np.ndarray, np.ndarray]:
             bases[s, i] = rows_lib.keys(np.array([[names.index(predicate)]]))[0]
             weights[s, list(positions), i] = rows_lib.multipliers(1 + len(positions))[1:]
     return bases, weights
+
+
+def _projections(encoding: Encoding, rows: np.ndarray, objects: int) -> np.ndarray:
+    """For each group, how many distinct triples of a relation, a slot and an object some rows have."""
+    slots = rows.shape[1] - 1
+    seen = np.zeros((len(encoding.relations), slots, objects + 1), bool)  # The last column takes the -1s.
+    seen[rows[:, :1], np.arange(slots), rows[:, 1:]] = True
+    counts = seen[encoding.num_features : encoding.first_quantity, :, :objects].sum(axis=(1, 2))
+    return counts @ encoding.membership
 
 
 def _histogram(owners: np.ndarray, symbols: np.ndarray, count: int, width: int) -> np.ndarray:
@@ -241,4 +274,4 @@ def encode(encoding: Encoding, states: Sequence[State]) -> Graphs:
 
 def join(tables: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Tables as one, and the length of each."""
-    return np.concatenate(tables), np.array([len(table) for table in tables])
+    return tables[0] if len(tables) == 1 else np.concatenate(tables), np.array([len(table) for table in tables])

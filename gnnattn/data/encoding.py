@@ -23,6 +23,29 @@ class Relation(NamedTuple):
     arity: int
 
 
+class Group(NamedTuple):
+    """The sending relations of one arity. A batch has one table for their atoms, and a network stacks their weights.
+
+    Attributes:
+      members: their places in `Encoding.senders`.
+      names: their names.
+      valued: whether each one's atoms have a number.
+    """
+
+    arity: int
+    members: tuple[int, ...] = ()
+    names: tuple[str, ...] = ()
+    valued: tuple[bool, ...] = ()
+
+    @property
+    def label(self) -> str:
+        return f"arity {self.arity}"
+
+    @property
+    def has_numbers(self) -> bool:
+        return any(self.valued)
+
+
 @dataclasses.dataclass(frozen=True)
 class Encoding:
     """Which relations stand for a signature's atoms, goals and actions. The options are those of `Config`."""
@@ -72,7 +95,7 @@ class Encoding:
     @functools.cached_property
     def valued_senders(self) -> tuple[Relation, ...]:
         """The last of `senders`, whose numbers go into their messages."""
-        return self.senders[len(self.relations) - len(self.valued) - self.num_features :]
+        return self.senders[self.first_valued - self.num_features :]
 
     @functools.cached_property
     def relations(self) -> tuple[Relation, ...]:
@@ -92,7 +115,61 @@ class Encoding:
     @functools.cached_property
     def senders(self) -> tuple[Relation, ...]:
         """The relations that send messages."""
-        return self.relations[self.num_features : len(self.relations) - len(self.unary_quantities)]
+        return self.relations[self.num_features : self.first_quantity]
+
+    @functools.cached_property
+    def first_valued(self) -> int:
+        """The first of `relations` whose atoms have a number."""
+        return len(self.relations) - len(self.valued)
+
+    @functools.cached_property
+    def first_quantity(self) -> int:
+        """The first of `relations` that is one of `unary_quantities`."""
+        return len(self.relations) - len(self.unary_quantities)
+
+    @functools.cached_property
+    def groups(self) -> tuple[Group, ...]:
+        """`senders` by arity."""
+        groups = []
+        for arity in sorted({relation.arity for relation in self.senders}):
+            members = tuple(i for i, relation in enumerate(self.senders) if relation.arity == arity)
+            names = tuple(self.senders[i].name for i in members)
+            valued = tuple(self.num_features + i >= self.first_valued for i in members)
+            groups.append(Group(arity=arity, members=members, names=names, valued=valued))
+        return tuple(groups)
+
+    @functools.cached_property
+    def group_of(self) -> np.ndarray:
+        """For each of `relations`, its place in `groups`, or -1 if it sends no messages."""
+        places = np.full(len(self.relations), -1, np.int32)
+        for number, group in enumerate(self.groups):
+            places[np.add(group.members, self.num_features)] = number
+        return places
+
+    @functools.cached_property
+    def member_of(self) -> np.ndarray:
+        """[groups, senders + 1] each sender's place in a group. One that is not in it has the group's size."""
+        places = np.zeros((len(self.groups), len(self.senders) + 1), np.int32)
+        for row, group in zip(places, self.groups):
+            row[:] = len(group.members)
+            row[list(group.members)] = range(len(group.members))
+        return places
+
+    @functools.cached_property
+    def membership(self) -> np.ndarray:
+        """[senders, groups] 1 where a relation is in a group."""
+        own = self.group_of[self.num_features : self.first_quantity]
+        return (own[:, None] == np.arange(len(self.groups))).astype(np.int64)
+
+    @functools.cached_property
+    def arities(self) -> np.ndarray:
+        """Those of `senders`."""
+        return np.array([relation.arity for relation in self.senders], np.int64)
+
+    @functools.cached_property
+    def action_arity(self) -> int:
+        """The largest of `schemas`."""
+        return max((schema.arity for schema in self.schemas), default=0)
 
     @functools.cached_property
     def schemas(self) -> tuple[Relation, ...]:

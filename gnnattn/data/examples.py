@@ -1,55 +1,26 @@
-"""Labels as encoded training examples, and padded batches of them with their targets."""
+"""Labels as encoded training examples. Nothing here imports JAX, so that the actors can encode their own."""
 
 from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Sequence
-from typing import NamedTuple
+import functools
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from gnnattn.data import batch as batch_lib
-from gnnattn.data.batch import Array, Batch, Layout
+from gnnattn.data import graphs as graphs_lib
+from gnnattn.data import layout as layout_lib
 from gnnattn.data.encoder import Encoder
 from gnnattn.data.encoding import Encoding
-from gnnattn.data.graphs import Graphs, concatenate
+from gnnattn.data.graphs import LENGTH, Graphs
+from gnnattn.data.layout import LARGEST
 from gnnattn.labelling.labels import Labels
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.quantities import StateNumbers
 
+MOST_SUCCESSORS = 8  # Of an example's successors, the best and then others at random.
 _DEAD_END_SHARE = 0.15  # Of a problem's samples, when dead ends are learned.
-_MOST_SUCCESSORS = 8  # Of an example's successors, the best and then others at random.
-
-
-class Targets(NamedTuple):
-    """What is known of a batch's S states and T actions.
-
-    Attributes:
-      example: [S] whether the state is a sampled example, not a successor or padding.
-      values: [S] V*, or 0 where that is not `known`.
-      known: [S] whether V* is known and finite.
-      dead: [S] whether the state is a dead end.
-      parents: [S] the example that it is a successor of, or S.
-      costs: [S] the cost of getting there from the parent.
-      best: [S] whether that is optimal.
-      best_actions: [T] whether the action is optimal.
-      dead_actions: [T] whether it leads to a dead end.
-      excused_actions: [T] whether it is harmless, though not known to be optimal.
-      units: [S] the mean cost of the best actions in the state's problem, free ones aside.
-    """
-
-    example: Array
-    values: Array
-    known: Array
-    dead: Array
-    parents: Array
-    costs: Array
-    best: Array
-    best_actions: Array
-    dead_actions: Array
-    excused_actions: Array
-    units: Array
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -64,6 +35,7 @@ class Examples:
       member_costs, member_regrets: those of the action that leads to each member.
       offsets: [X + 1] where each example's members start.
       sizes: [X, ...] the sum of the members' `Graphs.sizes`.
+      demands: [X, ...] the room that the members take in a batch.
       weights: [X] each example's probability.
     """
 
@@ -77,44 +49,16 @@ class Examples:
     member_regrets: np.ndarray
     offsets: np.ndarray
     sizes: np.ndarray
+    demands: np.ndarray
     weights: np.ndarray
 
-    @property
-    def has_successors(self) -> bool:
-        return len(self.members) > len(self.weights)
-
-    def pack(self, groups: Sequence[np.ndarray], layout: Layout) -> tuple[Batch, Targets]:
-        """A padded batch for each group of examples, with their successors, stacked on a leading axis."""
-        chosen = np.concatenate(groups)
-        counts = self.offsets[chosen + 1] - self.offsets[chosen]
-        taken = rows_lib.ranges(self.offsets[chosen], counts)
-        states, parts = self.members[taken], np.arange(len(groups)).repeat(list(map(len, groups))).repeat(counts)
-        batch = batch_lib.empty(layout, (len(groups),))
-        places = batch_lib.fill(batch, self.graphs, states, parts)
-        slots = np.arange(len(states)) - parts.searchsorted(parts)
-
-        def padded(values: np.ndarray, fill: int = 0) -> np.ndarray:
-            result = np.full((len(groups), layout.states), fill, values.dtype)
-            result[parts, slots] = values
-            return result
-
-        parents = slots[counts.cumsum() - counts].repeat(counts).astype(np.int32)
-        example, values = parents == slots, self.values[states]
-        regrets = np.full(batch.action_state.shape, np.nan, np.float32)
-        regrets.ravel()[places] = self.regrets[rows_lib.ranges(*self.graphs.action_spans[states].T)]
-        return batch, Targets(
-            example=padded(example),
-            values=padded(np.where(np.isfinite(values), values, 0)),
-            known=padded(np.isfinite(values)),
-            dead=padded(values == np.inf),
-            parents=padded(np.where(example, layout.states, parents), layout.states),
-            costs=padded(self.member_costs[taken]),
-            best=padded(self.member_regrets[taken] == 0),
-            best_actions=regrets == 0,
-            dead_actions=regrets == np.inf,
-            excused_actions=regrets < 0,
-            units=padded(self.units[states], 1),
-        )
+    @functools.cached_property
+    def unary_rows_per_object(self) -> float:
+        """The most, in any state, of the atoms that send no messages."""
+        graphs = self.graphs
+        rows = graphs.atom_spans[..., LENGTH].sum(axis=1)
+        sending = graphs.sizes[:, self.encoding.atom_columns].sum(axis=1)
+        return float(((rows - sending) / graphs.num_objects).max())
 
     def restricted(self, keep: np.ndarray) -> Examples:
         """The same, with no weight on the examples outside `keep`."""
@@ -134,71 +78,105 @@ def encode_labels(encoding: Encoding, labels: Labels, count: int, previous: np.n
 def make_examples(
     encoding: Encoding, sets: Sequence[Labels], *, successors: bool, dead_ends: bool, by_problem: bool = True
 ) -> Examples:
-    """Encodes labels.
+    """Encodes labels, of which some must have an example.
 
     Args:
+      encoding: how the model sees states.
+      sets: the labels.
       successors: whether a loss needs those.
       dead_ends: whether they are examples.
       by_problem: whether weights are even over problems and then over their distances, and not over states.
     """
+    examples = examples_if_any(encoding, sets, successors=successors, dead_ends=dead_ends, by_problem=by_problem)
+    if examples is None:
+        raise ValueError("these labels have no example")
+    return examples
+
+
+def examples_if_any(
+    encoding: Encoding, sets: Sequence[Labels], *, successors: bool, dead_ends: bool, by_problem: bool = True
+) -> Examples | None:
+    """`make_examples`, or None. Unless they are `by_problem`, the sets keep their order."""
     sets = [labels for labels in sets if dead_ends or np.isfinite(labels.values[: len(labels.action_counts)]).any()]
-    sets = sorted(sets, key=lambda labels: len(labels.instance.objects))
+    if by_problem:
+        sets = sorted(sets, key=lambda labels: len(labels.instance.objects))
+    parts = [_of_one_set(encoding, labels, successors=successors, dead_ends=dead_ends) for labels in sets]
+    if not any(len(part.weights) for part in parts):
+        return None
+    joined = concatenate(parts)
+    if not by_problem:
+        return joined
     sets_of_problem = collections.Counter(labels.name for labels in sets)
-    graphs, values, regrets, members, costs, member_regrets, counts, weights = ([] for _ in range(8))  # type: ignore[var-annotated]
-    first = 0
-    for labels in sets:
-        examples = len(labels.action_counts)
-        size = len(labels.values) if successors else examples
-        previous = None if successors else labels.previous  # Successors have no focus, and V must treat all alike.
-        graphs.append(encode_labels(encoding, labels, size, previous))
-        values.append(labels.values[:size])
-        regrets.append(np.where(labels.harmless & (labels.regrets != 0), -1, labels.regrets)[: len(graphs[-1].actions)])
+    weights = np.concatenate([part.weights / sets_of_problem[labels.name] for part, labels in zip(parts, sets)])
+    return dataclasses.replace(joined, weights=weights / weights.sum())
 
-        distances, bucket, sizes = np.unique(labels.values[:examples], return_inverse=True, return_counts=True)
-        alive = np.isfinite(distances)
-        shares = np.where(alive, (1 - _DEAD_END_SHARE) / max(alive.sum(), 1), _DEAD_END_SHARE * dead_ends)
-        shares = shares / shares.sum() if alive.any() else shares
-        order = np.argsort(bucket, kind="stable")
-        order = order[(shares[bucket[order]] > 0) & ~np.isnan(labels.values[order])]
-        even = (shares / sizes)[bucket[order]] / sets_of_problem[labels.name]
-        weights.append(even if by_problem else np.ones(len(order)))
 
-        edges, edge_counts = _kept_edges(labels, order) if successors else (order[:0], order * 0)
-        starts = edge_counts.cumsum() - edge_counts
-        members.append(first + np.insert(labels.targets[edges].astype(np.int64), starts, order))
-        costs.append(np.insert(labels.costs[edges], starts, 0))
-        member_regrets.append(np.insert(labels.regrets[edges], starts, np.nan))
-        counts.append(edge_counts + 1)
-        first += size
-    joined, flat = concatenate(graphs), np.concatenate(members)
-    offsets, probabilities = rows_lib.offsets(np.concatenate(counts)), np.concatenate(weights)
+def _of_one_set(encoding: Encoding, labels: Labels, *, successors: bool, dead_ends: bool) -> Examples:
+    count = len(labels.values) if successors else len(labels.action_counts)
+    previous = None if successors else labels.previous  # Successors have no focus, and V must treat all alike.
+    graphs = encode_labels(encoding, labels, count, previous)
+    order, weights = _by_distance(labels, dead_ends)
+
+    edges, edge_counts = _kept_edges(labels, order) if successors else (order[:0], order * 0)
+    starts = edge_counts.cumsum() - edge_counts
+    members = np.insert(labels.targets[edges].astype(np.int64), starts, order)
+    offsets = rows_lib.offsets(edge_counts + 1)
+
+    each = layout_lib.demands(encoding, graphs)[members]
+    demands = np.add.reduceat(each, offsets[:-1])
+    demands[:, LARGEST] = np.maximum.reduceat(each[:, LARGEST], offsets[:-1])
+    is_excused = labels.harmless & (labels.regrets != 0)
     return Examples(
         encoding=encoding,
-        graphs=joined,
-        values=np.concatenate(values),
-        units=np.array([_unit(labels) for labels in sets], np.float32).repeat(list(map(len, values))),
-        regrets=np.concatenate(regrets),
-        members=flat,
-        member_costs=np.concatenate(costs),
-        member_regrets=np.concatenate(member_regrets),
+        graphs=graphs,
+        values=labels.values[:count],
+        units=np.full(count, _unit(labels), np.float32),
+        regrets=np.where(is_excused, -1, labels.regrets)[: len(graphs.actions)].astype(np.float32),
+        members=members,
+        member_costs=np.insert(labels.costs[edges], starts, 0),
+        member_regrets=np.insert(labels.regrets[edges], starts, np.nan),
         offsets=offsets,
-        sizes=np.add.reduceat(joined.sizes[flat], offsets[:-1]),
-        weights=probabilities / probabilities.sum(),
+        sizes=np.add.reduceat(graphs.sizes[members], offsets[:-1]),
+        demands=demands,
+        weights=weights,
     )
 
 
-def mixture(parts: Sequence[Examples], shares: Sequence[float]) -> Examples:
-    """All the examples of `parts`, each of which is drawn in proportion to its share."""
-    states = rows_lib.offsets([len(part.values) for part in parts])
-    weights = np.concatenate([part.weights * share for part, share in zip(parts, shares)])
-    plain = ("values", "units", "regrets", "member_costs", "member_regrets", "sizes")
+def _by_distance(labels: Labels, dead_ends: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The states that are examples, nearest to the goal first; and weights that are even over the distances."""
+    values = labels.values[: len(labels.action_counts)]
+    distances, bucket, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    alive = np.isfinite(distances)
+    shares = np.where(alive, (1 - _DEAD_END_SHARE) / max(alive.sum(), 1), _DEAD_END_SHARE * dead_ends)
+    if alive.any():
+        shares = shares / shares.sum()
+    order = np.argsort(bucket, kind="stable")
+    order = order[(shares[bucket[order]] > 0) & ~np.isnan(values[order])]
+    return order, (shares / sizes)[bucket[order]]
+
+
+def concatenate(parts: Sequence[Examples]) -> Examples:
+    """All the examples of `parts` in order, each as likely as any other."""
+    firsts = rows_lib.offsets([len(part.values) for part in parts])
+    count = sum(len(part.weights) for part in parts)
+
+    def joined(arrays: Iterable[np.ndarray]) -> np.ndarray:
+        first, *others = arrays
+        return np.concatenate([first, *others]) if others else first
+
     return Examples(
         encoding=parts[0].encoding,
-        graphs=concatenate([part.graphs for part in parts]),
-        members=np.concatenate([part.members + first for part, first in zip(parts, states)]),
-        offsets=rows_lib.offsets(np.concatenate([np.diff(part.offsets) for part in parts])),
-        weights=weights / weights.sum(),
-        **{name: np.concatenate([getattr(part, name) for part in parts]) for name in plain},
+        graphs=graphs_lib.concatenate([part.graphs for part in parts]),
+        values=joined(part.values for part in parts),
+        units=joined(part.units for part in parts),
+        regrets=joined(part.regrets for part in parts),
+        members=joined(part.members + first for part, first in zip(parts, firsts)),
+        member_costs=joined(part.member_costs for part in parts),
+        member_regrets=joined(part.member_regrets for part in parts),
+        offsets=rows_lib.offsets(joined(np.diff(part.offsets) for part in parts)),
+        sizes=joined(part.sizes for part in parts),
+        demands=joined(part.demands for part in parts),
+        weights=np.full(count, 1 / count),
     )
 
 
@@ -218,4 +196,4 @@ def _kept_edges(labels: Labels, order: np.ndarray) -> tuple[np.ndarray, np.ndarr
     edges, owner = edges[useful], owner[useful]
     edges = edges[np.lexsort((rows_lib.scramble(edges.astype(np.uint64)), labels.regrets[edges] != 0, owner))]
     counts = np.bincount(owner, minlength=len(order))
-    return edges[rows_lib.ranges(counts * 0, counts) < _MOST_SUCCESSORS], np.minimum(counts, _MOST_SUCCESSORS)
+    return edges[rows_lib.ranges(counts * 0, counts) < MOST_SUCCESSORS], np.minimum(counts, MOST_SUCCESSORS)

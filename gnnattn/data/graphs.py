@@ -22,6 +22,7 @@ class Graphs(NamedTuple):
       actions: [T, 1 + arity] the actions to score.
       links: [T, link_width] their link features.
       sizes: [S, 2 + senders + schemas] 1, the number of objects, then of atoms and actions by relation and schema.
+      projections: [S, groups] an upper bound on what `Layout.projections` counts.
       read: [S] how many objects, from the first, the readout sums.
       numbers: [R, 2] the value and the scale of each row of a valued relation; [0, 2] if there is no such relation.
       action_numbers: [T, action_width, 2] the same for the actions.
@@ -32,6 +33,7 @@ class Graphs(NamedTuple):
     actions: np.ndarray
     links: np.ndarray
     sizes: np.ndarray
+    projections: np.ndarray
     read: np.ndarray
     numbers: np.ndarray
     action_numbers: np.ndarray
@@ -40,6 +42,11 @@ class Graphs(NamedTuple):
     def num_objects(self) -> np.ndarray:
         """[S]."""
         return self.sizes[:, OBJECTS]
+
+    @property
+    def num_actions(self) -> np.ndarray:
+        """[S]."""
+        return self.spans[:, ACTIONS, LENGTH]
 
     @property
     def atom_spans(self) -> np.ndarray:
@@ -51,11 +58,22 @@ class Graphs(NamedTuple):
         """[S, 2] the span of each state's `actions`."""
         return self.spans[:, ACTIONS]
 
+    def select(self, states: np.ndarray | slice) -> Graphs:
+        """Some of the states. They keep all the rows."""
+        return self._replace(
+            spans=self.spans[states],
+            sizes=self.sizes[states],
+            projections=self.projections[states],
+            read=self.read[states],
+        )
+
 
 def concatenate(parts: Sequence[Graphs]) -> Graphs:
     """All the states of `parts`, in order."""
-    spans, start = [], np.zeros((3, 2), np.int64)
-    for part in parts:
-        spans.append(part.spans + start)
-        start[:, START] += len(part.rows), len(part.rows), len(part.actions)
-    return Graphs(*(np.concatenate(column) for column in zip(*parts)))._replace(spans=np.concatenate(spans))
+    if len(parts) == 1:
+        return parts[0]
+    joined = Graphs(*(np.concatenate(column) for column in zip(*parts)))
+    lengths = np.array([(len(part.rows), len(part.rows), len(part.actions)) for part in parts])
+    starts = lengths.cumsum(axis=0) - lengths
+    joined.spans[..., START] += starts.repeat([len(part.spans) for part in parts], axis=0)
+    return joined

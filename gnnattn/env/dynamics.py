@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from gnnattn.env import arithmetic, updating
-from gnnattn.env.counting import Counted
 from gnnattn.env.tables import EXACT, FORBIDDEN, LOST, REQUIRED, ZERO, Effects, Rationals, Rules, Spans, Tables
+from gnnattn.ops.counting import Counted
 from gnnattn.ops.segments import take
 
 

@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gnnattn.data.batch import Array, Batch, Layout
+from gnnattn.data.batch import Array, Batch
+from gnnattn.data.layout import Layout
 from gnnattn.data.signature import Signature
 from gnnattn.env import dynamics, goals, joining, observation
 from gnnattn.env.dynamics import World
@@ -31,7 +32,7 @@ def _selected(condition: jax.Array, if_true: EnvState, if_false: EnvState) -> En
 @functools.partial(
     jax.tree_util.register_dataclass,
     data_fields=["tables", "views", "capacities", "rounds", "names"],
-    meta_fields=["layout", "branching", "max_steps"],
+    meta_fields=["room", "branching", "max_steps"],
 )
 @dataclasses.dataclass(frozen=True, eq=False)
 class Env:
@@ -42,17 +43,17 @@ class Env:
 
     Attributes:
       rounds: [tasks] how many rounds the host would run the network for.
-      layout: that of one state's observation.
+      room: what one state's observation holds.
       branching: the most legal actions that `successors` gives.
       max_steps: after how many an episode is truncated.
     """
 
     tables: Tables = dataclasses.field(repr=False)
     views: View = dataclasses.field(repr=False)
-    capacities: Array = dataclasses.field(repr=False)  # `layout`'s for atoms and actions.
+    capacities: Array = dataclasses.field(repr=False)  # `room.rows`.
     names: Array = dataclasses.field(repr=False)  # [tasks, bytes] the objects' names, as text.
     rounds: Array
-    layout: Layout = dataclasses.field(repr=False)
+    room: observation.Room = dataclasses.field(repr=False)
     branching: int
     max_steps: int | None
 
@@ -68,7 +69,12 @@ class Env:
     @property
     def signature(self) -> Signature:
         """That of the models which can read its observations."""
-        return self.layout.encoding.signature
+        return self.room.encoding.signature
+
+    @property
+    def layout(self) -> Layout:
+        """That of one state's observation."""
+        return self.room.layout
 
     def _of(self, task: jax.Array) -> tuple[Tables, View]:
         index = 0 if self.num_tasks == 1 else task
@@ -246,7 +252,8 @@ class Env:
             stack = jax.vmap(functools.partial(self.observe, focus=focus))(state)
             return joining.join(stack, jnp.ones(len(state.task), bool) if mask is None else mask)
         state = state if focus else state.replace(last_action=jnp.int32(NO_ACTION))
-        return Batch(self.layout, **observation.fields(*self._of(state.task), observation.slots_of(self.layout), state))
+        seen = observation.look(*self._of(state.task), observation.slots_of(self.room), state)
+        return observation.as_batch(self.layout, seen)
 
     def action_scores(self, outputs: Outputs, state: EnvState) -> jax.Array:
         """[actions] the action head's scores, and −∞ where an action is illegal; for a stack, [S, actions].
@@ -259,11 +266,11 @@ class Env:
             raise InputError("action_scores needs a model with action_head; rank `successors` by their values instead")
 
         def by_action(state: EnvState, scores: jax.Array) -> jax.Array:
-            return observation.scores_by_action(*self._of(state.task), observation.slots_of(self.layout), state, scores)
+            return observation.scores_by_action(*self._of(state.task), observation.slots_of(self.room), state, scores)
 
         if not state.task.ndim:
             return by_action(state, outputs.action_scores)
-        return jax.vmap(by_action)(state, joining.split_scores(self.layout, len(state.task), outputs.action_scores))
+        return jax.vmap(by_action)(state, outputs.action_scores.reshape(len(state.task), self.layout.actions))
 
     def action_name(self, task: int, action: int) -> str:
         """An action as a plan has it, such as `(board car1 loc2)`. For the host.

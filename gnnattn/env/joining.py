@@ -2,34 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gnnattn.data.batch import Batch, Layout
-from gnnattn.planning import rows as rows_lib
+from gnnattn.data import layout as layout_lib
+from gnnattn.data.batch import Atoms, Batch
+from gnnattn.data.layout import Layout
 
 
-def _order(count: int, lengths: Sequence[int] | np.ndarray) -> np.ndarray:
-    """From the order state by state to the order symbol by symbol, given each symbol's elements in one state."""
-    return np.tile(np.arange(len(lengths)).repeat(lengths), count).argsort(kind="stable").astype(np.int32)
-
-
-def _by_symbol(stack: jax.Array, lengths: Sequence[int] | np.ndarray) -> jax.Array:
-    return stack.reshape(stack.shape[0] * stack.shape[1], *stack.shape[2:])[_order(len(stack), lengths)]
+def _flat(stack: jax.Array) -> jax.Array:
+    """The rows of all states in turn."""
+    return stack.reshape(stack.shape[0] * stack.shape[1], *stack.shape[2:])
 
 
 def join(stack: Batch, mask: jax.Array) -> Batch:
     """The states where `mask` [S] holds, in order and followed by padding. Actions' rows do not depend on the mask."""
-    one, count = stack.layout, len(mask)
-    layout = Layout(one.encoding, tuple(count * size for size in one.sizes), one.largest)
+    one = stack.layout
+    encoding = one.encoding
+    count = len(mask)
+    layout = Layout.holding(encoding, layout_lib.times(np.array(one.sizes), count))
     sizes = stack.read.sum(axis=1, dtype=jnp.int32) * mask
-    firsts, states = jnp.cumsum(sizes) - sizes, jnp.cumsum(mask, dtype=jnp.int32) - 1
+    firsts = jnp.cumsum(sizes) - sizes
+    states = jnp.cumsum(mask, dtype=jnp.int32) - 1
 
     def renumbered(objects: jax.Array) -> jax.Array:
-        return jnp.where(objects < sizes[:, None], objects + firsts[:, None], layout.objects)
+        return _flat(jnp.where(objects < sizes[:, None, None], objects + firsts[:, None, None], layout.objects))
+
+    def joined(atoms: Atoms) -> Atoms:
+        return Atoms(
+            relation=_flat(jnp.where(mask[:, None], atoms.relation, len(encoding.senders))),
+            arguments=renumbered(atoms.arguments),
+            numbers=_flat(atoms.numbers),
+        )
 
     objects = jnp.arange(layout.objects + 1, dtype=jnp.int32)
     real = objects < sizes.sum()
@@ -38,20 +43,15 @@ def join(stack: Batch, mask: jax.Array) -> Batch:
     action_state = jnp.where((stack.action_state == 0) & mask[:, None], states[:, None], count)
     return Batch(
         layout=layout,
-        arguments=_by_symbol(renumbered(stack.arguments), np.diff(one.atom_table.starts)),
-        features=stack.features[owners, ranks],
         state=jnp.where(real, states[owners], count),
         rank=ranks * real,
         read=real,
-        action_arguments=_by_symbol(renumbered(stack.action_arguments), np.diff(one.action_table.starts)),
-        action_state=_by_symbol(action_state, one.action_table.capacities),
-        links=_by_symbol(stack.links, one.action_table.capacities),
+        features=stack.features[owners, ranks],
         object_numbers=stack.object_numbers[owners, ranks],
-        atom_numbers=_by_symbol(stack.atom_numbers, np.diff(one.valued_starts)),
-        action_numbers=_by_symbol(stack.action_numbers, one.action_table.capacities),
+        atoms=tuple(map(joined, stack.atoms)),
+        action_schema=_flat(jnp.where(mask[:, None], stack.action_schema, len(encoding.schemas))),
+        action_arguments=renumbered(stack.action_arguments),
+        action_state=_flat(action_state),
+        links=_flat(stack.links),
+        action_numbers=_flat(stack.action_numbers),
     )
-
-
-def split_scores(layout: Layout, count: int, scores: jax.Array) -> jax.Array:
-    """[count, T] the action scores of a joined batch, as those of the batches of `layout` that it was made of."""
-    return scores[rows_lib.inverse(_order(count, layout.action_table.capacities))].reshape(count, sum(layout.actions))

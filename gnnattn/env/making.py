@@ -10,13 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gnnattn.data.batch import Layout
 from gnnattn.data.encoder import Encoder
 from gnnattn.data.encoding import Encoding, work
 from gnnattn.data.signature import Signature
 from gnnattn.env import capacities, tables
 from gnnattn.env.environment import Env
 from gnnattn.env.grounding import Grounding
+from gnnattn.env.observation import Room
 from gnnattn.env.view import View, make_view
 from gnnattn.inference import backend, depth
 from gnnattn.models.config import Config
@@ -66,7 +66,7 @@ def make_env(
         capacities=rows.astype(np.int32),
         names=compiled.names,
         rounds=compiled.rounds,
-        layout=Layout(encoding, (1, objects, *rows.tolist()), objects if encoding.dense else 0),
+        room=Room(encoding=encoding, objects=objects, rows=tuple(rows.tolist())),
         branching=int(np.max(compiled.capacities.branching)),
         max_steps=max_steps,
     )

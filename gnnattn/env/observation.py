@@ -1,8 +1,9 @@
-"""From a state to the network's `Batch`, in a number of operations that does not depend on the domain."""
+"""From a state to the network's `Batch`, in a number of operations that does not grow with the relations."""
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import jax
@@ -10,44 +11,64 @@ import jax.numpy as jnp
 import numpy as np
 
 from gnnattn.data import magnitudes
-from gnnattn.data.batch import Array, Layout
+from gnnattn.data.batch import Array, Atoms, Batch
+from gnnattn.data.encoding import Encoding, Group
+from gnnattn.data.layout import Layout
 from gnnattn.env import dynamics, twins
-from gnnattn.env.counting import Counted
 from gnnattn.env.state import NO_ACTION, EnvState
 from gnnattn.env.tables import UNWANTED, WANTED, Tables
 from gnnattn.env.view import ENABLED, KINDS, SHOWN, Cells, Gates, View
+from gnnattn.ops.counting import Counted
 from gnnattn.ops.segments import take
 from gnnattn.planning import rows as rows_lib
 
 
-class Places(NamedTuple):
-    """Where each element of one of a batch's flat arrays comes from."""
+class Room(NamedTuple):
+    """What one state's observation holds: so many objects, and so many `rows` of each sending relation and schema."""
 
-    relation: Array  # [rows] a place in `Entries.starts`.
-    rank: Array  # [rows] which of the relation's shown entries the row has.
-    row: Array  # [arguments]
-    slot: Array  # [arguments]
+    encoding: Encoding
+    objects: int
+    rows: tuple[int, ...]
+
+    @property
+    def layout(self) -> Layout:
+        encoding = self.encoding
+        atoms = np.array(self.rows[: len(encoding.senders)], np.int64)
+        projections = np.minimum(atoms, self.objects) * encoding.arities
+        return Layout(
+            encoding,
+            states=1,
+            objects=self.objects,
+            largest=self.objects if encoding.dense else 0,
+            actions=sum(self.rows[len(encoding.senders) :]),
+            atoms=tuple((atoms @ encoding.membership).tolist()),
+            projections=tuple((projections @ encoding.membership).tolist()),
+        )
+
+
+class Places(NamedTuple):
+    """Where each row of one of a batch's tables comes from."""
+
+    relation: Array  # A place in `Entries.starts`.
+    rank: Array  # Which of the relation's shown entries the row has.
 
 
 class Slots(NamedTuple):
-    """A `Layout` as arrays."""
+    """A `Room` as arrays. The atoms are those of each of `Encoding.groups` in turn."""
 
     atoms: Places
     actions: Places
-    valued: Array  # The rows of `atoms` that have numbers.
 
 
 @functools.lru_cache(maxsize=64)
-def slots_of(layout: Layout) -> Slots:
-    def places(first: int, arities: np.ndarray, capacities: np.ndarray) -> Places:
-        relations, widths = np.arange(len(arities)).repeat(capacities), arities.repeat(capacities)
-        ranks, slots = (rows_lib.ranges(lengths * 0, lengths) for lengths in (capacities, widths))
-        arrays = first + relations, ranks, np.arange(len(widths)).repeat(widths), slots
-        return Places(*(array.astype(np.int32) for array in arrays))
+def slots_of(room: Room) -> Slots:
+    def places(relations: Iterable[int]) -> Places:
+        chosen = np.array(list(relations), np.int32)
+        counts = np.array(room.rows, np.int32)[chosen]
+        return Places(relation=chosen.repeat(counts), rank=rows_lib.ranges(counts * 0, counts).astype(np.int32))
 
-    atoms = places(0, layout.atom_table.arities, layout.atom_table.capacities)
-    actions = places(len(layout.atoms), layout.action_table.arities, layout.action_table.capacities)
-    return Slots(atoms, actions, np.arange(len(atoms.rank) - layout.valued_starts[-1], len(atoms.rank), dtype=np.int32))
+    atoms = places(member for group in room.encoding.groups for member in group.members)
+    return Slots(atoms=atoms, actions=places(range(len(room.encoding.senders), len(room.rows))))
 
 
 def source_codes(tables: Tables, view: View, state: EnvState) -> jax.Array:
@@ -95,45 +116,96 @@ def _rows(view: View, places: Places, shown: Counted) -> _Rows:
     return _Rows(jnp.where(real, shown.select(ranks), 0), real)
 
 
-def _arguments(view: View, places: Places, rows: _Rows) -> jax.Array:
-    spare = len(view.object_cells) - 1
-    return jnp.where(rows.real[places.row], view.entries.arguments[rows.entries[places.row], places.slot], spare)
-
-
 def _actions(view: View, rows: _Rows) -> jax.Array:
     return take(view.entries.gates.source, rows.entries) // KINDS
 
 
-def fields(tables: Tables, view: View, slots: Slots, state: EnvState) -> dict[str, jax.Array]:
-    """The arrays of the state's `Batch`."""
+class Listed(NamedTuple):
+    """The rows of `Places`: whether each is real and not padding, its relation or schema as there, and its objects."""
+
+    real: Array
+    relation: Array
+    arguments: Array
+
+
+class Seen(NamedTuple):
+    """What a state shows. Its shapes are those of the task's arrays, and `as_batch` cuts them to a model's."""
+
+    objects: Array
+    features: Array
+    object_numbers: Array
+    atoms: Listed
+    atom_numbers: Array
+    actions: Listed
+    links: Array
+    action_numbers: Array
+
+
+def look(tables: Tables, view: View, slots: Slots, state: EnvState) -> Seen:
     codes = source_codes(tables, view, state)
     values, scales = _cell_values(view.cells, codes, state.values)
+    numbers = magnitudes.features(values, scales, jnp)
     shown = _is_open(view.entries.gates, codes)
     if len(view.cells.cell):
         shown |= ~jnp.isnan(take(values, view.entries.cell))
     counted = Counted.of(shown)
-    atoms, scored = _rows(view, slots.atoms, counted), _rows(view, slots.actions, counted)
+    atoms = _rows(view, slots.atoms, counted)
+    scored = _rows(view, slots.actions, counted)
 
-    actions, real = _actions(view, scored), scored.real[:, None]
+    actions = _actions(view, scored)
+    real = scored.real[:, None]
     link_codes = take(codes, KINDS * view.links[actions]) * real
     links = jnp.stack([link_codes & flag > 0 for flag in (1, WANTED, UNWANTED)], axis=-1)
     action_values = jnp.where(real, take(state.values, view.action_registers[actions]), jnp.nan)
-    numbers = magnitudes.features(values, scales, jnp)
-    ranks = jnp.arange(len(view.object_cells), dtype=jnp.int32)
-    is_object = ranks < view.objects
-    return {
-        "arguments": _arguments(view, slots.atoms, atoms),
-        "features": _is_open(view.features, codes).astype(jnp.uint8),
-        "state": (~is_object).astype(jnp.int32),
-        "rank": ranks * is_object,
-        "read": is_object,
-        "action_arguments": _arguments(view, slots.actions, scored),
-        "action_state": (~scored.real).astype(jnp.int32),
-        "links": links.reshape(len(links), 3 * links.shape[1]).astype(jnp.uint8),
-        "object_numbers": take(numbers, view.object_cells),
-        "atom_numbers": take(numbers, take(view.entries.cell, atoms.entries[slots.valued])),
-        "action_numbers": magnitudes.features(action_values, view.action_scales[None], jnp),
-    }
+    return Seen(
+        objects=view.objects,
+        features=_is_open(view.features, codes).astype(jnp.uint8),
+        object_numbers=take(numbers, view.object_cells),
+        atoms=Listed(atoms.real, slots.atoms.relation, view.entries.arguments[atoms.entries]),
+        atom_numbers=take(numbers, take(view.entries.cell, atoms.entries)),
+        actions=Listed(scored.real, slots.actions.relation, view.entries.arguments[scored.entries]),
+        links=links.reshape(len(links), 3 * links.shape[1]).astype(jnp.uint8),
+        action_numbers=magnitudes.features(action_values, view.action_scales[None], jnp),
+    )
+
+
+def as_batch(layout: Layout, seen: Seen) -> Batch:
+    """`layout` is that of the room whose slots `look` was given."""
+    encoding = layout.encoding
+    senders = len(encoding.senders)
+
+    def objects_of(arguments: jax.Array, width: int, is_used: Array) -> jax.Array:
+        wide = jnp.pad(arguments[:, :width], [(0, 0), (0, max(width - arguments.shape[1], 0))])
+        return jnp.where(is_used, wide, layout.objects)
+
+    def atoms_of(group: Group, start: int, count: int) -> Atoms:
+        real, relation, arguments = (array[start : start + count] for array in seen.atoms)
+        return Atoms(
+            relation=jnp.where(real, relation, senders),
+            arguments=objects_of(arguments, group.arity, real[:, None]),
+            numbers=seen.atom_numbers[start : start + count, : magnitudes.FEATURES * group.has_numbers],
+        )
+
+    real, relation, arguments = (array[: layout.actions] for array in seen.actions)
+    schemas = jnp.where(real, relation - senders, len(encoding.schemas))
+    arities = jnp.array([*(schema.arity for schema in encoding.schemas), 0], jnp.int32)[schemas]
+    is_argument = np.arange(encoding.action_arity)[None] < arities[:, None]
+    ranks = jnp.arange(layout.objects + 1, dtype=jnp.int32)
+    is_object = ranks < seen.objects
+    return Batch(
+        layout=layout,
+        state=(~is_object).astype(jnp.int32),
+        rank=ranks * is_object,
+        read=is_object,
+        features=seen.features,
+        object_numbers=seen.object_numbers,
+        atoms=tuple(map(atoms_of, encoding.groups, rows_lib.offsets(layout.atoms).tolist(), layout.atoms)),
+        action_schema=schemas,
+        action_arguments=objects_of(arguments, encoding.action_arity, is_argument),
+        action_state=(~real).astype(jnp.int32),
+        links=seen.links,
+        action_numbers=seen.action_numbers,
+    )
 
 
 def scores_by_action(tables: Tables, view: View, slots: Slots, state: EnvState, scores: jax.Array) -> jax.Array:

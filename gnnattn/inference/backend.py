@@ -36,21 +36,17 @@ class TaskNetwork(Protocol):
 
 
 class Network(Protocol):
-    def run(self, graphs: Graphs, capacity: np.ndarray | None = None) -> Heads:
-        """`capacity` is a row of `Graphs.sizes` that the states of later calls are unlikely to pass."""
-
-    def run_any(self, graphs: Graphs, rounds: int) -> Heads:
-        """`run` at any depth, for a caller that knows nothing of its later calls."""
+    def run(self, graphs: Graphs, rounds: int) -> Heads: ...
 
     def for_task(self, task: Task, encoder: Encoder) -> TaskNetwork: ...
 
 
-def encode(task: Task, encoder: Encoder, query: Query, *, with_shared: bool = True) -> Graphs:
+def encode(task: Task, encoder: Encoder, query: Query) -> Graphs:
     actions, counts = join(query.actions)
     previous = None if query.previous is None else task.action_rows([query.previous])
     numbers = StateNumbers.of(task, query.states, actions, counts) if encoder.encoding.has_numbers else None
     tables = *task.atoms_of(query.states), task.action_rows(actions), counts, previous
-    return encoder(*tables, numbers=numbers, with_shared=with_shared)
+    return encoder(*tables, numbers=numbers)
 
 
 def initial_sizes(task: Task, encoder: Encoder, deadline: float = math.inf) -> np.ndarray:
@@ -59,4 +55,4 @@ def initial_sizes(task: Task, encoder: Encoder, deadline: float = math.inf) -> n
     actions = (
         task.actions(state, prune=True, deadline=deadline) if encoder.encoding.needs_actions else np.zeros(0, np.int64)
     )
-    return encode(task, encoder, Query([state], [actions], 0), with_shared=False).sizes[0]
+    return encode(task, encoder, Query([state], [actions], 0)).sizes[0]

@@ -62,7 +62,7 @@ def evaluate(
     _check_outputs(output, plan_files, [domain, *paths, *([model] if isinstance(model, str | os.PathLike) else [])])
     limits: dict[str, Any] = {"time_limit": time_limit, "memory_limit": memory_limit}
     new_solver = functools.partial(Solver, fetched(model), domain, fresh=fresh, **limits, **options)
-    environments = _environments(min(processes or len(cores.available()), len(paths)), options.get("backend"))
+    environments = _environments(min(processes or cores.count(), len(paths)), options.get("backend"))
     table = contextlib.nullcontext(None) if output is None else csv_files.growing(output, COLUMNS)
     with signals.terminating_as_on_ctrl_c(), table as add_row:
         run = _Evaluation(paths, plan_files, new_solver, functools.partial(plan_dirs.Keeper, domain, **limits), add_row)

@@ -1,116 +1,97 @@
-"""The network on JAX: padded batches, and a compilation for each shape."""
+"""The network on JAX: padded batches, and a compilation for each of a few shapes."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Sequence
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from gnnattn.data import batch as batch_lib
-from gnnattn.data.batch import Batch, Layout
+from gnnattn import native
+from gnnattn.data.batch import Batch
 from gnnattn.data.encoder import Encoder
-from gnnattn.data.encoding import Encoding
-from gnnattn.data.graphs import OBJECTS, ROWS, Graphs
-from gnnattn.inference import backend
-from gnnattn.inference.backend import Heads, Query, TaskNetwork
-from gnnattn.inference.layouts import LayoutPool
+from gnnattn.data.graphs import Graphs
+from gnnattn.data.layout import ACTIONS
+from gnnattn.inference import backend, batching
+from gnnattn.inference.backend import Heads, TaskNetwork
+from gnnattn.inference.batching import Request
+from gnnattn.inference.layouts import Shapes
+from gnnattn.inference.packers import CompiledPacker, NumPyPacker, Packer
+from gnnattn.inference.task_encoder import TaskEncoder
 from gnnattn.models import network
 from gnnattn.models.config import Config
 from gnnattn.models.model import Model
-from gnnattn.models.weights import Params
+from gnnattn.models.stacking import Stacked
 from gnnattn.ops import compiling
 from gnnattn.planning.task import Task
 
-_STATES_IN_VIEW = 4096  # When a layout is chosen.
-
-
-def _noise(config: Config, batch: Batch, seed: jax.Array) -> jax.Array | None:
-    return network.draw_noise(config, jax.random.key(seed), batch) if config.noise else None
+_STATES_IN_VIEW = 1024  # Of one request, when a layout is chosen.
 
 
 @compiling.jit(static_argnums=0)
-def infer(config: Config, params: Params, batch: Batch, seed: jax.Array, rounds: jax.Array) -> network.Outputs:
-    """The inference step. With shared weights, another number of `rounds` needs no new compilation."""
-    noise = _noise(config, batch, seed)
-    return network.forward(config, params, batch, noise, rounds=rounds if config.shared_rounds else None)
+def infer(config: Config, params: Stacked, batch: Batch, seed: jax.Array, rounds: jax.Array) -> jax.Array:
+    """The inference step. With shared weights, other `rounds` [S] need no new compilation.
 
-
-@functools.lru_cache(maxsize=256)
-def _common_pool(config: Config, encoding: Encoding, size_class: int) -> LayoutPool:
-    """JAX keeps its compilations for the whole process, so their shapes are remembered as long."""
-    return LayoutPool(config, encoding, tighten=False)
-
-
-def _with_room(sizes: np.ndarray) -> np.ndarray:
-    return np.concatenate([sizes[: ROWS.start], np.maximum(5 * sizes[ROWS] // 4, sizes[OBJECTS])])
+    Returns:
+      [2 S + T] the values, the log-odds of dead ends and the scores. One array comes back from a device sooner.
+    """
+    noise = network.draw_noise(config, jax.random.key(seed), batch) if config.noise else None
+    outputs = network.forward(config, params, batch, noise, rounds=rounds if config.shared_rounds else None)
+    dead_ends = jnp.full(batch.layout.states, -jnp.inf) if outputs.dead_ends is None else outputs.dead_ends
+    scores = jnp.zeros(0) if outputs.action_scores is None else outputs.action_scores
+    return jnp.concatenate([outputs.values, dead_ends, scores])
 
 
 class JittedNetwork:
-    """A model on its device, with the shapes compiled for it."""
+    """A model on its device. `shapes` chooses the layout of each pass."""
 
-    def __init__(self, model: Model, seed: int, *, tighten: bool = True) -> None:
-        self.pool = LayoutPool(model.config, model.encoding, tighten=tighten)
-        self._model, self._params, self._seed = model, jax.device_put(dict(model.params)), np.uint32(seed)
+    def __init__(self, model: Model, seed: int, shapes: Shapes) -> None:
+        self.shapes = shapes
+        self._model = model
+        self._params = jax.device_put(network.stacker(model.config, model.signature).from_names(model.params, np))
+        self._seed = jax.device_put(np.uint32(seed))
+        self._packer = NumPyPacker(model.config, model.encoding)
+        self._run_packed = functools.partial(self._run_pass, self._packer)
+        self._compiled_packer = None
+        if native.load("_network") and not model.config.pairs:
+            self._compiled_packer = CompiledPacker(model.config, model.encoding)
+            self._run_compiled = functools.partial(self._run_pass, self._compiled_packer)
 
-    def run(self, graphs: Graphs, capacity: np.ndarray | None = None) -> Heads:
-        return self._run(graphs, self.pool, capacity, self._model.config.rounds)
-
-    def run_any(self, graphs: Graphs, rounds: int) -> Heads:
-        model, largest = self._model, graphs.sizes.max(axis=0)
-        pool = _common_pool(model.config, model.encoding, int(largest[OBJECTS]).bit_length())
-        return self._run(graphs, pool, _with_room(largest), rounds)
+    def run(self, graphs: Graphs, rounds: int) -> Heads:
+        return batching.ask(Request(self._packer.encoded(graphs), rounds, self._run_packed))
 
     def for_task(self, task: Task, encoder: Encoder) -> TaskNetwork:
-        encode = functools.partial(backend.encode, task, encoder, with_shared=False)
-        capacity = functools.cache(lambda: task_capacity(task, encoder))
+        packer = self._compiled_packer
+        if packer is None:
+            return lambda query: self.run(backend.encode(task, encoder, query), query.rounds)
+        own = TaskEncoder(packer.architecture, task, encoder)
+        return lambda query: batching.ask(Request(packer.encoded(own, query), query.rounds, self._run_compiled))
 
-        @functools.cache
-        def shared(layout: Layout, count: int) -> Batch:
-            return batch_lib.pack(encoder.shared_only(), np.zeros(count, np.int64), layout)[0]
+    def _run_pass(self, packer: Packer, requests: Sequence[Request]) -> None:
+        """Answers as many of the requests' states as the chosen layout holds."""
+        waiting = [request.encoded.demands[request.done :][:_STATES_IN_VIEW] for request in requests]
+        demands = np.concatenate(waiting)
+        layout, count = self.shapes.choose(demands, requests[0].rounds)
+        rounds = np.zeros(layout.states, np.int32)
+        served: list[tuple[Request, int, int]] = []  # With the first state that it has in the batch, and their number.
+        first = 0
+        for request, own in zip(requests, waiting):
+            if taken := min(len(own), count - first):
+                served.append((request, first, taken))
+                rounds[first : first + taken] = request.rounds
+                first += taken
 
-        def evaluate(query: Query) -> Heads:
-            return self._run(encode(query), self.pool, capacity(), query.rounds, shared)
-
-        return evaluate
-
-    def _run(
-        self,
-        graphs: Graphs,
-        pool: LayoutPool,
-        capacity: np.ndarray | None,
-        rounds: int,
-        shared: Callable[[Layout, int], Batch] | None = None,
-    ) -> Heads:
-        """In as many passes as it takes. `shared` gives a batch with the rows that `graphs` leaves out."""
-        config, done = self._model.config, 0
-        values, dead_ends, scores = [], [], []
-        while done < len(graphs.sizes):
-            layout, count = pool.choose(graphs.sizes[done : done + _STATES_IN_VIEW], capacity)
-            chosen = np.arange(done, done + count)
-            batch, places = batch_lib.pack(graphs, chosen, layout, shared(layout, count) if shared else None)
-            outputs = infer(config, self._params, batch, self._seed, np.int32(rounds))
-            values.append(np.asarray(outputs.values)[:count])
-            dead_ends.append(np.asarray(outputs.dead_ends)[:count] if config.dead_end_head else np.full(count, -np.inf))
-            scores.append(np.asarray(outputs.action_scores)[places] if config.action_head else np.zeros(0))
-            done += count
-        return Heads(np.concatenate(values), np.concatenate(dead_ends), np.concatenate(scores))
-
-
-def task_capacity(task: Task, encoder: Encoder) -> np.ndarray:
-    """Sizes that few of the task's states pass: exact for static atoms and goals, a guess for the rest."""
-    encoding, sizes = encoder.encoding, backend.initial_sizes(task, encoder)
-    if encoding.pairs:
-        return np.concatenate([[1], 3 * sizes[OBJECTS:] // 2 + 8])
-    capacity = _with_room(sizes)
-    counts = dict(zip((name for name, _ in encoding.senders), sizes[ROWS]))
-    for i, (name, _) in enumerate(encoding.senders, ROWS.start):
-        kind, _, symbol = name.partition(":")
-        if kind.endswith(("achieved", "pending")):
-            capacity[i] = sum(
-                counts[part] for part in encoding.goal_relations(symbol, negative=kind.startswith("not-"))
-            )
-        elif kind != "action" and not (kind == "state" and symbol in task.changing):
-            capacity[i] = sizes[i]
-    return capacity
+        parts = [(request.encoded, slice(request.done, request.done + taken)) for request, _, taken in served]
+        batch = packer.pack(parts, layout)
+        outputs = np.asarray(infer(self._model.config, self._params, batch, self._seed, rounds))
+        values = outputs[: layout.states]
+        dead_ends = outputs[layout.states : 2 * layout.states]
+        scores = outputs[2 * layout.states :]
+        first_scores = [0, *itertools.accumulate(demands[:count, ACTIONS].tolist())]
+        for request, first, taken in served:
+            states = slice(first, first + taken)
+            actions = slice(first_scores[first], first_scores[first + taken])
+            request.add(Heads(values=values[states], dead_ends=dead_ends[states], scores=scores[actions]))

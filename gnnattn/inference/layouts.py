@@ -1,114 +1,183 @@
-"""Choosing padded shapes for inference. Each new shape is a compilation, which costs as much as many passes."""
+"""Choosing padded shapes for inference. Each new shape is a compilation, which costs as much as many passes.
+
+No choice depends on the clock, so a seed's results do not. Costs are those of `layout.Costs`.
+"""
 
 from __future__ import annotations
 
 import collections
+import math
+from typing import Protocol
 
 import numpy as np
 
-from gnnattn.data.batch import Layout
-from gnnattn.data.encoding import Encoding, work
-from gnnattn.data.graphs import OBJECTS, ROWS, STATES
-from gnnattn.models.config import Config
+from gnnattn.data import layout as layout_lib
+from gnnattn.data.encoding import Encoding
+from gnnattn.data.layout import ACTIONS, LARGEST, STATES, Costs, Layout
 
-# Work is counted in atom slots per round, as in `encoding.work`.
-_CHUNK_WORK = 8192  # The most in one pass, unless a single state is larger. This bounds memory.
-_CALL_WORK = 100  # What a pass costs before it does anything.
-_COMPILE_WORK = 6e6  # What a compilation costs, times the number of rounds.
+_CHUNK_COST = 65_536  # The most in one pass, unless a single state is larger. This bounds memory.
+_PASS_COST = 2_500  # What a pass costs before it does anything.
+_COMPILE_COST = 4e8  # The waste, summed over rounds, that is worth a compilation. That takes about a third as much.
+_LEAST_SHARE = 1 / 16  # Of a fitted shape's cost, that each kind of row gets as spare room.
+_RUNGS = 4
+_LEAST_STATES = 4  # On the lowest rung. Room for a state costs next to nothing, but under dense attention.
 _MOST_TIGHTENINGS = 3
-_MOST_DOUBLINGS = 2
 _RECENT = 64
+
+# A coarse shape has room for this many objects or more, and for each of them at least so many others.
+_LEAST_OBJECTS = 64
+_STATES_PER_OBJECT = 1 / 8
+_ACTIONS_PER_OBJECT = 32
+_ATOMS_PER_OBJECT = 4  # Of each arity.
+_PRODUCTS_PER_OBJECT = 16  # Projections, times the square of their arity.
+_FINE_STEPS_FROM = 32_768  # Messages, from which the room for atoms doubles in four steps.
+
+
+class Shapes(Protocol):
+    def choose(self, demands: np.ndarray, rounds: int) -> tuple[Layout, int]:
+        """A layout for states with these demands [S, ...] and depth, and how many, from the first, it holds."""
+
+
+def _held(totals: np.ndarray, capacities: np.ndarray) -> np.ndarray:
+    """For each of some capacities, how many of the running totals are within it."""
+    return (totals <= capacities[:, None]).all(axis=-1).sum(axis=-1)
+
+
+def coarse(needed: Layout) -> Layout:
+    """A layout that holds this one and the later states of its search, and that most tasks of about its size share.
+
+    A search of some hundred steps takes less time than a compilation, so padding is the smaller evil.
+    """
+    encoding = needed.encoding
+    objects = _power_of_two(max(needed.objects, _LEAST_OBJECTS))
+    growth = needed.objects / 2
+    atoms = []
+    projections = []
+    for group, count, distinct in zip(encoding.groups, needed.atoms, needed.projections):
+        wanted = max(count + growth, _ATOMS_PER_OBJECT * objects)
+        step = _power_of_two(wanted)
+        if wanted * group.arity >= _FINE_STEPS_FROM:
+            step //= 8
+        room = step * math.ceil(wanted / step)
+        least = objects * min(_ATOMS_PER_OBJECT, _PRODUCTS_PER_OBJECT / group.arity**2)
+        atoms.append(room)
+        projections.append(min(_power_of_two(max(distinct + growth, least)), room * group.arity))
+    actions = max(_ACTIONS_PER_OBJECT * objects, _power_of_two(2 * needed.actions))
+    return Layout(
+        encoding,
+        states=_power_of_two(needed.states if encoding.dense else max(needed.states, _STATES_PER_OBJECT * objects)),
+        objects=objects,
+        largest=_power_of_two(needed.largest) if encoding.dense else 0,
+        actions=actions if encoding.schemas else 0,
+        atoms=tuple(atoms),
+        projections=tuple(projections),
+    )
+
+
+def _power_of_two(least: float) -> int:
+    return 1 << max(math.ceil(least) - 1, 0).bit_length()
+
+
+class Ladder:
+    """A few shapes in the proportions of a typical state, each twice the last. They serve all the episodes of a run.
+
+    A choice depends on the request alone, and not on what the actor has done before.
+    """
+
+    def __init__(self, encoding: Encoding, typical: np.ndarray) -> None:
+        """`typical` is a state's demand. Its `LARGEST` should be one that no state passes."""
+        self._encoding = encoding
+        self._costs = Costs(encoding, rounds=None)
+        unit = typical + self._costs.with_spare_room(typical * 0, _LEAST_SHARE * float(self._costs.of(typical)))
+        unit[STATES] = 1 if encoding.dense else _LEAST_STATES
+        lowest = max(0, round(np.log2(_PASS_COST / self._costs.of(unit))))  # A smaller one would be no quicker.
+        factors = 2 ** np.arange(lowest, lowest + _RUNGS)
+        rungs = [self._costs.without_needless_room(layout_lib.times(unit, factor)) for factor in factors]
+        self.layouts = [Layout.holding(encoding, rung) for rung in rungs]
+        self._capacities = np.array(rungs)
+        self._pass_costs = self._costs.of(self._capacities) + _PASS_COST
+
+    def choose(self, demands: np.ndarray, rounds: int) -> tuple[Layout, int]:
+        """The rung that does the most for its cost."""
+        totals = layout_lib.running_totals(demands)
+        held = _held(totals, self._capacities)
+        if not held.any():
+            return self._beyond(demands[0]), 1
+        done = np.append(0, self._costs.of(totals))[held]
+        best = int((done / self._pass_costs).argmax())
+        return self.layouts[best], int(held[best])
+
+    def _beyond(self, demand: np.ndarray) -> Layout:
+        """For a state that no rung holds, the top one doubled as often as it takes."""
+        top = self._capacities[-1]
+        factor = layout_lib.powers_of_two(np.ceil(demand / np.maximum(top, 1)))
+        capacity = layout_lib.times(top, factor.max())
+        if self._encoding.dense:
+            capacity[[STATES, LARGEST]] = 1, capacity[LARGEST] * factor.max()
+        return Layout.holding(self._encoding, self._costs.without_needless_room(capacity))
 
 
 class LayoutPool:
-    """The shapes compiled so far.
+    """The shapes that some searches have used so far.
 
-    A first shape has room to spare, so that a search seldom outgrows it. Once its padding has cost as much as a
-    compilation, a tight one is added for the recent requests of about that size. No choice depends on the clock.
+    A first shape is a coarse one, which other tasks of about that size share. Once its padding has cost as much as a
+    compilation, a tight one is added for the recent requests of about that size.
     """
 
-    def __init__(self, config: Config, encoding: Encoding, *, tighten: bool = True) -> None:
+    def __init__(self, encoding: Encoding, *, tighten: bool = True) -> None:
         self.layouts: list[Layout] = []
-        self._encoding, self._dense = encoding, encoding.dense
-        self._weights = work(encoding, config.rounds)
-        self._capacities = np.zeros((0, len(self._weights) + 1), np.int64)
-        self._costs = np.zeros(0)
-        self._threshold = _COMPILE_WORK / config.rounds
+        self._encoding = encoding
+        self._costs = Costs(encoding, rounds=None)
+        self._capacities = np.zeros((0, len(self._costs.weights)), np.int64)
+        self._pass_costs = np.zeros(0)
         self._tightenings_left = _MOST_TIGHTENINGS if tighten else 0
-        self._overflows = 0
         self._waste: dict[int, float] = collections.defaultdict(float)
         self._recent: dict[int, collections.deque[np.ndarray]] = collections.defaultdict(
             lambda: collections.deque(maxlen=_RECENT)
         )
 
-    def _cost(self, sizes: np.ndarray) -> np.ndarray:
-        """`sizes` is a row of `Graphs.sizes` followed by the most objects in one state, or several such rows."""
-        return sizes[..., :-1] @ self._weights + sizes[..., STATES] * sizes[..., -1] ** 2 / 16
-
-    def _with_largest(self, sizes: np.ndarray) -> np.ndarray:
-        return np.concatenate([sizes, sizes[..., [OBJECTS]] * self._dense], axis=-1)
-
-    def chunk(self, sizes: np.ndarray) -> int:
-        """How many states of these sizes one pass may hold."""
-        return max(1, int(_CHUNK_WORK / self._cost(self._with_largest(sizes))))
-
-    def _add(self, sizes: np.ndarray) -> None:
-        self.layouts.append(Layout(self._encoding, tuple(sizes[:-1].tolist()), int(sizes[-1])))
-        self._capacities = np.vstack([self._capacities, sizes])
-        self._costs = self._cost(self._capacities) + _CALL_WORK
-
-    def choose(self, sizes: np.ndarray, capacity: np.ndarray | None = None) -> tuple[Layout, int]:
-        """A layout for some states, and how many of them, from the first, it holds.
-
-        Args:
-          sizes: their rows of `Graphs.sizes`.
-          capacity: sizes that the problem's other states are unlikely to pass, if there will be others.
-        """
-        each = self._with_largest(sizes)
-        totals = each.cumsum(axis=0)
-        totals[:, -1] = np.maximum.accumulate(each[:, -1])
-        totals = totals[: max(1, int((self._cost(totals) <= _CHUNK_WORK).sum()))]
-        held = (totals <= self._capacities[:, None]).all(axis=-1).sum(axis=-1)
+    def choose(self, demands: np.ndarray, rounds: int) -> tuple[Layout, int]:
+        """The known shape that takes the least time for all the states, or a new one if none holds the first."""
+        totals = layout_lib.running_totals(demands)
+        needed = self._costs.of(totals)
+        count = max(1, int((needed <= _CHUNK_COST).sum()))
+        held = _held(totals[:count], self._capacities)
         if not held.any():
-            self._add(self._first_or_larger(totals, sizes[: len(totals)], capacity))
-            return self.choose(sizes, capacity)
-        passes = np.where(held > 0, -(-len(totals) // np.maximum(held, 1)), np.inf)
-        best = int((self._costs * passes).argmin())
+            self._add(self._new_shape(demands[:count]))
+            return self.choose(demands, rounds)
+        passes = np.where(held > 0, -(-count // np.maximum(held, 1)), np.inf)
+        times = self._pass_costs * passes
+        best = int(times.argmin())
         if self._tightenings_left:
-            needed = float(self._cost(totals[-1])) + _CALL_WORK
-            group = round(np.log2(needed))
-            self._recent[group].append(totals[-1])
-            self._waste[group] += self._costs[best] - needed * held[best] / len(totals)
-            if self._waste[group] > self._threshold:
+            least = float(needed[count - 1]) + _PASS_COST
+            group = round(np.log2(least))
+            self._recent[group].append(totals[count - 1])
+            self._waste[group] += rounds * (self._pass_costs[best] - least * held[best] / count)
+            if self._waste[group] > _COMPILE_COST:
                 self._waste[group] = 0
-                self._tighten(np.array(self._recent[group]), self._costs[best] * passes[best])
+                self._tighten(np.array(self._recent[group]), float(times[best]))
         return self.layouts[best], int(held[best])
 
+    def _add(self, capacity: np.ndarray) -> None:
+        self.layouts.append(Layout.holding(self._encoding, capacity))
+        self._capacities = np.vstack([self._capacities, capacity])
+        self._pass_costs = self._costs.of(self._capacities) + _PASS_COST
+
+    def _new_shape(self, demands: np.ndarray) -> np.ndarray:
+        """For states like the largest: a power of four of them, so that the others take a few more passes."""
+        each = demands.max(axis=0)
+        count = 4 ** int(math.log(len(demands), 4))
+        while count > 1 and count * self._costs.of(each) > _CHUNK_COST:
+            count //= 2
+        return np.array(coarse(Layout.holding(self._encoding, layout_lib.times(each, count))).sizes)
+
     def _tighten(self, recent: np.ndarray, present_cost: float) -> None:
-        """Adds the shape that would have served the recent requests best, if it saves enough."""
-        candidates = np.quantile(recent, [0.9, 0.95, 0.98, 1], axis=0, method="higher")
-        fit = (recent <= candidates[:, None]).all(axis=-1).mean(axis=-1)
-        costs = fit * (self._cost(candidates) + _CALL_WORK) + (1 - fit) * present_cost
-        if costs.min() < 0.88 * present_cost:
+        """Adds a shape for the recent requests, with a little to spare, if it saves enough."""
+        largest = recent.max(axis=0)
+        roomy = self._costs.with_spare_room(largest, _LEAST_SHARE / 4 * float(self._costs.of(largest)))
+        roomy[ACTIONS:] *= 1 + _LEAST_SHARE
+        roomy[ACTIONS] = max(roomy[ACTIONS], 2 * largest[ACTIONS])
+        capacity = self._costs.without_needless_room(np.ceil(roomy).astype(np.int64))
+        if self._costs.of(capacity) + _PASS_COST < (1 - 2 * _LEAST_SHARE) * present_cost:
             self._tightenings_left -= 1
-            self._add(candidates[costs.argmin()])
-
-    def _first_or_larger(self, totals: np.ndarray, sizes: np.ndarray, capacity: np.ndarray | None) -> np.ndarray:
-        if capacity is None:
-            return _round_up(totals[-1], 1.125)
-        each = np.maximum(capacity, sizes.max(axis=0))
-        if self.layouts:
-            # A new shape keeps the room of the others. It has more to spare if states keep outgrowing `capacity`.
-            self._overflows += int((each > capacity).any())
-            spare = 2 ** min(max(self._overflows - 1, 0), _MOST_DOUBLINGS)
-            known = (self._capacities[:, :-1] // self._capacities[:, [STATES]]).max(axis=0)
-            grown = np.where(each > known, _round_up(each * spare, 2), known)
-            each = np.concatenate([[1, max(each[OBJECTS], known[OBJECTS])], grown[ROWS]])
-        count = min(self.chunk(each), 1 if len(totals) == 1 else 1 << (len(totals) - 1).bit_length())
-        return np.append(each * count, each[OBJECTS] * self._dense)
-
-
-def _round_up(sizes: np.ndarray, ratio: float) -> np.ndarray:
-    """Up to the next power of `ratio`, so that similar requests share a shape. Zero stays zero."""
-    rounded = np.ceil(ratio ** np.ceil(np.log(np.maximum(sizes, 1)) / np.log(ratio) - 1e-9)).astype(np.int64)
-    return np.where(sizes > 0, np.maximum(rounded, sizes), 0)
+            self._add(capacity)

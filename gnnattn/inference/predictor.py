@@ -16,6 +16,7 @@ from gnnattn.inference import depth
 from gnnattn.inference.backend import Network
 from gnnattn.inference.compiled import CompiledNetwork
 from gnnattn.inference.evaluator import Evaluator
+from gnnattn.inference.layouts import LayoutPool, Shapes
 from gnnattn.models import packing
 from gnnattn.models.model import Model
 from gnnattn.planning.task import Task
@@ -55,10 +56,18 @@ class Predictor:
       seed: fixes the noise, if the model has any.
       tighten: on JAX, whether a long search may compile a tighter shape than its first.
       rounds: how many rounds to run. By default a state gets as many as a search on its task does.
+      shapes: on JAX, what chooses the batches' layouts, if not the states that come.
     """
 
     def __init__(
-        self, model: Model, *, backend: str = "auto", seed: int = 0, tighten: bool = True, rounds: int | None = None
+        self,
+        model: Model,
+        *,
+        backend: str = "auto",
+        seed: int = 0,
+        tighten: bool = True,
+        rounds: int | None = None,
+        shapes: Shapes | None = None,
     ) -> None:
         self.model = model if rounds is None else model.with_rounds(rounds)
         self.backend = backend_for(model, backend)
@@ -69,7 +78,8 @@ class Predictor:
         else:
             from gnnattn.inference.jitted import JittedNetwork
 
-            self.network = JittedNetwork(self.model, seed % 2**32, tighten=tighten)
+            shapes = shapes or LayoutPool(model.encoding, tighten=tighten)
+            self.network = JittedNetwork(self.model, seed % 2**32, shapes)
 
     def __call__(self, states: Sequence[State]) -> Prediction:
         """Evaluates states, from any problems of the model's domain."""
@@ -81,7 +91,7 @@ class Predictor:
         for count in np.unique(rounds).tolist():
             places = np.flatnonzero(rounds == count).tolist()
             graphs = encode(self.model.encoding, [states[place] for place in places])
-            heads = self.network.run_any(graphs, count)
+            heads = self.network.run(graphs, count)
             values[places] = heads.values
             log_odds[places] = heads.dead_ends
             ends = graphs.action_spans[:-1, LENGTH].cumsum()

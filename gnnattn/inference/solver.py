@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 COLUMNS = ("problem", "objects", "status", "plan_length", "plan_cost", "evaluations", "seconds", "detail", "backend")
 LEAST_CHECKING_SECONDS = 10.0  # For checking a plan, however short the search's limit is.
 _RESERVE = 0.01  # The share of the time limit that a search leaves for handing its result back.
+_MOST_LEFT_BEHIND = 1 / 8  # Of the memory limit, in a worker that takes another problem.
 _LOADING_SECONDS = 300.0
 
 
@@ -154,7 +155,8 @@ class Solver:
             solution = self._after(WorkerFailed("crashed", "interrupted"), path, news)
         except WorkerFailed as failure:
             solution = self._after(failure, path, news)
-        if self._fresh or not solution.solved:  # A long search leaves memory behind that would count against the next.
+        # A long search leaves memory behind that would count against the next. A new worker must compile again.
+        if self._fresh or self._worker.megabytes > _MOST_LEFT_BEHIND * self._megabytes:
             self._worker.close()
         reading = news.reading
         backend = reading.backend if reading else None

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from gnnattn.data.encoding import Relation
+from gnnattn.data.encoding import Group
 from gnnattn.models import scores as scores_lib
 from gnnattn.models import sending
 from gnnattn.models.rules import Function
@@ -27,9 +27,9 @@ def over_messages(weights: Weights, wiring: Wiring) -> Aggregator:
     key_width = 0 if config.rules.attention_score.by_role else heads * config.key_width
     widths = {name: size for name, size in (("key", key_width), ("value", heads * config.value_width)) if size}
 
-    def project(weights: Weights, relation: Relation) -> tuple[jax.Array, jax.Array]:
-        m, own = relation.arity, weights / "attention"
-        where, lead = (own / relation.name, (m,)) if config.attention_weights == "role" else (own, ())
+    def project(weights: Weights, group: Group) -> tuple[jax.Array, jax.Array]:
+        m, own = group.arity, weights / "attention"
+        where, lead = (own.of(group), (m,)) if config.attention_weights == "role" else (own, ())
         matrix = jnp.concatenate([(where / name)("w", (*lead, k, size)) for name, size in widths.items()], axis=-1)
         bias = jnp.concatenate([(where / name).bias((*lead, size)) for name, size in widths.items()], axis=-1)
         return jnp.broadcast_to(matrix, (m, *matrix.shape[-2:])), jnp.broadcast_to(bias, (m, bias.shape[-1]))
@@ -38,7 +38,7 @@ def over_messages(weights: Weights, wiring: Wiring) -> Aggregator:
     if config.scope == "local":
         send = sending.make_sender(weights, wiring, project, sum(widths.values()))
     else:
-        (matrix,), (bias,) = project(weights, Relation("", 1))
+        (matrix,), (bias,) = project(weights, Group(arity=1))
         send = sending.between_objects(weights, wiring, lambda x: layers.dense(x, matrix, bias, dtype=config.dtype))
     score = config.rules.attention_score(own, wiring)
     sharpness, finish = _sharpness(own, wiring.degree), finisher(own, wiring.degree)
@@ -76,12 +76,6 @@ def weigh(
     if weights.config.attention_normaliser == "softmax":  # This divides once for each object, not for each message.
         return *attention.segment_attention(scores, values, ids, count), shares
     return attention.weighted_sum(shares, values, ids, count), None, shares
-
-
-def pair_terms(weights: Weights, wiring: Wiring, label: str, width: int) -> jax.Array:
-    """[E, width] a learned vector for (p, t, j), for each ordered pair of slots of each atom."""
-    tables = [((weights / name)(label, (m * (m - 1), width), std=1.0), count) for (name, m), count in wiring.present]
-    return jnp.concatenate([jnp.zeros((0, width)), *(jnp.tile(table, (count, 1)) for table, count in tables)])
 
 
 def _sharpness(weights: Weights, degree: jax.Array) -> Layer | None:
@@ -134,7 +128,7 @@ def over_states(weights: Weights, wiring: Wiring) -> Aggregator:
     widths = {"query": config.key_width, "key": config.key_width, "value": config.value_width}
     query, key, value = ((own / name).dense(k, heads * width) for name, width in widths.items())
     message, sharpness, finish = sending.object_message(weights), _sharpness(own, degree), finisher(own, degree)
-    terms, uses_terms = functools.partial(pair_terms, own, wiring), config.dense_relations == "terms"
+    terms, uses_terms = functools.partial(sending.by_role, own, wiring), config.dense_relations == "terms"
     numbers = None if config.dense_relations == "none" else sending.pair_numbers(weights, wiring)
     score = config.rules.attention_score.function
     value_terms = [] if numbers is None else [sending.linear_part(value, numbers)]

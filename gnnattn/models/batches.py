@@ -6,16 +6,19 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
-import jax
 import numpy as np
 
 from gnnattn.data import batch as batch_lib
-from gnnattn.data.batch import Batch, Layout
+from gnnattn.data import drawing
+from gnnattn.data import layout as layout_lib
+from gnnattn.data.batch import Batch
 from gnnattn.data.encoder import encode
 from gnnattn.data.encoding import Encoding
-from gnnattn.data.examples import Targets, make_examples
+from gnnattn.data.examples import make_examples
 from gnnattn.data.graphs import Graphs
+from gnnattn.data.layout import Layout
 from gnnattn.data.state import State
+from gnnattn.data.targets import Targets
 from gnnattn.labelling.sources import Labelled
 from gnnattn.models.config import Config
 from gnnattn.models.model import Model
@@ -37,18 +40,18 @@ def make_batch(
         so that batches share a few shapes. With a layout from `fixed_layout` they all have one.
     """
     encoding, graphs = _encode(config, states)
-    needed = batch_lib.tight_layout(encoding, graphs)
+    needed = layout_lib.tight(encoding, graphs)
     if layout == "tight":
         layout = needed
     elif layout == "bucketed":
-        layout = batch_lib.bucketed(needed)
+        layout = layout_lib.bucketed(needed)
     elif not isinstance(layout, Layout):
         raise InputError(f"layout={layout!r}: expected 'tight', 'bucketed' or the result of fixed_layout")
     elif layout.encoding != encoding:
         raise InputError("layout: it was made for another model, configuration or domain")
     elif not layout.holds(needed):
         raise InputError(f"layout: these {len(states)} states do not fit; make it for as many, and for the largest")
-    return batch_lib.pack(graphs, np.arange(len(states)), layout)[0]
+    return batch_lib.pack(graphs, np.arange(len(states)), layout)
 
 
 def fixed_layout(config: Config | Model, states: Sequence[State], batch_size: int) -> Layout:
@@ -60,7 +63,7 @@ def fixed_layout(config: Config | Model, states: Sequence[State], batch_size: in
       batch_size: the most states in a batch.
     """
     encoding, graphs = _encode(config, states)
-    return _holding_any(encoding, graphs, graphs.sizes, batch_size)
+    return _holding_any(encoding, layout_lib.demands(encoding, graphs), batch_size)
 
 
 def labelled_batches(
@@ -87,10 +90,10 @@ def labelled_batches(
     if successors and model.config.action_atoms:
         raise InputError("successors cannot go with action_atoms, as successors' actions are not stored")
     examples = make_examples(model.encoding, sets, successors=successors, dead_ends=dead_ends)
-    layout = _holding_any(model.encoding, examples.graphs, examples.sizes, batch_size)
+    layout = _holding_any(model.encoding, examples.demands, batch_size)
     rng = np.random.default_rng(seed)
     draws = (rng.choice(len(examples.weights), batch_size, p=examples.weights) for _ in itertools.count())
-    return (jax.tree.map(lambda stack: stack[0], examples.pack([chosen], layout)) for chosen in draws)
+    return (drawing.on_host(examples, chosen, layout) for chosen in draws)
 
 
 def _encode(config: Config | Model, states: Sequence[State]) -> tuple[Encoding, Graphs]:
@@ -100,8 +103,7 @@ def _encode(config: Config | Model, states: Sequence[State]) -> tuple[Encoding, 
     return encoding, encode(encoding, states)
 
 
-def _holding_any(encoding: Encoding, graphs: Graphs, sizes: np.ndarray, batch_size: int) -> Layout:
+def _holding_any(encoding: Encoding, demands: np.ndarray, batch_size: int) -> Layout:
     if not isinstance(batch_size, int | np.integer) or batch_size < 1:
         raise InputError(f"batch_size={batch_size}: must be a whole number, at least 1")
-    largest = int(graphs.num_objects.max()) if encoding.dense else 0
-    return Layout(encoding, tuple((batch_size * sizes.max(axis=0)).tolist()), largest)
+    return Layout.holding(encoding, layout_lib.times(demands.max(axis=0), batch_size))

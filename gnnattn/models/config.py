@@ -80,6 +80,11 @@ class Config:
     )
     global_summary: str = option("none", "A pooling fed to every object.", choices=("none", "max", "mean", "sum"))
     recall: bool = option(False, "Feed the first embedding to every round's update.")
+    update_context: str = option(
+        "change",
+        "What the terms of recall and global_summary are added to, in an update of yours.",
+        choices=("change", "aggregate"),
+    )
     shared_rounds: bool = option(True, "All rounds use the same weights.")
     biases: bool = option(True, "The rounds' dense layers have biases.")
     activation: str = option("relu", "The activation σ.", choices=("relu", "mish", "sigmoid"))

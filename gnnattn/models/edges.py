@@ -19,7 +19,7 @@ Attend = Callable[[jax.Array, jax.Array], tuple[jax.Array, jax.Array, jax.Array]
 
 def first_embeddings(weights: Weights, wiring: Wiring) -> jax.Array:
     """[E, k] for each pair, the sum of a learned vector for (p, t, j) over the atoms that join it."""
-    terms = attention_lib.pair_terms(weights, wiring, "features", weights.config.width)
+    terms = sending.by_role(weights, wiring, "features", weights.config.width)
     return _without_padding(wiring, segments.segment_sum(terms, wiring.edges, len(terms)))
 
 

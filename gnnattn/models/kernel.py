@@ -76,18 +76,26 @@ def forward(
     layout = batch.layout
     packed = packing.packing(config, layout.encoding.signature)
     settings = np.array([instruction_set, config.rounds], np.int32)
-    constants = packed.architecture, packed.index, settings, np.array(layout.sizes, np.int32)
+    sizes = np.array([layout.states, layout.objects, len(batch.atoms)], np.int32)
+    constants = packed.architecture, packed.index, settings, sizes
     inputs = (
-        *(batch.arguments, batch.features, batch.state, batch.read),
-        *(batch.action_arguments, batch.action_state, batch.links),
-        *(batch.object_numbers, batch.atom_numbers, batch.action_numbers),
+        batch.features,
+        batch.state,
+        batch.read,
+        batch.object_numbers,
+        batch.action_schema,
+        batch.action_arguments,
+        batch.action_state,
+        batch.links,
+        batch.action_numbers,
         jnp.zeros(0, jnp.float32) if noise is None else noise.astype(jnp.float32),
         jnp.asarray(0 if warm_up is None else warm_up, jnp.int32),
+        *jax.tree.leaves(batch.atoms),
     )
     history = (config.rounds + 1) * (layout.objects + 1) * packing.padded(config.width)
-    sizes = layout.states, layout.states, sum(layout.actions), history
+    results = layout.states, layout.states, layout.actions, history
     checkpoints = min(_checkpoint_floats(config, batch), checkpoint_bytes // 4)
-    values, dead_ends, scores = _call(sizes, checkpoints, constants, weights, inputs)
+    values, dead_ends, scores = _call(results, checkpoints, constants, weights, inputs)
     return Outputs(values, dead_ends if config.dead_end_head else None, scores if config.action_head else None)
 
 
@@ -98,7 +106,7 @@ def _checkpoint_floats(config: Config, batch: Batch) -> int:
         return 0
     rows = (7 if by_channel else 5) * batch.layout.objects + 2 * batch.layout.states
     if config.message == "mlp":
-        rows += batch.arguments.size
+        rows += sum(atoms.arguments.size for atoms in batch.atoms)
     return config.rounds * rows * packing.padded(config.width)
 
 

@@ -1,4 +1,4 @@
-"""The message rules. Each takes the messages' weights and a relation p of arity m, and gives that relation's map.
+"""The message rules. Each takes the messages' weights and the group of arity m, and gives the map of one relation p.
 
 The map is an `Affine`, or a function from the embeddings and the atoms [A, m] to their A·m messages of width k.
 """
@@ -11,52 +11,59 @@ import math
 import jax
 import jax.numpy as jnp
 
-from gnnattn.data.encoding import Relation
+from gnnattn.data.encoding import Group
 from gnnattn.models.rules import Function
 from gnnattn.models.weights import RowLayer, Weights, call_custom
 from gnnattn.ops import attention, messages, segments
 from gnnattn.ops.messages import Affine
 
 
-def mlp(weights: Weights, relation: Relation) -> RowLayer:
+def mlp(weights: Weights, group: Group) -> RowLayer:
     """m_j = [MLP_p(f(o_1) ‖ … ‖ f(o_m))]_j (Ståhlberg, Bonet and Geffner 2022)."""
-    own, width = weights / relation.name, relation.arity * weights.config.width
+    own = weights.of(group)
+    width = group.arity * weights.config.width
+    inner = (own / "inner").dense(width, width)
     # Without normalisation, thirty rounds of sums stay finite only if the messages start small.
-    inner, outer = (own / "inner").dense_of_rows(width, width), (own / "outer").dense(width, width, gain=0.5)
-    return lambda f, atoms: outer(weights.activation(inner(f, atoms)))
+    outer = (own / "outer").dense(width, width, gain=0.5)
+
+    def send(f: jax.Array, atoms: jax.Array) -> jax.Array:
+        joined = segments.take(f, atoms.ravel()).reshape(len(atoms), width)
+        return outer(weights.activation(inner(joined)))
+
+    return send
 
 
-def linear(weights: Weights, relation: Relation) -> Affine:
+def linear(weights: Weights, group: Group) -> Affine:
     """m_j = b_{p,j} + Σ_t f(o_t) W_{p,t,j}: the MLP of Ståhlberg, Bonet and Geffner (2022) cut to one dense layer."""
-    m, k = relation.arity, weights.config.width
+    m, k = group.arity, weights.config.width
     stored = m if weights.config.message_weights == "directed" else 1
-    own = jnp.broadcast_to(_matrices(weights, relation, "own", stored), (m, k, k))
-    bias = jnp.broadcast_to(_owner(weights, relation).bias((stored, k)), (m, k))
-    return Affine(messages.by_slot_pair(_between_slots(weights, relation), own), bias)
+    own = jnp.broadcast_to(_matrices(weights, group, "own", stored), (m, k, k))
+    bias = jnp.broadcast_to(_owner(weights, group).bias((stored, k)), (m, k))
+    return Affine(messages.by_slot_pair(_between_slots(weights, group), own), bias)
 
 
-def sender(weights: Weights, relation: Relation) -> Affine:
+def sender(weights: Weights, group: Group) -> Affine:
     """m_j = Σ_{t≠j} f(o_t) W_{p,t,j}: R-GCN (Schlichtkrull et al. 2018) with inverse relations, at any arity."""
-    return _from_others(weights, relation, _between_slots(weights, relation))
+    return _from_others(weights, group, _between_slots(weights, group))
 
 
-def compgcn(weights: Weights, relation: Relation) -> Affine:
+def compgcn(weights: Weights, group: Group) -> Affine:
     """m_j = Σ_{t≠j} φ(f(o_t), z_{p,t,j}) W: CompGCN (Vashishth et al. 2020), where W depends on the direction alone."""
-    if relation.arity == 1:
-        return sender(weights, relation)
-    k, phi, matrices = weights.config.width, weights.config.composition, _between_slots(weights, relation)
+    if group.arity == 1:
+        return sender(weights, group)
+    k, phi, matrices = weights.config.width, weights.config.composition, _between_slots(weights, group)
     std, mean = {"subtract": (0.5, 0.0), "product": (0.5, 1.0), "correlation": (k**-0.5, 0.0)}[phi]
-    z = (weights / relation.name)("z", (len(matrices), k), std=std, mean=mean)
+    z = weights.of(group)("z", (len(matrices), k), std=std, mean=mean)
     matrices, constants = jax.vmap(functools.partial(messages.compose, phi))(z, matrices)
-    blocks, zeros = _from_others(weights, relation, matrices)
+    blocks, zeros = _from_others(weights, group, matrices)
     return Affine(blocks, messages.by_slot_pair(constants, zeros).sum(axis=0))
 
 
-def self_attention(weights: Weights, relation: Relation) -> RowLayer:
+def self_attention(weights: Weights, group: Group) -> RowLayer:
     """m_j = MLP(x_j + Attention(x)_j) for x_j = f(o_j) + e_{p,j}: a block of Vaswani et al. (2017) within the atom."""
-    config, m = weights.config, relation.arity
+    config, m = weights.config, group.arity
     k, heads = config.width, config.heads
-    slots = (weights / relation.name)("slots", (m, k), std=1.0)
+    slots = weights.of(group)("slots", (m, k), std=1.0)
     widths = {"query": config.key_width, "key": config.key_width, "value": config.value_width}
     projections = [(weights / name).dense(k, heads * width) for name, width in widths.items()]
     mix, feed_forward = (weights / "output").dense(heads * config.value_width, k), (weights / "mlp").mlp(k, k)
@@ -69,43 +76,43 @@ def self_attention(weights: Weights, relation: Relation) -> RowLayer:
     return send
 
 
-def identity(weights: Weights, relation: Relation) -> Affine:
+def identity(weights: Weights, group: Group) -> Affine:
     """m_j = Σ_{t≠j} f(o_t), as in a graph transformer (Dwivedi and Bresson 2021), whose attention has the weights."""
-    m, k = relation.arity, weights.config.width
-    return _from_others(weights, relation, jnp.broadcast_to(jnp.eye(k), (m * (m - 1), k, k)))
+    m, k = group.arity, weights.config.width
+    return _from_others(weights, group, jnp.broadcast_to(jnp.eye(k), (m * (m - 1), k, k)))
 
 
-def from_function(function: Function, weights: Weights, relation: Relation) -> RowLayer:
+def from_function(function: Function, weights: Weights, group: Group) -> RowLayer:
     """m = function(param, the embeddings [m, k] of one atom's arguments)."""
-    shape = relation.arity, weights.config.width
-    each = jax.vmap(functools.partial(call_custom, "message", function, shape, weights / relation.name))
+    shape = group.arity, weights.config.width
+    each = jax.vmap(functools.partial(call_custom, "message", function, shape, weights.of(group)))
     return lambda f, atoms: each(segments.take(f, atoms))
 
 
-def _from_others(weights: Weights, relation: Relation, matrices: jax.Array) -> Affine:
+def _from_others(weights: Weights, group: Group, matrices: jax.Array) -> Affine:
     """m_j = Σ_{t≠j} f(o_t) matrices_{t,j}. A unary atom has no other slot, and sends a learned vector."""
-    m, k = relation.arity, weights.config.width
-    bias = (weights / relation.name)("vector", (1, k), std=1.0) if m == 1 else jnp.zeros((m, k))
+    m, k = group.arity, weights.config.width
+    bias = weights.of(group)("vector", (1, k), std=1.0) if m == 1 else jnp.zeros((m, k))
     return Affine(messages.by_slot_pair(matrices, jnp.zeros((m, k, k))), bias)
 
 
-def _between_slots(weights: Weights, relation: Relation) -> jax.Array:
+def _between_slots(weights: Weights, group: Group) -> jax.Array:
     """[m(m−1), k, k] W_{p,t,j} for t ≠ j, tied as `message_weights` says."""
-    m, k, tying = relation.arity, weights.config.width, weights.config.message_weights
+    m, k, tying = group.arity, weights.config.width, weights.config.message_weights
     if m == 1:
         return jnp.zeros((0, k, k))
     if tying == "by_direction":
-        return _matrices(weights, relation, "others", 2)[messages.directions(m)]
+        return _matrices(weights, group, "others", 2)[messages.directions(m)]
     pairs = m * (m - 1)
-    return jnp.broadcast_to(_matrices(weights, relation, "others", pairs if tying == "directed" else 1), (pairs, k, k))
+    return jnp.broadcast_to(_matrices(weights, group, "others", pairs if tying == "directed" else 1), (pairs, k, k))
 
 
-def _matrices(weights: Weights, relation: Relation, name: str, count: int) -> jax.Array:
-    k, owner = weights.config.width, _owner(weights, relation)
-    arity = 2 if owner is weights else relation.arity  # What all relations share starts as if they were binary.
+def _matrices(weights: Weights, group: Group, name: str, count: int) -> jax.Array:
+    k, owner = weights.config.width, _owner(weights, group)
+    arity = 2 if owner is weights else group.arity  # What all relations share starts as if they were binary.
     return owner(name, (count, k, k), std=1 / math.sqrt(k * arity))
 
 
-def _owner(weights: Weights, relation: Relation) -> Weights:
+def _owner(weights: Weights, group: Group) -> Weights:
     """Where a relation's matrices are kept."""
-    return weights if weights.config.message_weights in ("shared", "by_direction") else weights / relation.name
+    return weights if weights.config.message_weights in ("shared", "by_direction") else weights.of(group)

@@ -14,7 +14,7 @@ from gnnattn.runtime import archive, migrations
 from gnnattn.runtime.errors import InputError
 from gnnattn.search.table import SEARCHES
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 class Contents(NamedTuple):

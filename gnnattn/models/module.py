@@ -12,7 +12,8 @@ from gnnattn.data import magnitudes
 from gnnattn.data.batch import Batch
 from gnnattn.models import network
 from gnnattn.models.config import Config
-from gnnattn.models.weights import Params, Spec
+from gnnattn.models.stacking import Spec
+from gnnattn.models.weights import Params
 from gnnattn.runtime.errors import InputError
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import chex
 import jax
@@ -13,16 +13,18 @@ import jax.numpy as jnp
 
 from gnnattn.data import batch as batch_lib
 from gnnattn.data import magnitudes
-from gnnattn.data.batch import Batch, Layout
+from gnnattn.data.batch import Batch
+from gnnattn.data.layout import Layout
 from gnnattn.data.signature import Signature
-from gnnattn.models import edges, grouping, heads, sending
+from gnnattn.models import edges, heads, sending
 from gnnattn.models.config import Config, Rules
+from gnnattn.models.stacking import ROUND, Notes, Spec, Stacked, Stacker
 from gnnattn.models.updates import Frame
-from gnnattn.models.weights import Params, Spec, Weights
+from gnnattn.models.weights import NUMBERS_STD, Listed, Params, Weights
 from gnnattn.models.wiring import Wiring, wire
 from gnnattn.ops import compiling
 
-ROUND = "round/"  # Starts the names of the rounds' parameters.
+_UNROLLED_ROUNDS = 8  # On an accelerator, where a loop's turn costs more than its small kernels.
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
@@ -33,6 +35,9 @@ class Trace(NamedTuple):
     embeddings: jax.Array  # [L, N + 1, k], after the round.
     messages: jax.Array  # [L, E, k]; in the dense scope [L, N + 1, k].
     attention: jax.Array | None  # [L, E, H]; in the dense scope [L, S + 1, n, n, H].
+
+
+Round = Callable[[jax.Array], tuple[jax.Array, Trace | None]]  # From the rows before a round to those after it.
 
 
 class Outputs(NamedTuple):
@@ -63,24 +68,28 @@ def draw_noise(config: Config, key: jax.Array, batch: Batch) -> jax.Array:
 
 def forward(
     config: Config,
-    params: Params,
+    params: Params | Stacked,
     batch: Batch,
     noise: jax.Array | None = None,
     *,
-    rounds: jax.Array | None = None,
+    rounds: jax.Array | int | None = None,
     warm_up: jax.Array | None = None,
     trace: bool = False,
 ) -> Outputs:
     """Runs the network on one padded batch. `vmap` it over a leading axis for several.
 
     Args:
+      config: the model's settings.
+      params: its parameters by name, or as `stacker` has stacked them.
+      batch: the states.
       noise: [N + 1, k/2], as from `draw_noise`. Needed if and only if `config.noise`.
-      rounds: a traced number of rounds in place of `config.rounds`. Not differentiable.
+      rounds: a traced number of rounds in place of `config.rounds`, or [S] one for each state. Not differentiable.
       warm_up: a traced number of extra rounds to run first, which the gradient does not pass through.
       trace: also return each round's embeddings, messages and attention weights.
     """
-    f, traced = _rounds(Weights(config, params), batch, noise, rounds=rounds, warm_up=warm_up, trace=trace)
-    return read_out(config, params, batch, f)._replace(trace=traced)
+    weights = _weights(config, params, batch)
+    f, traced = _rounds(weights, batch, noise, rounds=rounds, warm_up=warm_up, trace=trace)
+    return _heads(weights, batch, f)._replace(trace=traced)
 
 
 def embed(
@@ -93,12 +102,18 @@ def embed(
     warm_up: jax.Array | None = None,
 ) -> jax.Array:
     """[N + 1, k] the embeddings after the last round. The other arguments are those of `forward`."""
-    return _rounds(Weights(config, params), batch, noise, rounds=rounds, warm_up=warm_up)[0]
+    return _rounds(_weights(config, params, batch), batch, noise, rounds=rounds, warm_up=warm_up)[0]
 
 
 def read_out(config: Config, params: Params, batch: Batch, embeddings: jax.Array) -> Outputs:
     """The heads' outputs for the embeddings [N + 1, k] that `embed` gives."""
-    return _heads(Weights(config, params), batch, embeddings)
+    return _heads(_weights(config, params, batch), batch, embeddings)
+
+
+def _weights(config: Config, params: Params | Stacked, batch: Batch) -> Weights:
+    if not isinstance(params, Stacked):
+        params = stacker(config, batch.layout.encoding.signature).from_names(params)
+    return Weights(config, params.stacks)
 
 
 @_in_full_precision
@@ -112,38 +127,53 @@ def _rounds(
     trace: bool = False,
 ) -> tuple[jax.Array, Trace | None]:
     config = weights.config
-    wiring = wire(config, batch, grouped=compiling.for_accelerator() and weights.notes is None)
-    if wiring.groups:
-        of_rounds = {name: value for name, value in weights.params.items() if name.startswith(ROUND)}
-        tiled = grouping.tiled_parameters(of_rounds, wiring.groups, axis=0 if config.shared_rounds else 1)
-        weights = dataclasses.replace(weights, params={**weights.params, **tiled})
-    f = first = _first_embeddings(weights, batch, noise)
+    wiring = wire(config, batch)
+    first = _first_embeddings(weights, batch, noise)
+    rows = first
     if config.attention_score == "edge":  # The rounds carry the edges' embeddings as further rows.
-        f = jnp.concatenate([f, edges.first_embeddings(weights / "edge", wiring)])
+        rows = jnp.concatenate([first, edges.first_embeddings(weights / "edge", wiring)])
     in_round = dataclasses.replace(weights, prefix=ROUND, biases=config.biases)
     make_round = functools.partial(_make_round, wiring=wiring, first=first, trace=trace)
-    traced = None
+
     if not config.shared_rounds:
         if rounds is not None or warm_up is not None:
             raise ValueError("with weights per round, the number of rounds is fixed")
-        stacked = {name: value for name, value in weights.params.items() if name.startswith(ROUND)}
-        step = jax.checkpoint(
-            lambda f, own: make_round(dataclasses.replace(in_round, params=own))(f), prevent_cse=False
+        by_round = {
+            family: {key: stack for key, stack in stacks.items() if key.startswith(ROUND)}
+            for family, stacks in weights.stacks.items()
+        }
+        rows, traced = _scan(
+            config, lambda x, own: make_round(dataclasses.replace(in_round, stacks=own))(x), rows, by_round
         )
-        f, traced = jax.lax.scan(step, f, stacked, length=config.rounds)
-    elif rounds is not None:
-        one_round = make_round(in_round)
-        f = jax.lax.fori_loop(0, rounds, lambda _, f: one_round(f)[0], f)
-    else:
-        if warm_up is not None:
-            frozen = dataclasses.replace(in_round, params=jax.lax.stop_gradient(weights.params))
-            frozen_round = make_round(frozen, first=jax.lax.stop_gradient(first))
-            warm = jax.lax.fori_loop(0, warm_up, lambda _, f: frozen_round(f)[0], jax.lax.stop_gradient(f))
-            f = jnp.where(warm_up > 0, warm, f)
-        # Recomputing a round in the backward pass is cheaper than storing its intermediate arrays.
-        step = jax.checkpoint(make_round(in_round), prevent_cse=False)
-        f, traced = jax.lax.scan(lambda f, _: step(f), f, length=config.rounds)
-    return f[: len(first)], traced
+        return rows[: len(first)], traced
+
+    one_round = make_round(in_round)
+    if rounds is not None:
+        return _repeat(one_round, rows, jnp.asarray(rounds), batch), None
+    if warm_up is not None:
+        frozen = dataclasses.replace(in_round, stacks=jax.lax.stop_gradient(weights.stacks))
+        frozen_round = make_round(frozen, first=jax.lax.stop_gradient(first))
+        warm = jax.lax.fori_loop(0, warm_up, lambda _, x: frozen_round(x)[0], jax.lax.stop_gradient(rows))
+        rows = jnp.where(warm_up > 0, warm, rows)
+    rows, traced = _scan(config, lambda x, _: one_round(x), rows, None)
+    return rows[: len(first)], traced
+
+
+def _scan(config: Config, step: Callable, rows: jax.Array, by_round: Any) -> tuple[jax.Array, Trace | None]:
+    """The model's own rounds. Recomputing one in the backward pass is cheaper than storing its intermediate arrays."""
+    unroll = min(config.rounds, _UNROLLED_ROUNDS) if compiling.for_accelerator() else 1
+    return jax.lax.scan(jax.checkpoint(step, prevent_cse=False), rows, by_round, config.rounds, unroll=unroll)
+
+
+def _repeat(one_round: Round, rows: jax.Array, rounds: jax.Array, batch: Batch) -> jax.Array:
+    """[N + 1, k] the embeddings after a number of rounds, or after [S] a number for each state."""
+    count = len(batch.state)
+    if not rounds.ndim:
+        return jax.lax.fori_loop(0, rounds, lambda _, x: one_round(x)[0], rows)[:count]
+    # An edge's row may go on changing, as it reaches no other state's objects.
+    ends = jnp.append(rounds, 0)[batch.state]
+    ends = jnp.pad(ends, (0, len(rows) - count), constant_values=rounds.max())[:, None]
+    return jax.lax.fori_loop(0, rounds.max(), lambda i, x: jnp.where(i < ends, one_round(x)[0], x), rows)[:count]
 
 
 @_in_full_precision
@@ -166,12 +196,13 @@ def _first_embeddings(weights: Weights, batch: Batch, noise: jax.Array | None) -
         f = f.at[:, config.width - config.width // 2 :].set(noise)
     if encoding.num_features:
         names = [name for name, _ in encoding.relations[: encoding.num_features]]
-        table = jnp.stack([(weights / "feature")(name, (config.width,), std=0.5) for name in names])
-        f = f + jnp.asarray(batch.features, jnp.float32) @ table
-    if encoding.unary_quantities:
-        shape = magnitudes.FEATURES, config.width
-        table = jnp.concatenate([(weights / "feature" / name).numbers(*shape) for name in encoding.unary_quantities])
-        f = f + jnp.asarray(batch.object_numbers).reshape(len(f), -1) @ table
+        specs = [Spec((config.width,), std=0.5)] * len(names)
+        vectors = (weights / "feature").of(Listed("features", names)).stack("", specs)
+        f = f + jnp.asarray(batch.features, jnp.float32) @ vectors
+    if quantities := encoding.unary_quantities:
+        specs = [Spec((magnitudes.FEATURES, config.width), NUMBERS_STD)] * len(quantities)
+        matrices = (weights / "feature").of(Listed("quantities", quantities)).stack("numbers", specs)
+        f = f + jnp.asarray(batch.object_numbers).reshape(len(f), -1) @ matrices.reshape(-1, config.width)
     return _without_padding(batch, f)
 
 
@@ -180,9 +211,7 @@ def _without_padding(batch: Batch, f: jax.Array) -> jax.Array:
     return jnp.where((batch.state < batch.layout.states)[:, None], f, 0)
 
 
-def _make_round(
-    weights: Weights, *, wiring: Wiring, first: jax.Array, trace: bool
-) -> Callable[[jax.Array], tuple[jax.Array, Trace | None]]:
+def _make_round(weights: Weights, *, wiring: Wiring, first: jax.Array, trace: bool) -> Round:
     rules = weights.config.rules
     attend, update = _aggregator(weights, wiring), rules.update(weights / "update", Frame(wiring, first))
 
@@ -210,23 +239,29 @@ def _aggregator(weights: Weights, wiring: Wiring) -> Callable[..., tuple[jax.Arr
 
 def parameter_specs(config: Config, signature: Signature) -> dict[str, Spec]:
     """Every parameter's shape and initial distribution, sorted by name."""
-    return _parameter_specs(config, signature, config.rules)
+    return stacker(config, signature).specs
+
+
+def stacker(config: Config, signature: Signature) -> Stacker:
+    """What stacks the parameters of such a model."""
+    return _stacker(config, signature, config.rules)
 
 
 @functools.lru_cache(maxsize=64)
-def _parameter_specs(config: Config, signature: Signature, rules: Rules) -> dict[str, Spec]:
+def _stacker(config: Config, signature: Signature, rules: Rules) -> Stacker:
     """`rules` is part of the cache's key, as a name can be registered again."""
     encoding = config.encoding(signature)
-    batch = batch_lib.empty(Layout(encoding, (1,) * encoding.action_columns.stop, 1))
-    notes: dict[str, Spec] = {}
-    noise = jax.ShapeDtypeStruct((2, config.width // 2), jnp.float32)
+    ones = (1,) * len(encoding.groups)
+    layout = Layout(encoding, states=1, objects=1, largest=1, actions=1, atoms=ones, projections=(0,) * len(ones))
+    notes: Notes = {}
     weights = Weights(config, {}, notes)
-    compiling.eval_shape(lambda batch, noise: _heads(weights, batch, _rounds(weights, batch, noise)[0]), batch, noise)
-    lead = () if config.shared_rounds else (config.rounds,)
-    return {
-        name: spec._replace(shape=lead + spec.shape) if name.startswith(ROUND) else spec
-        for name, spec in sorted(notes.items())
-    }
+
+    def ask_for_all(batch: Batch, noise: jax.Array) -> Outputs:
+        return _heads(weights, batch, _rounds(weights, batch, noise)[0])
+
+    noise = jax.ShapeDtypeStruct((2, config.width // 2), jnp.float32)
+    compiling.eval_shape(ask_for_all, batch_lib.empty(layout), noise)
+    return Stacker(notes, None if config.shared_rounds else config.rounds)
 
 
 def first_misfit(config: Config, signature: Signature, params: Params) -> str | None:

@@ -103,6 +103,12 @@ def _shapes(config: Config, signature: Signature, given: Mapping[str, Any] | Non
     return dict(sorted(matrices.shapes.items()))
 
 
+def architecture_of_inputs(config: Config, signature: Signature) -> np.ndarray:
+    """That of a covered model which sees states as this one does. The compiled encoder needs no more."""
+    seen_alike = {name: getattr(config, name) for name in ("goal", "unary", "action_head", "action_atoms", "focus")}
+    return _architecture(Config(**seen_alike), signature)
+
+
 def _architecture(config: Config, signature: Signature) -> np.ndarray:
     def choice(name: str) -> int:
         return _COVERED[name].index(getattr(config, name))

@@ -80,4 +80,4 @@ def preset(name: str, **changes: Any) -> Config:
 
 def resumed(name: str, recorded: Mapping[str, Any], /, **changes: Any) -> Config:
     """`preset`, as it was meant by the run whose settings are `recorded`. Those are empty for a new run."""
-    return preset(name, **migrations.preset_changes(name, recorded) | changes)
+    return preset(name, **migrations.config_changes(recorded) | migrations.preset_changes(name, recorded) | changes)

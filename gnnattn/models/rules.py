@@ -40,6 +40,7 @@ class Rule:
     Attributes:
       function: the name of a function in the module of this kind of rule, or a user's function.
       plugin: the module that registered it.
+      is_affine: a message whose map is an `Affine`.
       has_slot_matrices: a message with a matrix for each pair of slots, which `message_weights` can tie.
       between_objects: the `message_weights` under which a message needs no atom, and so suits every scope.
       has_heads: it uses `heads`, `key_width` and `value_width`.
@@ -56,6 +57,7 @@ class Rule:
     function: str | Function
     _: dataclasses.KW_ONLY
     plugin: str | None = None
+    is_affine: bool = False
     has_slot_matrices: bool = False
     between_objects: str | None = None
     has_heads: bool = False
@@ -82,11 +84,11 @@ _TABLE = {
     (rule.kind, rule.name): rule
     for rule in (
         Rule("message", "mlp", "mlp"),
-        Rule("message", "linear", "linear", has_slot_matrices=True),
-        Rule("message", "sender", "sender", has_slot_matrices=True, between_objects="shared"),
-        Rule("message", "compgcn", "compgcn", has_slot_matrices=True),
+        Rule("message", "linear", "linear", is_affine=True, has_slot_matrices=True),
+        Rule("message", "sender", "sender", is_affine=True, has_slot_matrices=True, between_objects="shared"),
+        Rule("message", "compgcn", "compgcn", is_affine=True, has_slot_matrices=True),
         Rule("message", "self_attention", "self_attention", has_heads=True),
-        Rule("message", "identity", "identity", between_objects="directed"),
+        Rule("message", "identity", "identity", is_affine=True, between_objects="directed"),
         Rule("aggregation", "sum", "total"),
         Rule("aggregation", "mean", "mean", counts="proportions"),
         Rule("aggregation", "max", "maximum", counts="none", sharpness=lambda alpha: math.inf),

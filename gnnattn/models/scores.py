@@ -11,7 +11,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from gnnattn.data.encoding import Relation
+from gnnattn.data.encoding import Group
 from gnnattn.models import sending
 from gnnattn.models.rules import Function
 from gnnattn.models.weights import RowLayer, Weights, call_custom, for_each_head
@@ -35,7 +35,7 @@ def dot(weights: Weights, wiring: Wiring) -> Scorer:
 
 
 def clipped(weights: Weights, wiring: Wiring) -> Scorer:
-    """`dot`, clipped to ±5 (Dwivedi and Bresson 2021)."""
+    """s = (f(o) W_Q)·(m W_K) / √d_k, clipped to ±5 (Dwivedi and Bresson 2021)."""
     score = dot(weights, wiring)
     return lambda f, keys: clip(score(f, keys))
 
@@ -48,19 +48,17 @@ def receiver(weights: Weights, wiring: Wiring) -> Scorer:
     """s = f(o)·w_{p,j}, as in the dense synthesiser (Tay et al. 2021)."""
     k, heads = weights.config.width, weights.config.heads
 
-    def of_receivers(weights: Weights, relation: Relation) -> RowLayer:
-        table = (weights / relation.name)("score", (relation.arity, k, heads))
-        return lambda f, atoms: jnp.einsum("ajk,jkh->ajh", segments.take(f, atoms), table)
+    def of_receivers(weights: Weights, group: Group) -> RowLayer:
+        vectors = weights.of(group)("score", (group.arity, k, heads))
+        return lambda f, atoms: jnp.einsum("ajk,jkh->ajh", segments.take(f, atoms), vectors)
 
-    score = sending.by_relation(weights, wiring, of_receivers, heads)
-    return lambda f, keys: score(f)
+    scorers = [sending.by_relation(weights, table, of_receivers) for table in wiring.tables]
+    return lambda f, keys: sending.joined([score(f) for score in scorers], heads)
 
 
 def fixed(weights: Weights, wiring: Wiring) -> Scorer:
     """s = w_{p,j}, as in the random synthesiser (Tay et al. 2021)."""
-    heads = weights.config.heads
-    tables = [jnp.tile((weights / name)("score", (m, heads), std=1.0), (n, 1)) for (name, m), n in wiring.present]
-    scores = jnp.concatenate([jnp.zeros((0, heads)), *tables])
+    scores = sending.by_role(weights, wiring, "score", weights.config.heads)
     return lambda f, keys: scores
 
 

@@ -1,24 +1,27 @@
-"""Running the message rule on a batch: from embeddings [N + 1, k] to one message for each slot of each atom."""
+"""Running the message rule on a batch: from embeddings [N + 1, k] to one message for each slot of each atom.
+
+A rule is traced once for each arity. The atoms are dealt into tiles of one relation, and each tile gets that relation's
+slice of the stacked parameters, so neither the program nor its kernels grow with the number of relations.
+"""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from gnnattn.data import magnitudes
-from gnnattn.data.encoding import Relation
-from gnnattn.models import grouping
-from gnnattn.models.weights import Layer, RowLayer, Weights
-from gnnattn.models.wiring import Wiring
+from gnnattn.data.encoding import Group
+from gnnattn.models.stacking import Spec
+from gnnattn.models.weights import NUMBERS_STD, Layer, RowLayer, Weights
+from gnnattn.models.wiring import Table, Wiring
 from gnnattn.ops import layers, messages, segments
 from gnnattn.ops.messages import Affine
 
-# From a round's weights and a relation to the matrices [m, k, d] and biases [m, d] that its messages go through next.
-Projection = Callable[[Weights, Relation], tuple[jax.Array, jax.Array]]
+# From a round's weights and a group to the matrices [m, k, d] and biases [m, d] that a relation's messages go through.
+Projection = Callable[[Weights, Group], tuple[jax.Array, jax.Array]]
 
 
 def make_sender(weights: Weights, wiring: Wiring, project: Projection | None = None, width: int = 0) -> Layer:
@@ -26,62 +29,116 @@ def make_sender(weights: Weights, wiring: Wiring, project: Projection | None = N
     config = weights.config
     if config.scope != "local":
         return between_objects(weights, wiring, lambda sent: sent)
-    width = width if project else config.width
-    send = by_relation(weights, wiring, functools.partial(_relation_map, project=project), width)
-    terms = _all_number_terms(weights, wiring, project)
-    return send if terms is None else lambda f: send(f) + terms
+    senders = [_table_sender(weights, table, project) for table in wiring.tables]
+    return lambda f: joined([send(f) for send in senders], width if project else config.width)
 
 
-def by_relation(weights: Weights, wiring: Wiring, rule: Callable[[Weights, Relation], RowLayer], width: int) -> Layer:
-    """From embeddings to [E, width] the results of each relation's map for its atoms."""
-    if wiring.groups:
-        return grouping.over_tiles(weights, wiring.groups, wiring.receivers, wiring.batch.layout.objects, rule)
-    maps, tables = [rule(weights, relation) for relation, _ in wiring.present], wiring.split(wiring.receivers)
-    return lambda f: jnp.concatenate(
-        [jnp.zeros((0, width)), *(send(f, atoms).reshape(-1, width) for send, atoms in zip(maps, tables))]
-    )
+def joined(parts: Sequence[jax.Array], width: int) -> jax.Array:
+    """[E, width] the rows of all tables."""
+    return jnp.concatenate([jnp.zeros((0, width)), *(part.reshape(-1, width) for part in parts)])
+
+
+def by_relation(weights: Weights, table: Table, rule: Callable[[Weights, Group], RowLayer]) -> Layer:
+    """From embeddings to [A · m, d], what the map of each atom's relation gives for each of its slots."""
+    tiled = _tiled_arguments(table)
+
+    def for_tile(own: Weights, atoms: jax.Array, f: jax.Array) -> jax.Array:
+        return rule(own, table.group)(f, atoms)
+
+    for_tiles = weights.each(table.group, for_tile, table.tiles.kinds, shared=1)
+    return lambda f: _untiled(table, for_tiles(tiled, f), table.group.arity)
+
+
+def _tiled_arguments(table: Table) -> jax.Array:
+    return segments.pick(table.arguments, table.tiles.items)
+
+
+def _untiled(table: Table, results: jax.Array, slots: int) -> jax.Array:
+    """From the tiles' results, which have so many rows for each atom, to [A · slots, d] in the table's order."""
+    rows = results.reshape(table.tiles.items.size, -1)
+    return segments.take(rows, table.tiles.places).reshape(len(table.members) * slots, -1)
+
+
+def _table_sender(weights: Weights, table: Table, project: Projection | None) -> Layer:
+    if weights.config.rules.message.is_affine:
+        maps = weights.each(table.group, lambda own: _affine_map(own, table.group, project))()
+        send_by = _send_by_atom if table.projections is None else _send_by_projection
+        send = send_by(table, maps, weights.config.dtype)
+    else:
+        send = by_relation(weights, table, lambda own, group: _any_map(own, group, project))
+    if not table.group.has_numbers:
+        return send
+    terms = _number_terms(weights, table, project)
+    return lambda f: send(f) + terms
+
+
+def _affine_map(weights: Weights, group: Group, project: Projection | None) -> Affine:
+    """One relation's map, with `message_residual` and the projection folded into it."""
+    affine = weights.config.rules.message(weights / "message", group)
+    if weights.config.message_residual:
+        affine = affine.plus_receiver()
+    return affine.then(*project(weights, group)) if project else affine
+
+
+def _any_map(weights: Weights, group: Group, project: Projection | None) -> RowLayer:
+    """One relation's map, followed by `message_residual` and the projection."""
+    config = weights.config
+    rule = config.rules.message(weights / "message", group)
+
+    def send(f: jax.Array, atoms: jax.Array) -> jax.Array:
+        sent = rule(f, atoms).reshape(len(atoms), group.arity, config.width)
+        if config.message_residual:
+            sent = sent + segments.take(f, atoms)
+        if project is None:
+            return sent
+        matrices, biases = project(weights, group)
+        slots = [layers.dense(sent[:, j], matrices[j], biases[j], dtype=config.dtype) for j in range(group.arity)]
+        return jnp.stack(slots, axis=1)
+
+    return send
+
+
+def _send_by_atom(table: Table, maps: Affine, dtype: str) -> Layer:
+    """m = (f(o_1) ‖ … ‖ f(o_m)) W + b, for each atom."""
+    matrices, biases = jax.vmap(Affine.flat)(maps)
+    matrices = segments.pick(matrices, table.tiles.kinds)
+    biases = segments.pick(biases, table.tiles.kinds)
+    tiled = _tiled_arguments(table)
+
+    def send(f: jax.Array) -> jax.Array:
+        inputs = segments.take(f, tiled.ravel()).reshape(*tiled.shape[:2], -1)
+        sent = layers.dense(inputs, matrices, biases[:, None], dtype=dtype)
+        return _untiled(table, sent, table.group.arity)
+
+    return send
+
+
+def _send_by_projection(table: Table, maps: Affine, dtype: str) -> Layer:
+    """m_j = b_j + Σ_t f(o_t) W_{t,j}, where each product is computed once for all the atoms that have o_t in slot t."""
+    assert table.projections is not None
+    kinds, objects, places = table.projections
+    members, arity, _, k, width = maps.blocks.shape
+    matrices = jax.vmap(Affine.flat)(maps)[0].reshape(members * arity, k, arity * width)
+    in_first_slot = jnp.pad(maps.bias[:, None], [(0, 0), (0, arity - 1), (0, 0), (0, 0)])
+    matrices = segments.pick(matrices, kinds)
+    biases = segments.pick(in_first_slot.reshape(members * arity, 1, arity * width), kinds)
+
+    def send(f: jax.Array) -> jax.Array:
+        inputs = segments.take(f, objects.ravel()).reshape(*objects.shape, k)
+        projected = layers.dense(inputs, matrices, biases, dtype=dtype).reshape(-1, arity * width)
+        return segments.sum_of_rows(projected, places).reshape(-1, width)
+
+    return send
 
 
 def between_objects(weights: Weights, wiring: Wiring, layer: Layer) -> Layer:
     """In the neighbour scope, from embeddings to an affine `layer` of each of the E messages."""
-    own, terms = object_message(weights), pair_numbers(weights, wiring)
+    own = object_message(weights)
+    terms = pair_numbers(weights, wiring)
     if terms is None:
         return lambda f: segments.take(layer(own(f)), wiring.senders)
     added = linear_part(layer, segments.segment_sum(terms, wiring.edges, len(terms)))
     return lambda f: segments.take(layer(own(f)), wiring.senders) + added
-
-
-def linear_part(layer: Layer, x: jax.Array) -> jax.Array:
-    """What x adds to the result of an affine layer, if it is added to its input."""
-    return layer(x) - layer(jnp.zeros((1, x.shape[1])))
-
-
-def pair_numbers(weights: Weights, wiring: Wiring) -> jax.Array | None:
-    """[E, k] φ(v) U_{p,j} for each ordered pair (t, j) of slots of each atom, or None if no atom has a number."""
-    return _all_number_terms(weights, wiring, None)
-
-
-def _all_number_terms(weights: Weights, wiring: Wiring, project: Projection | None) -> jax.Array | None:
-    terms = [_number_terms(weights, wiring, relation, project) for relation, _ in wiring.present]
-    if not (valued := [own for own in terms if own is not None]):
-        return None
-    plain = len(wiring.senders) - sum(map(len, valued))
-    return jnp.concatenate([jnp.zeros((plain, valued[0].shape[1])), *valued])
-
-
-def _number_terms(weights: Weights, wiring: Wiring, relation: Relation, project: Projection | None) -> jax.Array | None:
-    """What the numbers of a relation's atoms add to each of their messages, if they have any."""
-    layout, config, m = wiring.batch.layout, weights.config, relation.arity
-    if relation not in layout.encoding.valued_senders:
-        return None
-    place = layout.encoding.valued_senders.index(relation)
-    features = jnp.asarray(wiring.batch.atom_numbers[slice(*layout.valued_starts[place : place + 2])])
-    matrices = (weights / "message" / relation.name).numbers(magnitudes.FEATURES, m, config.width)
-    if config.scope != "local":
-        matrices = matrices[:, np.array(messages.slot_pairs(m))[:, 1]]
-    if project:
-        matrices = jnp.einsum("fjk,jkd->fjd", matrices, project(weights, relation)[0])
-    return (features @ matrices.reshape(magnitudes.FEATURES, -1)).reshape(-1, matrices.shape[-1])
 
 
 def object_message(weights: Weights) -> Layer:
@@ -93,23 +150,46 @@ def object_message(weights: Weights) -> Layer:
     return lambda f: layers.dense(f, matrix, dtype=weights.config.dtype)
 
 
-def _relation_map(weights: Weights, relation: Relation, project: Projection | None) -> RowLayer:
-    """The rule's map with `message_residual` and the projection. Both fold into the matrix of an affine one."""
-    config, m = weights.config, relation.arity
-    rule = config.rules.message(weights / "message", relation)
-    projection = project(weights, relation) if project else None
-    if isinstance(rule, Affine):
-        affine = rule.plus_receiver() if config.message_residual else rule
-        matrix, bias = (affine.then(*projection) if projection else affine).flat()
-        return lambda f, atoms: layers.dense_of_rows(f, atoms, matrix, bias, dtype=config.dtype)
+def linear_part(layer: Layer, x: jax.Array) -> jax.Array:
+    """What x adds to the result of an affine layer, if it is added to its input."""
+    return layer(x) - layer(jnp.zeros((1, x.shape[1])))
 
-    def send(f: jax.Array, atoms: jax.Array) -> jax.Array:
-        sent = rule(f, atoms).reshape(len(atoms), m, config.width)
-        sent = sent + segments.take(f, atoms.ravel()).reshape(sent.shape) if config.message_residual else sent
-        if projection is None:
-            return sent
-        return jnp.stack(
-            [layers.dense(sent[:, j], *(p[j] for p in projection), dtype=config.dtype) for j in range(m)], 1
-        )
 
-    return send
+def pair_numbers(weights: Weights, wiring: Wiring) -> jax.Array | None:
+    """[E, k] φ(v) U_{p,j} for each ordered pair (t, j) of slots of each atom, or None if no atom has a number."""
+    if not any(table.group.has_numbers for table in wiring.tables):
+        return None
+    k = weights.config.width
+    parts = []
+    for table in wiring.tables:
+        pairs = len(table.members) * table.group.arity * (table.group.arity - 1)
+        parts.append(_number_terms(weights, table, None) if table.group.has_numbers else jnp.zeros((pairs, k)))
+    return joined(parts, k)
+
+
+def _number_terms(weights: Weights, table: Table, project: Projection | None) -> jax.Array:
+    """What the numbers of a table's atoms add to each of their messages."""
+    config = weights.config
+    group = table.group
+    spec = Spec((magnitudes.FEATURES, group.arity, config.width), NUMBERS_STD)
+    specs = [spec if is_valued else None for is_valued in group.valued]
+    matrices = (weights / "message").of(group).stack("numbers", specs)
+    if config.scope != "local":
+        matrices = matrices[:, :, np.array(messages.slot_pairs(group.arity))[:, 1]]
+    if project:
+        projections, _ = weights.each(group, lambda own: project(own, group))()
+        matrices = jnp.einsum("rfjk,rjkd->rfjd", matrices, projections)
+    slots = matrices.shape[2]
+    matrices = segments.pick(matrices.reshape(len(matrices), magnitudes.FEATURES, -1), table.tiles.kinds)
+    return _untiled(table, segments.pick(table.numbers, table.tiles.items) @ matrices, slots)
+
+
+def by_role(weights: Weights, wiring: Wiring, name: str, width: int) -> jax.Array:
+    """[E, width] a learned vector for each message's role: (p, j), or between objects (p, t, j)."""
+    parts = []
+    for table in wiring.tables:
+        arity = table.group.arity
+        roles = arity if weights.config.scope == "local" else arity * (arity - 1)
+        vectors = weights.of(table.group).stack(name, [Spec((roles, width), 1.0)] * len(table.group.members))
+        parts.append(segments.pick(vectors, table.members))
+    return joined(parts, width)

@@ -66,10 +66,17 @@ def transformer(weights: Weights, frame: Frame) -> Update:
 
 
 def from_function(function: Function, weights: Weights, frame: Frame) -> Update:
-    """u = function(param, f, g), where g has been brought to the width k and has the further inputs added to it."""
-    mix, with_context = _mixer(weights, frame), _context(weights, frame, weights.config.width)
-    own, step = weights / "rule", residual_step(weights / "norm")
-    return lambda f, g: step(f, call_custom("update", function, f.shape, own, f, with_context(f, mix(g))))
+    """u = function(param, f, g), with g brought to the width k. The further inputs are added to u, or else to g."""
+    mix = _mixer(weights, frame)
+    with_context = _context(weights, frame, weights.config.width)
+    step = residual_step(weights / "norm")
+
+    def change(f: jax.Array, g: jax.Array) -> jax.Array:
+        return call_custom("update", function, f.shape, weights / "rule", f, g)
+
+    if weights.config.update_context == "aggregate":
+        return lambda f, g: step(f, change(f, with_context(f, mix(g))))
+    return lambda f, g: step(f, with_context(f, change(f, mix(g))))
 
 
 def _incoming(weights: Weights, frame: Frame) -> int:

@@ -9,9 +9,12 @@ from typing import Any
 
 import jax
 
-# XLA hands products and reductions to the YNNPACK library, whose cost per call outweighs its gain at our sizes.
-# So does that of Eigen's thread pool.
-_CPU_OPTIONS: dict[str, Any] = {"xla_cpu_experimental_ynn_fusion_type": "", "xla_cpu_multi_thread_eigen": False}
+# XLA hands products and reductions to the YNNPACK library. For reductions its cost per call outweighs its gain at our
+# sizes, and so does that of Eigen's thread pool.
+_CPU_OPTIONS: dict[str, Any] = {
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+    "xla_cpu_multi_thread_eigen": False,
+}
 _shapes_only = contextvars.ContextVar("shapes_only", default=False)
 
 

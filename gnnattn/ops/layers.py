@@ -7,33 +7,11 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from gnnattn.ops import segments
-
-_ROWS_TO_PROJECT_ONCE = 1.5  # For each object. On a CPU, the two ways take about as long at 1.
-
 
 def dense(x: jax.Array, weight: jax.Array, bias: jax.Array | None = None, *, dtype: str = "float32") -> jax.Array:
     """x W + b, with the factors rounded to `dtype` and the sum kept in float32."""
     y = jnp.matmul(x.astype(dtype), weight.astype(dtype), preferred_element_type=jnp.float32)
     return y if bias is None else y + jnp.broadcast_to(bias, y.shape)
-
-
-def dense_of_rows(
-    f: jax.Array, rows: jax.Array, weight: jax.Array, bias: jax.Array | None = None, *, dtype: str = "float32"
-) -> jax.Array:
-    """(f(o_1) ‖ … ‖ f(o_m)) W + b, for each row of objects in `rows` [R, m].
-
-    That is Σ_t f(o_t) W_t + b. Where rows outnumber objects, each object is multiplied once for each slot, and the rows
-    gather the products.
-    """
-    count, arity = rows.shape
-    if not arity or count < _ROWS_TO_PROJECT_ONCE * len(f):
-        return dense(segments.take(f, rows.ravel()).reshape(count, len(weight)), weight, bias, dtype=dtype)
-    first, *others = (
-        segments.take(dense(f, block, None if slot else bias, dtype=dtype), rows[:, slot])
-        for slot, block in enumerate(jnp.split(weight, arity))
-    )
-    return sum(others, first)
 
 
 def layer_norm(x: jax.Array, scale: jax.Array, bias: jax.Array) -> jax.Array:

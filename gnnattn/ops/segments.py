@@ -9,15 +9,19 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import chex
 import jax
 import jax.numpy as jnp
 import jraph
+import numpy as np
 
 from gnnattn.ops import compiling
 
 _ROWS_FOR_A_COPY = 16
+_MAGNITUDE = 0x7FFFFFFF  # All the bits of a float but its sign. As a float it is NaN.
+_INFINITY = 0x7F800000
 
 
 def _spread(ids: jax.Array, count: int) -> tuple[jax.Array, int]:
@@ -41,7 +45,27 @@ def take(rows: jax.Array, ids: jax.Array) -> jax.Array:
     if rows.ndim > 1 and compiling.for_accelerator():  # For the gradient, which adds to the rows.
         ids, copies = _spread(ids, len(rows))
         rows = jnp.concatenate([rows, jnp.broadcast_to(rows[-1], (copies, *rows.shape[1:]))])
-    return rows.at[ids].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return pick(rows, ids)
+
+
+def pick(rows: jax.Array, ids: jax.Array) -> jax.Array:
+    """`take` for rows of which none is spare, or that have no gradient."""
+    return jnp.asarray(rows).at[ids].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def sum_of_rows(rows: jax.Array, ids: jax.Array) -> jax.Array:
+    """y_i = Σ_t rows[ids[t, i]], for ids [T, n] with a small T."""
+    first, *others = (take(rows, term) for term in ids)
+    return _vectorised(sum(others, first))
+
+
+@jax.custom_jvp
+def _vectorised(x: jax.Array) -> jax.Array:
+    """x. On a CPU, a loop that only adds is unrolled and left scalar, and takes twice as long as one that clips."""
+    return x if compiling.for_accelerator() else jnp.maximum(x, jnp.finfo(x.dtype).min)
+
+
+_vectorised.defjvps(lambda tangent, *_: tangent)
 
 
 def segment_sum(x: jax.Array, ids: jax.Array, count: int) -> jax.Array:
@@ -62,8 +86,26 @@ def segment_mean(x: jax.Array, ids: jax.Array, count: int) -> jax.Array:
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
 def segment_max(x: jax.Array, ids: jax.Array, count: int) -> jax.Array:
     """y_s = max {x_i : ids_i = s}, elementwise. Ties share the gradient equally."""
-    largest = _scattered(jraph.segment_max, jnp.max, x, ids, count)
+    if x.dtype == jnp.float32 and not compiling.for_accelerator():
+        largest = _max_by_bits(x, ids, count)
+    else:
+        largest = _scattered(jraph.segment_max, jnp.max, x, ids, count)
     return jnp.where(largest == -jnp.inf, 0, largest)
+
+
+def _max_by_bits(x: jax.Array, ids: jax.Array, count: int) -> jax.Array:
+    """On a CPU, XLA's maximum of floats takes four times as long as that of integers, for the sake of NaN and −0."""
+    chex.assert_equal_shape_prefix([x, ids], 1)
+    bits = jax.lax.bitcast_convert_type(x, jnp.int32)
+    keys = jnp.where(bits & _MAGNITUDE > _INFINITY, _MAGNITUDE, _in_order(bits))  # NaN of either sign wins.
+    lowest = _in_order(np.float32(-np.inf).view(np.int32))
+    largest = jnp.full((count, *x.shape[1:]), lowest, jnp.int32).at[ids].max(keys, wrap_negative_indices=False)
+    return jax.lax.bitcast_convert_type(_in_order(largest), jnp.float32)
+
+
+def _in_order(bits: Any) -> Any:
+    """From the bits of floats to integers that are in the same order, and back."""
+    return bits ^ ((bits >> 31) & _MAGNITUDE)
 
 
 @segment_max.defjvp

@@ -49,6 +49,13 @@ def available() -> list[int]:
     return sorted(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
 
 
+def count() -> int:
+    """How many cores this process can keep busy. In a container that may be far fewer than it may use."""
+    import loky  # Workers have no need of it.
+
+    return loky.cpu_count()
+
+
 def share_out(
     work: Work[Item], items: Sequence[Item], most: int | None = None, interruptions: Interruptions | None = None
 ) -> None:

@@ -23,8 +23,14 @@ def model_header(header: Fields) -> dict[str, Any]:
 
 
 def config_fields(fields: Fields) -> dict[str, Any]:
-    """A stored configuration, or settings that include one. Without a normaliser, attention had the softmax."""
-    return {"attention_normaliser": "softmax", **fields}
+    """A stored configuration, or settings that include one.
+
+    Without a normaliser, attention had the softmax. Before version 4, an update of the user's got the further inputs as
+    a part of its aggregate.
+    """
+    is_custom = fields.get("update", "mlp") not in ("mlp", "linear", "transformer")
+    context = "aggregate" if is_custom else "change"
+    return {"attention_normaliser": "softmax", "update_context": context, **fields}
 
 
 def dataset_is_sound(header: Fields, *, has_axioms: bool, wants_planner: bool) -> bool:
@@ -40,24 +46,37 @@ def dataset_has_values(header: Fields) -> bool:
 
 
 def run_settings(version: int, settings: Fields) -> dict[str, Any]:
-    """Those in run.json. Version 1 had no optimiser, initial model or plans, and 2 no tables, numbers or SOAP."""
+    """Those in run.json. Version 1 had no optimiser, initial model or plans, and 2 no tables, numbers or SOAP.
+
+    Before version 4, a run's rounds and batches were those of one core.
+    """
     added: dict[str, Any] = {"optimizer": None, "init": None, "plans": None} if version < 2 else {}
     added |= {"tables": [], "numbers": False} if version < 3 else {}
-    return {"soap_every": 0, **added, **config_fields(settings)}
+    return {"soap_every": 0, "scale": 1, **added, **config_fields(settings)}
 
 
-def checkpoint(arrays: Fields, record: Fields, validations: int) -> tuple[dict[str, Any], dict[str, Any]]:
+def checkpoint(
+    arrays: Fields, record: Fields, validations: int, least_share: float
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """Before version 3 a run had a phase for each validation, and `best` was chosen among them and not an average.
 
-    A stopped run goes on from its newest weights, with each phase's labels as those of a round.
+    A stopped run goes on from its newest weights, with each phase's labels as those of a round. Before version 4 the
+    batches had a `capacity` for each relation, which is chosen anew, and a finished run did not record its `minutes`,
+    of which it had used at least `least_share`.
     """
-    if "phase" not in record:
-        return dict(arrays), dict(record)
-    finished = record["phase"] == validations
-    best = arrays["best" if finished else "weights"]
-    kept = {name: record[name] for name in ("step", "metrics", "pending", "seconds")}
-    rounds = {"round": record["phase"], "round_start": record["step"], "finished": finished}
-    return {**arrays, "best": best, "acting": best}, kept | rounds
+    if "phase" in record:
+        finished = record["phase"] == validations
+        best = arrays["best" if finished else "weights"]
+        kept = {name: record[name] for name in ("step", "metrics", "pending", "seconds")}
+        arrays = {**arrays, "best": best, "acting": best}
+        record = kept | {"round": record["phase"], "round_start": record["step"], "finished": finished}
+    minutes = record.get("seconds", 0) / 60 / least_share
+    return dict(arrays), {"minutes": minutes} | {name: value for name, value in record.items() if name != "capacity"}
+
+
+def config_changes(recorded: Fields) -> dict[str, Any]:
+    """The settings of a model that a run with the `recorded` ones keeps, though their default has changed."""
+    return {"update_context": config_fields(recorded)["update_context"]} if recorded else {}
 
 
 def preset_changes(name: str, recorded: Fields) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from typing import Any
 from gnnattn.runtime import archive, buckets, files, locks, migrations
 from gnnattn.runtime.errors import InputError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MODEL_FILE = "model.safetensors"
 FREE_TO_CHANGE = ("actors", "checkpoint_every", "backend", "memory_limit", "steps_per_call")
 
@@ -90,17 +90,29 @@ class WorkFolder:
         if files.visible(self.path) and not self.record.exists():
             raise InputError(f"workdir={self}: this folder exists and holds other files; choose a new or empty one")
         with locks.locked(self.path, busy=f"workdir={self}: another run is using this folder"):
-            if (before := self.recorded()) is None:
+            before = self.recorded()
+            longer = self._longer_limits(before, settings) if before else {}
+            if before and (changes := _changes(before | longer, settings)):
+                raise InputError(f"workdir={self} holds a run with other settings: {'; '.join(changes)}")
+            if before is None or longer:
                 run = {"format_version": FORMAT_VERSION, "settings": settings}
                 files.write_atomically(self.record, json.dumps(run, indent=1) + "\n")
-            elif changes := _changes(before, settings):
-                raise InputError(f"workdir={self} holds a run with other settings: {'; '.join(changes)}")
-            if before is None or not self.flags.exists():
+            if before is None or longer or not self.flags.exists():
                 files.write_atomically(self.flags, flags)
             files.remove_partials(self.path)
             if self._mirror:
                 self._mirror.take_over()
             yield
+
+    def _longer_limits(self, before: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+        """The limits that have changed, if the run could have had them from its start, and has a checkpoint."""
+        if self.model.exists() and not (self.checkpoints.is_dir() and files.visible(self.checkpoints)):
+            return {}
+        last = (self.logged() or [{}])[-1]
+        reached = {"steps": last.get("step", 0), "max_minutes": last.get("seconds", 0) / 60}
+        changed = {name: settings.get(name) for name in reached if settings.get(name) != before.get(name)}
+        are_longer = all(now is None or now >= (before.get(name) or reached[name]) for name, now in changed.items())
+        return changed if are_longer else {}
 
 
 @contextlib.contextmanager

@@ -66,6 +66,16 @@ class Worker:
     def is_running(self) -> bool:
         return self._running is not None
 
+    @property
+    def megabytes(self) -> float:
+        """The resident memory of its process, or 0 if it has none."""
+        import psutil
+
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if self._running:
+                return psutil.Process(self._running.process.pid).memory_info().rss / 2**20
+        return 0.0
+
     def interrupt(self) -> None:
         """Makes the call that another thread waits for fail, and any later one."""
         self._interrupted = True

@@ -241,7 +241,7 @@ def _variant(name: str, base: dict[str, Any], own: dict[str, Any]) -> Variant:
         from gnnattn.training import objective  # It loads JAX, as the user's function has done.
 
         objects["loss"], entry["loss"] = entry["loss"], objective.describe(entry["loss"])
-    settings = Settings(**{key: value for key, value in entry.items() if key in _SETTINGS})
+    settings = Settings(**{key: value for key, value in entry.items() if key in _SETTINGS}).with_rounds_sized()
     changes = {key: value for key, value in entry.items() if key not in _SETTINGS}
     config = presets.preset(preset, **changes)
     if tuning_steps is None:

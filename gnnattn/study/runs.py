@@ -50,7 +50,7 @@ def _changes(own: Row, everyone: Sequence[Row], alike: Sequence[Row]) -> Iterato
 
     Those whose default follows from the model are compared only among runs of the same model.
     """
-    for name, default in dataclasses.asdict(Settings(soap_every=SOAP_EVERY)).items():
+    for name, default in dataclasses.asdict(Settings(soap_every=SOAP_EVERY).with_rounds_sized()).items():
         others = alike if name in _FOLLOW_THE_MODEL else everyone
         value = own.get(name, default)
         if name not in _NOT_A_VARIANT and value != default and any(o.get(name) != value for o in others):

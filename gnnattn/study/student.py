@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import pathlib
 
-from gnnattn.data.examples import Examples
 from gnnattn.models.loading import load_model
 from gnnattn.models.model import Model
 from gnnattn.runtime import files
@@ -13,13 +12,13 @@ from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.study.design import Variant
 from gnnattn.training import objective, recipe
-from gnnattn.training.replay import Replay
+from gnnattn.training.replay import Mixture, Replay
 from gnnattn.training.run import Run
 from gnnattn.training.settings import Settings
 from gnnattn.training.step import Learner
 
 _KEPT_BUFFERS = 8
-_buffers: dict[object, Examples] = {}
+_buffers: dict[object, Mixture] = {}
 
 
 class Student:
@@ -39,13 +38,13 @@ class Student:
         )
         self.settings = settings
         self._folder = WorkFolder(files.make_folder(folder))
-        self._examples = _replay_buffer(teacher, learner)
+        self._mixture = _replay_buffer(teacher, learner)
         self._run = Run(model, learner, settings, self._folder, [1])
 
     def learn(self) -> tuple[Model, list[dict[str, float]]]:
         """Returns the model, which it also saves, and the lines of metrics."""
         run = self._run
-        for _ in run.learn(self._examples):
+        for _ in run.learn(self._mixture):
             if run.record.step % run.settings.log_every == 0:
                 run.add_line()
         run.add_line()
@@ -54,7 +53,7 @@ class Student:
         return model, run.record.metrics
 
 
-def _replay_buffer(teacher: WorkFolder, learner: Learner) -> Examples:
+def _replay_buffer(teacher: WorkFolder, learner: Learner) -> Mixture:
     """As the teacher left it. The last few are kept, as most variants encode states alike."""
     key = teacher.path, learner.config.encoding(learner.signature), learner.config.dead_end_head
     if key not in _buffers:
@@ -62,7 +61,5 @@ def _replay_buffer(teacher: WorkFolder, learner: Learner) -> Examples:
             _buffers.clear()
         rounds = max(int(path.stem) for path in teacher.labels.glob("[0-9]*.safetensors"))
         kept = (teacher.recorded() or {})["replay_rounds"]
-        examples = Replay(learner, teacher, kept, rounds, hold_out=False).examples()
-        assert examples is not None, "the teacher learned from them"
-        _buffers[key] = examples
+        _buffers[key] = Replay(learner, teacher, kept, rounds, hold_out=False).mixture()
     return _buffers[key]

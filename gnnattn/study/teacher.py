@@ -36,7 +36,6 @@ def teach(materials: Materials, teacher: Variant) -> None:
         preset=teacher.config,
         validation=sources["validation"],
         progress_bar=False,
-        keep_labels=True,
         **dataclasses.asdict(teacher.settings) | teacher.objects,
     )
     predictor, lengths = Predictor(model, tighten=False), {}

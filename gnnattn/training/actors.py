@@ -9,51 +9,62 @@ import concurrent.futures
 import contextlib
 import dataclasses
 import functools
+import logging
 import queue
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from gnnattn import pddl
+from gnnattn.inference.layouts import Ladder
 from gnnattn.inference.predictor import Predictor
 from gnnattn.models.model import Model
 from gnnattn.pddl.syntax import Domain
 from gnnattn.planning.task import Task
-from gnnattn.runtime.workers import Worker
+from gnnattn.runtime.workers import Worker, WorkerFailed
 from gnnattn.training.settings import Settings
 
 _T = TypeVar("_T")
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _KEPT_PROBLEMS = 256
+_log = logging.getLogger("gnnattn")
 _stage: Stage | None = None  # In a worker, which serves one run.
 
 
 class Stage:
     """What a worker holds from call to call: the parsed problems, and the model."""
 
-    def __init__(self, domain: Domain, predictor: Predictor) -> None:
-        self.predictor, self._domain = predictor, domain
+    def __init__(self, domain: Domain, model: Model, backend: str, ladder: Ladder | None) -> None:
+        self._domain = domain
         self._problem = functools.lru_cache(_KEPT_PROBLEMS)(lambda source: pddl.read_problem(source, domain))
+        self._predictor_of = functools.partial(Predictor, backend=backend, tighten=False, shapes=ladder)
+        self.predictor = self._predictor_of(model)
+
+    def take_weights(self, model: Model) -> None:
+        """The first model's settings stay. A user's functions arrive as new objects, which JAX would compile anew."""
+        self.predictor = self._predictor_of(dataclasses.replace(self.predictor.model, params=model.params))
 
     def task(self, source: str) -> Task:
         """A new one each time: how a task numbers its states depends on all that it has met."""
         return Task(self._domain, self._problem(source))
 
 
-def _perform(domain: Domain, model: Model, backend: str, work: Callable[[Stage], _T]) -> _T:
+def _perform(domain: Domain, model: Model, backend: str, ladder: Ladder | None, work: Callable[[Stage], _T]) -> _T:
     global _stage
-    if _stage:  # A user's functions arrive as new objects, which JAX would compile anew.
-        model = dataclasses.replace(model, config=_stage.predictor.model.config)
-    predictor = Predictor(model, backend=backend, tighten=False)
-    _stage = _stage or Stage(domain, predictor)
-    _stage.predictor = predictor
+    if _stage:
+        _stage.take_weights(model)
+    else:
+        _stage = Stage(domain, model, backend, ladder)
     return work(_stage)
 
 
 class Actors:
     """A pool whose workers start when they are needed, and are killed on leaving the `with` block."""
 
-    def __init__(self, domain: Domain, settings: Settings, count: int) -> None:
-        self._domain, self._settings = domain, settings
+    def __init__(self, domain: Domain, settings: Settings, count: int, ladder: Ladder | None = None) -> None:
+        """On JAX, `ladder` has the shapes that the workers compile."""
+        self._domain = domain
+        self._settings = settings
+        self._ladder = ladder
         self._workers = [Worker(_ONE_THREAD) for _ in range(count)]
         self._idle = queue.LifoQueue[Worker]()
         for worker in self._workers:
@@ -71,13 +82,26 @@ class Actors:
         for worker in self._workers:
             worker.close()
 
-    def start(self, model: Model, work: Callable[[Stage], _T]) -> concurrent.futures.Future[_T]:
-        """Calls `work` in the next idle worker. Past the memory limit, the future raises `WorkerFailed`."""
-        call = functools.partial(_perform, self._domain, model, self._settings.backend, work)
-        return self._threads.submit(self._call, call)
+    def start(self, model: Model, work: Callable[[Stage], _T], attempts: int = 1) -> concurrent.futures.Future[_T]:
+        """Calls `work` in the next idle worker.
 
-    def _call(self, call: Callable[[], _T]) -> _T:
+        Args:
+          model: the one that the worker's `Stage` then has.
+          work: what to call.
+          attempts: how many processes may crash or pass the memory limit, before the future raises `WorkerFailed`.
+        """
+        call = functools.partial(_perform, self._domain, model, self._settings.backend, self._ladder, work)
+        return self._threads.submit(self._call, call, attempts)
+
+    def _call(self, call: Callable[[], _T], attempts: int) -> _T:
         with self.one_taken() as worker:
+            for _ in range(attempts - 1):
+                try:
+                    return worker.call(call, megabytes=self._settings.memory_limit)
+                except WorkerFailed as failure:
+                    if failure.status == "time_limit":  # There is none, so the pool is closing.
+                        raise
+                    _log.warning(f"warning: an actor stopped, and another does its work again: {failure}")
             return worker.call(call, megabytes=self._settings.memory_limit)
 
     @contextlib.contextmanager

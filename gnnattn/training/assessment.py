@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+import jax
 import numpy as np
 
 from gnnattn.labelling.reading import Outline
 from gnnattn.training.curriculum import Curriculum
+from gnnattn.training.record import Record
+from gnnattn.training.settings import Settings
 
 _SIZES = ("small", "medium", "large")
 _MOSTLY = 0.6
@@ -57,3 +60,18 @@ def advice(line: Mapping[str, float]) -> str:
     if policy[-1] < _MOSTLY:
         return f"{text}. It still needs the search on training problems: train for longer"
     return f"{text}. It solves its training problems but does not carry over: add some as large as those it failed on"
+
+
+def repetition(record: Record, settings: Settings) -> str:
+    """What the last message adds on making the same model again."""
+    if not record.is_repeatable:
+        return "; as some labels were lost, the same flags may give another model"
+    if record.step == settings.steps:
+        return ""
+    flags = f"with --scale={settings.scale}, --steps={record.step}"
+    if jax.default_backend() != "gpu":
+        return f"; {flags} gives the same model again"
+    return (
+        f"; {flags} repeats the run, but a GPU adds in no fixed order: the model is the same only if both runs have "
+        "XLA_FLAGS=--xla_gpu_exclude_nondeterministic_ops=true"
+    )

@@ -18,7 +18,7 @@ import numpy as np
 from gnnattn.runtime import archive, files
 from gnnattn.runtime.errors import InputError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _KEPT = 2
 _STEP = re.compile("[1-9][0-9]*")
 _HEADER = "checkpoint.json"

@@ -57,12 +57,13 @@ class Placement:
         self.single = len(devices) == 1
         self._split = NamedSharding(mesh, PartitionSpec("shards"))
         self._everywhere = NamedSharding(mesh, PartitionSpec())
+        self.split_sharding = None if self.single else self._split
         self.local_shards = range(jax.process_index() * local, (jax.process_index() + 1) * local)
 
     def replicate(self, tree: Any) -> Any:
         """A copy of host arrays on every device."""
         if self.single:
-            return jax.tree.map(jax.numpy.array, tree)
+            return jax.device_put(tree, may_alias=False)
         return jax.tree.map(lambda x: jax.make_array_from_process_local_data(self._everywhere, np.array(x)), tree)
 
     def split(self, tree: Any) -> Any:

@@ -9,11 +9,13 @@ import bisect
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gnnattn.data.examples import Examples
+from gnnattn.inference import batching
 from gnnattn.labelling import plan_labels
 from gnnattn.labelling.labels import Labels
 from gnnattn.labelling.reading import Outline
@@ -78,12 +80,26 @@ class Teacher:
 class Experience(NamedTuple):
     labels: list[Labels]
     outcomes: list[Outcome]
+    examples: Examples | None = None  # The labels, encoded.
 
 
 class Episode(NamedTuple):
     labels: list[Labels]
     plan: list[int] | None
     effort: float
+
+
+def act_together(
+    stage: Stage,
+    seeds: Sequence[list[int]],
+    encode: Callable[[Sequence[Labels]], Examples | None],
+    **arguments: Any,
+) -> Experience:
+    """`act` with each of some seeds, in searches that share batches. Encoding here spares the learner."""
+    parts = batching.together([functools.partial(act, stage, seed=seed, **arguments) for seed in seeds])
+    labels = [labels for part in parts for labels in part.labels]
+    outcomes = [outcome for part in parts for outcome in part.outcomes]
+    return Experience(labels=labels, outcomes=outcomes, examples=encode(labels))
 
 
 def act(

@@ -22,18 +22,27 @@ def train(run: Run, replay: Replay, practice: Practice | None, monitor: Monitor)
     """Goes on until `monitor` has finished the run, or raises `TrainingStopped`."""
     if run.record.step and monitor.after_steps():  # A signal may have cut short what was due at this step.
         return
+    fruitless_rounds = 0
     while True:
-        examples = replay.examples()
-        if examples is None and (practice is None or run.record.round >= _FRUITLESS_ROUNDS):
+        has_examples = not replay.is_empty
+        if not has_examples and (practice is None or fruitless_rounds >= _FRUITLESS_ROUNDS):
             raise InputError("the search reached no goal in any problem, nor an atom like one; they may be unsolvable")
 
         with practice.core_for_the_learner() if practice else contextlib.nullcontext():
-            acting = practice.start(run) if practice and not (examples and run.is_in_last_round) else None
-            if examples and any(monitor.after_steps() for _ in run.learn(examples)):
+            acting = None
+            if practice and not (has_examples and run.is_in_last_round):
+                acting = practice.start(run)
+            if not has_examples:
+                fruitless_rounds += 1
+                run.compile_ahead()
+            elif any(monitor.after_steps() for _ in run.learn(replay.mixture())):
                 return
-        if practice and acting:
+        if practice and acting is not None:
             if monitor.wait_for(acting):
                 return
-            labels, run.curriculum = practice.collect(acting, run.curriculum)
-            replay.add(run.record.round + 1, labels)
+            harvest = practice.collect(acting, run)
+            run.curriculum = harvest.curriculum
+            run.record.episodes += harvest.episodes
+            run.record.is_repeatable &= harvest.is_whole
+            replay.add(run.record.round + 1, harvest.labels, harvest.examples)
         run.next_round()

@@ -151,6 +151,7 @@ class Monitor:
         self._validate()
         self._stop_if_asked()
         self.run.record.finished = True
+        self.run.record.minutes = self.run.settings.max_minutes
         self._checkpoint()
         return True
 

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from gnnattn.data.batch import Batch
-from gnnattn.data.examples import Targets
+from gnnattn.data.targets import Targets
 from gnnattn.models.config import Config
 from gnnattn.models.network import Outputs
 from gnnattn.ops import losses

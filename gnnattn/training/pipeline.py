@@ -15,6 +15,7 @@ import optax
 import tqdm
 
 from gnnattn.labelling.dataset import Dataset
+from gnnattn.models import packing
 from gnnattn.models.config import Config, describe
 from gnnattn.models.loading import load_model
 from gnnattn.models.model import Model
@@ -26,6 +27,7 @@ from gnnattn.runtime.signals import StopRequests
 from gnnattn.runtime.workers import Worker
 from gnnattn.training import assessment, devices, first_labels, loop, objective, recipe
 from gnnattn.training import inputs as inputs_lib
+from gnnattn.training import survey as survey_lib
 from gnnattn.training.actors import Actors
 from gnnattn.training.episodes import Teacher
 from gnnattn.training.inputs import Problems
@@ -55,7 +57,7 @@ def train(
     progress_bar: bool = True,
     started: float | None = None,
     on_best: Callable[[Model], None] | None = None,
-    keep_labels: bool = False,
+    keep_labels: bool = True,
     **options: Any,
 ) -> Model:
     """Trains a model on some problems, by acting, labelling and learning in rounds.
@@ -76,7 +78,7 @@ def train(
       progress_bar: whether to show one.
       started: when `max_minutes` began, on `time.monotonic`'s clock; by default, now.
       on_best: is given the model so far after each validation.
-      keep_labels: leave the replay buffer's labels in the work folder when the run ends.
+      keep_labels: leave the replay buffer's labels in the work folder when the run ends, so that it can go on.
       **options: fields of `Settings`, and fields of `Config` to change in the preset.
     """
     started = time.monotonic() if started is None else started
@@ -110,6 +112,7 @@ def train(
                         stored = Dataset(dataset, inputs.domain) if dataset else None
                         deadline = started + 60 * (settings.max_minutes or math.inf)
                         first_labels.write(worker, inputs, settings, stored, folder, deadline)
+            survey = survey_lib.take(worker, model, inputs.domain, inputs.training, settings.memory_limit)
         run = Run(model, learner, settings, folder, [1 + sum(problem.size) for problem in inputs.training])
         if finished := run.finished_model():
             _log.info(f"{folder} already holds this run, finished; nothing was trained")
@@ -117,20 +120,27 @@ def train(
         if devices.is_writer() and (run.record.step or folder.metrics.exists()):
             _log.info(f"resuming from step {run.record.step}" + ("" if run.record.step else ": there is no checkpoint"))
         replay = Replay(learner, folder, settings.replay_rounds, run.record.round, hold_out=not inputs.held_out)
+        if run.was_extended and run.curriculum.spent and not replay.rounds:
+            _log.warning(f"warning: {folder} did not keep its replay buffer, so the run goes on with an empty one")
+            run.record.is_repeatable = False
+        ladder = survey.ladder() if survey else None
         practice = None
         if settings.practice or (settings.practice is None and not replay.first):
-            actors = stack.enter_context(Actors(inputs.domain, settings, settings.actors or len(cores.available())))
+            count = settings.actors or cores.count()
+            actors = stack.enter_context(Actors(inputs.domain, settings, count, ladder))
             teacher = Teacher(effort=settings.episode_effort, successors=replay.successors)
-            practice = Practice(actors, inputs.training, teacher)
+            together = 1 if packing.runs_natively(config, settings.backend) else settings.parts_together
+            practice = Practice(actors, inputs.training, teacher, replay.encode_round, together)
+            run.expect_practice(survey)
         hidden = not (progress_bar and devices.is_writer())
         bar = stack.enter_context(tqdm.tqdm(total=1.0, desc="training", bar_format=_BAR, disable=hidden, mininterval=1))
-        validator = stack.enter_context(Actors(inputs.domain, settings, 1))
+        validator = stack.enter_context(Actors(inputs.domain, settings, 1, ladder))
         requests = stack.enter_context(StopRequests())
         begun = started - run.record.seconds
         monitor = Monitor(run, replay, inputs, folder, validator, requests, bar, begun, on_best, keep_labels)
         loop.train(run, replay, practice, monitor)
     if devices.is_writer():
         _log.info(assessment.advice(run.record.metrics[-1]))
-        again = f"; --steps={run.record.step} gives the same model again" if run.record.step != settings.steps else ""
-        _log.info(f"trained to step {run.record.step} in {time.monotonic() - started:.0f} s{again}")
+        seconds = time.monotonic() - started
+        _log.info(f"trained to step {run.record.step} in {seconds:.0f} s{assessment.repetition(run.record, settings)}")
     return run.model()

@@ -6,12 +6,14 @@ import contextlib
 import functools
 import logging
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
+from gnnattn.data.examples import Examples
 from gnnattn.labelling.labels import Labels
 from gnnattn.labelling.reading import Outline
 from gnnattn.runtime import cores
@@ -22,47 +24,91 @@ from gnnattn.training.curriculum import Curriculum
 from gnnattn.training.episodes import Experience, Teacher
 from gnnattn.training.run import Run
 
-Acting = dict[int, Future[Experience]]  # This host's parts of a round.
+Acting = dict[int, Future[Experience]]  # This host's shares of a round, by their first part.
+_ATTEMPTS = 3  # At a share. Its result depends on its seeds alone, so a new actor gives what a dead one would have.
 _log = logging.getLogger("gnnattn")
 
 
+class Harvest(NamedTuple):
+    """What a round's acting gave.
+
+    Attributes:
+      labels: those of all its parts, in order.
+      examples: the same, encoded by the actors.
+      curriculum: the one after their outcomes.
+      episodes: how many those are.
+      is_whole: whether no part was lost.
+    """
+
+    labels: list[Labels]
+    examples: list[Examples]
+    curriculum: Curriculum
+    episodes: int
+    is_whole: bool
+
+
 class Practice:
-    def __init__(self, actors: Actors, problems: Sequence[Outline], teacher: Teacher) -> None:
-        self._actors, self._problems, self._teacher = actors, problems, teacher
+    def __init__(
+        self,
+        actors: Actors,
+        problems: Sequence[Outline],
+        teacher: Teacher,
+        encode: Callable[[Sequence[Labels]], Examples | None],
+        parts_together: int,
+    ) -> None:
+        """An actor takes `parts_together` parts at a time, whose searches share batches, and calls `encode`."""
+        self._actors = actors
+        self._problems = problems
+        self._teacher = teacher
+        self._encode = encode
+        self._together = parts_together
 
     def core_for_the_learner(self) -> contextlib.AbstractContextManager[object]:
         """Where there is an actor for every core, one of them waits."""
-        is_crowded = len(self._actors) >= len(cores.available())
+        is_crowded = len(self._actors) >= cores.count()
         return self._actors.one_taken() if is_crowded else contextlib.nullcontext()
 
     def start(self, run: Run) -> Acting:
-        """Each part has a seed of its own, so it does not matter which actor takes it."""
-        settings, model = run.settings, run.acting_model()
-        effort = (run.record.round + 1) * settings.round_effort - run.curriculum.spent  # Episodes overrun.
+        """Each part has a seed of its own, and always the same company, so it does not matter which actor takes it."""
+        settings = run.settings
+        model = run.acting_model()
+        parts = self._parts(run)
+        effort = (run.record.round + 1) * (settings.round_effort or 0) - run.curriculum.spent  # Episodes overrun.
         act = functools.partial(
-            episodes.act,
+            episodes.act_together,
             problems=self._problems,
             curriculum=run.curriculum,
-            effort=effort / settings.round_parts,
+            effort=effort / len(parts),
             teacher=self._teacher,
+            encode=self._encode,
         )
-        return {
-            part: self._actors.start(model, functools.partial(act, seed=[settings.seed, run.record.round, part]))
-            for part in range(jax.process_index(), settings.round_parts, jax.process_count())
-        }
+        acting = {}
+        for first in parts[:: self._together][jax.process_index() :: jax.process_count()]:
+            seeds = [[settings.seed, run.record.round, part] for part in parts[first : first + self._together]]
+            acting[first] = self._actors.start(model, functools.partial(act, seeds=seeds), attempts=_ATTEMPTS)
+        return acting
 
-    def collect(self, acting: Acting, curriculum: Curriculum) -> tuple[list[Labels], Curriculum]:
-        """The labels of all hosts, and the curriculum after their outcomes."""
+    def collect(self, acting: Acting, run: Run) -> Harvest:
+        """That of all hosts."""
         own = {}
-        for part, future in acting.items():
+        for first, future in acting.items():
             try:
-                own[part] = future.result()
+                own[first] = future.result()
             except WorkerFailed as failure:
-                _log.warning(f"warning: an actor lost a part of a round: {failure}")
-        parts = [experience for _, experience in sorted(_from_all_hosts(own).items())]
-        outcomes = [outcome for part in parts for outcome in part.outcomes]
-        labels = [labels for part in parts for labels in part.labels]
-        return labels, functools.reduce(Curriculum.after, outcomes, curriculum)
+                _log.warning(f"warning: a part of a round is left out, as {_ATTEMPTS} actors failed at it: {failure}")
+        shares = [experience for _, experience in sorted(_from_all_hosts(own).items())]
+        outcomes = [outcome for share in shares for outcome in share.outcomes]
+        return Harvest(
+            labels=[labels for share in shares for labels in share.labels],
+            examples=[share.examples for share in shares if share.examples],
+            curriculum=functools.reduce(Curriculum.after, outcomes, run.curriculum),
+            episodes=len(outcomes),
+            is_whole=len(shares) == len(self._parts(run)[:: self._together]),
+        )
+
+    @staticmethod
+    def _parts(run: Run) -> range:
+        return range(run.settings.round_parts or 1)
 
 
 def _from_all_hosts(own: dict[int, Experience]) -> dict[int, Experience]:

@@ -19,14 +19,27 @@ from gnnattn.models import kernel, presets, transfer
 from gnnattn.models.config import Config
 from gnnattn.models.model import Model
 from gnnattn.planning import downward
-from gnnattn.runtime import archive
+from gnnattn.runtime import archive, cores, migrations
 from gnnattn.training import devices, objective, optimizers
 from gnnattn.training.inputs import Inputs
 from gnnattn.training.settings import DEFAULT_STEPS, SOAP_EVERY, Settings
 
 _MAX_STATES, _MAX_STATES_WITH_ACTIONS = 100_000, 20_000
-_STEPS_PER_CALL, _ACCELERATOR_BATCH = 25, 256
-_AS_THE_RUN_BEGAN = ("shards", "batch_size", "practice", "planner", "max_states", "soap_every")
+_ACCELERATOR_BATCH = 256
+_STEPS_PER_CALL = 25
+_STEPS_PER_CALL_ON_A_CPU = 5  # A signal or a deadline waits for two calls.
+_MOST_BATCH_GROWTH = 4  # One core learns from so many times the examples in about the time that a round's acting takes.
+_AS_THE_RUN_BEGAN = (
+    "shards",
+    "batch_size",
+    "practice",
+    "planner",
+    "max_states",
+    "soap_every",
+    "scale",
+    "round_effort",
+    "round_parts",
+)
 _log = logging.getLogger("gnnattn")
 
 
@@ -35,7 +48,9 @@ def configuration(
 ) -> Config:
     if preset is None:
         preset = init.config if init else "default"
-    return preset.replace(**changes) if isinstance(preset, Config) else presets.resumed(preset, recorded, **changes)
+    if isinstance(preset, Config):
+        return preset.replace(**migrations.config_changes(recorded) | dict(changes))
+    return presets.resumed(preset, recorded, **changes)
 
 
 def resolved(
@@ -46,7 +61,9 @@ def resolved(
         optimizers.check(optimizer, settings)
     if settings.planner:
         downward.require("planner=True")
+    cores_to_act_on = max(1, int(devices.gathered(cores.count()).min()) - 1)
     defaults: dict[str, Any] = {
+        "scale": cores_to_act_on,
         "steps": None if settings.max_minutes else DEFAULT_STEPS,
         "shards": jax.device_count(),
         "practice": config.action_head or None,
@@ -57,7 +74,7 @@ def resolved(
     }
     defaults |= {name: recorded[name] for name in _AS_THE_RUN_BEGAN if name in recorded}
     unset = {name: value for name, value in defaults.items() if getattr(settings, name) is None}
-    settings = dataclasses.replace(settings, **unset)
+    settings = dataclasses.replace(settings, **unset).with_rounds_sized()
     devices.Placement(settings.shards or 1)  # Refuses a bad --shards before the folder is tied to it.
     return settings
 
@@ -67,11 +84,16 @@ def runs_natively(config: Config, settings: Settings) -> bool:
     return kernel.can_train(config, settings.backend, one_device=devices.Placement(settings.shards or 1).single)
 
 
-def steps_per_call(settings: Settings) -> int:
+def steps_per_call(settings: Settings, *, native: bool) -> int:
     """One step of so small a model cannot fill an accelerator. No call passes a line of metrics."""
-    return min(
-        settings.steps_per_call or (1 if jax.default_backend() == "cpu" else _STEPS_PER_CALL), settings.log_every
-    )
+    on_a_cpu = 1 if native else _STEPS_PER_CALL_ON_A_CPU
+    usual = on_a_cpu if jax.default_backend() == "cpu" else _STEPS_PER_CALL
+    return min(settings.steps_per_call or usual, settings.log_every)
+
+
+def batch_growth(settings: Settings) -> int:
+    """How many times the usual examples a step takes, unless `batch_size` says. More actors make more of them."""
+    return min(settings.scale or 1, _MOST_BATCH_GROWTH)
 
 
 def reading_seconds(settings: Settings) -> float:

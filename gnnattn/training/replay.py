@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,19 +20,34 @@ _FIRST_SHARE = 0.2  # The most of the samples that the first labels get, once th
 _HELD_OUT_EVERY = 10
 
 
+class Mixture(NamedTuple):
+    """Sets of examples, each of which is drawn in proportion to its share."""
+
+    parts: Sequence[Examples]
+    shares: Sequence[float]
+
+
 class Replay:
     """The labels that are new in round r are the folder's `phase_labels(r)`, once a checkpoint has needed them.
 
     Attributes:
       successors: whether the losses need each example's successors.
+      encode_round: turns some of a round's labels into examples, in any process.
       first, rounds: the examples of the first labels, and of each round that is kept.
       held_out: the examples that are not trained on, if the run has no validation problems.
     """
 
     def __init__(self, learner: Learner, folder: WorkFolder, kept_rounds: int, round_: int, *, hold_out: bool) -> None:
-        self._config, self._folder, self._kept = learner.config, folder, kept_rounds
-        self._encoding = learner.config.encoding(learner.signature)
+        self._folder = folder
+        self._kept = kept_rounds
         self.successors = objective.needs_successors(learner.objective, learner.config)
+        self._encode = functools.partial(
+            examples_lib.examples_if_any,
+            learner.config.encoding(learner.signature),
+            successors=self.successors,
+            dead_ends=learner.config.dead_end_head,
+        )
+        self.encode_round = functools.partial(self._encode, by_problem=False)
         self.rounds: dict[int, Examples] = {}
         self._unsaved: dict[int, Sequence[Labels]] = {}
         self.held_out: Examples | None = None
@@ -38,34 +55,40 @@ class Replay:
         self.first = self.encode(read_labels(folder.phase_labels(0))[0])
         if hold_out and self.first and len(self.first.weights) >= _HELD_OUT_EVERY:
             mask = np.arange(1, len(self.first.weights) + 1) % _HELD_OUT_EVERY == 0
-            self.first, self.held_out = self.first.restricted(~mask), self.first.restricted(mask)
+            self.held_out = self.first.restricted(mask)
+            self.first = self.first.restricted(~mask)
         for number in range(max(1, round_ - kept_rounds + 1), round_ + 1):
             if folder.phase_labels(number).exists():
-                self.add(number, read_labels(folder.phase_labels(number))[0])
+                sets, _ = read_labels(folder.phase_labels(number))
+                examples = self.encode_round(sets)
+                self.add(number, sets, [examples] if examples else [])
         self._unsaved.clear()
 
-    def encode(self, sets: Sequence[Labels], *, by_problem: bool = True) -> Examples | None:
-        """None unless some state has a plan."""
-        if not any(np.isfinite(labels.values).any() for labels in sets):
-            return None
-        options = {"successors": self.successors, "dead_ends": self._config.dead_end_head, "by_problem": by_problem}
-        return examples_lib.make_examples(self._encoding, sets, **options)
+    @property
+    def is_empty(self) -> bool:
+        return not (self.first or self.rounds)
 
-    def add(self, round_: int, sets: Sequence[Labels]) -> None:
-        if examples := self.encode(sets, by_problem=False):
-            self.rounds[round_], self._unsaved[round_] = examples, sets
+    def encode(self, sets: Sequence[Labels]) -> Examples | None:
+        """Examples that are drawn evenly over problems. None unless some state has a plan."""
+        return self._encode(sets) if _have_a_plan(sets) else None
+
+    def add(self, round_: int, sets: Sequence[Labels], examples: Sequence[Examples]) -> None:
+        """Takes a round's labels, and what `encode_round` made of them, piece by piece."""
+        if examples and _have_a_plan(sets):
+            self.rounds[round_] = examples_lib.concatenate(examples)
+            self._unsaved[round_] = sets
         for old in [number for number in self.rounds if number <= round_ - self._kept]:
             del self.rounds[old]
             self._unsaved.pop(old, None)
 
-    def examples(self) -> Examples | None:
+    def mixture(self) -> Mixture:
         """Every state of the rounds is as likely as any other."""
         parts = list(self.rounds.values())
         shares = [float(len(part.weights)) for part in parts]
-        if not (parts and self.first):
-            return examples_lib.mixture(parts, shares) if parts else self.first
-        first_share = min(len(self.first.weights), sum(shares) * _FIRST_SHARE / (1 - _FIRST_SHARE))
-        return examples_lib.mixture([self.first, *parts], [first_share, *shares])
+        if not self.first:
+            return Mixture(parts, shares)
+        first_share = min(len(self.first.weights), sum(shares) * _FIRST_SHARE / (1 - _FIRST_SHARE)) if parts else 1.0
+        return Mixture([self.first, *parts], [first_share, *shares])
 
     def save(self) -> None:
         """Writes the rounds that the folder lacks."""
@@ -77,3 +100,7 @@ class Replay:
         """Removes the files that no checkpoint of this round or a later one needs."""
         for number in range(1, round_ - self._kept + 1):
             self._folder.phase_labels(number).unlink(missing_ok=True)
+
+
+def _have_a_plan(sets: Sequence[Labels]) -> bool:
+    return any(np.isfinite(labels.values).any() for labels in sets)

@@ -11,67 +11,69 @@ from typing import Any
 import jax
 import numpy as np
 
-from gnnattn.data.examples import Examples
 from gnnattn.models import rules
 from gnnattn.models.loading import load_model
 from gnnattn.models.model import Model
 from gnnattn.runtime import migrations
 from gnnattn.runtime.errors import InputError, TrainingStopped
 from gnnattn.runtime.workdir import WorkFolder
-from gnnattn.training import checkpoints, devices, recipe, sampling
+from gnnattn.training import checkpoints, devices
+from gnnattn.training.batches import Batches, Forecast
 from gnnattn.training.curriculum import Curriculum
 from gnnattn.training.episodes import WAYS
-from gnnattn.training.sampling import Sampler
+from gnnattn.training.record import Record
+from gnnattn.training.replay import Mixture
 from gnnattn.training.settings import Settings
-from gnnattn.training.step import Learner, Stretch, TrainState
+from gnnattn.training.step import Learner, TrainState
+from gnnattn.training.survey import Survey
 
 TAKE_STEPS = contextvars.ContextVar[Callable]("take_steps")  # In place of `Learner.steps`, for runs that share calls.
+AFTER_STEPS = contextvars.ContextVar[Callable]("after_steps")  # Gets the metrics of each call, for a benchmark.
 _QUEUED_CALLS = 2  # The most that wait for the device, and so the most that a deadline or a signal waits for.
 _NEARLY_ALL = 0.9  # Of `max_minutes`. A run's last step comes later than this.
 _log = logging.getLogger("gnnattn")
-
-
-@dataclasses.dataclass
-class Record:
-    """What a checkpoint holds beside its arrays."""
-
-    step: int = 0
-    round: int = 0
-    round_start: int = 0  # The step at which the round began.
-    finished: bool = False
-    curriculum: dict[str, Any] = dataclasses.field(default_factory=dict)
-    metrics: list[dict[str, float]] = dataclasses.field(default_factory=list)
-    pending: list[list[float]] = dataclasses.field(default_factory=list)  # Steps since the last line of metrics.
-    capacity: list[int] = dataclasses.field(default_factory=list)  # The batches' `Layout.sizes`.
-    seconds: float = 0.0  # Zero unless the run has a time limit, so that equal runs have equal checkpoints.
 
 
 class Run:
     """One run in a work folder, resumed from its newest checkpoint if it has one."""
 
     def __init__(
-        self, model: Model, learner: Learner, settings: Settings, folder: WorkFolder, sizes: list[int]
+        self,
+        model: Model,
+        learner: Learner,
+        settings: Settings,
+        folder: WorkFolder,
+        sizes: list[int],
     ) -> None:
-        """`settings` has its defaults resolved, and `sizes` are those of the training problems."""
-        self.settings, self._model, self._learner, self._folder = settings, model, learner, folder
+        """`settings` has its defaults resolved. `sizes` are those of the training problems."""
+        self.settings = settings
+        self.record = Record()
+        self.was_extended = False  # Whether it had finished, and now has more steps or minutes.
+        self._model = model
+        self._learner = learner
+        self._folder = folder
         self._placement = devices.Placement(settings.shards or 1)
         state = learner.start(model.params)
-        self._acting, self.record = np.array(state.weights), Record()
+        self._acting = np.array(state.weights)
         self._state = self._placement.replicate(self._resume(state))
         stored = self.record.curriculum
         self.curriculum = Curriculum(**stored) if stored else Curriculum.first(sizes, len(WAYS))
+        self._batches = Batches(learner, settings, self._placement, self.record)
         self._in_flight: list[tuple[jax.Array, int]] = []  # Each call's metrics, and how many steps it takes.
 
     def _resume(self, state: TrainState) -> TrainState:
         """Takes up the newest checkpoint, and returns its state in place of the first one."""
         folder = self._folder.checkpoints
         if restored := checkpoints.load_newest(folder):
-            arrays, record = migrations.checkpoint(*restored, self.settings.validations)
+            arrays, record = migrations.checkpoint(*restored, self.settings.validations, _NEARLY_ALL)
             shapes = {name: np.shape(array) for name, array in self._arrays(state).items()}
             known = {field.name for field in dataclasses.fields(Record)}
             if shapes != {name: array.shape for name, array in arrays.items()} or record.keys() - known:
                 raise InputError(f"{folder}: these checkpoints are from another run; remove them to train again")
             self._acting, self.record = arrays["acting"], Record(**record)
+            if self.record.finished and self._has_more_to_do():
+                self.record.finished = False
+                self.was_extended = True
             leaves = [arrays.get(name, empty) for name, empty in self._learner.named_arrays(state).items()]
             state = jax.tree.unflatten(jax.tree.structure(state), leaves)
         if (devices.gathered(np.int32(self.record.step)) != self.record.step).any():
@@ -79,6 +81,13 @@ class Run:
         if devices.is_writer():
             checkpoints.tidy(folder, self.record.step)
         return state
+
+    def _has_more_to_do(self) -> bool:
+        """Whether a run that was finished has since been given more steps or more minutes."""
+        settings, record = self.settings, self.record
+        has_steps = settings.steps is None or record.step < settings.steps
+        has_time = settings.max_minutes is None or settings.max_minutes > (record.minutes or 0)
+        return has_steps and has_time
 
     def _arrays(self, state: TrainState) -> dict[str, np.ndarray]:
         arrays = {**self._learner.named_arrays(state), "acting": self._acting}
@@ -135,34 +144,26 @@ class Run:
         self.record.round += 1
         self.record.round_start = self.record.step
 
-    def learn(self, examples: Examples) -> Iterator[None]:
+    def expect_practice(self, survey: Survey | None) -> None:
+        """Says that examples will come and go, and by the `survey` of the problems, how large they will be."""
+        self._batches = Batches(self._learner, self.settings, self._placement, self.record, Forecast(survey))
+
+    def compile_ahead(self) -> None:
+        """Compiles the step before there are examples, by taking one on a copy of the state and on padding alone."""
+        if TAKE_STEPS.get(None) is None and (stretch := self._batches.expected()):
+            self._learner.steps(self._placement.replicate(self._host_state()), stretch)
+
+    def learn(self, mixture: Mixture) -> Iterator[None]:
         """Takes the rest of the round's steps, and yields after each call of the device."""
-        settings, record = self.settings, self.record
-        sampler, steps_per_call = self._sampler_for(examples), recipe.steps_per_call(settings)
-        while record.step < self._round_end:
-            marks = settings.log_every, settings.checkpoint_every, settings.steps
-            first, inputs = record.step, []
-            count = min(steps_per_call, self._round_end - first, *(every - first % every for every in marks if every))
-            for step in range(first, first + count):
-                seed = np.random.SeedSequence([settings.seed, step]).generate_state(1)[0]
-                inputs.append((*sampler(step, self._placement.local_shards), seed, np.float32(step)))
-            stretch = Stretch.of(inputs, settings.learning_rate, steps_per_call)
-            batches, targets = self._placement.split((stretch.batches, stretch.targets))
-            stretch = stretch._replace(batches=batches, targets=targets)
-            self._state, metrics = TAKE_STEPS.get(Learner.steps)(self._learner, self._state, stretch)
+        take_steps = TAKE_STEPS.get(Learner.steps)
+        for stretch, count in self._batches.until(self._round_end, mixture):
+            self._state, metrics = take_steps(self._learner, self._state, stretch)
             self._in_flight.append((metrics, count))
             self._in_flight[max(0, len(self._in_flight) - _QUEUED_CALLS)][0].block_until_ready()
-            record.step += count
+            self.record.step += count
+            if watch := AFTER_STEPS.get(None):
+                watch(metrics)
             yield
-
-    def _sampler_for(self, examples: Examples) -> Sampler:
-        """The batches keep their shape, and so the compiled step, unless the examples have outgrown it."""
-        settings, record, shards = self.settings, self.record, self.settings.shards or 1
-        size = -(-(settings.batch_size or sampling.default_size(examples, self._model.config.rounds)) // shards)
-        if record.step == record.round_start or not record.capacity:
-            shaping = sampling.ROOMY if self._learner.native and settings.practice else sampling.TIGHT
-            record.capacity = sampling.capacity_for(examples, size, record.capacity, shaping)
-        return Sampler(examples, size, shards, settings.seed, record.capacity)
 
     def collect_metrics(self) -> None:
         """Waits for the steps that have been started, and adds their metrics to `record.pending`."""

@@ -9,7 +9,10 @@ from gnnattn.runtime import options
 from gnnattn.runtime.options import option
 from gnnattn.runtime.workers import MEMORY_LIMIT
 
-DEFAULT_STEPS, SOAP_EVERY = 4000, 40
+DEFAULT_STEPS = 4000
+SOAP_EVERY = 40
+ROUND_EFFORT = 12_000  # At a scale of 1.
+ROUND_PARTS = 8
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -21,7 +24,7 @@ class Settings:
     max_minutes: float | None = option(None, "Stop after this time, labelling included.", least=1e-3, kind=float)
     loss: str = option("auto", "Losses with weights, such as bellman,ranking,regression:0.2.")
     batch_size: int | None = option(
-        None, "Examples a step, over all devices: by default 8 to 32 on a CPU, and 256 otherwise.", least=1, kind=int
+        None, "Examples a step, over all devices: on a CPU 8 to 32 at --scale=1, and otherwise 256.", least=1, kind=int
     )
     shards: int | None = option(None, "Parts of a batch; by default one for each device.", least=1, kind=int)
     learning_rate: float = option(3e-3, "The peak learning rate.", least=0)
@@ -34,8 +37,16 @@ class Settings:
         None, "Learn from the model's own search; by default, with an action head or without other labels.", kind=bool
     )
     round_steps: int = option(160, "Steps in a round. The actors get new weights at the start of each.", least=1)
-    round_effort: int = option(12_000, "What the actors spend in a round, in evaluations of the network.", least=1)
-    round_parts: int = option(8, "Into how many parts that is split, and so how many actors can work at once.", least=1)
+    scale: int | None = option(
+        None, "How many cores the acting and a CPU's batch are sized for: by default all but one.", least=1, kind=int
+    )
+    round_effort: int | None = option(
+        None, f"What the actors spend in a round, in evaluations: {ROUND_EFFORT:,} times --scale.", least=1, kind=int
+    )
+    round_parts: int | None = option(
+        None, f"Into how many parts that is split: by default {ROUND_PARTS}, at the same scale.", least=1, kind=int
+    )
+    parts_together: int = option(8, "On JAX, how many parts an actor runs at once, in shared batches.", least=1)
     episode_effort: int = option(1000, "What one search may spend, beside 30 for each open goal.", least=1)
     replay_rounds: int = option(16, "For how many rounds the replay buffer keeps a label.", least=1)
     actors: int | None = option(None, "Processes that act; by default one for each core.", least=1, kind=int)
@@ -48,10 +59,21 @@ class Settings:
     memory_limit: float = option(float(MEMORY_LIMIT), "Megabytes for labelling or planning on one problem.", least=1)
     backend: str = option("auto", "What runs the network; auto is native where that can.", choices=BACKENDS)
     steps_per_call: int | None = option(
-        None, "Steps in one call of the device: by default 1 on a CPU, and otherwise up to 25.", least=1, kind=int
+        None, "Steps in one call of the device: by default 25, or on a CPU 5, or natively 1.", least=1, kind=int
     )
     log_every: int = option(25, "Steps for each line of metrics.jsonl.", least=1)
     checkpoint_every: int = option(2000, "Steps between checkpoints.", least=1)
 
     def __post_init__(self) -> None:
         options.check(self)
+
+    def with_rounds_sized(self) -> Settings:
+        """The same with `scale`, `round_effort` and `round_parts` set. Where the scale is not, it is 1."""
+        scale = self.scale or 1
+        parts = ROUND_PARTS if self.round_effort else scale * ROUND_PARTS
+        return dataclasses.replace(
+            self,
+            scale=scale,
+            round_effort=self.round_effort or scale * ROUND_EFFORT,
+            round_parts=self.round_parts or parts,
+        )

@@ -14,8 +14,8 @@ import numpy as np
 import optax
 
 from gnnattn.data.batch import Batch
-from gnnattn.data.examples import Targets
 from gnnattn.data.signature import Signature
+from gnnattn.data.targets import Targets
 from gnnattn.models import kernel, network
 from gnnattn.models.config import Config
 from gnnattn.models.weights import Params
@@ -38,29 +38,36 @@ class TrainState(NamedTuple):
     optimiser: optax.OptState
 
 
-class Stretch(NamedTuple):
-    """The inputs of `taken` steps in a row, in arrays that have room for a fixed number K."""
+class Schedule(NamedTuple):
+    """Some steps in a row, in arrays that have room for a fixed number K.
 
-    batches: Batch  # [shards, K, ...]
-    targets: Targets  # [shards, K, ...]
-    seeds: Any  # [K]
-    numbers: Any  # [K] how many steps came before.
+    Attributes:
+      seeds: [K] each one's, for its noise and its warm-up.
+      numbers: [K] how many steps came before it.
+      rate: the peak learning rate.
+      taken: how many of the K are taken.
+    """
+
+    seeds: Any
+    numbers: Any
     rate: Any
     taken: Any
 
     @classmethod
-    def of(cls, steps: Sequence[tuple[Batch, Targets, Any, Any]], rate: float, room: int) -> Stretch:
-        """From each step's batch, targets, seed and number."""
-        padded = [*steps, *[steps[-1]] * (room - len(steps))]
-        stacked = jax.tree.map(_stacked, *padded)
-        return cls(*stacked, np.float32(rate), np.int32(len(steps)))  # type: ignore[call-arg]
+    def of(cls, seed: int, first: int, count: int, *, rate: float, room: int) -> Schedule:
+        """`count` steps of the run with this `seed`, from the one that has `first` before it."""
+        seeds = np.zeros(room, np.uint32)
+        seeds[:count] = [np.random.SeedSequence([seed, first + i]).generate_state(1)[0] for i in range(count)]
+        numbers = np.arange(first, first + room, dtype=np.float32)
+        return cls(seeds=seeds, numbers=numbers, rate=np.float32(rate), taken=np.int32(count))
 
 
-def _stacked(*arrays: np.ndarray) -> np.ndarray:
-    """After the shards' axis, if there is one. A single step's arrays are not copied."""
-    if len(arrays) == 1:
-        return arrays[0][:, None] if arrays[0].ndim else arrays[0][None]
-    return np.stack(arrays, min(arrays[0].ndim, 1))
+class Stretch(NamedTuple):
+    """The inputs of one call of the device."""
+
+    batches: Batch  # [shards, K, ...]
+    targets: Targets  # [shards, K, ...]
+    schedule: Schedule
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,7 +135,8 @@ class Learner:
             if self.native:
                 outputs = kernel.forward(self.config, weights, batch, noise, warm_up=warm_up)
             else:
-                outputs = network.forward(self.config, self.params(weights), batch, noise, warm_up=warm_up)
+                stacked = network.stacker(self.config, self.signature).from_vector(weights)
+                outputs = network.forward(self.config, stacked, batch, noise, warm_up=warm_up)
             return objective_lib.totals(self.objective, batch, outputs, targets)
 
         inputs = batch, targets, jnp.arange(len(targets.values))
@@ -178,13 +186,16 @@ class Learner:
     def _steps(self, state: TrainState, stretch: Stretch) -> tuple[TrainState, jax.Array]:
         """Returns the new state and [K, metrics], whose rows after `taken` are zero."""
 
-        def one(i: Any, carry: tuple[TrainState, jax.Array]) -> tuple[TrainState, jax.Array]:
-            batch, targets = jax.tree.map(lambda x: x[:, i], (stretch.batches, stretch.targets))
-            state, metrics = self._step(carry[0], batch, targets, stretch.seeds[i], stretch.rate, stretch.numbers[i])
-            return state, carry[1].at[i].set(metrics)
+        seeds, numbers, rate, taken = stretch.schedule
 
-        start = state, jnp.zeros((len(stretch.seeds), len(self.metric_names)))
-        return one(0, start) if len(stretch.seeds) == 1 else jax.lax.fori_loop(0, stretch.taken, one, start)
+        def one(i: Any, carry: tuple[TrainState, jax.Array]) -> tuple[TrainState, jax.Array]:
+            state, all_metrics = carry
+            batch, targets = jax.tree.map(lambda x: x[:, i], (stretch.batches, stretch.targets))
+            state, metrics = self._step(state, batch, targets, seeds[i], rate, numbers[i])
+            return state, all_metrics.at[i].set(metrics)
+
+        start = state, jnp.zeros((len(seeds), len(self.metric_names)))
+        return one(0, start) if len(seeds) == 1 else jax.lax.fori_loop(0, taken, one, start)
 
     def _steps_together(
         self, states: Sequence[TrainState], stretches: Sequence[Stretch]

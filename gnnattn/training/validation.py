@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gnnattn.data.examples import Examples
 from gnnattn.data.graphs import Graphs
 from gnnattn.inference.predictor import Predictor
 from gnnattn.labelling.reading import Outline
@@ -17,9 +17,6 @@ from gnnattn.search import heuristic_search, table
 from gnnattn.search.base import Budget, Stopped
 from gnnattn.training import derived
 from gnnattn.training.actors import Stage
-
-if TYPE_CHECKING:  # It would load JAX into the worker.
-    from gnnattn.data.examples import Examples
 
 STATES = 512
 _STEPS, _STEPS_PER_GOAL, _STEPS_PER_OBJECT = 100, 10, 5
@@ -30,13 +27,12 @@ def sample(examples: Examples, count: int) -> tuple[Graphs, np.ndarray]:
     """The states and V* of `count` examples, spread evenly by problem and distance."""
     weights = examples.weights * np.isfinite(examples.values[examples.members[examples.offsets[:-1]]])
     chosen = weights.cumsum().searchsorted((np.arange(count) + 0.5) / count * weights.sum())
-    states, graphs = examples.members[examples.offsets[chosen]], examples.graphs
-    taken = graphs._replace(spans=graphs.spans[states], sizes=graphs.sizes[states], read=graphs.read[states])
-    return taken, examples.values[states]
+    states = examples.members[examples.offsets[chosen]]
+    return examples.graphs.select(states), examples.values[states]
 
 
 def values_of(predictor: Predictor, graphs: Graphs) -> np.ndarray:
-    return predictor.network.run(graphs, graphs.sizes.max(axis=0)).values
+    return predictor.network.run(graphs, predictor.model.config.rounds).values
 
 
 def errors(values: np.ndarray, optimal: np.ndarray) -> tuple[float, float]:

@@ -45,17 +45,16 @@ struct Call {
   Architecture architecture{operands.next<const Index>()};
   Span<const Index> index = operands.next<const Index>();
   Span<const Index> settings = operands.next<const Index>();  // The instruction set and the rounds.
-  Span<const Index> sizes = operands.next<const Index>();     // As in Layout.
+  Span<const Index> sizes = operands.next<const Index>();     // The states, the objects and the tables of atoms.
   Span<const float> parameters = operands.next<const float>();
-  Span<const Index> arguments = operands.next<const Index>();
   Span<const std::uint8_t> features = operands.next<const std::uint8_t>();
   Span<const Index> state = operands.next<const Index>();
   Span<const std::uint8_t> read = operands.next<const std::uint8_t>();
+  Span<const float> object_numbers = operands.next<const float>();
+  Span<const Index> action_schema = operands.next<const Index>();
   Span<const Index> action_arguments = operands.next<const Index>();
   Span<const Index> action_state = operands.next<const Index>();
   Span<const std::uint8_t> links = operands.next<const std::uint8_t>();
-  Span<const float> object_numbers = operands.next<const float>();
-  Span<const float> atom_numbers = operands.next<const float>();
   Span<const float> action_numbers = operands.next<const float>();
   Span<const float> noise = operands.next<const float>();
   Span<const Index> warm_up = operands.next<const Index>();
@@ -68,7 +67,7 @@ struct Call {
   explicit Call(ffi::RemainingArgs given) : operands(given) {
     const auto usable = available_kernels();
     require(settings.size == 2 && 0 <= settings[0] && settings[0] < Size(usable.size()), "no such instruction set");
-    require(sizes.size == Size(2 + architecture.arities.size() + architecture.schemas.size()), "the layout is wrong");
+    require(sizes.size == 3, "the layout is wrong");
     require(std::all_of(sizes.data, sizes.data + sizes.size, [](Index size) { return size >= 0; }),
             "a size is negative");
     kernels = usable[settings[0]], rounds = settings[1], states = sizes[0], objects = sizes[1];
@@ -76,7 +75,9 @@ struct Call {
     require(state.size > objects && read.size == state.size && features.size == state.size * architecture.features &&
                 object_numbers.size == state.size * architecture.unary_quantities * kNumberFeatures,
             "the objects' arrays do not fit the layout");
-    add_objects(), add_atoms(), add_actions();
+    add_objects();
+    for (Index table = 0; table < sizes[2]; ++table) add_atoms();
+    add_actions();
     for (Graph& graph : graphs) graph.index();
   }
 
@@ -110,39 +111,46 @@ struct Call {
     return graph_of[own_state];
   }
 
+  // From the next three operands, which are the fields of data/batch.py's Atoms.
   void add_atoms() {
-    Size at = 0, number = 0;
-    for (size_t r = 0; r < architecture.arities.size(); ++r) {
-      const Size arity = architecture.arities[r], end = at + arity * sizes[2 + r];
-      const Size step = architecture.is_valued(architecture.features + int(r)) ? kNumberFeatures : 0;
-      require(end <= arguments.size && number + step * sizes[2 + r] <= atom_numbers.size,
-              "the atoms do not fit the layout");
-      for (; at < end; at += arity, number += step) {
-        if (arguments[at] == objects) continue;
-        require(0 <= arguments[at] && arguments[at] < objects, "an argument is out of range");
-        const Index g = graph_at(state[arguments[at]]);
-        graphs[g].add_atom(architecture.features + int(r), &arguments[at], -firsts[g], objects,
-                           atom_numbers.data + number);
-      }
+    const Span<const Index> relations = operands.next<const Index>();
+    const Span<const Index> arguments = operands.next<const Index>();
+    const Span<const float> numbers = operands.next<const float>();
+    const Size senders = Size(architecture.arities.size());
+    for (Size atom = 0; atom < relations.size; ++atom) {
+      if (relations[atom] == senders) continue;
+      require(0 <= relations[atom] && relations[atom] < senders, "a relation is out of range");
+      const int relation = architecture.features + relations[atom];
+      const Size arity = architecture.arities[relations[atom]];
+      const bool is_valued = architecture.is_valued(relation);
+      require(arguments.size == arity * relations.size, "an atom is in the table of another arity");
+      require(!is_valued || numbers.size == kNumberFeatures * relations.size, "an atom lacks its number");
+      const Index* own = arguments.data + atom * arity;
+      require(0 <= own[0] && own[0] < objects, "an argument is out of range");
+      const Index g = graph_at(state[own[0]]);
+      const float* number = is_valued ? numbers.data + atom * kNumberFeatures : nullptr;
+      graphs[g].add_atom(relation, own, -firsts[g], objects, number);
     }
   }
 
   void add_actions() {
-    const Size link_width = action_state.size ? links.size / action_state.size : 0;
-    const Size number_width = action_state.size ? action_numbers.size / action_state.size : 0;
-    Size at = 0, action = 0;
-    for (size_t s = 0; s < architecture.schemas.size(); ++s) {
-      const Size arity = architecture.schemas[s].arity, count = sizes[2 + architecture.arities.size() + s];
-      require(at + arity * count <= action_arguments.size && action + count <= action_state.size &&
-                  (!count || architecture.schemas[s].link_features <= link_width) &&
-                  (!count || architecture.schemas[s].numbers * kNumberFeatures <= number_width),
+    const Size count = action_state.size;
+    require(action_schema.size == count, "the actions' arrays differ in length");
+    if (!count) return;
+    const Size arity = action_arguments.size / count;
+    const Size link_width = links.size / count;
+    const Size number_width = action_numbers.size / count;
+    for (Size action = 0; action < count; ++action) {
+      if (action_state[action] == states) continue;
+      const Index g = graph_at(action_state[action]);
+      const Index schema = action_schema[action];
+      require(graphs[g].schema_arity(schema) <= arity && architecture.schemas[schema].link_features <= link_width &&
+                  architecture.schemas[schema].numbers * kNumberFeatures <= number_width,
               "the actions do not fit the layout");
-      for (const Size end = action + count; action < end; ++action, at += arity) {
-        if (action_state[action] == states) continue;
-        const Index g = graph_at(action_state[action]), own = action_state[action] - graphs[g].state_places[0];
-        graphs[g].add_action(int(s), action_arguments.data + at, -firsts[g], objects, own, Index(action),
-                             links.data + action * link_width, action_numbers.data + action * number_width);
-      }
+      const Index own_state = action_state[action] - graphs[g].state_places[0];
+      graphs[g].add_action(schema, action_arguments.data + action * arity, -firsts[g], objects, own_state,
+                           Index(action), links.data + action * link_width,
+                           action_numbers.data + action * number_width);
     }
   }
 

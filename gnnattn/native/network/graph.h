@@ -92,6 +92,7 @@ class Graph {
   // Indexes what was added. Copies of the graph share that work, and can take more atoms and actions.
   void index();
 
+  bool is_for(const Architecture& architecture) const { return architecture_ == &architecture; }
   int arity(int relation) const;
   int schema_arity(int schema) const;
   Size objects() const { return Size(state_of.size()); }

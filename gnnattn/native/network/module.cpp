@@ -1,4 +1,4 @@
-// gnnattn.native._network: the network for Python. inference/compiled.py and models/kernel.py are its callers.
+// gnnattn.native._network: the network for Python. inference/ and models/kernel.py are its callers.
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -9,6 +9,7 @@
 #include "encoder.h"
 #include "ffi.h"
 #include "network.h"
+#include "packer.h"
 
 namespace py = pybind11;
 
@@ -114,33 +115,13 @@ struct Network {
   }
 };
 
-// A network on the states of one task.
-struct TaskNetwork {
-  Network& network;
-  Encoder encoder;
-  Array<float> noise;
-
-  // The value, the dead end's log-odds, and the actions' scores.
-  py::tuple run(const Array<Index>& atoms, const Array<Index>& actions, const Array<Index>& previous,
-                const Array<Index>& valued, const Array<double>& values, const Array<double>& action_numbers,
-                Size rounds) {
-    require(values.size() == rows(valued).count && action_numbers.ndim() == 2, "the numbers have the wrong shape");
-    const Size width = action_numbers.shape(0) == rows(actions).count ? action_numbers.shape(1) : 0;
-    const StateNumbers numbers{rows(valued), values.data(), action_numbers.data(), width};
-    const Graph graph = encoder.encode(rows(atoms), rows(actions), rows(previous), numbers);
-    Array<float> scores(network.architecture.action_head ? actions.shape(0) : 0);
-    float value = 0, dead_end = -INFINITY;
-    network.forward(graph, {rounds, span(noise)}, {&value, &dead_end, scores.mutable_data()});
-    return py::make_tuple(value, dead_end, scores);
-  }
-};
-
-TaskNetwork for_task(Network& network, Index objects, const Array<Index>& shared, const Array<Index>& fixed,
-                     const Array<Index>& goal, const Array<Index>& negative_goal, const Array<Index>& split_goals,
-                     Indices predicate_relations, Indices schema_relations, Index focus,
-                     const std::vector<std::vector<std::pair<Index, Indices>>>& links,
-                     const Array<float>& shared_numbers, Indices quantity_relations, bool sees_costs, float cost_scale,
-                     const Array<float>& noise) {
+// The arguments are those that inference/task_encoder.py names.
+Encoder make_encoder(const Architecture& architecture, Index objects, const Array<Index>& shared,
+                     const Array<float>& shared_numbers, const Array<Index>& fixed, const Array<Index>& goal,
+                     const Array<Index>& negative_goal, const Array<Index>& split_goals, Indices predicate_relations,
+                     Indices schema_relations, Indices quantity_relations, Index focus,
+                     const std::vector<std::vector<std::pair<Index, Indices>>>& links, bool sees_costs,
+                     float cost_scale) {
   Vocabulary vocabulary{std::move(predicate_relations),
                         std::move(schema_relations),
                         focus,
@@ -156,10 +137,83 @@ TaskNetwork for_task(Network& network, Index objects, const Array<Index>& shared
   std::vector<SplitGoal> goals;
   for (Size i = 0; i < table.count; ++i)
     goals.push_back({{table[i] + 2, table[i] + table.width}, table[i][0], table[i][1]});
-  return {network,
-          Encoder(network.architecture, std::move(vocabulary), objects, rows(shared), span(shared_numbers), rows(fixed),
-                  rows(goal), rows(negative_goal), std::move(goals)),
-          noise};
+  return Encoder(architecture, std::move(vocabulary), objects, rows(shared), span(shared_numbers), rows(fixed),
+                 rows(goal), rows(negative_goal), std::move(goals));
+}
+
+Graph encode(Encoder& encoder, const Array<Index>& atoms, const Array<Index>& actions, const Array<Index>& previous,
+             const Array<Index>& valued, const Array<double>& values, const Array<double>& action_numbers) {
+  require(values.size() == rows(valued).count && action_numbers.ndim() == 2, "the numbers have the wrong shape");
+  const Size width = action_numbers.shape(0) == rows(actions).count ? action_numbers.shape(1) : 0;
+  const StateNumbers numbers{rows(valued), values.data(), action_numbers.data(), width};
+  return encoder.encode(rows(atoms), rows(actions), rows(previous), numbers);
+}
+
+// The value, the dead end's log-odds and the actions' scores of the state that `encode` would encode.
+py::tuple run_state(Network& network, Encoder& encoder, const Array<Index>& atoms, const Array<Index>& actions,
+                    const Array<Index>& previous, const Array<Index>& valued, const Array<double>& values,
+                    const Array<double>& action_numbers, const Array<float>& noise, Size rounds) {
+  const Graph graph = encode(encoder, atoms, actions, previous, valued, values, action_numbers);
+  require(graph.is_for(network.architecture), "the encoder is for another network");
+  Array<float> scores(network.architecture.action_head ? actions.shape(0) : 0);
+  float value = 0, dead_end = -INFINITY;
+  network.forward(graph, {rounds, span(noise)}, {&value, &dead_end, scores.mutable_data()});
+  return py::make_tuple(value, dead_end, scores);
+}
+
+// [graphs, ...] the room that each takes.
+Array<Size> demands(const Architecture& architecture, const std::vector<const Graph*>& graphs, bool dense) {
+  require(!graphs.empty(), "there is no graph");
+  std::vector<Size> all;
+  for (const Graph* graph : graphs) {
+    require(graph && graph->is_for(architecture), "a graph is for another model");
+    for (Size size : demand_of(architecture, *graph, dense)) all.push_back(size);
+  }
+  return Array<Size>({Size(graphs.size()), Size(all.size() / graphs.size())}, all.data());
+}
+
+// One of a batch's own arrays, to write into.
+template <class T>
+Span<T> writable(py::handle owner, const char* name) {
+  const py::object field = owner.attr(name);
+  require(py::isinstance<py::array>(field), "a batch must be on the host");
+  auto array = py::reinterpret_borrow<py::array>(field);
+  require(array.itemsize() == sizeof(T) && array.flags() & py::array::c_style, "an array has the wrong type");
+  return {static_cast<T*>(array.mutable_data()), array.size()};
+}
+
+std::optional<TileArrays> tile_arrays(py::handle tiles) {
+  if (tiles.is_none()) return std::nullopt;
+  return TileArrays{writable<Index>(tiles, "kinds"), writable<Index>(tiles, "items"), writable<Index>(tiles, "places")};
+}
+
+// From a data/batch.py Batch with the tiles of models/tiling.py, which must outlive the result.
+BatchArrays batch_arrays(py::handle batch) {
+  const py::object tiles_of = batch.attr("tiles").attr("get");
+  BatchArrays arrays;
+  arrays.states = batch.attr("layout").attr("states").cast<Index>();
+  arrays.state = writable<Index>(batch, "state");
+  arrays.rank = writable<Index>(batch, "rank");
+  arrays.read = writable<std::uint8_t>(batch, "read");
+  arrays.features = writable<std::uint8_t>(batch, "features");
+  arrays.object_numbers = writable<float>(batch, "object_numbers");
+  for (py::handle atoms : batch.attr("atoms")) {
+    const py::object tiles = tiles_of("group " + std::to_string(arrays.atoms.size()));
+    AtomArrays& own = arrays.atoms.emplace_back();
+    own.relation = writable<Index>(atoms, "relation");
+    own.arguments = writable<Index>(atoms, "arguments");
+    own.numbers = writable<float>(atoms, "numbers");
+    if (tiles.is_none()) continue;
+    own.tiles = tile_arrays(tiles.attr("atoms"));
+    own.projections = tile_arrays(tiles.attr("projections"));
+  }
+  arrays.action_schema = writable<Index>(batch, "action_schema");
+  arrays.action_arguments = writable<Index>(batch, "action_arguments");
+  arrays.action_state = writable<Index>(batch, "action_state");
+  arrays.links = writable<std::uint8_t>(batch, "links");
+  arrays.action_numbers = writable<float>(batch, "action_numbers");
+  arrays.action_tiles = tile_arrays(tiles_of("actions"));
+  return arrays;
 }
 
 }  // namespace
@@ -167,15 +221,29 @@ TaskNetwork for_task(Network& network, Index objects, const Array<Index>& shared
 
 PYBIND11_MODULE(_network, module) {
   using namespace gnnattn;
+  using namespace py::literals;
   py::list names;
   for (const Kernels* kernels : available_kernels()) names.append(kernels->name);
   module.attr("INSTRUCTION_SETS") = py::tuple(names);
   module.attr("FORWARD") = py::capsule(reinterpret_cast<void*>(gnnattn_forward));
   module.attr("BACKWARD") = py::capsule(reinterpret_cast<void*>(gnnattn_backward));
   module.def("spin", [](Size count) { return kernels_at(0).spin(count); });
-  py::class_<TaskNetwork>(module, "TaskNetwork").def("run", &TaskNetwork::run);
+  py::class_<Architecture>(module, "Architecture")
+      .def(py::init([](const Array<Index>& numbers) { return Architecture(span(numbers)); }))
+      .def("demands", demands);
+  py::class_<Graph>(module, "Graph");
+  py::class_<Encoder>(module, "Encoder")
+      .def(py::init(&make_encoder), py::keep_alive<1, 2>(), "architecture"_a, "objects"_a, "shared"_a,
+           "shared_numbers"_a, "static"_a, "goal"_a, "negative_goal"_a, "split_goals"_a, "predicate_relations"_a,
+           "schema_relations"_a, "quantity_relations"_a, "focus"_a, "links"_a, "sees_costs"_a, "cost_scale"_a)
+      .def("encode", encode, py::keep_alive<0, 1>());
+  py::class_<BatchArrays>(module, "Batch")
+      .def(py::init(&batch_arrays), py::keep_alive<1, 2>())
+      .def("pack", [](const BatchArrays& batch, const Architecture& architecture,
+                      const std::vector<const Graph*>& graphs) { pack(architecture, graphs, batch); });
   py::class_<Network>(module, "Network")
       .def(py::init<const Array<Index>&, const Array<Index>&, const Array<float>&, size_t>())
+      .def_readonly("architecture", &Network::architecture)
       .def("run", &Network::run)
-      .def("for_task", for_task, py::keep_alive<0, 1>());
+      .def("run_state", run_state);
 }
