@@ -13,6 +13,7 @@ from gnnattn.data import layout as layout_lib
 from gnnattn.labelling import sources
 from gnnattn.ops import compiling
 from gnnattn.training import feeding
+from gnnattn.training.buffer import Buffer, Turnover
 from gnnattn.training.devices import Placement
 from gnnattn.training.step import Schedule
 
@@ -53,15 +54,22 @@ def test_the_device_draws_what_the_host_packs(preset, family, successors, accele
     monkeypatch.setattr(compiling, "for_accelerator", lambda: accelerator)
     tasks = [task_of(TANKS, FULL)] if family == "tanks" else [bundled(family, size) for size in (2, 3)]
     parts = parts_of(tasks, gnnattn.preset(preset), successors)
-    feeds = feeding.HostFeed(Placement(2)), feeding.DeviceFeed(Placement(2), kept_rounds=0)
+    feeds = feeding.HostFeed(Placement(2)), feeding.DeviceFeed(Placement(2), Turnover())
     assert_feeds_agree(feeds, parts, np.random.default_rng(0), layout_for(parts))
 
 
 def test_the_buffer_holds_the_right_examples_as_rounds_come_and_go():
-    """They are appended, and twice the buffer is full: once it is uploaded afresh, and once it also grows."""
+    """They are appended until the buffer is full. It is then uploaded afresh, and for the large ones it grows."""
     sizes = [2, *[3] * 10, 4, 4, 2]
     first, *rounds = parts_of([bundled("blocks", size) for size in [3, *sizes]], gnnattn.preset("default"), False)
-    feeds = feeding.HostFeed(Placement(2)), feeding.DeviceFeed(Placement(2), kept_rounds=2)
+    feeds = feeding.HostFeed(Placement(2)), feeding.DeviceFeed(Placement(2), Turnover(rounds=2, examples=100))
     rng, layout = np.random.default_rng(0), layout_for(rounds)
     for newest in range(len(rounds) + 1):
         assert_feeds_agree(feeds, [first, *rounds[max(0, newest - 2) : newest]], rng, layout)
+
+
+def test_many_first_labels_do_not_make_the_buffer_expect_rounds_as_large():
+    (first,) = parts_of([bundled("blocks", 4)], gnnattn.preset("default"), False)
+    buffer = Buffer(Placement(1), Turnover(rounds=16, examples=1))
+    buffer.hold([first])
+    assert len(first.weights) < len(buffer.store.member_spans) < 2 * len(first.weights)

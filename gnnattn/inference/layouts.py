@@ -28,7 +28,8 @@ _RECENT = 64
 _LEAST_OBJECTS = 64
 _STATES_PER_OBJECT = 1 / 8
 _ACTIONS_PER_OBJECT = 32
-_ATOMS_PER_OBJECT = 4  # Of each arity.
+_ATOMS_PER_OBJECT = 4  # Of each arity,
+_DENSE_ATOMS_PER_OBJECT = 16  # or so many, if some arity has more than that.
 _PRODUCTS_PER_OBJECT = 16  # Projections, times the square of their arity.
 _FINE_STEPS_FROM = 32_768  # Messages, from which the room for atoms doubles in four steps.
 
@@ -51,10 +52,12 @@ def coarse(needed: Layout) -> Layout:
     encoding = needed.encoding
     objects = _power_of_two(max(needed.objects, _LEAST_OBJECTS))
     growth = needed.objects / 2
+    is_sparse = max(needed.atoms, default=0) + growth <= _ATOMS_PER_OBJECT * objects
+    atoms_per_object = _ATOMS_PER_OBJECT if is_sparse else _DENSE_ATOMS_PER_OBJECT
     atoms = []
     projections = []
     for group, count, distinct in zip(encoding.groups, needed.atoms, needed.projections):
-        wanted = max(count + growth, _ATOMS_PER_OBJECT * objects)
+        wanted = max(count + growth, atoms_per_object * objects)
         step = _power_of_two(wanted)
         if wanted * group.arity >= _FINE_STEPS_FROM:
             step //= 8

@@ -56,13 +56,13 @@ def run_settings(version: int, settings: Fields) -> dict[str, Any]:
 
 
 def checkpoint(
-    arrays: Fields, record: Fields, validations: int, least_share: float
+    arrays: Fields, record: Fields, validations: int, minutes: float | None
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Before version 3 a run had a phase for each validation, and `best` was chosen among them and not an average.
 
     A stopped run goes on from its newest weights, with each phase's labels as those of a round. Before version 4 the
-    batches had a `capacity` for each relation, which is chosen anew, and a finished run did not record its `minutes`,
-    of which it had used at least `least_share`.
+    batches had a `capacity` for each relation, which is chosen anew, and a finished run did not record its limit,
+    which is the `minutes` that its work folder had.
     """
     if "phase" in record:
         finished = record["phase"] == validations
@@ -70,7 +70,6 @@ def checkpoint(
         kept = {name: record[name] for name in ("step", "metrics", "pending", "seconds")}
         arrays = {**arrays, "best": best, "acting": best}
         record = kept | {"round": record["phase"], "round_start": record["step"], "finished": finished}
-    minutes = record.get("seconds", 0) / 60 / least_share
     return dict(arrays), {"minutes": minutes} | {name: value for name, value in record.items() if name != "capacity"}
 
 

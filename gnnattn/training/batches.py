@@ -12,6 +12,7 @@ import numpy as np
 from gnnattn.data.drawing import NO_EXAMPLE
 from gnnattn.data.layout import Costs, Layout
 from gnnattn.training import feeding, objective, recipe, sampling, shaping
+from gnnattn.training.buffer import Turnover
 from gnnattn.training.devices import Placement
 from gnnattn.training.feeding import Call
 from gnnattn.training.record import Record
@@ -23,6 +24,7 @@ from gnnattn.training.step import Learner, Schedule, Stretch
 from gnnattn.training.survey import Survey
 
 _CALLS_AT_ONCE = 64  # Their examples are chosen, and sent to the device, together.
+_EFFORT_FOR_AN_EXAMPLE = 4  # About the least. It only sizes the buffer on the device, which grows if it must.
 _EARLY_SHARE = 1 / 3  # Of the problems, from the smallest, that a first round is expected to practise on.
 
 
@@ -53,8 +55,10 @@ class Batches:
         self._encoding = learner.config.encoding(learner.signature)
         self._costs = Costs(self._encoding, self._rounds)
         self._padding = shaping.FREE if learner.native and forecast else shaping.DEAR
-        kept_rounds = settings.replay_rounds if forecast else 0
-        self._feed = feeding.make_feed(placement, native=learner.native, kept_rounds=kept_rounds)
+        turnover = Turnover()
+        if forecast:
+            turnover = Turnover(settings.replay_rounds, (settings.round_effort or 0) // _EFFORT_FOR_AN_EXAMPLE)
+        self._feed = feeding.make_feed(placement, native=learner.native, turnover=turnover)
         self._ahead: list[Draw] = []  # The early draws, and the late ones.
         if forecast and forecast.survey:
             successors = objective.needs_successors(learner.objective, learner.config)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -14,8 +15,15 @@ from gnnattn.data.examples import Examples
 from gnnattn.training.devices import Placement
 
 _PAGES = 32  # New examples are written in pieces of this share of the room, so that one program writes any number.
-_ROOM = 3  # When it grows, it gets room for this many times the examples that come and go.
+_ROOM = 2  # When it grows, it gets room for this many times the examples that come and go.
 _LEAST_ROOM = 1.25  # It grows when it has less than that.
+
+
+class Turnover(NamedTuple):
+    """The examples to expect beside the first ones: so many `rounds` at once, each of at most about so many."""
+
+    rounds: int = 0
+    examples: int = 0
 
 
 class Buffer:
@@ -25,22 +33,20 @@ class Buffer:
       store: its arrays, on every device. Their shapes change only when it grows.
     """
 
-    def __init__(self, placement: Placement, kept_rounds: int) -> None:
-        """It expects `kept_rounds` parts as large as the newest, beside any that the first call of `hold` brings."""
+    def __init__(self, placement: Placement, turnover: Turnover) -> None:
         self.store: Store
         self._placement = placement
-        self._kept_rounds = kept_rounds
+        self._turnover = turnover
         self._room = np.zeros(len(Store._fields), np.int64)  # Of each array, not counting a last page.
         self._used = np.zeros(len(Store._fields), np.int64)
         self._firsts: dict[Examples, int] = {}  # Where each part's examples start.
 
     def hold(self, parts: Sequence[Examples]) -> np.ndarray:
         """Uploads the parts that it lacks, and returns the number in `store` of each of their examples in turn."""
-        is_first = not self._firsts
         self._firsts = {part: first for part, first in self._firsts.items() if part in parts}
         new = [part for part in parts if part not in self._firsts]
         if (self._used + sum(map(_lengths, new)) > self._room).any():
-            self._start_again(parts, is_first)
+            self._start_again(parts)
         else:
             for part in new:
                 self._append(self._placed(part))
@@ -53,14 +59,13 @@ class Buffer:
         self._used += _lengths(part)
         return drawing.store_of(part, before)
 
-    def _start_again(self, parts: Sequence[Examples], is_first: bool) -> None:
+    def _start_again(self, parts: Sequence[Examples]) -> None:
         lengths = [_lengths(part) for part in parts]
         wanted = np.sum(lengths, axis=0)
-        if is_first and self._kept_rounds == 0:
-            self._room = wanted
-        elif (_LEAST_ROOM * wanted > self._room).any():
-            expected = np.maximum(self._kept_rounds * lengths[-1], sum(lengths[1:]))
-            self._room = np.maximum(self._room, wanted + _ROOM * expected)
+        if (lengths[0] + _LEAST_ROOM * sum(lengths[1:]) > self._room).any():  # The first part may be far the largest.
+            like_the_newest = lengths[-1] * min(1, self._turnover.examples / len(parts[-1].weights))
+            coming_and_going = np.maximum(self._turnover.rounds * like_the_newest, sum(lengths[1:]))
+            self._room = np.maximum(self._room, wanted + _ROOM * np.ceil(coming_and_going).astype(np.int64))
         self._used[:] = 0
         stores = [self._placed(part) for part in parts]
         sizes = self._room + self._page

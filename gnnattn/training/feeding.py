@@ -23,7 +23,7 @@ from gnnattn.data.examples import Examples
 from gnnattn.data.layout import Layout
 from gnnattn.data.targets import Targets, make_targets
 from gnnattn.ops import compiling
-from gnnattn.training.buffer import Buffer
+from gnnattn.training.buffer import Buffer, Turnover
 from gnnattn.training.devices import Placement
 from gnnattn.training.step import Schedule, Stretch
 
@@ -43,9 +43,9 @@ class Feed(Protocol):
         """The step's input for each call."""
 
 
-def make_feed(placement: Placement, *, native: bool, kept_rounds: int) -> Feed:
-    """`native` is whether the step calls the compiled kernel. `kept_rounds` says how many parts to expect at once."""
-    return HostFeed(placement) if native else DeviceFeed(placement, kept_rounds)
+def make_feed(placement: Placement, *, native: bool, turnover: Turnover) -> Feed:
+    """`native` is whether the step calls the compiled kernel."""
+    return HostFeed(placement) if native else DeviceFeed(placement, turnover)
 
 
 class HostFeed:
@@ -67,9 +67,9 @@ class HostFeed:
 class DeviceFeed:
     """Nothing comes from the host between the first of some calls and the last."""
 
-    def __init__(self, placement: Placement, kept_rounds: int) -> None:
+    def __init__(self, placement: Placement, turnover: Turnover) -> None:
         self._placement = placement
-        self._buffer = Buffer(placement, kept_rounds)
+        self._buffer = Buffer(placement, turnover)
         self._places = np.zeros(0, np.int32)
         self._rows_per_object = 0
 

@@ -113,7 +113,8 @@ def train(
                         deadline = started + 60 * (settings.max_minutes or math.inf)
                         first_labels.write(worker, inputs, settings, stored, folder, deadline)
             survey = survey_lib.take(worker, model, inputs.domain, inputs.training, settings.memory_limit)
-        run = Run(model, learner, settings, folder, [1 + sum(problem.size) for problem in inputs.training])
+        sizes = [1 + sum(problem.size) for problem in inputs.training]
+        run = Run(model, learner, settings, folder, sizes, recorded.get("max_minutes"))
         if finished := run.finished_model():
             _log.info(f"{folder} already holds this run, finished; nothing was trained")
             return finished

@@ -44,9 +44,20 @@ class Run:
         settings: Settings,
         folder: WorkFolder,
         sizes: list[int],
+        minutes_before: float | None = None,
     ) -> None:
-        """`settings` has its defaults resolved. `sizes` are those of the training problems."""
+        """Takes up the folder's run.
+
+        Args:
+          model: the one to start from.
+          learner: its step.
+          settings: with their defaults resolved.
+          folder: the work folder.
+          sizes: those of the training problems.
+          minutes_before: the `max_minutes` that the folder had recorded.
+        """
         self.settings = settings
+        self._minutes_before = minutes_before
         self.record = Record()
         self.was_extended = False  # Whether it had finished, and now has more steps or minutes.
         self._model = model
@@ -65,7 +76,7 @@ class Run:
         """Takes up the newest checkpoint, and returns its state in place of the first one."""
         folder = self._folder.checkpoints
         if restored := checkpoints.load_newest(folder):
-            arrays, record = migrations.checkpoint(*restored, self.settings.validations, _NEARLY_ALL)
+            arrays, record = migrations.checkpoint(*restored, self.settings.validations, self._minutes_before)
             shapes = {name: np.shape(array) for name, array in self._arrays(state).items()}
             known = {field.name for field in dataclasses.fields(Record)}
             if shapes != {name: array.shape for name, array in arrays.items()} or record.keys() - known:

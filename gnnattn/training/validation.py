@@ -66,7 +66,7 @@ def validate(
 ) -> tuple[dict[str, float], list[Outline]]:
     """Returns the metrics, and the problems that turn out to be unsolvable. Those not reached in time do not count."""
     deadline, costs = time.monotonic() + seconds, {}
-    for number, problem in reversed(list(enumerate(problems))):  # A shape that is compiled for the first fits all.
+    for number, problem in reversed(list(enumerate(problems))):
         cost = _plan_cost(stage.predictor, stage.task(problem.source), deadline)
         if cost == math.inf and time.monotonic() > deadline:
             break
