@@ -90,6 +90,7 @@ setuptools.setup(
         "absl-py>=1.4.0",
         "chex>=0.1.90",
         "cloudpickle>=3.0.0",
+        "flatbuffers>=25.2.10",
         "flax>=0.11.2",
         "fsspec>=2025.3.0",
         "greenlet>=3.1.1",

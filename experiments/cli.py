@@ -17,6 +17,7 @@ BINARIES = {
     "label": "compute exact costs to go for small problems",
     "train": "train a model",
     "value_iteration": "train a value head on the device, with no teacher",
+    "classify_nodes": "classify the nodes of a knowledge graph with R-GCN",
     "plan": "solve one problem with a model",
     "evaluate": "solve many problems and write a table",
     "validate": "check a plan",

@@ -98,7 +98,7 @@ def _attention(model: gnnattn.Model) -> None:
     state = _state(task)
     objects = [name.strip() for name in re.findall(r"\s*\(.*?\)|[^,]+", FLAGS.objects)]  # A pair has a comma.
     found = attention_map.attend(model, gnnattn.State.from_task(task, state, prune=True), objects, FLAGS.seed)
-    figure = attention_map.draw(found, model.config.rules.aggregation.has_heads)
+    figure = attention_map.draw(found, attention_map.has_heads(model.config))
     table, picture = (pathlib.Path(FLAGS.output, f"attention.{suffix}") for suffix in ("csv", FLAGS.format))
     csv_files.write(table, explain.Row._fields, (row._asdict() for row in found.rows()))
     figures.save(figure, picture)

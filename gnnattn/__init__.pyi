@@ -26,6 +26,7 @@ from .models.batches import fixed_layout as fixed_layout
 from .models.batches import labelled_batches as labelled_batches
 from .models.batches import make_batch as make_batch
 from .models.config import Config as Config
+from .models.graph import Graph as Graph
 from .models.loading import load_model as load_model
 from .models.model import Model as Model
 from .models.module import Network as Network

@@ -21,6 +21,9 @@ OFFLINE = {"PIP_NO_DEPS": 1, "PIP_NO_INDEX": 1, "PIP_NO_CACHE_DIR": 1, "PIP_NO_B
 EXAMPLES = {  # And what each prints.
     "my_attention.py": r"^Row\(round=0, head=0, .* weight=\d",
     "root_sum.py": r"^max done test error: \d.*\nroot_sum done test error: \d",
+    "gates.py": "^round/aggregation/scales$",
+    "recurrent.py": "^solved",
+    "with_nnx.py": "^processor/send/kernel$",
     "relative.py": "^solved",
     "beam.py": "^solved",
     "own_loop.py": r"^error: 0\.\d+ solved",

@@ -12,7 +12,7 @@ from reference_cases import assert_close, random_model, run, tiny
 from reference_worlds import random_world
 
 import gnnattn
-from gnnattn.models import aggregation, loading, messages, normalisers, readouts, rules, scores, updates
+from gnnattn.models import aggregation, loading, messages, normalisers, processors, readouts, rules, scores, updates
 from gnnattn.runtime import plugins
 from gnnattn.runtime.workers import Worker
 
@@ -59,7 +59,8 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_every_built_in_rule_states_its_equation_and_its_paper():
-    for kind, module in zip(rules.KINDS, (messages, aggregation, updates, readouts, scores, normalisers), strict=True):
+    modules = messages, aggregation, updates, readouts, scores, normalisers, processors
+    for kind, module in zip(rules.KINDS, modules, strict=True):
         for name in rules.names(kind):
             assert re.search(r" = .*(19|20)\d\d\)", inspect.getdoc(getattr(module, rules.find(kind, name).function)))
 

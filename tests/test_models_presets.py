@@ -25,7 +25,7 @@ pytestmark = pytest.mark.usefixtures("quick_compilation")
 PLAIN = {"attention_scale": "plain", "attention_weights": "shared", "message_residual": False}
 
 
-@pytest.mark.parametrize("name", PRESETS)
+@pytest.mark.parametrize("name", [name for name, config in PRESETS.items() if not config.has_module])
 def test_a_preset_matches_its_equation(name):
     rng = np.random.default_rng(list(PRESETS).index(name))
     signature, config = random_signature(rng), preset(name, **TINY)

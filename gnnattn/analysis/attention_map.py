@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from gnnattn.analysis import figures
 from gnnattn.analysis.explain import Edge, Explanation, explain
 from gnnattn.data.state import State
+from gnnattn.models.config import Config
 from gnnattn.models.model import Model
 from gnnattn.runtime.errors import InputError
 
@@ -28,11 +29,13 @@ def attend(
     """
     rule = model.config.rules.aggregation
     sharpness = rule.sharpness(model.config.smooth_max_alpha) if rule.sharpness else 0.0
-    if rule.built_in and not rule.attends and not sharpness:
+    if rule.built_in and not rule.attends and not sharpness and not model.config.has_module:
         raise InputError(
             f"this model's aggregation is {rule.name}: only attention and the maximum weigh their messages"
         )
     explanation = explain(model, state, seed=seed, rounds=rounds)
+    if model.config.has_module and explanation.attention is None:
+        raise InputError("this model's processor has no attention to show: its layer returns no weights")
     known = {name.lower(): name for name in explanation.objects}
     if unknown := [name for name in objects if name not in explanation.objects and name.lower() not in known]:
         raise InputError(f"objects: this state has no object {unknown[0]}")
@@ -43,7 +46,7 @@ def attend(
     edges, messages = tuple(explanation.edges[e] for e in kept), explanation.messages[:, kept]
     if explanation.attention is not None:
         weights = explanation.attention[:, kept]
-        weights = weights if rule.has_heads else weights.mean(axis=2, keepdims=True)
+        weights = weights if has_heads(model.config) else weights.mean(axis=2, keepdims=True)
         return dataclasses.replace(explanation, edges=edges, messages=messages, attention=weights)
     weights = np.zeros((*messages.shape[:2], 1), np.float32)
     for own in _by_receiver(edges):
@@ -51,6 +54,11 @@ def attend(
         shares = gaps == 0 if sharpness == np.inf else np.exp(sharpness * gaps)
         weights[:, own, 0] = (shares / shares.sum(axis=1, keepdims=True)).mean(axis=2)
     return dataclasses.replace(explanation, edges=edges, messages=messages, attention=weights)
+
+
+def has_heads(config: Config) -> bool:
+    """Whether `attend` gives the weights of each head."""
+    return config.has_module or config.rules.aggregation.has_heads
 
 
 def _by_receiver(edges: Sequence[Edge]) -> list[list[int]]:
@@ -72,7 +80,7 @@ def plot_attention(
       seed: fixes the noise, if the model has any.
       rounds: how many rounds to run; by default as many as a search on the state's task does.
     """
-    return draw(attend(model, state, objects, seed, rounds), model.config.rules.aggregation.has_heads)
+    return draw(attend(model, state, objects, seed, rounds), has_heads(model.config))
 
 
 def draw(explanation: Explanation, has_heads: bool) -> Figure:

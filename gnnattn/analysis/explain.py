@@ -64,7 +64,7 @@ class Explanation:
       features: [N] what sets each object's first embedding: its numbers, and its unary atoms if those are features.
       edges: [E] where each message goes and what it comes from, grouped by receiver.
       embeddings: [L, N, k] after each round.
-      messages: [L, E, k] before any key or value projection.
+      messages: [L, E, k] before any key or value projection. With a processor, the state of the message's atom.
       attention: [L, E, H] the normaliser's weights, or None without attention. Under an aggregation of yours H is 1,
         and a weight is the message's share of the aggregate's gradient.
     """
@@ -105,7 +105,7 @@ def explain(model: Model, state: State, *, seed: int = 0, rounds: int | None = N
     config = model.config
     graphs = encode(model.encoding, [state])
     batch = batch_lib.pack(graphs, np.zeros(1, np.int64), layout_lib.tight(model.encoding, graphs))
-    batch = dataclasses.replace(batch, atoms=tuple(map(_by_relation, batch.atoms)))
+    batch = _by_relation(batch)
     outputs, receivers, senders = jax.device_get(_run(config, dict(model.params), batch, np.uint32(seed % 2**32)))
     trace, names, n = outputs.trace, _Names(batch, graphs, state), batch.layout.objects
 
@@ -134,9 +134,12 @@ def explain(model: Model, state: State, *, seed: int = 0, rounds: int | None = N
     )
 
 
-def _by_relation(atoms: Atoms) -> Atoms:
-    order = atoms.relation.argsort(kind="stable")
-    return Atoms(*(array[order] for array in atoms))
+def _by_relation(batch: Batch) -> Batch:
+    orders = [atoms.relation.argsort(kind="stable") for atoms in batch.atoms]
+    return batch.replace(
+        atoms=tuple(Atoms(*(array[order] for array in atoms)) for atoms, order in zip(batch.atoms, orders)),
+        atom_features=tuple(vectors[order] for vectors, order in zip(batch.atom_features, orders)),
+    )
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -106,7 +106,8 @@ def wl_floor(domain: PathLike, dataset: PathLike, model: Model | Config | str = 
     while len(levels) > 1 and levels[-1].classes == levels[-2].classes:
         levels.pop()
     own, model_error, alive = None, None, np.isfinite(optimal)
-    if config.scope == "local" and not config.noise and all(rule.built_in for rule in config.rules):
+    is_local = config.scope == "local" and not config.has_module
+    if is_local and not config.noise and all(rule.built_in for rule in config.rules):
         steps = refinement.refine(encoding, graphs, refinement.counting(config))
         own = _level(config.rounds, list(itertools.islice(steps, config.rounds + 1))[-1], optimal)
     if isinstance(model, Model) and alive.any():

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpy.typing as npt
 
+from gnnattn.data import features as features_lib
 from gnnattn.data import magnitudes
 from gnnattn.data.encoding import LINK_FEATURES, Encoding, Group
 from gnnattn.data.graphs import LENGTH, START, Graphs
@@ -50,6 +51,8 @@ class Atoms(NamedTuple):
         "links",
         "action_numbers",
         "tiles",
+        "object_features",
+        "atom_features",
     ],
     meta_fields=["layout"],
 )
@@ -74,6 +77,8 @@ class Batch:
       links: [T, link_width] its link features.
       action_numbers: [T, action_width, F] the features of its cost, if costs are seen, and then of its margins.
       tiles: those of `models/tiling.py`, if the host has dealt them.
+      object_features: [N + 1, width] each object's vector of features. None stands for zeros.
+      atom_features: [A, width] the same for each of `atoms`, or none at all.
     """
 
     layout: Layout
@@ -89,6 +94,12 @@ class Batch:
     links: Array
     action_numbers: Array
     tiles: dict[str, Any] = dataclasses.field(default_factory=dict)
+    object_features: Array | None = None
+    atom_features: tuple[Array, ...] = ()
+
+    def replace(self, **changes: Any) -> Batch:
+        """A copy with some fields changed, such as `object_features` that another network computes."""
+        return dataclasses.replace(self, **changes)
 
     @property
     def mask(self) -> Array:
@@ -139,6 +150,12 @@ def empty(layout: Layout) -> Batch:
     )
 
 
+def smallest(encoding: Encoding) -> Batch:
+    """An empty batch with room for one row of each kind, on which a network asks for all its parameters."""
+    ones = (1,) * len(encoding.groups)
+    return empty(Layout(encoding, states=1, objects=1, largest=1, actions=1, atoms=ones, projections=(0,) * len(ones)))
+
+
 def pack(graphs: Graphs, chosen: np.ndarray, layout: Layout) -> Batch:
     """Pads some states into a batch, on the host. Their actions keep their order, and come before the padding.
 
@@ -164,7 +181,17 @@ def pack(graphs: Graphs, chosen: np.ndarray, layout: Layout) -> Batch:
     _pack_atoms(batch, graphs, chosen, firsts)
     if layout.encoding.schemas:
         _pack_actions(batch, graphs, chosen, firsts)
+    if layout.encoding.has_vectors:
+        return _with_vectors(batch, graphs.features[chosen].tolist(), firsts)
     return batch
+
+
+def _with_vectors(batch: Batch, states: list[features_lib.Features | None], firsts: np.ndarray) -> Batch:
+    encoding = batch.layout.encoding
+    return batch.replace(
+        object_features=features_lib.of_objects(encoding, states, firsts, len(batch.state)),
+        atom_features=tuple(features_lib.of_atoms(encoding, states, firsts, atoms) for atoms in batch.atoms),
+    )
 
 
 def _check_room(needed: int, room: int) -> None:
@@ -261,6 +288,7 @@ def narrowed(batch: Batch, encoding: Encoding) -> Batch:
         features=batch.features[:, np.array(features, int)],
         object_numbers=batch.object_numbers[:, np.array(quantities, int)],
         atoms=tuple(narrow(group, batch.atoms[i]) for group, i in zip(encoding.groups, kept)),
+        atom_features=tuple(batch.atom_features[i] for i in kept if batch.atom_features),
         links=jnp.take_along_axis(batch.links, jnp.asarray(columns)[batch.action_schema], axis=1),
         action_numbers=batch.action_numbers[:, wider.action_width - encoding.action_width :],
     )

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gnnattn.data import number_encoder, pairs
+from gnnattn.data import features, number_encoder, pairs
 from gnnattn.data.encoding import FOCUS, LINK_FEATURES, Encoding
 from gnnattn.data.graphs import ACTIONS, LENGTH, OWN, SHARED, START, Graphs, concatenate
 from gnnattn.data.number_encoder import NO_NUMBERS, NumberEncoder
@@ -196,6 +196,7 @@ class Encoder:
             read=read,
             numbers=np.concatenate([shared_numbers[: len(shared)], row_numbers]),
             action_numbers=action_numbers,
+            features=np.full(count if encoding.has_vectors else 0, None),
         )
 
     def _links(self, actions: np.ndarray, actor: np.ndarray, true_keys: np.ndarray) -> np.ndarray:
@@ -269,7 +270,12 @@ def encode(encoding: Encoding, states: Sequence[State]) -> Graphs:
             atoms, actions = join([s.atoms for s in run]), join([s.actions for s in run])
             numbers = number_encoder.gathered(run, encoding.action_width) if encoding.has_numbers else None
             parts.append(Encoder(encoding, run[0].instance)(*atoms, *actions, numbers=numbers))
-    return concatenate(parts)
+    graphs = concatenate(parts)
+    for place, state in enumerate(states):
+        if state.features:
+            features.check(encoding, state.features)
+            graphs.features[place] = state.features
+    return graphs
 
 
 def join(tables: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -59,6 +59,8 @@ class Encoding:
     pairs: bool
     focus: bool
     dense: bool  # Whether batches must state their largest state.
+    object_feature_width: int = 0
+    atom_feature_width: int = 0
 
     def goal_relations(self, predicate: str, *, negative: bool) -> list[str]:
         """The names of the relations that hold a predicate's positive or negative goals."""
@@ -195,6 +197,10 @@ class Encoding:
     @functools.cached_property
     def has_numbers(self) -> bool:
         return bool(self.valued or self.action_width)
+
+    @property
+    def has_vectors(self) -> bool:
+        return bool(self.object_feature_width or self.atom_feature_width)
 
     @property
     def atom_columns(self) -> slice:

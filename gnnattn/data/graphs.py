@@ -26,6 +26,7 @@ class Graphs(NamedTuple):
       read: [S] how many objects, from the first, the readout sums.
       numbers: [R, 2] the value and the scale of each row of a valued relation; [0, 2] if there is no such relation.
       action_numbers: [T, action_width, 2] the same for the actions.
+      features: [S] each state's `Features` or None; [0] if the encoding has no vectors of features.
     """
 
     rows: np.ndarray
@@ -37,6 +38,7 @@ class Graphs(NamedTuple):
     read: np.ndarray
     numbers: np.ndarray
     action_numbers: np.ndarray
+    features: np.ndarray
 
     @property
     def num_objects(self) -> np.ndarray:
@@ -65,6 +67,7 @@ class Graphs(NamedTuple):
             sizes=self.sizes[states],
             projections=self.projections[states],
             read=self.read[states],
+            features=self.features[states] if len(self.features) else self.features,
         )
 
 

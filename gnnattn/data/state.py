@@ -9,6 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import numpy.typing as npt
 
+from gnnattn.data import features as features_lib
+from gnnattn.data.features import Features
 from gnnattn.data.signature import Signature
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.numbers import Valued
@@ -29,6 +31,7 @@ class State:
       numbers: the other valued atoms, as rows over `signature.quantities` with a value each.
       action_numbers: [T, ...] each action's cost, and then the margins of its numeric preconditions.
       start: the initial state of its task, if it has a task. That sets the network's depth.
+      features: the vectors that `with_features` gave to its objects and atoms.
     """
 
     signature: Signature
@@ -39,6 +42,7 @@ class State:
     numbers: Valued = dataclasses.field(default_factory=Valued.empty)
     action_numbers: np.ndarray | None = None
     start: State | None = dataclasses.field(default=None, repr=False)
+    features: Features | None = dataclasses.field(default=None, repr=False)
 
     @classmethod
     def from_atoms(
@@ -122,6 +126,34 @@ class State:
         tables = task.atoms(state), task.action_rows(actions), representatives
         signature = Signature.from_domain(task.domain)
         return cls(signature, task.instance, *tables, Valued(numbers.rows, numbers.values), numbers.actions)
+
+    def with_features(
+        self,
+        objects: npt.ArrayLike | None = None,
+        atoms: Mapping[str, tuple[npt.ArrayLike, npt.ArrayLike]] | None = None,
+    ) -> State:
+        """This state with vectors of features, for a model with an `object_feature_width` or `atom_feature_width`.
+
+        Args:
+          objects: [N, width] a vector for each object, in their order.
+          atoms: by predicate, the arguments [count, arity] of true atoms as integers, and their vectors [count, width].
+            Other atoms have zeros.
+        """
+        count = len(self.instance.objects)
+        true = np.sort(np.concatenate([rows_lib.keys(self.atoms), rows_lib.keys(self.instance.static)]))
+        of_atoms = {}
+        for predicate, pair in (atoms or {}).items():
+            label = f"features of {predicate}"
+            if not isinstance(pair, tuple | list) or len(pair) != 2:
+                raise InputError(f"{label}: expected its atoms' arguments, and a vector for each")
+            rows = _table(self.signature, count, {predicate: pair[0]})
+            arguments = _arguments(label, pair[0], dict(self.signature.predicates)[predicate], count)
+            if len(rows) < len(arguments) or not rows_lib.contains(true, rows_lib.keys(rows)).all():
+                raise InputError(f"{label}: an atom is given twice, or is not true in this state")
+            if len(arguments):
+                of_atoms[predicate] = arguments.astype(np.int32), features_lib.vectors(label, pair[1], len(arguments))
+        of_objects = None if objects is None else features_lib.vectors("features of objects", objects, count)
+        return dataclasses.replace(self, features=Features(objects=of_objects, atoms=of_atoms))
 
     def action_table(self, width: int) -> np.ndarray:
         """[T, width] `action_numbers`, cut or filled up with zeros."""

@@ -13,12 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from gnnattn.models import attention as attention_lib
-from gnnattn.models import sending
+from gnnattn.models import rules, sending
 from gnnattn.models.attention import Aggregator
+from gnnattn.models.custom import call_custom, graph_of, with_keywords
 from gnnattn.models.rules import Function
-from gnnattn.models.weights import Layer, Weights, call_custom
+from gnnattn.models.weights import Layer, Weights
 from gnnattn.models.wiring import Wiring
 from gnnattn.ops import segments
+from gnnattn.runtime.errors import InputError
 
 Pool = Callable[[jax.Array, jax.Array, int], jax.Array]  # From messages, their receivers and N + 1 to the aggregates.
 
@@ -78,6 +80,15 @@ def role_concat_mean(weights: Weights, wiring: Wiring) -> Aggregator:
 def from_function(function: Function, weights: Weights, wiring: Wiring) -> Aggregator:
     """g = function(param, the messages [E, k], their receivers [E], f)."""
     send, own = sending.make_sender(weights, wiring), weights / "aggregation"
+
+    def builtin(name: str, messages: jax.Array, receivers: jax.Array, f: jax.Array) -> jax.Array:
+        rule = rules.built_in("aggregation", name)
+        if rule.by_role and weights.config.scope != "local":
+            raise InputError(f"builtin: scope={weights.config.scope} has no roles for the aggregation {name}")
+        given = wiring._replace(sent=messages, receivers=receivers, degree=segments.sizes(receivers, len(f)))
+        return rule(weights, given)(f)[0]
+
+    function = with_keywords(function, graph=lambda: graph_of(wiring.batch), builtin=builtin)
 
     def aggregate(f: jax.Array) -> tuple[jax.Array, jax.Array]:
         def pool(sent: jax.Array) -> jax.Array:

@@ -35,7 +35,7 @@ def over_messages(weights: Weights, wiring: Wiring) -> Aggregator:
         return jnp.broadcast_to(matrix, (m, *matrix.shape[-2:])), jnp.broadcast_to(bias, (m, bias.shape[-1]))
 
     send: Layer
-    if config.scope == "local":
+    if config.scope == "local" and wiring.sent is None:
         send = sending.make_sender(weights, wiring, project, sum(widths.values()))
     else:
         (matrix,), (bias,) = project(weights, Group(arity=1))

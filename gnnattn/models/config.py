@@ -31,6 +31,7 @@ class Rules(NamedTuple):
     readout: Rule
     attention_score: Rule
     attention_normaliser: Rule
+    processor: Rule
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -46,6 +47,11 @@ class Config:
     action_atoms: bool = option(False, "The applicable actions are atoms too.")
     focus: bool = option(False, "Mark the arguments of the action taken last, for the action head.")
     pairs: bool = option(False, "Run on pairs of objects: R-GNN[1].")
+    object_feature_width: int = option(0, "The length of an object's vector of features, without PDDL.", least=0)
+    atom_feature_width: int = option(0, "The length of an atom's vector of features, without PDDL.", least=0)
+    processor: str | Function = option(
+        "rounds", "What turns the first embeddings into the last.", choices=rules_lib.names("processor")
+    )
     message: str | Function = option("mlp", "The message rule.", choices=rules_lib.names("message"))
     composition: str = option("product", "CompGCN's φ.", choices=("subtract", "product", "correlation"))
     message_residual: bool = option(False, "Add the receiver's embedding to each message.")
@@ -117,6 +123,11 @@ class Config:
         """The entries of the table of rules that this model uses."""
         return Rules(*(rules_lib.find(kind, getattr(self, kind)) for kind in Rules._fields))
 
+    @property
+    def has_module(self) -> bool:
+        """Whether the processor is a Flax module, and not rounds of the message, the aggregation and the update."""
+        return self.processor != "rounds"
+
     def _refusals(self) -> list[tuple[bool, str]]:
         far, scope = self.scope != "local", f"scope={self.scope}"
         message, aggregation = self.rules.message, self.rules.aggregation
@@ -161,6 +172,18 @@ class Config:
                 "max_rounds needs shared_rounds: there are no weights for more rounds",
             ),
             (self.scope == "dense" and not aggregation.has_heads, "scope=dense needs aggregation=attention"),
+            (far and self.has_module, f"{scope} needs processor=rounds: any other decides whom an object hears"),
+            *(
+                (
+                    far and rules_lib.takes(rule.function, "graph"),
+                    f"{scope} has no atoms' messages for the graph of {rule.kind}={rule.name}",
+                )
+                for rule in (aggregation, self.rules.attention_score, self.rules.attention_normaliser)
+            ),
+            (
+                self.pairs and bool(self.object_feature_width or self.atom_feature_width),
+                "pairs cannot go with vectors of features, which belong to objects and their atoms",
+            ),
         ]
 
     def replace(self, **changes: Any) -> Config:
@@ -178,7 +201,8 @@ class Config:
             if not _takes(aggregation, name, getattr(self, name)):
                 changes.setdefault(name, usual)
         changed = dataclasses.replace(self, **changes)
-        if changed.heads != self.heads and not any(rule.has_heads for rule in changed.rules):
+        may_have_heads = changed.has_module or any(rules_lib.takes(rule.function, "builtin") for rule in changed.rules)
+        if changed.heads != self.heads and not may_have_heads and not any(rule.has_heads for rule in changed.rules):
             logging.getLogger("gnnattn").warning(
                 f"heads={changed.heads} has no effect with aggregation={aggregation.name}. Only aggregation=attention "
                 "has heads, and it takes an attention_score or attention_normaliser of yours"
@@ -196,6 +220,8 @@ class Config:
             pairs=self.pairs,
             focus=self.focus,
             dense=self.scope == "dense",
+            object_feature_width=self.object_feature_width,
+            atom_feature_width=self.atom_feature_width,
         )
 
 

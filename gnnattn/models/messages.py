@@ -7,14 +7,17 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 
 from gnnattn.data.encoding import Group
+from gnnattn.models import rules
+from gnnattn.models.custom import call_custom, graph_of, with_keywords
 from gnnattn.models.rules import Function
-from gnnattn.models.weights import RowLayer, Weights, call_custom
-from gnnattn.ops import attention, messages, segments
+from gnnattn.models.weights import RowLayer, Weights
+from gnnattn.ops import attention, layers, messages, segments
 from gnnattn.ops.messages import Affine
 
 
@@ -82,11 +85,22 @@ def identity(weights: Weights, group: Group) -> Affine:
     return _from_others(weights, group, jnp.broadcast_to(jnp.eye(k), (m * (m - 1), k, k)))
 
 
-def from_function(function: Function, weights: Weights, group: Group) -> RowLayer:
-    """m = function(param, the embeddings [m, k] of one atom's arguments)."""
+def from_function(function: Function, weights: Weights, group: Group) -> Callable[..., jax.Array]:
+    """m = function(param, the embeddings [m, k] of one atom's arguments). Its map also takes the messages' places."""
     shape = group.arity, weights.config.width
-    each = jax.vmap(functools.partial(call_custom, "message", function, shape, weights.of(group)))
-    return lambda f, atoms: each(segments.take(f, atoms))
+
+    def builtin(name: str, x: jax.Array) -> jax.Array:
+        rule = rules.built_in("message", name)(weights, group)
+        if not isinstance(rule, Affine):
+            return rule(x, jnp.arange(group.arity)[None]).reshape(shape)
+        matrix, bias = rule.flat()
+        return layers.dense(x.reshape(1, -1), matrix, bias, dtype=weights.config.dtype).reshape(shape)
+
+    def one_atom(x: jax.Array, places: jax.Array) -> jax.Array:
+        own = with_keywords(function, graph=lambda: graph_of(weights.batch, places), builtin=builtin)
+        return call_custom("message", own, shape, weights.of(group), x)
+
+    return lambda f, atoms, places: jax.vmap(one_atom)(segments.take(f, atoms), places)
 
 
 def _from_others(weights: Weights, group: Group, matrices: jax.Array) -> Affine:

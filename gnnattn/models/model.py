@@ -40,7 +40,7 @@ class Model:
         Args:
           config: its settings, as from `preset`.
           signature: the predicates and actions of its domain.
-          seed: each parameter's draw depends on this and on its name alone.
+          seed: each parameter's draw depends on this and on its name alone. A processor's module draws its own.
         """
         from gnnattn.models import network
 
@@ -48,6 +48,13 @@ class Model:
         for name, spec in network.parameter_specs(config, signature).items():
             rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
             params[name] = (spec.mean + spec.std * rng.standard_normal(spec.shape)).astype(np.float32)
+        if config.has_module:
+            import jax
+
+            from gnnattn.models import processors
+
+            drawn = processors.initial_parameters(config, signature, jax.random.key(seed % 2**32))
+            params |= {name: np.array(value) for name, value in drawn.items()}
         return cls(config, signature, params)
 
     @classmethod
@@ -82,7 +89,13 @@ class Model:
         """The same weights run for exactly this number of rounds."""
         if not self.config.shared_rounds and rounds != self.config.rounds:
             raise InputError(f"rounds={rounds}: this model has weights for each of its {self.config.rounds} rounds")
-        return dataclasses.replace(self, config=self.config.replace(rounds=rounds, max_rounds=0))
+        model = dataclasses.replace(self, config=self.config.replace(rounds=rounds, max_rounds=0))
+        if self.config.has_module and rounds != self.config.rounds:
+            try:
+                check_parameters(model)
+            except InputError:
+                raise InputError(f"rounds={rounds}: this processor has weights for {self.config.rounds}") from None
+        return model
 
     def save(self, path: PathLike) -> None:
         """Writes a safetensors file with the weights, the configuration, the signature and the default search."""

@@ -10,7 +10,8 @@ import jax
 from gnnattn.data import batch as batch_lib
 from gnnattn.data import magnitudes
 from gnnattn.data.batch import Batch
-from gnnattn.models import network
+from gnnattn.data.signature import Signature
+from gnnattn.models import exporting, network, processors  # noqa: F401  `exporting` registers types.
 from gnnattn.models.config import Config
 from gnnattn.models.stacking import Spec
 from gnnattn.models.weights import Params
@@ -61,7 +62,7 @@ class Network(nn.Module):
         rounds: jax.Array | None = None,
         warm_up: jax.Array | None = None,
     ) -> network.Outputs:
-        """The values, and the outputs of the model's other heads.
+        """The values, the outputs of the model's other heads, and the objects' last `embeddings`.
 
         Args:
           batch: from `make_batch`, `labelled_batches` or `Env.observe`.
@@ -71,13 +72,21 @@ class Network(nn.Module):
         """
         if not self.is_mutable_collection("params"):
             batch = _as_seen_by(self.variables.get("params", {}), self.config, batch)
-        specs = network.parameter_specs(self.config, batch.layout.encoding.signature)
-        params = {
-            name: self.get_variable("params", name)
-            if self.has_variable("params", name)
-            else self.param(name, functools.partial(_draw, spec))
-            for name, spec in specs.items()
-        }
+        params = self._parameters(batch.layout.encoding.signature)
         if self.config.noise and noise is None:
             noise = network.draw_noise(self.config, self.make_rng("noise"), batch)
         return network.forward(self.config, params, batch, noise, rounds=rounds, warm_up=warm_up)
+
+    @nn.nowrap
+    def _parameters(self, signature: Signature) -> Params:
+        specs = network.parameter_specs(self.config, signature)
+        lacking = [name for name in specs if not self.has_variable("params", name)]
+        drawn = {}
+        if lacking and self.config.has_module:
+            drawn = processors.initial_parameters(self.config, signature, self.make_rng("params"))
+        for name in lacking:
+            if name in drawn:
+                self.put_variable("params", name, drawn[name])
+            else:
+                self.param(name, functools.partial(_draw, specs[name]))
+        return {name: self.get_variable("params", name) for name in specs}

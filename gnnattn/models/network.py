@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import NamedTuple, ParamSpec, TypeVar
 
 import chex
 import jax
@@ -14,27 +14,18 @@ import jax.numpy as jnp
 from gnnattn.data import batch as batch_lib
 from gnnattn.data import magnitudes
 from gnnattn.data.batch import Batch
-from gnnattn.data.layout import Layout
 from gnnattn.data.signature import Signature
-from gnnattn.models import edges, heads, sending
+from gnnattn.models import edges, heads, scanning, sending
 from gnnattn.models.config import Config, Rules
+from gnnattn.models.scanning import Trace
 from gnnattn.models.stacking import ROUND, Notes, Spec, Stacked, Stacker
 from gnnattn.models.updates import Frame
 from gnnattn.models.weights import NUMBERS_STD, Listed, Params, Weights
 from gnnattn.models.wiring import Wiring, wire
 from gnnattn.ops import compiling
 
-_UNROLLED_ROUNDS = 8  # On an accelerator, where a loop's turn costs more than its small kernels.
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
-
-
-class Trace(NamedTuple):
-    """What happened in each round; every array has a leading axis L."""
-
-    embeddings: jax.Array  # [L, N + 1, k], after the round.
-    messages: jax.Array  # [L, E, k]; in the dense scope [L, N + 1, k].
-    attention: jax.Array | None  # [L, E, H]; in the dense scope [L, S + 1, n, n, H].
 
 
 Round = Callable[[jax.Array], tuple[jax.Array, Trace | None]]  # From the rows before a round to those after it.
@@ -47,6 +38,7 @@ class Outputs(NamedTuple):
     dead_ends: jax.Array | None  # [S] log-odds.
     action_scores: jax.Array | None  # [T]
     trace: Trace | None = None
+    embeddings: jax.Array | None = None  # [N + 1, k] after the last round.
 
 
 def _in_full_precision(function: Callable[_P, _T]) -> Callable[_P, _T]:
@@ -113,7 +105,7 @@ def read_out(config: Config, params: Params, batch: Batch, embeddings: jax.Array
 def _weights(config: Config, params: Params | Stacked, batch: Batch) -> Weights:
     if not isinstance(params, Stacked):
         params = stacker(config, batch.layout.encoding.signature).from_names(params)
-    return Weights(config, params.stacks)
+    return Weights(config, batch, params.stacks)
 
 
 @_in_full_precision
@@ -127,8 +119,17 @@ def _rounds(
     trace: bool = False,
 ) -> tuple[jax.Array, Trace | None]:
     config = weights.config
+    if not config.shared_rounds and (rounds is not None or warm_up is not None):
+        raise ValueError("with weights per round, the number of rounds is fixed")
     wiring = wire(config, batch)
     first = _first_embeddings(weights, batch, noise)
+    if config.has_module:
+        from gnnattn.models import processors  # Flax takes long to import.
+
+        atoms = sending.atom_embeddings(weights, wiring)
+        last, traced = processors.run(weights, batch, first, atoms, rounds=rounds, warm_up=warm_up, trace=trace)
+        return _without_padding(batch, last.astype(first.dtype)), traced
+
     rows = first
     if config.attention_score == "edge":  # The rounds carry the edges' embeddings as further rows.
         rows = jnp.concatenate([first, edges.first_embeddings(weights / "edge", wiring)])
@@ -136,14 +137,12 @@ def _rounds(
     make_round = functools.partial(_make_round, wiring=wiring, first=first, trace=trace)
 
     if not config.shared_rounds:
-        if rounds is not None or warm_up is not None:
-            raise ValueError("with weights per round, the number of rounds is fixed")
         by_round = {
             family: {key: stack for key, stack in stacks.items() if key.startswith(ROUND)}
             for family, stacks in weights.stacks.items()
         }
-        rows, traced = _scan(
-            config, lambda x, own: make_round(dataclasses.replace(in_round, stacks=own))(x), rows, by_round
+        rows, traced = scanning.scan(
+            lambda x, own: make_round(dataclasses.replace(in_round, stacks=own))(x), rows, by_round, config.rounds
         )
         return rows[: len(first)], traced
 
@@ -155,14 +154,8 @@ def _rounds(
         frozen_round = make_round(frozen, first=jax.lax.stop_gradient(first))
         warm = jax.lax.fori_loop(0, warm_up, lambda _, x: frozen_round(x)[0], jax.lax.stop_gradient(rows))
         rows = jnp.where(warm_up > 0, warm, rows)
-    rows, traced = _scan(config, lambda x, _: one_round(x), rows, None)
+    rows, traced = scanning.scan(lambda x, _: one_round(x), rows, None, config.rounds)
     return rows[: len(first)], traced
-
-
-def _scan(config: Config, step: Callable, rows: jax.Array, by_round: Any) -> tuple[jax.Array, Trace | None]:
-    """The model's own rounds. Recomputing one in the backward pass is cheaper than storing its intermediate arrays."""
-    unroll = min(config.rounds, _UNROLLED_ROUNDS) if compiling.for_accelerator() else 1
-    return jax.lax.scan(jax.checkpoint(step, prevent_cse=False), rows, by_round, config.rounds, unroll=unroll)
 
 
 def _repeat(one_round: Round, rows: jax.Array, rounds: jax.Array, batch: Batch) -> jax.Array:
@@ -183,6 +176,7 @@ def _heads(weights: Weights, batch: Batch, f: jax.Array) -> Outputs:
         values=heads.state_values(weights / "value", batch, f),
         dead_ends=heads.dead_ends(weights / "dead_end", batch, f) if config.dead_end_head else None,
         action_scores=heads.action_scores(weights / "action", batch, f) if config.action_head else None,
+        embeddings=f,
     )
 
 
@@ -203,6 +197,10 @@ def _first_embeddings(weights: Weights, batch: Batch, noise: jax.Array | None) -
         specs = [Spec((magnitudes.FEATURES, config.width), NUMBERS_STD)] * len(quantities)
         matrices = (weights / "feature").of(Listed("quantities", quantities)).stack("numbers", specs)
         f = f + jnp.asarray(batch.object_numbers).reshape(len(f), -1) @ matrices.reshape(-1, config.width)
+    if config.object_feature_width:
+        matrix = (weights / "feature")("vectors", (config.object_feature_width, config.width))
+        if batch.object_features is not None:
+            f = f + batch.object_features @ matrix
     return _without_padding(batch, f)
 
 
@@ -250,17 +248,14 @@ def stacker(config: Config, signature: Signature) -> Stacker:
 @functools.lru_cache(maxsize=64)
 def _stacker(config: Config, signature: Signature, rules: Rules) -> Stacker:
     """`rules` is part of the cache's key, as a name can be registered again."""
-    encoding = config.encoding(signature)
-    ones = (1,) * len(encoding.groups)
-    layout = Layout(encoding, states=1, objects=1, largest=1, actions=1, atoms=ones, projections=(0,) * len(ones))
     notes: Notes = {}
-    weights = Weights(config, {}, notes)
 
     def ask_for_all(batch: Batch, noise: jax.Array) -> Outputs:
+        weights = Weights(config, batch, {}, notes)
         return _heads(weights, batch, _rounds(weights, batch, noise)[0])
 
     noise = jax.ShapeDtypeStruct((2, config.width // 2), jnp.float32)
-    compiling.eval_shape(ask_for_all, batch_lib.empty(layout), noise)
+    compiling.eval_shape(ask_for_all, batch_lib.smallest(config.encoding(signature)), noise)
     return Stacker(notes, None if config.shared_rounds else config.rounds)
 
 

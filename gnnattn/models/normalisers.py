@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import jax
 
+from gnnattn.models import rules
+from gnnattn.models.custom import call_custom, graph_of, with_keywords
 from gnnattn.models.rules import Function
-from gnnattn.models.weights import Weights, call_custom, for_each_head
+from gnnattn.models.weights import Weights, for_each_head
 from gnnattn.ops import normalisers, segments
 
 
@@ -31,6 +33,11 @@ def sigmoid(weights: Weights, scores: jax.Array, ids: jax.Array, count: int) -> 
 
 def from_function(function: Function, weights: Weights, scores: jax.Array, ids: jax.Array, count: int) -> jax.Array:
     """a = function(param, one head's scores [E], their receivers [E], N + 1)."""
+
+    def builtin(name: str, scores: jax.Array, ids: jax.Array, count: int) -> jax.Array:
+        return rules.built_in("attention_normaliser", name)(weights, scores[:, None], ids, count)[:, 0]
+
+    function = with_keywords(function, graph=lambda: graph_of(weights.batch), builtin=builtin)
 
     def one_head(param: Function, own: jax.Array) -> jax.Array:
         return call_custom("attention_normaliser", function, own.shape, param, own, ids, count)

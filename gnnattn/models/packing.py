@@ -25,6 +25,9 @@ _BLOCK, _QUAD = 16, 4  # As in kernels.h.
 _ZERO = -1  # The index that stands for padding.
 # The settings that the back end covers, each in the order of its enumeration there.
 _COVERED: dict[str, tuple[Any, ...]] = {
+    "processor": ("rounds",),
+    "object_feature_width": (0,),
+    "atom_feature_width": (0,),
     "message": ("linear", "mlp"),
     "message_weights": ("directed",),
     "aggregation": ("sum", "mean", "max", "smooth_max", "attention", "channel_attention"),

@@ -62,6 +62,7 @@ PRESETS = types.MappingProxyType(
         "attention_policy": _POLICY.replace(aggregation="attention", attention_scale="log_degree", key_width=4),
         "graph_transformer_edges": _GRAPH_TRANSFORMER.replace(attention_score="edge"),
         "channel_attention": _POLICY.replace(aggregation="channel_attention", attention_scale="log_degree"),
+        "atom_transformer": _POLICY.replace(processor="atom_transformer", key_width=4),
     }
 )
 

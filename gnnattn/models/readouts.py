@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import jax
 
+from gnnattn.models import rules
+from gnnattn.models.custom import call_custom, graph_of, with_keywords
 from gnnattn.models.rules import Function
-from gnnattn.models.weights import Weights, call_custom
+from gnnattn.models.weights import Weights
 from gnnattn.ops import segments
 
 
@@ -30,4 +32,9 @@ def additive(weights: Weights, f: jax.Array, states: jax.Array, count: int) -> j
 
 def from_function(function: Function, weights: Weights, f: jax.Array, states: jax.Array, count: int) -> jax.Array:
     """V = function(param, f, states, count)."""
+
+    def builtin(name: str, f: jax.Array, states: jax.Array, count: int) -> jax.Array:
+        return rules.built_in("readout", name)(weights, f, states, count)
+
+    function = with_keywords(function, graph=lambda: graph_of(weights.batch), builtin=builtin)
     return call_custom("readout", function, (count,), weights, f, states, count)

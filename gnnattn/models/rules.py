@@ -1,4 +1,4 @@
-"""The one table of rules: messages, aggregations, updates, readouts, and attention's scores and normalisers.
+"""The one table of rules: messages, aggregations, updates, readouts, scores, normalisers, and whole processors.
 
 An entry names a function and states its traits, which are all that other code may ask of a rule. The built-in
 functions are imported when they are first called, so that reading the table does not load JAX.
@@ -29,6 +29,7 @@ _MODULES = {
     "readout": "readouts",
     "attention_score": "scores",
     "attention_normaliser": "normalisers",
+    "processor": "processors",
 }
 KINDS = tuple(_MODULES)
 
@@ -113,6 +114,8 @@ _TABLE = {
         Rule("attention_normaliser", "entmax", "entmax"),
         Rule("attention_normaliser", "hard", "hard", counts="proportions"),
         Rule("attention_normaliser", "sigmoid", "sigmoid"),
+        Rule("processor", "rounds", "rounds"),
+        Rule("processor", "atom_transformer", "atom_transformer", has_heads=True),
     )
 }
 
@@ -138,6 +141,25 @@ def find(kind: str, choice: str | Function) -> Rule:
     return _TABLE[kind, choice]
 
 
+def built_in(kind: str, name: str) -> Rule:
+    """The rule that a function of the user's asks `builtin` for."""
+    choices = [other for other in names(kind) if _TABLE[kind, other].built_in]
+    if not isinstance(name, str) or name not in choices:
+        raise InputError(f"builtin: the name of a built-in {kind} comes first, and is one of {', '.join(choices)}")
+    return _TABLE[kind, name]
+
+
+def takes(function: str | Function, keyword: str) -> bool:
+    """Whether a user's function asks for `graph` or `builtin`, as a keyword-only parameter without a default."""
+    if isinstance(function, str):
+        return False
+    try:
+        parameter = inspect.signature(function).parameters.get(keyword)
+    except ValueError:  # Compiled functions may have no signature.
+        return False
+    return parameter is not None and parameter.kind is parameter.KEYWORD_ONLY and parameter.default is parameter.empty
+
+
 def custom_name(function: Function) -> str:
     return CUSTOM + getattr(function, "__name__", type(function).__name__)
 
@@ -146,7 +168,8 @@ def register(kind: str, name: str | None = None) -> Callable[[_F], _F]:
     """A decorator that gives a rule of yours a name, which `Config`, the flags and sweeps then accept.
 
     Each function first gets `param(name, shape)`, which returns a trainable array. Of N objects and S states, the last
-    is padding.
+    is padding. It may also have the keyword-only parameters `graph`, for the batch's `Graph`, and `builtin`, for a
+    function `builtin(name, *arguments)` that runs a built-in rule of its kind.
 
     Args:
       kind: the field of `Config` that the function is for, which decides its other arguments.
@@ -156,6 +179,8 @@ def register(kind: str, name: str | None = None) -> Callable[[_F], _F]:
         `readout`: (param, embeddings [N, k], each object's state [N], S) -> values [S].
         `attention_score`: (param, one head's query [d_k], one message's key [d_k]) -> a number.
         `attention_normaliser`: (param, one head's scores [E], receivers [E], N) -> weights [E].
+        `processor`: not such a function but a class of Flax modules, made from the `Config`, which maps
+        (a `Graph`, objects [N, k], atoms [A, k]) -> objects [N, k].
       name: by default the function's own.
     """
     if kind not in KINDS:

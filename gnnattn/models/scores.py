@@ -13,10 +13,12 @@ import jax.numpy as jnp
 
 from gnnattn.data.encoding import Group
 from gnnattn.models import sending
+from gnnattn.models.custom import call_custom, graph_of, with_keywords
 from gnnattn.models.rules import Function
-from gnnattn.models.weights import RowLayer, Weights, call_custom, for_each_head
+from gnnattn.models.weights import RowLayer, Weights, for_each_head
 from gnnattn.models.wiring import Wiring
 from gnnattn.ops import segments
+from gnnattn.runtime.errors import InputError
 
 Scorer = Callable[[jax.Array, jax.Array], jax.Array]  # From the embeddings and the keys [E, H · d_k] to scores [E, H].
 _LARGEST_SCORE = 5.0
@@ -89,7 +91,19 @@ def of_pairs(function: Function, weights: Weights, queries: jax.Array, keys: jax
     """[E, H] the scores that a user's function gives to queries and keys [E, H · d_k]."""
     shape = len(keys), weights.config.heads, weights.config.key_width
 
+    def one_score(param: Function, message: jax.Array, query: jax.Array, key: jax.Array) -> jax.Array:
+        own = with_keywords(function, graph=lambda: graph_of(weights.batch, message), builtin=_of_one_key)
+        return call_custom("attention_score", own, (), param, query, key)
+
     def one_head(param: Function, queries: jax.Array, keys: jax.Array) -> jax.Array:
-        return jax.vmap(functools.partial(call_custom, "attention_score", function, (), param))(queries, keys)
+        return jax.vmap(functools.partial(one_score, param))(jnp.arange(len(keys)), queries, keys)
 
     return for_each_head(weights / "score", one_head, queries.reshape(shape), keys.reshape(shape))
+
+
+def _of_one_key(name: str, query: jax.Array, key: jax.Array) -> jax.Array:
+    """A score's `builtin`."""
+    if name not in ("dot", "clipped"):
+        raise InputError(f"builtin({name!r}): the scores of a query and a key alone are dot and clipped")
+    score = query @ key / len(key) ** 0.5
+    return clip(score) if name == "clipped" else score

@@ -6,16 +6,16 @@ slice of the stacked parameters, so neither the program nor its kernels grow wit
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gnnattn.data import magnitudes
+from gnnattn.data import features, magnitudes
 from gnnattn.data.encoding import Group
 from gnnattn.models.stacking import Spec
-from gnnattn.models.weights import NUMBERS_STD, Layer, RowLayer, Weights
+from gnnattn.models.weights import NUMBERS_STD, Layer, Weights
 from gnnattn.models.wiring import Table, Wiring
 from gnnattn.ops import layers, messages, segments
 from gnnattn.ops.messages import Affine
@@ -27,7 +27,7 @@ Projection = Callable[[Weights, Group], tuple[jax.Array, jax.Array]]
 def make_sender(weights: Weights, wiring: Wiring, project: Projection | None = None, width: int = 0) -> Layer:
     """The function from embeddings to the [E, k] messages, or with `project` to their [E, width] projections."""
     config = weights.config
-    if config.scope != "local":
+    if config.scope != "local" or wiring.sent is not None:
         return between_objects(weights, wiring, lambda sent: sent)
     senders = [_table_sender(weights, table, project) for table in wiring.tables]
     return lambda f: joined([send(f) for send in senders], width if project else config.width)
@@ -38,12 +38,15 @@ def joined(parts: Sequence[jax.Array], width: int) -> jax.Array:
     return jnp.concatenate([jnp.zeros((0, width)), *(part.reshape(-1, width) for part in parts)])
 
 
-def by_relation(weights: Weights, table: Table, rule: Callable[[Weights, Group], RowLayer]) -> Layer:
-    """From embeddings to [A · m, d], what the map of each atom's relation gives for each of its slots."""
-    tiled = _tiled_arguments(table)
+def by_relation(weights: Weights, table: Table, rule: Callable[[Weights, Group], Callable], *more: jax.Array) -> Layer:
+    """From embeddings to [A · m, d], what the map of each atom's relation gives for each of its slots.
 
-    def for_tile(own: Weights, atoms: jax.Array, f: jax.Array) -> jax.Array:
-        return rule(own, table.group)(f, atoms)
+    The map is a `RowLayer`, which also gets its atoms' rows of the arrays in `more`.
+    """
+    tiled = [_tiled_arguments(table), *(segments.pick(array, table.tiles.items) for array in more)]
+
+    def for_tile(own: Weights, rows: list[jax.Array], f: jax.Array) -> jax.Array:
+        return rule(own, table.group)(f, *rows)
 
     for_tiles = weights.each(table.group, for_tile, table.tiles.kinds, shared=1)
     return lambda f: _untiled(table, for_tiles(tiled, f), table.group.arity)
@@ -65,10 +68,13 @@ def _table_sender(weights: Weights, table: Table, project: Projection | None) ->
         send_by = _send_by_atom if table.projections is None else _send_by_projection
         send = send_by(table, maps, weights.config.dtype)
     else:
-        send = by_relation(weights, table, lambda own, group: _any_map(own, group, project))
-    if not table.group.has_numbers:
+        more = []
+        if not weights.config.rules.message.built_in:
+            more.append(table.first_message + jnp.arange(table.arguments.size).reshape(table.arguments.shape))
+        send = by_relation(weights, table, lambda own, group: _any_map(own, group, project), *more)
+    terms = _input_terms(weights, table, project)
+    if terms is None:
         return send
-    terms = _number_terms(weights, table, project)
     return lambda f: send(f) + terms
 
 
@@ -80,13 +86,13 @@ def _affine_map(weights: Weights, group: Group, project: Projection | None) -> A
     return affine.then(*project(weights, group)) if project else affine
 
 
-def _any_map(weights: Weights, group: Group, project: Projection | None) -> RowLayer:
+def _any_map(weights: Weights, group: Group, project: Projection | None) -> Callable[..., jax.Array]:
     """One relation's map, followed by `message_residual` and the projection."""
     config = weights.config
     rule = config.rules.message(weights / "message", group)
 
-    def send(f: jax.Array, atoms: jax.Array) -> jax.Array:
-        sent = rule(f, atoms).reshape(len(atoms), group.arity, config.width)
+    def send(f: jax.Array, atoms: jax.Array, *more: jax.Array) -> jax.Array:
+        sent = rule(f, atoms, *more).reshape(len(atoms), group.arity, config.width)
         if config.message_residual:
             sent = sent + segments.take(f, atoms)
         if project is None:
@@ -132,7 +138,9 @@ def _send_by_projection(table: Table, maps: Affine, dtype: str) -> Layer:
 
 
 def between_objects(weights: Weights, wiring: Wiring, layer: Layer) -> Layer:
-    """In the neighbour scope, from embeddings to an affine `layer` of each of the E messages."""
+    """In the neighbour scope, or if they are given: from embeddings to an affine `layer` of the E messages."""
+    if (sent := wiring.sent) is not None:
+        return lambda f: layer(sent)
     own = object_message(weights)
     terms = pair_numbers(weights, wiring)
     if terms is None:
@@ -156,32 +164,68 @@ def linear_part(layer: Layer, x: jax.Array) -> jax.Array:
 
 
 def pair_numbers(weights: Weights, wiring: Wiring) -> jax.Array | None:
-    """[E, k] φ(v) U_{p,j} for each ordered pair (t, j) of slots of each atom, or None if no atom has a number."""
-    if not any(table.group.has_numbers for table in wiring.tables):
+    """[E, k] `_input_terms` for each ordered pair (t, j) of slots of each atom, or None if no atom has any."""
+    terms = [_input_terms(weights, table, None) for table in wiring.tables]
+    if all(own is None for own in terms):
         return None
     k = weights.config.width
     parts = []
-    for table in wiring.tables:
+    for table, own in zip(wiring.tables, terms):
         pairs = len(table.members) * table.group.arity * (table.group.arity - 1)
-        parts.append(_number_terms(weights, table, None) if table.group.has_numbers else jnp.zeros((pairs, k)))
+        parts.append(jnp.zeros((pairs, k)) if own is None else own)
     return joined(parts, k)
 
 
-def _number_terms(weights: Weights, table: Table, project: Projection | None) -> jax.Array:
-    """What the numbers of a table's atoms add to each of their messages."""
+def _inputs(weights: Weights, table: Table, *shape: int) -> Iterator[tuple[jax.Array, jax.Array]]:
+    """The atoms' numbers, and their vectors of features: each [A, F], with the relations' matrices [R, F, *shape]."""
+    group = table.group
+    if group.has_numbers:
+        spec = Spec((magnitudes.FEATURES, *shape), NUMBERS_STD)
+        specs = [spec if is_valued else None for is_valued in group.valued]
+        yield table.numbers, weights.of(group).stack("numbers", specs)
+    width = weights.config.atom_feature_width
+    are_given = [name.startswith(features.STATE) for name in group.names]
+    if width and any(are_given):
+        spec = Spec((width, *shape), width**-0.5)
+        matrices = weights.of(group).stack("vectors", [spec if is_given else None for is_given in are_given])
+        if table.features is not None:
+            yield table.features, matrices
+
+
+def _by_own_matrix(table: Table, inputs: jax.Array, matrices: jax.Array, slots: int) -> jax.Array:
+    """[A · slots, d] each atom's inputs [A, F] times the one of the matrices [R, F, ...] that its relation has."""
+    matrices = segments.pick(matrices.reshape(*matrices.shape[:2], -1), table.tiles.kinds)
+    return _untiled(table, segments.pick(inputs, table.tiles.items) @ matrices, slots)
+
+
+def _input_terms(weights: Weights, table: Table, project: Projection | None) -> jax.Array | None:
+    """x U_{p,j}: what the numbers and the vectors of features of a table's atoms add to each of their messages."""
     config = weights.config
     group = table.group
-    spec = Spec((magnitudes.FEATURES, group.arity, config.width), NUMBERS_STD)
-    specs = [spec if is_valued else None for is_valued in group.valued]
-    matrices = (weights / "message").of(group).stack("numbers", specs)
-    if config.scope != "local":
-        matrices = matrices[:, :, np.array(messages.slot_pairs(group.arity))[:, 1]]
-    if project:
-        projections, _ = weights.each(group, lambda own: project(own, group))()
-        matrices = jnp.einsum("rfjk,rjkd->rfjd", matrices, projections)
-    slots = matrices.shape[2]
-    matrices = segments.pick(matrices.reshape(len(matrices), magnitudes.FEATURES, -1), table.tiles.kinds)
-    return _untiled(table, segments.pick(table.numbers, table.tiles.items) @ matrices, slots)
+    terms = []
+    for inputs, matrices in _inputs(weights / "message", table, group.arity, config.width):
+        if config.scope != "local":
+            matrices = matrices[:, :, np.array(messages.slot_pairs(group.arity))[:, 1]]
+        if project:
+            projections, _ = weights.each(group, lambda own: project(own, group))()
+            matrices = jnp.einsum("rfjk,rjkd->rfjd", matrices, projections)
+        terms.append(_by_own_matrix(table, inputs, matrices, slots=matrices.shape[2]))
+    return sum(terms[1:], terms[0]) if terms else None
+
+
+def atom_embeddings(weights: Weights, wiring: Wiring) -> jax.Array:
+    """[A + 1, k] what a processor's atoms start from: a vector for the relation, plus a linear map of their inputs."""
+    k = weights.config.width
+    own = weights / "atom"
+    parts = []
+    for table in wiring.tables:
+        vectors = own.of(table.group).stack("", [Spec((k,), std=0.5)] * len(table.group.members))
+        first = segments.pick(vectors, table.members)
+        for inputs, matrices in _inputs(own, table, k):
+            first = first + _by_own_matrix(table, inputs, matrices, slots=1)
+        is_real = table.arguments[:, :1] < wiring.batch.layout.objects
+        parts.append(jnp.where(is_real, first, 0))
+    return joined([*parts, jnp.zeros((1, k))], k)
 
 
 def by_role(weights: Weights, wiring: Wiring, name: str, width: int) -> jax.Array:

@@ -64,7 +64,8 @@ def of_group(config: Config, batch: Batch, number: int, xp: ModuleType = jnp) ->
             xp=xp,
         )
     atoms = None
-    if (is_local and not projections) or group.has_numbers or rules.attention_score.by_role:
+    has_inputs = group.has_numbers or config.atom_feature_width
+    if (is_local and not projections) or has_inputs or rules.attention_score.by_role:
         atoms = tiles.of_rows(kinds, len(group.members), xp)
     return GroupTiles(atoms=atoms, projections=projections)
 

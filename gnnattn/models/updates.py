@@ -12,8 +12,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from gnnattn.models import rules
+from gnnattn.models.custom import call_custom, graph_of, with_keywords
 from gnnattn.models.rules import Function
-from gnnattn.models.weights import Layer, Weights, call_custom
+from gnnattn.models.weights import Layer, Weights
 from gnnattn.models.wiring import Wiring
 from gnnattn.ops import segments
 
@@ -66,14 +68,24 @@ def transformer(weights: Weights, frame: Frame) -> Update:
 
 
 def from_function(function: Function, weights: Weights, frame: Frame) -> Update:
-    """u = function(param, f, g), with g brought to the width k. The further inputs are added to u, or else to g."""
+    """u = function(param, f, g), with g brought to the width k. The further inputs are added to u, or else to g.
+
+    A built-in update does all of that itself, so a function that takes `builtin` gives the next f.
+    """
+
+    def builtin(name: str, f: jax.Array, g: jax.Array) -> jax.Array:
+        return rules.built_in("update", name)(weights, frame)(f, g)
+
+    own = with_keywords(function, graph=lambda: graph_of(weights.batch), builtin=builtin)
+
+    def change(f: jax.Array, g: jax.Array) -> jax.Array:
+        return call_custom("update", own, f.shape, weights / "rule", f, g)
+
+    if rules.takes(function, "builtin"):
+        return change
     mix = _mixer(weights, frame)
     with_context = _context(weights, frame, weights.config.width)
     step = residual_step(weights / "norm")
-
-    def change(f: jax.Array, g: jax.Array) -> jax.Array:
-        return call_custom("update", function, f.shape, weights / "rule", f, g)
-
     if weights.config.update_context == "aggregate":
         return lambda f, g: step(f, change(f, with_context(f, mix(g))))
     return lambda f, g: step(f, with_context(f, change(f, mix(g))))

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import jax
 import jax.numpy as jnp
 
+from gnnattn.data.batch import Batch
 from gnnattn.models.config import Config
 from gnnattn.models.stacking import SHARED, Notes, Spec, Stacks, stack_shape
 from gnnattn.ops import layers, segments
@@ -52,6 +53,7 @@ class Weights:
     """The parameters under one prefix.
 
     Attributes:
+      batch: the one that the network is running on, for a rule that asks for its `Graph`.
       stacks: all the parameters, by family and key.
       notes: if given, what is asked for is recorded here, and the answer is zeros.
       prefix: what names start with; in a family, what follows the member's name.
@@ -62,6 +64,7 @@ class Weights:
     """
 
     config: Config
+    batch: Batch
     stacks: Stacks
     notes: Notes | None = None
     prefix: str = ""
@@ -85,7 +88,7 @@ class Weights:
         if self.family:
             self.stack(name, [spec] * len(self.family.names))
         else:
-            self.notes[SHARED, self.prefix + name] = {self.prefix + name: spec}
+            self._note(SHARED, self.prefix + name, {self.prefix + name: spec})
         return jnp.zeros(shape)
 
     def stack(self, name: str, specs: Sequence[Spec | None]) -> jax.Array:
@@ -95,8 +98,15 @@ class Weights:
         if self.notes is None:
             return self.stacks[self.family.label][key]
         names = [self._name(member, name) for member in self.family.names]
-        self.notes[self.family.label, key] = dict(zip(names, specs, strict=True))
+        self._note(self.family.label, key, dict(zip(names, specs, strict=True)))
         return jnp.zeros((len(specs), *stack_shape(specs)))
+
+    def _note(self, family: str, key: str, specs: dict[str, Spec | None]) -> None:
+        assert self.notes is not None
+        before = self.notes.get((family, key), specs)
+        if stack_shape(before.values()) != stack_shape(specs.values()):
+            raise InputError(f"the parameter {key} is asked for in two shapes")
+        self.notes[family, key] = specs
 
     def _name(self, member: str, name: str) -> str:
         return f"{self.stem}{member}/{self.prefix}{name}".removesuffix("/")
@@ -172,11 +182,3 @@ def for_each_head(weights: Weights, function: Callable[..., jax.Array], *inputs:
         return function(param, *own)
 
     return jax.vmap(one_head, in_axes=(0, *[1] * len(inputs)), out_axes=1)(jnp.arange(heads), *inputs)
-
-
-def call_custom(kind: str, function: Callable[..., jax.Array], shape: tuple[int, ...], *inputs: object) -> jax.Array:
-    """Calls a function of the user's, and checks the shape of its result."""
-    result = function(*inputs)
-    if jnp.shape(result) != shape:
-        raise InputError(f"the {kind} function must return an array of shape {shape}, not {jnp.shape(result)}")
-    return result

@@ -25,6 +25,8 @@ class Table(NamedTuple):
       members: [A] each atom's relation, as a place in the group. Padding has the last.
       arguments: [A, m] its objects.
       numbers: [A, F] the features of its value.
+      features: [A, `atom_feature_width`] its vector of features, if the batch has any.
+      first_message: the place of its first message among all.
       by_relation, projections: the fields of `tiling.GroupTiles`.
     """
 
@@ -32,6 +34,8 @@ class Table(NamedTuple):
     members: jax.Array
     arguments: jax.Array
     numbers: jax.Array
+    features: jax.Array | None
+    first_message: int
     by_relation: Tiles | None
     projections: Tiles | None
 
@@ -53,6 +57,7 @@ class Wiring(NamedTuple):
       num_roles: how many of those there are.
       degree: [N + 1, 1] how many messages each object gets.
       edges: [E] in the neighbour scope, the one message that stands for each ordered pair of slots of each atom.
+      sent: [E, k] the messages, if a rule of the user's has them and calls a built-in aggregation.
     """
 
     batch: Batch
@@ -63,6 +68,7 @@ class Wiring(NamedTuple):
     num_roles: int
     degree: jax.Array
     edges: jax.Array
+    sent: jax.Array | None = None
 
 
 def wire(config: Config, batch: Batch) -> Wiring:
@@ -115,6 +121,8 @@ def _table(config: Config, batch: Batch, number: int) -> Table:
         members=jnp.minimum(tiling.members(batch, number), len(group.members) - 1),
         arguments=jnp.asarray(batch.atoms[number].arguments),
         numbers=jnp.asarray(batch.atoms[number].numbers),
+        features=jnp.asarray(batch.atom_features[number]) if batch.atom_features else None,
+        first_message=sum(atoms.arguments.size for atoms in batch.atoms[:number]),
         by_relation=tiles.atoms,
         projections=tiles.projections,
     )

@@ -26,11 +26,12 @@ def config_fields(fields: Fields) -> dict[str, Any]:
     """A stored configuration, or settings that include one.
 
     Without a normaliser, attention had the softmax. Before version 4, an update of the user's got the further inputs as
-    a part of its aggregate.
+    a part of its aggregate, and there were no processors or vectors of features.
     """
     is_custom = fields.get("update", "mlp") not in ("mlp", "linear", "transformer")
     context = "aggregate" if is_custom else "change"
-    return {"attention_normaliser": "softmax", "update_context": context, **fields}
+    added = {"processor": "rounds", "object_feature_width": 0, "atom_feature_width": 0}
+    return {"attention_normaliser": "softmax", "update_context": context, **added, **fields}
 
 
 def dataset_is_sound(header: Fields, *, has_axioms: bool, wants_planner: bool) -> bool:
