@@ -160,6 +160,15 @@ def test_tasks_of_many_sizes_share_a_few_shapes_that_stay_in_proportion():
     assert len(shapes) <= 3
 
 
+def test_a_large_state_gets_no_room_in_proportion_for_the_arities_that_it_hardly_uses():
+    signature = gnnattn.Signature.of({"edge": 2, "rare": 5})
+    encoding = gnnattn.preset("attention").encoding(signature)
+    sizes = {"states": 1, "objects": 30_000, "largest": 0, "actions": 0}
+    needed = layout_lib.Layout(encoding, **sizes, atoms=(200_000, 3), projections=(60_000, 15))
+    layout = layouts.coarse(needed)
+    assert layout.holds(needed) and layout.atoms[0] < 250_000 and layout.atoms[1] < 20_000
+
+
 def test_long_chains_get_more_rounds():
     small, large = bundled("visitall", 4), bundled("visitall", 100)
     predictor = Predictor(untrained(small, rounds=4, max_rounds=16))

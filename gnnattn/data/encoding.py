@@ -208,11 +208,6 @@ class Encoding:
         return slice(ROWS.start, ROWS.start + len(self.senders))
 
     @property
-    def action_columns(self) -> slice:
-        """Where `Graphs.sizes` counts the actions of each of `schemas`."""
-        return slice(self.atom_columns.stop, self.atom_columns.stop + len(self.schemas))
-
-    @property
     def needs_actions(self) -> bool:
         return self.score_actions or self.action_atoms
 

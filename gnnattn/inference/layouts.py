@@ -24,8 +24,9 @@ _LEAST_STATES = 4  # On the lowest rung. Room for a state costs next to nothing,
 _MOST_TIGHTENINGS = 3
 _RECENT = 64
 
-# A coarse shape has room for this many objects or more, and for each of them at least so many others.
+# A coarse shape has room for this many objects or more, and for each of the first few hundred at least so many others.
 _LEAST_OBJECTS = 64
+_ROOMY_OBJECTS = 256  # Beyond them, such padding would soon cost more than a compilation.
 _STATES_PER_OBJECT = 1 / 8
 _ACTIONS_PER_OBJECT = 32
 _ATOMS_PER_OBJECT = 4  # Of each arity,
@@ -51,21 +52,22 @@ def coarse(needed: Layout) -> Layout:
     """
     encoding = needed.encoding
     objects = _power_of_two(max(needed.objects, _LEAST_OBJECTS))
+    roomy = min(objects, _ROOMY_OBJECTS)
     growth = needed.objects / 2
     is_sparse = max(needed.atoms, default=0) + growth <= _ATOMS_PER_OBJECT * objects
     atoms_per_object = _ATOMS_PER_OBJECT if is_sparse else _DENSE_ATOMS_PER_OBJECT
     atoms = []
     projections = []
     for group, count, distinct in zip(encoding.groups, needed.atoms, needed.projections):
-        wanted = max(count + growth, atoms_per_object * objects)
+        wanted = max(count + growth, atoms_per_object * roomy)
         step = _power_of_two(wanted)
         if wanted * group.arity >= _FINE_STEPS_FROM:
             step //= 8
         room = step * math.ceil(wanted / step)
-        least = objects * min(_ATOMS_PER_OBJECT, _PRODUCTS_PER_OBJECT / group.arity**2)
+        least = roomy * min(_ATOMS_PER_OBJECT, _PRODUCTS_PER_OBJECT / group.arity**2)
         atoms.append(room)
         projections.append(min(_power_of_two(max(distinct + growth, least)), room * group.arity))
-    actions = max(_ACTIONS_PER_OBJECT * objects, _power_of_two(2 * needed.actions))
+    actions = max(_ACTIONS_PER_OBJECT * roomy, objects, _power_of_two(2 * needed.actions))
     return Layout(
         encoding,
         states=_power_of_two(needed.states if encoding.dense else max(needed.states, _STATES_PER_OBJECT * objects)),
