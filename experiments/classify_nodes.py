@@ -32,15 +32,15 @@ FLAGS = flags.FLAGS
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """The defaults are the paper's for AIFB."""
+    """The defaults did best in cross-validation on the training nodes of AIFB."""
 
-    width: int = option(16, "The width of a node's vector and embedding.", least=1)
+    width: int = option(32, "The width of a node's vector and embedding.", least=1)
     rounds: int = option(2, "Layers.", least=1)
-    steps: int = option(50, "Steps of Adam, each on all training nodes.", least=1)
+    steps: int = option(100, "Steps of Adam, each on all training nodes.", least=1)
     learning_rate: float = option(0.01, "Adam's.", least=0)
     weight_decay: float = option(0.0, "The factor of the parameters that is added to their gradient.", least=0)
-    node_std: float = option(0.01, "The standard deviation of the nodes' first vectors.", least=0)
-    node_dropout: float = option(0.0, "The share of the nodes whose vector a step leaves out.", least=0)
+    node_std: float = option(0.3, "The standard deviation of the nodes' first vectors.", least=0)
+    node_dropout: float = option(0.5, "The share of the nodes whose vector a step leaves out.", least=0)
     seeds: int = option(10, "How many models to train.", least=1)
     folds: int = option(0, "If 2 or more, cross-validate on the training nodes in place of the test.", least=0)
 

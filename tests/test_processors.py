@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import jobs
 import numpy as np
+import optax
 import pytest
 import test_models_plugins
 from jobs import ROOT, binary, expect, rows
@@ -243,6 +244,30 @@ def test_states_in_one_batch_do_not_affect_each_other(changes):
     assert_close(together, [run(packed(model, [world])[0]).values[0] for world in worlds])
     other = dataclasses.replace(worlds[0], values={k: -v if k[0] == "toll" else v for k, v in worlds[0].values.items()})
     assert abs(run(packed(model, [other])[0]).values[0] - together[0]) > 1e-4
+
+
+@slow
+def test_a_processor_runs_where_no_relation_sends_messages():
+    signature = gnnattn.Signature.of({"red": 1})
+    model = model_of("atom_transformer", signature)
+    states = [gnnattn.State.from_atoms(signature, "ab", atoms) for atoms in ([], [("red", "a")])]
+    values = gnnattn.predict(model, states).values
+    assert np.isfinite(values).all() and values[0] != values[1]
+    assert gnnattn.explain(model, states[1]).edges == ()
+
+
+@slow
+def test_training_goes_on_from_a_processors_weights(blocks):
+    task = gnnattn.load_task(blocks.domain, blocks.problems[0])
+    signature = gnnattn.Signature.from_domain(task.domain)
+    first = model_of("atom_transformer", signature, object_feature_width=2, atom_feature_width=2)
+    model = gnnattn.train(blocks.domain, blocks.folder, init=first, optimizer=optax.sgd(0.0), steps=2, validations=1)
+    np.testing.assert_equal(dict(model.params), dict(first.params))
+
+
+def test_no_equivalence_holds_for_a_processor():
+    with pytest.raises(gnnattn.InputError, match="needs a model with processor=rounds"):
+        gnnattn.equivalences.max_as_channel_attention(gnnattn.Model(gnnattn.preset("atom_transformer"), SIGNATURE, {}))
 
 
 @slow

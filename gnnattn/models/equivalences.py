@@ -145,7 +145,7 @@ def neighbours_as_dense(model: Model) -> Model:
 
 
 def _require(function: str, model: Model, **allowed: tuple[str, ...]) -> None:
-    for field, values in allowed.items():
+    for field, values in {"processor": ("rounds",), **allowed}.items():
         if (actual := getattr(model.config, field)) not in values:
             actual = "a function of its own" if callable(actual) else actual
             raise InputError(f"{function} needs a model with {field}={' or '.join(values)}; this one has {actual}")

@@ -6,7 +6,7 @@ import dataclasses
 import json
 from typing import Any
 
-import jax
+from jax import export
 
 from gnnattn.data.batch import Atoms, Batch
 from gnnattn.data.encoding import Encoding
@@ -35,8 +35,8 @@ def _from_bytes(stored: bytes) -> tuple[Layout]:
     return (Layout(**fields),)
 
 
-jax.export.register_pytree_node_serialization(
+export.register_pytree_node_serialization(
     Batch, serialized_name="gnnattn.Batch", serialize_auxdata=_to_bytes, deserialize_auxdata=_from_bytes
 )
 for _record in (Atoms, Outputs, Targets):
-    jax.export.register_namedtuple_serialization(_record, serialized_name=f"gnnattn.{_record.__name__}")
+    export.register_namedtuple_serialization(_record, serialized_name=f"gnnattn.{_record.__name__}")
