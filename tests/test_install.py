@@ -63,6 +63,8 @@ def run_the_examples_of_extending(python, folder):
     assert examples.keys() == EXAMPLES.keys()
     for name, program in examples.items():
         assert program.count("\n") <= 30
+        if name == "with_nnx.py" and spawn(python, "-c", "from flax import nnx").returncode:
+            continue  # Flax's own fault, under some releases of JAX.
         (folder / name).write_text(program, encoding="utf-8")
         result = spawn(python, name, cwd=folder)
         expect(result, 0)

@@ -214,6 +214,8 @@ def test_a_faulty_processor_is_refused_with_the_reason(processor, message):
 
 @pytest.mark.parametrize("name", ["with_nnx", pytest.param("recurrent", marks=slow)])
 def test_the_manuals_processors_get_gradients_and_need_their_plugin(name, tmp_path, monkeypatch):
+    if name == "with_nnx":
+        pytest.importorskip("flax.nnx", exc_type=ImportError)
     (tmp_path / "own_rules.py").write_text(EXAMPLES[name], "utf-8")
     plugins.load(["own_rules"])
     model = model_of({"with_nnx": "pooling"}.get(name, name))

@@ -131,7 +131,7 @@ def test_the_steps_lower_for_accelerators(preset, monkeypatch):
         """The drawing of batches and several steps a call, and for two presets also several runs at once."""
         state = learner.start(params)._replace(weights=weights)
         drawn = feeding.draw_batches(drawing.Store(*arrays), chosen, layout, most_rows=200)
-        inputs = Stretch(*drawn, Schedule.of(0, 0, 1, rate=0.5, room=3))
+        inputs = Stretch(*drawn, jax.tree.map(jax.numpy.asarray, Schedule.of(0, 0, 1, rate=0.5, room=3)))
         if preset in ("default", "attention"):
             return jax.tree.leaves(Learner.steps_together.__wrapped__(learner, [state] * 2, [inputs] * 2))
         return jax.tree.leaves(Learner.steps.__wrapped__(learner, state, inputs))

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import logging
+import sys
 from typing import Any, NamedTuple
 
 import flax.errors
@@ -47,13 +48,11 @@ def from_function(function: Function, config: Config) -> nn.Module:
     if isinstance(function, type) and issubclass(function, nn.Module):
         keywords: dict[str, Any] = {"config": config} if "config" in function.__dataclass_fields__ else {}
         return function(parent=None, **keywords)
-
-    from flax import nnx  # It takes long to import.
-
-    if isinstance(function, type) and issubclass(function, nnx.Module):
+    nnx = sys.modules.get("flax.nnx")  # Importing it takes long, and fails under some releases of JAX.
+    if nnx and isinstance(function, type) and issubclass(function, nnx.Module):
         return nnx.bridge.to_linen(function, config)
     make: Any = function
-    module = None if isinstance(make, nnx.Module) else make(config)
+    module = None if nnx and isinstance(make, nnx.Module) else make(config)
     if not isinstance(module, nn.Module):
         raise InputError(
             "a processor must be a Linen module, a class of Linen or NNX modules, or a function from the Config to a "
