@@ -114,7 +114,11 @@ def test_names_and_orders_do_not_matter(case):
 FIELDS = [field for field in dataclasses.fields(Config) if field.name != "update_context"]  # That needs a plugin.
 
 
-@pytest.mark.parametrize("field", FIELDS, ids=lambda field: field.name)
+# The reference does not know these. test_processors.py and test_features.py have their own.
+TESTED_ELSEWHERE = "processor", "object_feature_width", "atom_feature_width"
+
+
+@pytest.mark.parametrize("field", [f for f in FIELDS if f.name not in TESTED_ELSEWHERE], ids=lambda field: field.name)
 def test_the_cases_cover_every_choice(field):
     seen = {getattr(config, field.name) for config in COVER.values()}
     if isinstance(field.default, bool):
