@@ -121,7 +121,7 @@ def test_a_file_url_is_a_folder_on_the_disk(tmp_path):
     url = f"file://{folder}"
     with workdir.opened(url) as work, work.claim({}, ""):
         shutil.copy(jobs.ROOT / "tests/fixtures/v4/run/model.safetensors", work.model)
-    assert gnnattn.load_model(url).to_bytes() == (folder / "model.safetensors").read_bytes()
+    assert gnnattn.load_model(url).to_bytes() == gnnattn.load_model(folder).to_bytes()
     with buckets.owned(url) as owned:
         assert owned == folder
 

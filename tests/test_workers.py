@@ -139,6 +139,7 @@ def test_several_processes_give_the_same_rows_in_the_same_order(blocks, tmp_path
         monkeypatch, tmp_path, "gnnattn.inference.solving.solve", f"({wait}, original(*args, **kwargs))[1]"
     )
     monkeypatch.setattr(cores, "available", lambda: [min(os.sched_getaffinity(0))] * 2)
+    monkeypatch.setattr(cores, "count", lambda: 2)
     together = gnnattn.evaluate(blocks.run, blocks.domain, blocks.problems, output=table)
     assert [row["problem"] for row in jobs.rows(table)] == [*map(str, blocks.problems)]
     for one, other in zip(alone, together, strict=True):

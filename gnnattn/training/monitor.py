@@ -178,9 +178,9 @@ class Monitor:
             if not forgets:
                 self.replay.save()
             checkpoints.save(self.folder.checkpoints, record.step, arrays, fields)
-            if forgets and self.replay.rounds:  # They go, and so must the checkpoint that needs them.
+            if record.finished and self.replay.rounds:  # It keeps one checkpoint, and at most that one's labels.
                 checkpoints.tidy(self.folder.checkpoints, record.step, kept=1)
-                self.replay.forget(record.round + self.run.settings.replay_rounds)
+                self.replay.forget(record.round + self.run.settings.replay_rounds if forgets else record.round)
             self.replay.forget(self._saved_round)  # The checkpoint before this one is kept too.
             self._saved_round = record.round
             self.folder.publish()
