@@ -5,6 +5,7 @@ No choice depends on the clock, so a seed's results do not. Costs are those of `
 
 from __future__ import annotations
 
+import bisect
 import collections
 import math
 from typing import Protocol
@@ -32,7 +33,7 @@ _ACTIONS_PER_OBJECT = 32
 _ATOMS_PER_OBJECT = 4  # Of each arity,
 _DENSE_ATOMS_PER_OBJECT = 16  # or so many, if some arity has more than that.
 _PRODUCTS_PER_OBJECT = 16  # Projections, times the square of their arity.
-_FINE_STEPS_FROM = 32_768  # Messages, from which the room for atoms doubles in four steps.
+_FINER_STEPS_ABOVE = 8_192, 32_768  # Messages, above which the room for atoms doubles in two steps, and in four.
 
 
 class Shapes(Protocol):
@@ -60,9 +61,8 @@ def coarse(needed: Layout) -> Layout:
     projections = []
     for group, count, distinct in zip(encoding.groups, needed.atoms, needed.projections):
         wanted = max(count + growth, atoms_per_object * roomy)
-        step = _power_of_two(wanted)
-        if wanted * group.arity >= _FINE_STEPS_FROM:
-            step //= 8
+        steps = 2 ** bisect.bisect_left(_FINER_STEPS_ABOVE, wanted * group.arity)
+        step = _power_of_two(wanted) // (2 * steps)
         room = step * math.ceil(wanted / step)
         least = roomy * min(_ATOMS_PER_OBJECT, _PRODUCTS_PER_OBJECT / group.arity**2)
         atoms.append(room)

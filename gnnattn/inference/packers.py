@@ -53,7 +53,7 @@ class NumPyPacker:
 
 
 class CompiledPacker:
-    """For the states of a search. It takes a twentieth of the time, whatever the model's rules.
+    """For the states of a search. It is much quicker, whatever the model's rules.
 
     Attributes:
       architecture: what a `TaskEncoder` for it needs.

@@ -9,19 +9,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import chex
 import jax
 import jax.numpy as jnp
 import jraph
-import numpy as np
 
 from gnnattn.ops import compiling
 
 _ROWS_FOR_A_COPY = 16
-_MAGNITUDE = 0x7FFFFFFF  # All the bits of a float but its sign. As a float it is NaN.
-_INFINITY = 0x7F800000
+_MAGNITUDE = 0x7FFFFFFF  # All the bits of a float but its sign.
+_NANS_OF_A_SIGN = 2**23 - 1
 
 
 def _spread(ids: jax.Array, count: int) -> tuple[jax.Array, int]:
@@ -96,14 +94,14 @@ def segment_max(x: jax.Array, ids: jax.Array, count: int) -> jax.Array:
 def _max_by_bits(x: jax.Array, ids: jax.Array, count: int) -> jax.Array:
     """On a CPU, XLA's maximum of floats takes four times as long as that of integers, for the sake of NaN and −0."""
     chex.assert_equal_shape_prefix([x, ids], 1)
-    bits = jax.lax.bitcast_convert_type(x, jnp.int32)
-    keys = jnp.where(bits & _MAGNITUDE > _INFINITY, _MAGNITUDE, _in_order(bits))  # NaN of either sign wins.
-    lowest = _in_order(np.float32(-np.inf).view(np.int32))
-    largest = jnp.full((count, *x.shape[1:]), lowest, jnp.int32).at[ids].max(keys, wrap_negative_indices=False)
-    return jax.lax.bitcast_convert_type(_in_order(largest), jnp.float32)
+    # Below −∞ are the NaNs that have a sign. The shift wraps them round to the top, where the others are.
+    keys = _in_order(jax.lax.bitcast_convert_type(x, jnp.int32)) - _NANS_OF_A_SIGN
+    lowest = jnp.full((count, *x.shape[1:]), jnp.iinfo(jnp.int32).min, jnp.int32)
+    largest = lowest.at[ids].max(keys, wrap_negative_indices=False)
+    return jax.lax.bitcast_convert_type(_in_order(largest + _NANS_OF_A_SIGN), jnp.float32)
 
 
-def _in_order(bits: Any) -> Any:
+def _in_order(bits: jax.Array) -> jax.Array:
     """From the bits of floats to integers that are in the same order, and back."""
     return bits ^ ((bits >> 31) & _MAGNITUDE)
 
