@@ -55,11 +55,11 @@ def test_many_steps_a_call_and_seeds_under_vmap_match_the_plain_loop(blocks, tmp
 
     monkeypatch.setattr(recipe, "runs_natively", lambda *_: False)  # Only validation stays on the compiled back end.
     for seed in (0, 1):
-        train(f"plain{seed}", seed=seed)
+        train(f"plain{seed}", seed=seed, steps_per_call=1)
     assert jobs.metrics(tmp_path / "plain0") != jobs.metrics(tmp_path / "plain1")
     alone, shared = counting(monkeypatch, "steps"), counting(monkeypatch, "steps_together")
     train("stretched", steps_per_call=4)
-    assert [stretch.taken for _, _, stretch in alone] == [4, 2, 4, 2, 4, 2, 2, 3]
+    assert [stretch.schedule.taken for _, _, stretch in alone] == [4, 2, 4, 2, 4, 2, 2, 3]
     assert_same_run(tmp_path / "plain0", tmp_path / "stretched")
 
     runs = [functools.partial(train, f"together{seed}", seed=seed, steps_per_call=4) for seed in (0, 1)]

@@ -72,6 +72,10 @@ class Placement:
             return tree
         return jax.tree.map(lambda x: jax.make_array_from_process_local_data(self._split, x), tree)
 
+    def upload(self, tree: Any) -> Any:
+        """`split`, now. On one device that leaves the arrays for the call that takes them to send."""
+        return jax.device_put(tree) if self.single else self.split(tree)
+
 
 def to_host(tree: Any) -> Any:
     """Replicated arrays as NumPy copies, which outlive the donation of the originals."""

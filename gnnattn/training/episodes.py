@@ -80,7 +80,14 @@ class Teacher:
 class Experience(NamedTuple):
     labels: list[Labels]
     outcomes: list[Outcome]
-    examples: Examples | None = None  # The labels, encoded.
+
+
+class Share(NamedTuple):
+    """The experience of the parts of a round that one actor took together. `examples` are its labels, encoded."""
+
+    labels: list[Labels]
+    outcomes: list[Outcome]
+    examples: Examples | None
 
 
 class Episode(NamedTuple):
@@ -94,12 +101,12 @@ def act_together(
     seeds: Sequence[list[int]],
     encode: Callable[[Sequence[Labels]], Examples | None],
     **arguments: Any,
-) -> Experience:
+) -> Share:
     """`act` with each of some seeds, in searches that share batches. Encoding here spares the learner."""
     parts = batching.together([functools.partial(act, stage, seed=seed, **arguments) for seed in seeds])
     labels = [labels for part in parts for labels in part.labels]
     outcomes = [outcome for part in parts for outcome in part.outcomes]
-    return Experience(labels=labels, outcomes=outcomes, examples=encode(labels))
+    return Share(labels=labels, outcomes=outcomes, examples=encode(labels))
 
 
 def act(

@@ -81,7 +81,7 @@ class DeviceFeed:
 
     def stretches(self, calls: Sequence[Call], layout: Layout) -> Iterator[Stretch]:
         most_rows = sum(layout.atoms) + self._rows_per_object * layout.objects
-        all_chosen = jax.device_put(self._placement.split([self._places[call.chosen] for call in calls]))
+        all_chosen = self._placement.upload([self._places[call.chosen] for call in calls])
         schedules = self._placement.replicate([call.schedule for call in calls])
         draw = _drawer(self._placement.split_sharding)
         for chosen, schedule in zip(all_chosen, schedules):

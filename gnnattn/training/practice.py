@@ -21,10 +21,10 @@ from gnnattn.runtime.workers import WorkerFailed
 from gnnattn.training import devices, episodes
 from gnnattn.training.actors import Actors
 from gnnattn.training.curriculum import Curriculum
-from gnnattn.training.episodes import Experience, Teacher
+from gnnattn.training.episodes import Share, Teacher
 from gnnattn.training.run import Run
 
-Acting = dict[int, Future[Experience]]  # This host's shares of a round, by their first part.
+Acting = dict[int, Future[Share]]  # This host's shares of a round, by their first part.
 _ATTEMPTS = 3  # At a share. Its result depends on its seeds alone, so a new actor gives what a dead one would have.
 _log = logging.getLogger("gnnattn")
 
@@ -96,7 +96,7 @@ class Practice:
                 own[first] = future.result()
             except WorkerFailed as failure:
                 _log.warning(f"warning: a part of a round is left out, as {_ATTEMPTS} actors failed at it: {failure}")
-        shares = [experience for _, experience in sorted(_from_all_hosts(own).items())]
+        shares = [share for _, share in sorted(_from_all_hosts(own).items())]
         outcomes = [outcome for share in shares for outcome in share.outcomes]
         return Harvest(
             labels=[labels for share in shares for labels in share.labels],
@@ -111,10 +111,10 @@ class Practice:
         return range(run.settings.round_parts or 1)
 
 
-def _from_all_hosts(own: dict[int, Experience]) -> dict[int, Experience]:
+def _from_all_hosts(own: dict[int, Share]) -> dict[int, Share]:
     if jax.process_count() == 1:
         return own
     data = np.frombuffer(pickle.dumps(own), np.uint8)
     room = 1 << int(devices.gathered(np.int32(len(data))).max()).bit_length()  # Few shapes to compile.
     gathered = devices.gathered(np.pad(data, (0, room - len(data))))
-    return {part: experience for row in gathered for part, experience in pickle.loads(row.tobytes()).items()}
+    return {part: share for row in gathered for part, share in pickle.loads(row.tobytes()).items()}
