@@ -51,7 +51,7 @@ def test_four_devices_resume_on_one_and_match_two_processes(blocks, tmp_path):
     flags, moved, paired = [*blocks.training, *FOUR_SHARDS], tmp_path / "moved", tmp_path / "paired"
     by_default = [flag for flag in flags if not flag.startswith("--shards")] + [f"--workdir={moved}"]
     stopped = "SIGTERM", "gnnattn.training.step.Learner.steps", "", 7
-    expect(finish(training(*by_default, signalled=stopped, devices=4)), 143, "stopped at step 7")
+    expect(finish(training(*by_default, "--steps_per_call=1", signalled=stopped, devices=4)), 143, "stopped at step 7")
     assert "--shards=4\n" in (moved / "flags.txt").read_text()
     expect(finish(training(*by_default)), 0, "resuming from step 7")
 
