@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 import operator
 
 import numpy as np
@@ -133,16 +134,16 @@ class Costs:
         return np.concatenate([demand[:first_projection], np.minimum(demand[first_projection:], slots)])
 
 
-def powers_of_two(demand: np.ndarray) -> np.ndarray:
-    """Each entry rounded up to one. Zero stays zero."""
-    exponents = np.ceil(np.log2(np.maximum(demand, 1)))
-    return np.where(demand > 0, 2**exponents, 0).astype(np.int64)
+def power_of_two(least: float) -> int:
+    """The smallest that is at least `least`."""
+    return 1 << max(math.ceil(least) - 1, 0).bit_length()
 
 
 def bucketed(layout: Layout) -> Layout:
     """A layout that holds this one, in powers of two. No table has fewer rows than objects, so few of them vary."""
     sizes = np.array(layout.sizes)
     sizes[ACTIONS:] = np.maximum(sizes[ACTIONS:], layout.objects)
-    rounded = Layout.holding(layout.encoding, powers_of_two(sizes))
+    powers = [power_of_two(size) if size else 0 for size in sizes]
+    rounded = Layout.holding(layout.encoding, np.array(powers))
     slots = (count * group.arity for count, group in zip(rounded.atoms, layout.encoding.groups))
     return dataclasses.replace(rounded, actions=rounded.actions * bool(layout.encoding.schemas), projections=(*slots,))

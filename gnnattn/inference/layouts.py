@@ -14,7 +14,7 @@ import numpy as np
 
 from gnnattn.data import layout as layout_lib
 from gnnattn.data.encoding import Encoding
-from gnnattn.data.layout import ACTIONS, LARGEST, STATES, Costs, Layout
+from gnnattn.data.layout import ACTIONS, LARGEST, STATES, Costs, Layout, power_of_two
 
 _CHUNK_COST = 65_536  # The most in one pass, unless a single state is larger. This bounds memory.
 _PASS_COST = 2_500  # What a pass costs before it does anything.
@@ -52,7 +52,7 @@ def coarse(needed: Layout) -> Layout:
     A search of some hundred steps takes less time than a compilation, so padding is the smaller evil.
     """
     encoding = needed.encoding
-    objects = _power_of_two(max(needed.objects, _LEAST_OBJECTS))
+    objects = power_of_two(max(needed.objects, _LEAST_OBJECTS))
     roomy = min(objects, _ROOMY_OBJECTS)
     growth = needed.objects / 2
     is_sparse = max(needed.atoms, default=0) + growth <= _ATOMS_PER_OBJECT * objects
@@ -62,25 +62,21 @@ def coarse(needed: Layout) -> Layout:
     for group, count, distinct in zip(encoding.groups, needed.atoms, needed.projections):
         wanted = max(count + growth, atoms_per_object * roomy)
         steps = 2 ** bisect.bisect_left(_FINER_STEPS_ABOVE, wanted * group.arity)
-        step = _power_of_two(wanted) // (2 * steps)
+        step = power_of_two(wanted) // (2 * steps)
         room = step * math.ceil(wanted / step)
         least = roomy * min(_ATOMS_PER_OBJECT, _PRODUCTS_PER_OBJECT / group.arity**2)
         atoms.append(room)
-        projections.append(min(_power_of_two(max(distinct + growth, least)), room * group.arity))
-    actions = max(_ACTIONS_PER_OBJECT * roomy, objects, _power_of_two(2 * needed.actions))
+        projections.append(min(power_of_two(max(distinct + growth, least)), room * group.arity))
+    actions = max(_ACTIONS_PER_OBJECT * roomy, objects, power_of_two(2 * needed.actions))
     return Layout(
         encoding,
-        states=_power_of_two(needed.states if encoding.dense else max(needed.states, _STATES_PER_OBJECT * objects)),
+        states=power_of_two(needed.states if encoding.dense else max(needed.states, _STATES_PER_OBJECT * objects)),
         objects=objects,
-        largest=_power_of_two(needed.largest) if encoding.dense else 0,
+        largest=power_of_two(needed.largest) if encoding.dense else 0,
         actions=actions if encoding.schemas else 0,
         atoms=tuple(atoms),
         projections=tuple(projections),
     )
-
-
-def _power_of_two(least: float) -> int:
-    return 1 << max(math.ceil(least) - 1, 0).bit_length()
 
 
 class Ladder:
@@ -115,10 +111,10 @@ class Ladder:
     def _beyond(self, demand: np.ndarray) -> Layout:
         """For a state that no rung holds, the top one doubled as often as it takes."""
         top = self._capacities[-1]
-        factor = layout_lib.powers_of_two(np.ceil(demand / np.maximum(top, 1)))
-        capacity = layout_lib.times(top, factor.max())
+        factor = power_of_two((demand / np.maximum(top, 1)).max())
+        capacity = layout_lib.times(top, factor)
         if self._encoding.dense:
-            capacity[[STATES, LARGEST]] = 1, capacity[LARGEST] * factor.max()
+            capacity[[STATES, LARGEST]] = 1, capacity[LARGEST] * factor
         return Layout.holding(self._encoding, self._costs.without_needless_room(capacity))
 
 
