@@ -15,13 +15,13 @@ from gnnattn.experiments import common_flags, program
 import gnnattn
 from gnnattn import pddl
 from gnnattn.analysis import attention_map, explain, figures, floor
-from gnnattn.inference import solving, tracing
 from gnnattn.models.config import Config
-from gnnattn.planning import neighbourhood, plans
 from gnnattn.planning.task import Task
+from gnnattn.plans import checking, neighbourhood
 from gnnattn.runtime import csv_files, outputs
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
+from gnnattn.solving import in_process, tracing
 from gnnattn.study import heads
 
 FLAGS = flags.FLAGS
@@ -79,7 +79,7 @@ def _check_outputs() -> None:
 def _task(model: gnnattn.Model, problem: str) -> Task:
     task = gnnattn.load_task(FLAGS.domain, problem)
     try:
-        solving.check(model, task.domain, None)
+        in_process.check(model, task.domain, None)
     except InputError as error:
         raise InputError(f"{FLAGS.model}: {error}") from None
     return task
@@ -90,7 +90,7 @@ def _state(task: Task) -> int:
         return task.initial_state
     if tracing.is_trace(FLAGS.plan_file):
         return neighbourhood.states_along(task, tracing.read(task, FLAGS.plan_file, FLAGS.step))[-1]
-    return plans.follow(task, FLAGS.plan_file, FLAGS.step)
+    return checking.follow(task, FLAGS.plan_file, FLAGS.step)
 
 
 def _attention(model: gnnattn.Model) -> None:

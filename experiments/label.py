@@ -10,8 +10,9 @@ from gnnattn.experiments import common_flags, program
 
 import gnnattn
 from gnnattn import pddl
-from gnnattn.labelling.sources import Labelled, LabelOptions
+from gnnattn.data.labels import Labelled
 from gnnattn.runtime import csv_files, outputs
+from gnnattn.teaching.sources import LabelOptions
 
 FLAGS = flags.FLAGS
 common_flags.define_required(domain=common_flags.DOMAIN, problems=common_flags.PROBLEMS, output="The dataset's folder.")

@@ -10,12 +10,12 @@ from typing import Any
 
 from gnnattn.experiments import program
 
-from gnnattn.inference.solver import Interrupted, Solver
-from gnnattn.inference.solver_process import Reading
-from gnnattn.planning.solution import Solution
+from gnnattn.plans.solution import Solution
 from gnnattn.runtime import csv_files, files, signals, streams
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workers import WorkerFailed
+from gnnattn.solving.solver import Interrupted, Solver
+from gnnattn.solving.solver_process import Reading
 
 _NETWORK_SHARE = 0.5  # Of the time limit, when there is a fallback.
 
@@ -106,7 +106,7 @@ class Planner:
         return self._started + self.options["time_limit"] - time.monotonic()
 
     def _lama(self) -> Solution:
-        from gnnattn.inference import fallback
+        from gnnattn.solving import fallback
 
         megabytes = self.options["memory_limit"]
         solution = fallback.lama(self.domain, self.problem, seconds=self._seconds_left(), megabytes=megabytes)
@@ -131,7 +131,7 @@ class Planner:
         if self.trace_file is None:
             return
         if not steps:  # The problem may be one that could not be read in time.
-            from gnnattn.inference import tracing
+            from gnnattn.solving import tracing
 
             csv_files.write(self.trace_file, tracing.TraceStep._fields, [])
             return

@@ -13,9 +13,9 @@ from absl import flags
 from gnnattn.experiments import common_flags, program
 
 from gnnattn.benchmarks import suite, suites
-from gnnattn.inference import solving
 from gnnattn.runtime import buckets
 from gnnattn.runtime.errors import InputError
+from gnnattn.solving import in_process
 
 FLAGS = flags.FLAGS
 common_flags.define_required(root="A folder of domains, or the clone of a suite.", workdir="For the results.")
@@ -28,7 +28,7 @@ flags.DEFINE_integer("processes", None, "How many cores to use; by default all."
 flags.DEFINE_string("search", None, "The search for the test tasks; by default the model's own.")
 flags.DEFINE_integer("policy_evaluations", None, "The most that the policy alone may take on a task.", lower_bound=1)
 flags.DEFINE_integer("give_up_after", None, "Skip later tasks after so many failures in a row.", lower_bound=1)
-flags.DEFINE_string("without", "", f"An ablation: evaluate without some of {', '.join(solving.PARTS)}.")
+flags.DEFINE_string("without", "", f"An ablation: evaluate without some of {', '.join(in_process.PARTS)}.")
 flags.DEFINE_bool("plots", True, "Plot coverage against size, and the learning curves.")
 common_flags.define_limits(60.0)  # Those of the test tasks. Training has the same memory.
 common_flags.define_recipe(skip=("time_limit", "memory_limit"))

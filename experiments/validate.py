@@ -9,7 +9,7 @@ from absl import flags
 from gnnattn.experiments import common_flags, program
 
 from gnnattn import pddl
-from gnnattn.planning import solution, validation
+from gnnattn.plans import solution, validation
 
 FLAGS = flags.FLAGS
 common_flags.define_required(domain="The domain file.", problem="The problem file.", plan_file="The plan to check.")

@@ -15,12 +15,8 @@ from .env.environment import Env as Env
 from .env.making import make_env as make_env
 from .env.state import EnvState as EnvState
 from .generators import generate as generate
-from .inference.coverage import evaluate as evaluate
 from .inference.predictor import Predictor as Predictor
 from .inference.predictor import predict as predict
-from .inference.solving import solve as solve
-from .inference.tracing import trace as trace
-from .labelling.curriculum import label as label
 from .models import equivalences as equivalences
 from .models.batches import fixed_layout as fixed_layout
 from .models.batches import labelled_batches as labelled_batches
@@ -34,9 +30,9 @@ from .models.presets import PRESETS as PRESETS
 from .models.presets import preset as preset
 from .models.rules import register as register
 from .ops import segments as segments
-from .planning.solution import Solution as Solution
 from .planning.task import Task as Task
 from .planning.task import load_task as load_task
+from .plans.solution import Solution as Solution
 from .runtime.errors import InputError as InputError
 from .runtime.errors import TrainingStopped as TrainingStopped
 from .search.base import Budget as Budget
@@ -44,8 +40,12 @@ from .search.base import Guide as Guide
 from .search.base import Stopped as Stopped
 from .search.options import SearchOptions as SearchOptions
 from .search.table import SEARCHES as SEARCHES
+from .solving.coverage import evaluate as evaluate
+from .solving.in_process import solve as solve
+from .solving.tracing import trace as trace
 from .study.reporting import report as report
 from .study.sweeping import sweep as sweep
+from .teaching.labelling import label as label
 from .training.pipeline import train as train
 
 __version__: str

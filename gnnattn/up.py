@@ -22,13 +22,13 @@ from unified_planning.model import Fluent, FNode, Problem, ProblemKind, Variable
 from unified_planning.model.fluent import get_all_fluent_exp
 from unified_planning.plans import ActionInstance, SequentialPlan
 
-from gnnattn.inference.solver import Interrupted, Solver
 from gnnattn.models.loading import read_model
 from gnnattn.models.model import Model
 from gnnattn.pddl import rationals
-from gnnattn.planning.solution import Solution
+from gnnattn.plans.solution import Solution
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
+from gnnattn.solving.solver import Interrupted, Solver
 
 __all__ = ["Engine", "register"]
 

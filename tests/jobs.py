@@ -119,7 +119,7 @@ class InProcess:
     is_running = True
 
     def __init__(self, *_):
-        sys.modules["gnnattn.training.actors"]._stage = None  # A new worker holds nothing.
+        sys.modules["gnnattn.teaching.actors"]._stage = None  # A new worker holds nothing.
 
     def __enter__(self):
         return self
@@ -137,7 +137,7 @@ class InProcess:
 def in_process(monkeypatch):
     """For tests of training that are not about its worker."""
     monkeypatch.setattr("gnnattn.training.pipeline.Worker", InProcess)
-    monkeypatch.setattr("gnnattn.training.actors.Worker", InProcess)
+    monkeypatch.setattr("gnnattn.teaching.actors.Worker", InProcess)
     monkeypatch.setattr("gnnattn.runtime.cores.available", lambda: [min(os.sched_getaffinity(0))])
 
 

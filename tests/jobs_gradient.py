@@ -12,7 +12,7 @@ from gnnattn import pddl
 from gnnattn.data import drawing
 from gnnattn.data.examples import make_examples
 from gnnattn.data.layout import Layout
-from gnnattn.labelling import sources
+from gnnattn.teaching import sources
 from gnnattn.training import devices, objective
 from gnnattn.training.step import Learner
 

@@ -11,7 +11,7 @@ import pytest
 from jobs import SMALL, call, expect, metrics
 
 import gnnattn
-from gnnattn.labelling.dataset import read_labels
+from gnnattn.teaching.dataset import read_labels
 
 blocks, in_process = jobs.blocks, jobs.in_process
 pytestmark = pytest.mark.usefixtures("in_process")

@@ -13,7 +13,7 @@ from gnnattn.experiments import cli
 from jobs import binary, call, contents, expect, rows, spawn
 
 import gnnattn
-from gnnattn.inference import solver
+from gnnattn.solving import solver
 from gnnattn.training.settings import Settings
 
 blocks = jobs.blocks
@@ -205,7 +205,7 @@ def test_no_file_in_an_output_folder_replaces_an_input_or_a_model(usual, blocks,
 
 @pytest.mark.parametrize("crash", ["1 / 0", "os._exit(3)"])
 def test_a_crashed_search_exits_4_and_not_as_one_without_a_plan(usual, tmp_path, monkeypatch, crash):
-    in_workers.patch(monkeypatch, tmp_path, "gnnattn.inference.solving.solve", crash)
+    in_workers.patch(monkeypatch, tmp_path, "gnnattn.solving.in_process.solve", crash)
     expect(call("plan", *usual("plan")), 4, "crashed")
 
 
@@ -223,7 +223,7 @@ def test_a_crash_of_the_binary_itself_exits_4_with_its_traceback(usual, monkeypa
     assert result.returncode == 4 and "Traceback" in result.stdout and "ZeroDivisionError" in result.stdout
 
 
-@pytest.mark.parametrize("stage", ["gnnattn.pddl.parse_domain", "gnnattn.inference.solving.check"])
+@pytest.mark.parametrize("stage", ["gnnattn.pddl.parse_domain", "gnnattn.solving.in_process.check"])
 @pytest.mark.parametrize(
     "hog, flag, status",
     [
@@ -239,7 +239,7 @@ def test_the_limits_cover_reading_the_domain_and_checking_the_model(
 
 
 def test_the_reported_time_covers_every_search(usual, monkeypatch):
-    from gnnattn.inference import fallback
+    from gnnattn.solving import fallback
 
     failed = solver.Outcome("p", 3, gnnattn.Solution("time_limit", seconds=500.0))
     monkeypatch.setattr(solver.Solver, "solve", lambda *_, **__: failed)

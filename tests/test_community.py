@@ -246,7 +246,7 @@ def test_the_engine_returns_the_plan_that_it_had_before_a_crash_or_ctrl_c(tmp_pa
     writer.write_domain(tmp_path / "domain.pddl")
     writer.write_problem(tmp_path / "problem.pddl")
     engine = gnnattn.up.Engine(untrained(tmp_path / "domain.pddl", tmp_path / "problem.pddl")[0])
-    in_workers.patch(monkeypatch, tmp_path, "gnnattn.planning.shortening.shorten", fault)
+    in_workers.patch(monkeypatch, tmp_path, "gnnattn.plans.shortening.shorten", fault)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A test run in the background ignores it.
     result = engine.solve(problem)
     assert result.status == Status.SOLVED_SATISFICING and "cut short" in result.log_messages[0].message

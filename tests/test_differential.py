@@ -19,10 +19,11 @@ import gnnattn
 from gnnattn import native
 from gnnattn.models import packing
 from gnnattn.pddl import expressions, normal
-from gnnattn.planning import interpreter, plans, space, substitution, symmetry
+from gnnattn.planning import interpreter, space, symmetry
 from gnnattn.planning.conditions import Value
 from gnnattn.planning.limits import Limits, OverLimit
 from gnnattn.planning.task import Task
+from gnnattn.plans import checking, substitution
 
 MOST_STATES = 40  # Of a larger space, only the first states are compared, and no V*.
 COUNT = int(os.environ.get("GNNATTN_RANDOM_TASKS", "200"))
@@ -70,7 +71,7 @@ def compare_successors(task, truth, goal):
         truth.world.move_to(state)
         assert task.is_goal(number) == (state in truth.goals) == truth.world.holds(goal, {})
         actions = task.actions(number).tolist()
-        ours = {(id(step.schema), step.args): action for step, action in zip(plans.steps(task, actions), actions)}
+        ours = {(id(step.schema), step.args): action for step, action in zip(checking.steps(task, actions), actions)}
         assert len(actions) == len(ours) and set(ours) == {(id(step.schema), step.args) for step, _, _ in edges}
         listed |= {action: key for key, action in ours.items()}
         assert all(task.is_applicable(number, action) == (key in ours) for action, key in listed.items())
@@ -160,8 +161,8 @@ def compare_values(task, truth, numbers, seen):
         cost, plan = cheapest_plan(task, prune)
         assert cost == pytest.approx(float(values[task.initial_state]))
         if plan:
-            assert plans.checked(task, plan).cost == pytest.approx(cost, rel=1e-12)
-            assert plans.replay(task, plan[:-1]).flaw.cause == "goal"
+            assert checking.checked(task, plan).cost == pytest.approx(cost, rel=1e-12)
+            assert checking.replay(task, plan[:-1]).flaw.cause == "goal"
     seen["needed a plan"] += bool(plan)
     return values
 
@@ -175,13 +176,13 @@ def compare_elimination(task, truth, values, rng, seen):
             state = task.successor(state, walk[-1])
             length = len(walk) if task.is_goal(state) else length
     if length:
-        short = plans.steps(task, plans.eliminate_actions(task, walk[:length]))
+        short = checking.steps(task, checking.eliminate_actions(task, walk[:length]))
         assert interpreter.replay(task.domain, task.problem, short).valid
         if task.is_strips and not task.goal_choice:
-            assert short == eliminated(truth, plans.steps(task, walk[:length]))
+            assert short == eliminated(truth, checking.steps(task, walk[:length]))
         seen["shortened"] += 0 < len(short) < length
         other = substitution.substituted(task, walk[:length], 1.0)
-        assert plans.is_valid(task, other)
+        assert checking.is_valid(task, other)
         if other != walk[:length]:
             assert (task.costs(other) + 1).sum() < (task.costs(walk[:length]) + 1).sum()
             seen["substituted"] += 1

@@ -7,8 +7,9 @@ import pytest
 
 import gnnattn
 from gnnattn import pddl
-from gnnattn.inference import fallback
-from gnnattn.planning import downward, validation
+from gnnattn.planning import downward
+from gnnattn.plans import validation
+from gnnattn.solving import fallback
 
 pytestmark = pytest.mark.skipif(not downward.driver() or sys.platform != "linux", reason="needs Fast Downward on Linux")
 

@@ -10,8 +10,8 @@ import gnnattn
 from gnnattn.data import drawing
 from gnnattn.data import examples as examples_lib
 from gnnattn.data import layout as layout_lib
-from gnnattn.labelling import sources
 from gnnattn.ops import compiling
+from gnnattn.teaching import sources
 from gnnattn.training import feeding
 from gnnattn.training.buffer import Buffer, Turnover
 from gnnattn.training.devices import Placement

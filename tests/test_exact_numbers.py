@@ -18,8 +18,9 @@ import gnnattn
 from gnnattn import pddl
 from gnnattn.models import packing
 from gnnattn.pddl import Atom, rationals
-from gnnattn.planning import interpreter, plans, space
+from gnnattn.planning import interpreter, space
 from gnnattn.planning.limits import OverLimit
+from gnnattn.plans import checking
 
 BLOCK = 100
 
@@ -175,7 +176,7 @@ def test_floats_that_a_program_gives_stand_for_their_decimals():
     task = gnnattn.Task(*tiny("(< z 1)", "(increase z 0.1)"))
     task = task.with_goal(task.required[0], numeric_goal=[pddl.Comparison("=", Atom("z"), 0.3)])
     (action,) = task.actions(task.initial_state)
-    assert plans.is_valid(task, [action] * 3) and task.is_goal(task.follow(task.initial_state, [action] * 3)[1])
+    assert checking.is_valid(task, [action] * 3) and task.is_goal(task.follow(task.initial_state, [action] * 3)[1])
 
 
 def test_a_message_has_the_exact_values():

@@ -10,7 +10,7 @@ from planning_cases import bundled, task_of
 from test_kept_plans import untrained
 
 import gnnattn
-from gnnattn.planning import plans, validation
+from gnnattn.plans import checking, validation
 
 ROBOT = """(define (domain robot) (:requirements :numeric-fluents :negative-preconditions :disjunctive-preconditions)
   (:predicates (at ?x) (road ?x ?y) (seen ?x)) (:functions (battery) (drain))
@@ -80,7 +80,7 @@ def test_every_search_leaves_a_path_that_applies_and_ends_with_the_goals_that_it
     assert solution.plan is None and solution.detail.startswith(("limit: ", "loop: "))
     (tmp_path / "partial").write_text(solution.partial_plan_text())
     assert validation.validate(task.domain, task.problem, tmp_path / "partial").replay.flaw.cause == "goal"
-    true = set(task.named_atoms(task.atoms(plans.follow(task, tmp_path / "partial"))))
+    true = set(task.named_atoms(task.atoms(checking.follow(task, tmp_path / "partial"))))
     assert set(solution.open_goals) == {str(goal) for goal in task.problem.goal if goal not in true}
     assert solution.partial_plan or search == "isolated"
 

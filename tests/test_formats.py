@@ -17,10 +17,10 @@ from fixtures.make import DOMAIN, PROBLEM
 
 import gnnattn
 from gnnattn import pddl
-from gnnattn.labelling import dataset, sources
 from gnnattn.models import loading, model_file
 from gnnattn.runtime import archive, csv_files, locks, workdir
 from gnnattn.study import rows
+from gnnattn.teaching import dataset, sources
 from gnnattn.training import checkpoints
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")

@@ -7,8 +7,8 @@ import pytest
 from unified_planning.io import PDDLReader
 
 from gnnattn import generators, pddl
-from gnnattn.labelling import sources
 from gnnattn.runtime.errors import InputError
+from gnnattn.teaching import sources
 
 
 def task(family, size, seed):

@@ -11,11 +11,12 @@ from planning_cases import TOLLS, lamps, task_of, tolls
 from random_tasks import DERIVED, Space, random_task
 
 from gnnattn import pddl
-from gnnattn.labelling import plan_folder
 from gnnattn.pddl import And, Atom, Comparison, Forall, Not, Operation, Or, analysis, expressions
-from gnnattn.planning import interpreter, plans
+from gnnattn.planning import interpreter
 from gnnattn.planning.conditions import Value
+from gnnattn.plans import checking
 from gnnattn.runtime.errors import InputError
+from gnnattn.teaching import plan_folder
 
 
 def arithmetic(symbol, a, b):
@@ -201,7 +202,7 @@ def test_flaws_beyond_strips():
 def test_a_file_that_is_no_plan_is_refused(tmp_path, text, message):
     (tmp_path / "plan").write_text(text)
     with pytest.raises(InputError, match=message):
-        plans.read(trip(), tmp_path / "plan")
+        checking.read(trip(), tmp_path / "plan")
 
 
 def test_labels_from_a_plan_file_leave_out_its_detours(tmp_path, monkeypatch):

@@ -12,10 +12,11 @@ from jobs import call, expect, rows
 from planning_cases import TANKS, bundled, tanks_problem, tolls
 
 import gnnattn
-from gnnattn.inference import solver
-from gnnattn.planning import downward, plans, shortening
+from gnnattn.planning import downward
+from gnnattn.plans import checking, shortening
+from gnnattn.solving import solver
 
-SHORTEN = "gnnattn.planning.shortening.shorten"
+SHORTEN = "gnnattn.plans.shortening.shorten"
 HANG = "(pathlib.Path('hanging').touch(), time.sleep(600))"
 FAULTS = {
     "time limit": "time.sleep(600)",
@@ -52,15 +53,15 @@ def test_plan_writes_the_plan_that_it_had_before_a_fault(task, tmp_path, monkeyp
     in_workers.patch(monkeypatch, tmp_path, SHORTEN, FAULTS[cause])
     seconds = 2 if cause == "time limit" else 60
     expect(call("plan", *PLAN, f"--time_limit={seconds}", "--memory_limit=300"), 0, "solved", "cut short", cause)
-    assert plans.read(task, "problem.plan")
+    assert checking.read(task, "problem.plan")
 
 
 def test_a_plan_whose_check_is_cut_off_is_checked_anew(task, tmp_path, monkeypatch):
     once = "original(*args) if os.path.exists('died') else (pathlib.Path('died').touch(), os._exit(9))"
-    in_workers.patch(monkeypatch, tmp_path, "gnnattn.planning.plans.checked", once)
+    in_workers.patch(monkeypatch, tmp_path, "gnnattn.plans.checking.checked", once)
     expect(call("evaluate", *EVALUATE), 0, "solved 1 of 1")
     (row,) = rows("rows.csv")
-    assert "status 9" in row["detail"] and len(plans.read(task, "problem.plan")) == int(row["plan_length"])
+    assert "status 9" in row["detail"] and len(checking.read(task, "problem.plan")) == int(row["plan_length"])
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
@@ -73,7 +74,7 @@ def test_a_signal_leaves_the_plan(task, tmp_path, monkeypatch, name, flags, numb
     jobs.wait_for(lambda: os.path.exists("hanging") and os.path.exists("problem.plan"))
     process.send_signal(number)
     expect(jobs.finish(process), 130 if number == signal.SIGINT else -number)
-    assert plans.read(task, "problem.plan")
+    assert checking.read(task, "problem.plan")
     if name == "evaluate" and number != signal.SIGKILL:
         (row,) = rows("rows.csv")
         assert row["status"] == "solved" and "interrupted" in row["detail"]
@@ -81,7 +82,7 @@ def test_a_signal_leaves_the_plan(task, tmp_path, monkeypatch, name, flags, numb
 
 def test_the_learning_track_gets_one_number_and_a_stream_one_plan(task, capfd):
     expect(call("plan", "model", "domain.pddl", "problem.pddl", "numbered"), 0, "5 steps")
-    assert len(plans.read(task, "numbered.1")) == 5 and not os.path.exists("numbered.2")
+    assert len(checking.read(task, "numbered.1")) == 5 and not os.path.exists("numbered.2")
     expect(call("plan", *PLAN, "--plan_file=/dev/stdout"), 0)
     assert capfd.readouterr().out.count("; cost") == 1
 
@@ -101,7 +102,7 @@ def test_an_interrupted_suite_leaves_the_plan_and_no_row(task, tmp_path):
     jobs.wait_for(lambda: os.path.exists("hanging"))
     process.send_signal(signal.SIGINT)
     expect(jobs.finish(process), 130)
-    assert plans.read(task, "out/gripper/plans/problem.plan") and not os.path.exists("out/gripper/rows.json")
+    assert checking.read(task, "out/gripper/plans/problem.plan") and not os.path.exists("out/gripper/rows.json")
 
 
 def test_a_solver_hands_its_plan_over_with_ctrl_c(task, tmp_path, monkeypatch):
@@ -149,7 +150,7 @@ def test_the_network_keeps_all_the_time_where_lama_cannot_take_the_task(task, tm
     (tmp_path / "problem.pddl").write_text(tanks_problem(3))
     untrained(gnnattn.load_task("domain.pddl", "problem.pddl")).save("model")
     limit = "gnnattn.Solution('stuck', detail=f'it had {round(kwargs[\"time_limit\"], -2):g} s')"
-    in_workers.patch(monkeypatch, tmp_path, "gnnattn.inference.solving.solve", limit)
+    in_workers.patch(monkeypatch, tmp_path, "gnnattn.solving.in_process.solve", limit)
     result = call("plan", *PLAN, "--fallback=lama", "--time_limit=1000")
     expect(result, 3, "LAMA cannot take", "it had 1000 s")
     assert "LAMA has the time" not in result.stdout

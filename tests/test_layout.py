@@ -10,8 +10,8 @@ from jobs import ROOT, expect, spawn
 import gnnattn
 
 # Each package may import only those before it.
-ORDER = ["runtime", "native", "pddl", "generators", "planning", "search", "labelling", "ops", "data", "models"]
-ORDER += ["inference", "env", "training", "analysis", "study", "benchmarks", "experiments"]
+ORDER = ["runtime", "native", "pddl", "generators", "planning", "plans", "search", "ops", "data", "models", "inference"]
+ORDER += ["env", "teaching", "training", "solving", "analysis", "study", "benchmarks", "experiments"]
 DEVICES = "runtime/accelerators.py"  # It asks JAX in a worker process.
 
 

@@ -12,8 +12,8 @@ from test_search import untrained
 
 from gnnattn.inference.predictor import Predictor
 from gnnattn.planning import maps, space
-from gnnattn.training import episodes
-from gnnattn.training.curriculum import Curriculum
+from gnnattn.teaching import episodes
+from gnnattn.teaching.curriculum import Curriculum
 
 SIDE = 4
 CELLS = [f"c{i:02}" for i in range(SIDE**2)]

@@ -10,8 +10,9 @@ from test_exact_numbers import atoms, solved
 
 import gnnattn
 from gnnattn import native
-from gnnattn.labelling import sources
-from gnnattn.planning import downward, interpreter, plans, shortening
+from gnnattn.planning import downward, interpreter
+from gnnattn.plans import checking, shortening
+from gnnattn.teaching import sources
 
 compiled = pytest.mark.skipif(not native.load("_engine"), reason=native.MISSING)
 SHOP = """(define (domain shop) (:predicates (has ?x)) (:functions (price ?x) (rate) (bill))
@@ -63,8 +64,8 @@ def test_two_steps_cost_what_they_add_to_the_metric(effect, metric, cost, value,
     monkeypatch.setenv("GNNATTN_NO_NATIVE", without)
     task = gnnattn.Task(*tiny(effect=effect, metric=metric))
     plan = task.actions(task.initial_state).tolist() * 2
-    replay = plans.replay(task, plan)
-    assert (replay.valid, replay.cost, replay.metric, plans.cost(task, plan)) == (True, cost, value, cost)
+    replay = checking.replay(task, plan)
+    assert (replay.valid, replay.cost, replay.metric, checking.cost(task, plan)) == (True, cost, value, cost)
     assert (task.costs_along(plan) >= 0).all()
     assert downward.find_plan(task.domain, task.problem, max_evaluations=9).status == "unsupported"
 

@@ -16,15 +16,15 @@ from reference_cases import assert_close, random_model, tiny
 import gnnattn
 from gnnattn import pddl
 from gnnattn.analysis import refinement
+from gnnattn.data import labels as labels_lib
 from gnnattn.data import magnitudes
 from gnnattn.data.encoder import encode
 from gnnattn.data.examples import encode_labels
 from gnnattn.inference import depth
-from gnnattn.labelling import dataset, plan_labels, sources
-from gnnattn.labelling import labels as labels_lib
 from gnnattn.models import transfer
 from gnnattn.planning import space, tables
 from gnnattn.study import materials
+from gnnattn.teaching import dataset, plan_labels, sources
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 

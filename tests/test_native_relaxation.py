@@ -8,9 +8,10 @@ from planning_cases import bundled, task_of
 from random_tasks import random_task
 
 from gnnattn import native
-from gnnattn.planning import plans, space, strips
+from gnnattn.planning import space, strips
 from gnnattn.planning.limits import OverLimit
 from gnnattn.planning.task import Task
+from gnnattn.plans import checking
 from gnnattn.search import relaxed
 from gnnattn.search.base import Advice, Budget, Guide, Stopped
 from gnnattn.search.table import SEARCHES
@@ -85,7 +86,7 @@ def test_it_is_sound_and_complete_on_random_tasks(large, monkeypatch):
             continue
         seen.add(solvable := distances[whole.position[task.initial_state]] < math.inf)
         if solvable:
-            assert plans.is_valid(task, SEARCHES["lookahead"](task, indifferent()))
+            assert checking.is_valid(task, SEARCHES["lookahead"](task, indifferent()))
         else:
             with pytest.raises(Stopped, match="unsolvable"):
                 SEARCHES["lookahead"](task, indifferent())
@@ -95,4 +96,4 @@ def test_it_is_sound_and_complete_on_random_tasks(large, monkeypatch):
 def test_a_task_without_dead_ends_takes_about_one_evaluation_a_step():
     task, guide = bundled("gripper", 40), indifferent()
     plan = SEARCHES["lookahead"](task, guide)
-    assert plans.is_valid(task, plan) and guide.budget.evaluations <= 1.5 * len(plan)
+    assert checking.is_valid(task, plan) and guide.budget.evaluations <= 1.5 * len(plan)

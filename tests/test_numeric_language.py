@@ -10,9 +10,10 @@ from unified_planning.io import PDDLReader
 
 from gnnattn import pddl
 from gnnattn.pddl import Atom, analysis
-from gnnattn.planning import downward, interpreter, missing_costs, validation
-from gnnattn.planning.solution import Solution
+from gnnattn.planning import downward, interpreter
 from gnnattn.planning.task import Task
+from gnnattn.plans import missing_costs, validation
+from gnnattn.plans.solution import Solution
 from gnnattn.runtime.errors import InputError
 
 

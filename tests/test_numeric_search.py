@@ -9,13 +9,13 @@ from test_search import untrained
 
 import gnnattn
 from gnnattn import native
-from gnnattn.labelling import plan_labels
-from gnnattn.planning import plans, space
-from gnnattn.planning.orders import Orders
+from gnnattn.planning import space
+from gnnattn.plans import checking
+from gnnattn.plans.orders import Orders
 from gnnattn.search import best_first
 from gnnattn.search.base import Stopped
 from gnnattn.search.options import SearchOptions
-from gnnattn.training import derived
+from gnnattn.teaching import derived, plan_labels
 
 compiled = pytest.mark.skipif(not native.load("_engine"), reason=native.MISSING)
 TANKS = """(define (domain tanks) (:predicates (open ?t)) (:functions (level ?t) (stock) (spilt))
@@ -79,11 +79,11 @@ def test_a_tally_tells_no_states_apart():
 def test_needless_numeric_actions_are_eliminated_and_the_others_may_change_places():
     task = tanks("(and (>= (level a) 2) (>= (level b) 2))")
     plan = named(task, "(spill)", "(open a)", "(fill a)", "(fill a)", "(open b)", "(fill b)")
-    plan = plans.eliminate_actions(task, plan)
+    plan = checking.eliminate_actions(task, plan)
     assert plan == named(task, "(open a)", "(fill a)", "(open b)", "(fill b)")
     orders, rng = Orders(task, plan), np.random.default_rng(0)
     paths = {tuple(orders.follow(rng)) for _ in range(200)}
-    assert len(paths) > 2 and all(plans.is_valid(task, path) for path in paths)
+    assert len(paths) > 2 and all(checking.is_valid(task, path) for path in paths)
     assert orders.movable[task.initial_state] == {plan[0], plan[2]}
 
 
@@ -110,7 +110,7 @@ def test_in_hindsight_a_numeric_goal_moves_to_the_nearest_that_the_search_came()
     with pytest.raises(Stopped):
         search.run(1000)
     easier, plan = derived.in_hindsight(search.attempts)
-    assert plans.is_valid(easier, plan) and not easier.is_goal(easier.initial_state)
+    assert checking.is_valid(easier, plan) and not easier.is_goal(easier.initial_state)
     assert task.numbers.values(task.follow(task.initial_state, plan)[1])[gnnattn.pddl.Atom("level", ("a",))] == 6
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from gnnattn import pddl
-from gnnattn.planning import validation
+from gnnattn.plans import validation
 from gnnattn.runtime.errors import InputError
 
 DOMAIN = pddl.parse_domain("""(define (domain pond) (:types net fish)

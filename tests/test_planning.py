@@ -8,9 +8,11 @@ from planning_cases import Oracle, as_set, bundled, lamps, task_of, tolls, walk
 
 import gnnattn
 from gnnattn import generators, pddl
+from gnnattn.data import labels
 from gnnattn.inference import depth
-from gnnattn.labelling import labels, sources
-from gnnattn.planning import downward, plans, space
+from gnnattn.planning import downward, space
+from gnnattn.plans import checking
+from gnnattn.teaching import sources
 
 SIZES = {"blocks": 4, "gripper": 3, "elevator": 2, "visitall": 6, "roads": 3, "tools": 3}
 
@@ -210,7 +212,7 @@ def test_parameters_that_nothing_reads_are_not_enumerated(precondition, without_
     )
     assert len(task.actions(task.initial_state)) == len(task.actions(task.initial_state, prune=True)) == 2
     (tmp_path / "plan").write_text("(go b g c d e)")
-    assert plans.checked(task, plans.read(task, tmp_path / "plan")).solved
+    assert checking.checked(task, checking.read(task, tmp_path / "plan")).solved
 
 
 @pytest.mark.parametrize("without_native", ["", "1"])
@@ -221,12 +223,12 @@ def test_reading_a_plan_lists_no_other_action(without_native, monkeypatch, tmp_p
         "(define (problem p) (:objects a b c d) (:init) (:goal (and (met c b) (met a d))))",
     )
     (tmp_path / "plan").write_text("(meet c b) (meet a d) (meet c b)")
-    plan = plans.read(task, tmp_path / "plan")
+    plan = checking.read(task, tmp_path / "plan")
     assert plan == [0, 1, 0]  # Actions are numbered as they are met, and all 16 apply.
-    assert plans.checked(task, plan).plan == ("(meet c b)", "(meet a d)", "(meet c b)")
+    assert checking.checked(task, plan).plan == ("(meet c b)", "(meet a d)", "(meet c b)")
 
 
 def test_costs_are_printed_in_full():
     task = tolls({("start", "end"): 123456789012.5})
-    solution = plans.checked(task, task.actions(task.initial_state))
+    solution = checking.checked(task, task.actions(task.initial_state))
     assert "cost 123456789012.5," in solution.summary() and "= 123456789012.5 " in solution.plan_text()

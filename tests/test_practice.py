@@ -11,13 +11,14 @@ from test_search import untrained
 
 import gnnattn
 from gnnattn import pddl
-from gnnattn.labelling import plan_labels
-from gnnattn.planning import plans, space, tables
+from gnnattn.planning import space, tables
+from gnnattn.plans import checking
 from gnnattn.search import best_first
 from gnnattn.search.base import Advice, Stopped
 from gnnattn.search.options import SearchOptions
-from gnnattn.training import assessment, derived, episodes
-from gnnattn.training.curriculum import Curriculum, Outcome
+from gnnattn.teaching import derived, episodes, plan_labels
+from gnnattn.teaching.curriculum import Curriculum, Outcome
+from gnnattn.training import assessment
 
 in_process = jobs.in_process
 LINE = """(define (domain line) (:predicates (at ?x) (next ?x ?y) (dirty ?x))
@@ -109,8 +110,8 @@ def test_taking_a_spare_is_harmless_on_a_detour_as_on_the_plan():
     text = "(:objects a b c) (:init (lies a) (lies b) (lies c)) (:goal (done))"
     task = task_of(domain, f"(define (problem p) (:domain d) {text})")
     leave, take, use = range(3)
-    plan = plans.from_rows(task, [(take, 0), (leave,), (use, 0)])
-    detour = plans.from_rows(task, [(take, 0), (take, 1), (take, 2), (leave,), (use, 0)])
+    plan = checking.from_rows(task, [(take, 0), (leave,), (use, 0)])
+    detour = checking.from_rows(task, [(take, 0), (take, 1), (take, 2), (leave,), (use, 0)])
     labels = plan_labels.from_plan(task, plan, "policy", np.random.default_rng(0), detours=[detour], transitions=1000)
     needless = (labels.actions[:, 0] == take) & (labels.regrets != 0)
     assert needless.sum() == 2  # With one in hand, and with two. The others are symmetric.
@@ -171,7 +172,7 @@ def test_a_failed_search_has_solved_something_in_hindsight(goal):
     with pytest.raises(Stopped):
         search.run()
     easier, plan = derived.in_hindsight(search.attempts)
-    assert plan and plans.is_valid(easier, plan) and not easier.is_goal(easier.initial_state)
+    assert plan and checking.is_valid(easier, plan) and not easier.is_goal(easier.initial_state)
 
 
 def test_the_curriculum_moves_to_the_edge():

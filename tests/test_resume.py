@@ -24,7 +24,7 @@ from gnnattn.training.settings import Settings
 from gnnattn.training.step import Learner
 
 blocks, in_process = jobs.blocks, jobs.in_process
-STEP, VALIDATION = "gnnattn.training.step.Learner.steps", "gnnattn.training.actors.Actors.start"
+STEP, VALIDATION = "gnnattn.training.step.Learner.steps", "gnnattn.teaching.actors.Actors.start"
 
 
 def signalled(name, moment, *flags, **environment):

@@ -13,7 +13,8 @@ from gnnattn.data.encoder import Encoder
 from gnnattn.inference import backend, depth, jitted, layouts
 from gnnattn.inference.evaluator import Evaluator
 from gnnattn.inference.predictor import Predictor
-from gnnattn.planning import plans, space
+from gnnattn.planning import space
+from gnnattn.plans import checking
 from gnnattn.search import heuristic_search
 from gnnattn.search.base import Advice, Budget, Guide, Stopped
 
@@ -44,7 +45,7 @@ ALL = ("greedy", "rollout", *COMPLETE)
 def test_exact_guidance_gives_optimal_plans(name, make):
     task = make()
     plan = run(name, task, heuristic := exact(task))
-    assert plans.is_valid(task, plan)
+    assert checking.is_valid(task, plan)
     assert len(plan) == heuristic([task.initial_state])[0]
 
 
@@ -52,7 +53,7 @@ def test_exact_guidance_gives_optimal_plans(name, make):
 def test_complete_searches_get_past_guidance_into_dead_ends(name):
     task = bundled("tools", 3)
     heuristic = exact(task)
-    assert plans.is_valid(task, run(name, task, lambda states: 1e6 - heuristic(states)))
+    assert checking.is_valid(task, run(name, task, lambda states: 1e6 - heuristic(states)))
 
 
 def test_a_predicted_dead_end_is_put_off_but_never_pruned():
@@ -66,7 +67,7 @@ def test_a_predicted_dead_end_is_put_off_but_never_pruned():
             scores = np.array([-0.01 * ord(task.step(action).args[-1][0]) for action in actions])
             return Advice(1.0, 9.0 if place in "axy" else -9.0, scores)
 
-        assert plans.is_valid(task, gnnattn.SEARCHES["best_first"](task, Guide(None, policy, Budget())))
+        assert checking.is_valid(task, gnnattn.SEARCHES["best_first"](task, Guide(None, policy, Budget())))
         return "".join(asked[1:])
 
     roads = ("start", "a"), ("start", "b"), ("a", "x"), ("a", "y")

@@ -7,8 +7,8 @@ import pytest
 from planning_cases import bundled, task_of, tolls
 
 from gnnattn import pddl
-from gnnattn.labelling import sources
 from gnnattn.planning import downward
+from gnnattn.teaching import sources
 
 SCALES = """(define (domain scales) (:predicates (left ?x) (right ?x) (sold ?x))
   (:derived (loaded ?x) (left ?x))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from planning_cases import Oracle, bundled, lamps, tanks, task_of, tolls, walk
 
-from gnnattn.planning import neighbourhood, plans, shortening, substitution, trials
+from gnnattn.plans import checking, neighbourhood, shortening, substitution, trials
 
 SIZES = {"blocks": 3, "gripper": 3, "elevator": 2, "visitall": 6}
 DESKS = """(define (domain desks) (:predicates (at ?r ?x) (seen ?r ?x))
@@ -31,7 +31,7 @@ def replayed(oracle, task, steps):
 
 def written(task, tmp_path, steps):
     (tmp_path / "plan").write_text("\n".join(steps))
-    return plans.read(task, tmp_path / "plan")
+    return checking.read(task, tmp_path / "plan")
 
 
 @pytest.mark.parametrize("family", SIZES)
@@ -40,11 +40,11 @@ def test_shortening_is_greedy_action_elimination(family):
     oracle, steps = Oracle(task), dict(enumerate(map(task.step, plan)))
     for place in range(len(plan)):
         steps = replayed(oracle, task, {i: step for i, step in steps.items() if i != place}) or steps
-    short = plans.eliminate_actions(task, plan)
+    short = checking.eliminate_actions(task, plan)
     assert [task.step(action) for action in short] == list(steps.values())
     assert len(short) < len(plan)
-    assert plans.is_valid(task, short)
-    assert plans.checked(task, short[1:]).status == plans.checked(task, short[:-1]).status == "invalid_plan"
+    assert checking.is_valid(task, short)
+    assert checking.checked(task, short[1:]).status == checking.checked(task, short[:-1]).status == "invalid_plan"
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -52,10 +52,10 @@ def test_shortening_is_greedy_action_elimination(family):
 def test_a_trial_drops_what_a_replay_would_whatever_was_accepted_before(family, seed):
     task, plan = wandering(family, seed)
     oracle, steps, rng = Oracle(task), dict(enumerate(map(task.step, plan))), np.random.default_rng(seed)
-    run, state, dropped = trials.Run(task, plans.operators(task, plan)), task.initial_state, 0
+    run, state, dropped = trials.Run(task, checking.operators(task, plan)), task.initial_state, 0
     for place in run:
         actions, working = task.actions(state).tolist(), []
-        for action, operator in zip(actions, plans.operators(task, actions)):
+        for action, operator in zip(actions, checking.operators(task, actions)):
             trial, kept = run.instead(operator.effects), replayed(oracle, task, {**steps, place: task.step(action)})
             assert (trial and trial.dropped) == (kept and sorted(steps.keys() - kept.keys()))
             if trial:
@@ -76,7 +76,7 @@ def test_a_detour_is_cut_short_across_any_number_of_other_steps(without_native, 
     task = task_of(DESKS, f"(define (problem p) (:domain desks) {text})")
     between = [step for i in range(1, 9) for step in (f"(go b x{i - 1} x{i})", f"(look b x{i})")]
     plan = written(task, tmp_path, ["(go a x0 x5)", *between, "(go a x5 x1)", "(look a x1)"])
-    assert plans.eliminate_actions(task, plan) == plan
+    assert checking.eliminate_actions(task, plan) == plan
     short = shortening.shorten(task, plan, transitions=0)
     assert [str(task.step(action)) for action in short] == ["(go a x0 x1)", *between, "(look a x1)"]
     assert substitution.substituted(task, plan, 1.0, deadline=0.0) == plan

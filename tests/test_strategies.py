@@ -13,7 +13,8 @@ from test_search import untrained
 import gnnattn
 from gnnattn import SEARCHES
 from gnnattn.inference.predictor import Predictor
-from gnnattn.planning import downward, plans, rows, shortening, space
+from gnnattn.planning import downward, rows, space
+from gnnattn.plans import checking, shortening
 from gnnattn.search import anytime
 from gnnattn.search.base import Advice, Budget, Guide, Stopped
 from gnnattn.search.best_first import BestFirst
@@ -40,7 +41,7 @@ def test_a_policy_that_can_manage_one_goal_solves_many_in_turn():
     task = bundled("gripper", 5)
     with pytest.raises(Stopped, match="evaluation_limit"):
         SEARCHES["best_first"](task, short_sighted(task, Budget(max_evaluations=25)))
-    assert plans.is_valid(task, SEARCHES["serial"](task, short_sighted(task, Budget(max_evaluations=30))))
+    assert checking.is_valid(task, SEARCHES["serial"](task, short_sighted(task, Budget(max_evaluations=30))))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -154,7 +155,7 @@ def test_on_a_plateau_isolated_does_without_a_network_only_if_that_is_dear():
             return Guide(None, lambda state, actions, arrival: Advice(0.0, -np.inf, 0.0 * actions), budget, guide, work)
 
         budget = Budget()
-        assert plans.is_valid(task, SEARCHES["isolated"](task, guide(task)))
+        assert checking.is_valid(task, SEARCHES["isolated"](task, guide(task)))
         return budget.evaluations
 
     assert evaluations(work=1e6) < 16 <= evaluations(work=500)
@@ -268,7 +269,7 @@ def test_a_neighbourhood_that_holds_every_state_gives_an_optimal_plan(make):
     plan = SEARCHES["best_first"](task, gnnattn.Predictor(untrained(task)).guide(task))
     whole = space.expand(task, max_states=10**5)
     shortened = shortening.shorten(task, plan, 10**7)
-    assert plans.is_valid(task, shortened)
+    assert checking.is_valid(task, shortened)
     assert task.costs(shortened).sum() == whole.own_distances()[whole.position[task.initial_state]]
 
 
@@ -330,4 +331,4 @@ def test_the_fallback_says_who_found_the_plan(plan, tmp_path):
     jobs.expect(plan(2, "--fallback=lama"), 0, "by the network")
     jobs.expect(plan(30, "--fallback=lama", "--search=rollout"), 0, "stuck", "by LAMA")
     (problem,) = tmp_path.glob("*030*")
-    assert plans.read(gnnattn.load_task(tmp_path / "domain.pddl", problem), tmp_path / "plan")
+    assert checking.read(gnnattn.load_task(tmp_path / "domain.pddl", problem), tmp_path / "plan")

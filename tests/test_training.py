@@ -13,10 +13,10 @@ from gnnattn.data import drawing
 from gnnattn.data.examples import make_examples
 from gnnattn.data.layout import Costs, Layout
 from gnnattn.inference.jitted import infer
-from gnnattn.labelling import sources
 from gnnattn.models import network
 from gnnattn.models.network import Outputs
 from gnnattn.ops import compiling
+from gnnattn.teaching import sources
 from gnnattn.training import feeding, objective, shaping
 from gnnattn.training.sampling import Population, Sampler
 from gnnattn.training.step import Learner, Schedule, Stretch

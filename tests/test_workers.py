@@ -16,9 +16,9 @@ import pytest
 
 import gnnattn
 from gnnattn import pddl
-from gnnattn.inference import plan_dirs
 from gnnattn.runtime import cores, csv_files
 from gnnattn.runtime.workers import Worker, WorkerFailed
+from gnnattn.solving import plan_dirs
 
 blocks = jobs.blocks
 CROWD = """(define (domain crowd) (:predicates (waits ?x) (served ?x) (behind ?x ?y))
@@ -106,7 +106,7 @@ def test_a_validation_problem_with_millions_of_actions_costs_a_note(blocks, tmp_
 
 def test_evaluate_passes_over_a_crash(blocks, tmp_path, monkeypatch):
     crashing = "os._exit(9) if '003-0' in args[1].problem.source else original(*args, **kwargs)"
-    in_workers.patch(monkeypatch, tmp_path, "gnnattn.inference.solving.solve", crashing)
+    in_workers.patch(monkeypatch, tmp_path, "gnnattn.solving.in_process.solve", crashing)
     gnnattn.evaluate(blocks.run, blocks.domain, blocks.problems[:2], output=tmp_path / "rows.csv")
     crashed, solved = jobs.rows(tmp_path / "rows.csv")
     assert (crashed["status"], crashed["objects"], solved["status"]) == ("crashed", "3", "solved")
@@ -136,7 +136,7 @@ def test_several_processes_give_the_same_rows_in_the_same_order(blocks, tmp_path
     lacks_last = f"not os.path.exists('{table}') or '004-0' not in open('{table}').read()"
     wait = f"[time.sleep(0.02) for _ in iter(lambda: '003-0' in args[1].source and ({lacks_last}), False)]"
     in_workers.patch(
-        monkeypatch, tmp_path, "gnnattn.inference.solving.solve", f"({wait}, original(*args, **kwargs))[1]"
+        monkeypatch, tmp_path, "gnnattn.solving.in_process.solve", f"({wait}, original(*args, **kwargs))[1]"
     )
     monkeypatch.setattr(cores, "available", lambda: [min(os.sched_getaffinity(0))] * 2)
     monkeypatch.setattr(cores, "count", lambda: 2)

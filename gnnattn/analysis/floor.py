@@ -16,11 +16,9 @@ from gnnattn import pddl
 from gnnattn.analysis import refinement
 from gnnattn.data.examples import encode_labels
 from gnnattn.data.graphs import concatenate
+from gnnattn.data.labels import Labels
 from gnnattn.data.signature import Signature
-from gnnattn.inference import solving
 from gnnattn.inference.predictor import Predictor
-from gnnattn.labelling import dataset as dataset_lib
-from gnnattn.labelling.labels import Labels
 from gnnattn.models import presets
 from gnnattn.models.config import Config
 from gnnattn.models.model import Model
@@ -29,6 +27,8 @@ from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.quantities import VALUE
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
+from gnnattn.solving import in_process
+from gnnattn.teaching import dataset as dataset_lib
 
 _log = logging.getLogger("gnnattn")
 
@@ -92,7 +92,7 @@ def wl_floor(domain: PathLike, dataset: PathLike, model: Model | Config | str = 
     """
     parsed = pddl.read_domain(domain)
     if isinstance(model, Model):
-        solving.check(model, parsed, None)
+        in_process.check(model, parsed, None)
         config, encoding = model.config, model.encoding
     else:
         config = model if isinstance(model, Config) else presets.preset(model)

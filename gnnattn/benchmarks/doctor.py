@@ -155,9 +155,9 @@ def _step(backend: str) -> Step:
     import jax
 
     from gnnattn.benchmarks.stepping import Stepper
+    from gnnattn.data import labels
     from gnnattn.data.examples import make_examples
     from gnnattn.data.signature import Signature
-    from gnnattn.labelling import labels
     from gnnattn.models.model import Model
     from gnnattn.models.presets import preset
     from gnnattn.planning import space

@@ -25,7 +25,6 @@ from gnnattn.data.examples import make_examples
 from gnnattn.data.signature import Signature
 from gnnattn.data.state import State
 from gnnattn.inference.predictor import Predictor, predict
-from gnnattn.labelling import dataset
 from gnnattn.models import presets
 from gnnattn.models.model import Model
 from gnnattn.planning.task import Task, load_task
@@ -33,6 +32,7 @@ from gnnattn.runtime import accelerators
 from gnnattn.runtime.workers import Worker
 from gnnattn.search.base import Budget, Stopped
 from gnnattn.search.table import SEARCHES
+from gnnattn.teaching import dataset
 from gnnattn.training import objective
 from gnnattn.training.pipeline import train
 from gnnattn.training.settings import Settings

@@ -16,13 +16,13 @@ from typing import Any
 
 from gnnattn.benchmarks import suites
 from gnnattn.benchmarks.suites import SuiteDomain
-from gnnattn.inference import plan_dirs, solver, solving
 from gnnattn.models import loading
 from gnnattn.models.model import Model
 from gnnattn.runtime import cores, csv_files, files, signals, tables
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.runtime.workers import Worker, WorkerFailed
+from gnnattn.solving import in_process, plan_dirs, solver
 
 _OF_A_TASK = tuple(name for name in solver.COLUMNS if name != "backend")
 FIELDS = ("domain", *_OF_A_TASK, "reference_cost", "search", "time_limit", "memory_limit", "backend")
@@ -56,7 +56,7 @@ class Protocol:
     without: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        for name, choices in (("columns", COLUMNS), ("without", solving.PARTS)):
+        for name, choices in (("columns", COLUMNS), ("without", in_process.PARTS)):
             if unknown := [given for given in getattr(self, name) if given not in choices]:
                 raise InputError(f"{name}={unknown[0]}: choose from {', '.join(choices)}")
         if not self.columns:
@@ -106,7 +106,7 @@ class Suite:
         self, root: pathlib.Path, domains: Sequence[SuiteDomain], workdir: pathlib.Path, protocol: Protocol
     ) -> None:
         self._root, self._domains, self._workdir, self._protocol = suites.top(root), domains, workdir, protocol
-        without = [part for part in solving.PARTS if part in protocol.without]
+        without = [part for part in in_process.PARTS if part in protocol.without]
         self.output = workdir / "-".join(["without", *without]) if without else workdir
         self._references = suites.reference_costs(self._root)
         self._writing = threading.Lock()

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from gnnattn import generators, pddl
 from gnnattn.benchmarks.stepping import Stepper
+from gnnattn.data import labels
 from gnnattn.data import layout as layout_lib
 from gnnattn.data.encoder import Encoder
 from gnnattn.data.examples import Examples, make_examples
@@ -18,7 +19,6 @@ from gnnattn.data.graphs import OBJECTS
 from gnnattn.data.layout import Layout
 from gnnattn.data.signature import Signature
 from gnnattn.inference.predictor import Predictor
-from gnnattn.labelling import labels
 from gnnattn.models import presets
 from gnnattn.models.model import Model
 from gnnattn.planning import rows as rows_lib

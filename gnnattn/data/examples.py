@@ -14,8 +14,8 @@ from gnnattn.data import layout as layout_lib
 from gnnattn.data.encoder import Encoder
 from gnnattn.data.encoding import Encoding
 from gnnattn.data.graphs import LENGTH, Graphs
+from gnnattn.data.labels import Labels
 from gnnattn.data.layout import LARGEST
-from gnnattn.labelling.labels import Labels
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.quantities import StateNumbers
 

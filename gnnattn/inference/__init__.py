@@ -1,1 +1,1 @@
-"""A model as a heuristic or a policy: predicting, solving and coverage."""
+"""Running a model on states, as a heuristic or a policy."""

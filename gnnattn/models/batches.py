@@ -16,10 +16,10 @@ from gnnattn.data.encoder import encode
 from gnnattn.data.encoding import Encoding
 from gnnattn.data.examples import make_examples
 from gnnattn.data.graphs import Graphs
+from gnnattn.data.labels import Labelled
 from gnnattn.data.layout import Layout
 from gnnattn.data.state import State
 from gnnattn.data.targets import Targets
-from gnnattn.labelling.sources import Labelled
 from gnnattn.models.config import Config
 from gnnattn.models.model import Model
 from gnnattn.runtime.errors import InputError

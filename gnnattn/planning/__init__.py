@@ -1,1 +1,1 @@
-"""Tasks, successors, symmetry, state spaces and plans."""
+"""Tasks and their semantics: states, successors, symmetry and state spaces."""

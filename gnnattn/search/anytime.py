@@ -8,8 +8,8 @@ import functools
 import itertools
 from collections.abc import Callable
 
-from gnnattn.planning import plans, shortening
 from gnnattn.planning.task import Task
+from gnnattn.plans import checking, shortening
 from gnnattn.search import heuristic_search
 from gnnattn.search.base import SMALL_WORK, Budget, Guide, Stopped
 from gnnattn.search.best_first import OF_RELAXED_PLANS, OF_THE_NETWORK, BestFirst
@@ -35,7 +35,7 @@ def improved(task: Task, guide: Guide, plan: list[int], options: SearchOptions) 
             left -= scale * (1 + search.effort - before) + nearby / _TRANSITIONS
             if other:
                 other = shortening.shorten(task, other, nearby, guide.budget.deadline, rivals=[plan])
-                if _is_below(task, other, plans.cost(task, plan)):
+                if _is_below(task, other, checking.cost(task, plan)):
                     plan = other
                     guide.progress.found(plan)
     return plan if plan is first else shortening.shorten(task, plan, options.neighbourhood, guide.budget.deadline)
@@ -60,7 +60,7 @@ def cheaper(task: Task, guide: Guide, *, bound: float, length: int, seed: int) -
 
 
 def _is_below(task: Task, plan: list[int], bound: float) -> bool:
-    return plans.is_cheaper(plans.cost(task, plan), bound)
+    return checking.is_cheaper(checking.cost(task, plan), bound)
 
 
 def _weighted_astar(task: Task, guide: Guide, weight: float, effort: float) -> list[int] | None:

@@ -7,8 +7,8 @@ import types
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from gnnattn.planning import shortening
 from gnnattn.planning.task import Task
+from gnnattn.plans import shortening
 from gnnattn.search import anytime, heuristic_search, policy
 from gnnattn.search.base import Guide, Search, Stopped
 from gnnattn.search.best_first import OF_RELAXED_PLANS, OF_THE_NETWORK, QUEUES, BestFirst

@@ -13,11 +13,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from gnnattn import generators
-from gnnattn.labelling.sources import LabelOptions
 from gnnattn.models import presets
 from gnnattn.models.config import Config
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
+from gnnattn.teaching.sources import LabelOptions
 from gnnattn.training.settings import DEFAULT_STEPS, Settings
 
 PARTS = ("train", "validation", "test")

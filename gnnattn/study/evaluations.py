@@ -10,8 +10,8 @@ import pathlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from gnnattn.inference import plan_dirs
 from gnnattn.runtime.errors import InputError
+from gnnattn.solving import plan_dirs
 
 LEGEND = "A column is a table of `evaluate`. Totals are over the tasks that every column solves."
 _COLUMNS = {"problem", "status", "plan_cost"}

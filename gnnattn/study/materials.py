@@ -10,16 +10,17 @@ import pathlib
 from collections.abc import Sequence
 
 from gnnattn import generators, pddl
-from gnnattn.labelling import curriculum, reading
-from gnnattn.labelling import dataset as dataset_lib
-from gnnattn.labelling.reading import Outline
-from gnnattn.labelling.sources import Labelled, LabelOptions
+from gnnattn.data.labels import Labelled
 from gnnattn.pddl.syntax import Domain
 from gnnattn.planning import downward
 from gnnattn.runtime import files, locks
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workers import Worker, WorkerFailed
 from gnnattn.study.design import PARTS, Drawn, Source
+from gnnattn.teaching import dataset as dataset_lib
+from gnnattn.teaching import labelling, reading
+from gnnattn.teaching.reading import Outline
+from gnnattn.teaching.sources import LabelOptions
 
 _FAILURES = 3  # After this many in a row, larger problems are not labelled in that way.
 _log = logging.getLogger("gnnattn")
@@ -70,9 +71,9 @@ class Materials:
     def _label_part(self, worker: Worker, part: str) -> None:
         dataset = dataset_lib.Dataset(self.folder, self.domain)
         paths = [problem.source for problem in self.problems[part] if problem.source not in self._shared(part)]
-        effort = curriculum.Effort(megabytes=self.megabytes, failed_expansions=_FAILURES, failed_plans=_FAILURES)
+        effort = labelling.Effort(megabytes=self.megabytes, failed_expansions=_FAILURES, failed_plans=_FAILURES)
         before, labelled = files.visible(self.folder), 0
-        for result in curriculum.label_each(worker, self.domain, paths, self._limits(part), dataset, effort):
+        for result in labelling.label_each(worker, self.domain, paths, self._limits(part), dataset, effort):
             if result.status == "bad_input":
                 raise InputError(result.detail)
             labelled += bool(result.labels)
@@ -116,7 +117,7 @@ def gather(worker: Worker, source: Source, limits: LabelOptions, workdir: pathli
     if "validation" not in problems:
         if len(problems["train"]) < 2:
             raise InputError(f"domains.{source.name}: give validation problems, or more than one to train on")
-        problems["train"], problems["validation"] = curriculum.hold_out(problems["train"])
+        problems["train"], problems["validation"] = labelling.hold_out(problems["train"])
     seen = {contents[problem.source] for part in ("train", "validation") for problem in problems[part]}
     if leaked := [problem.source for problem in problems["test"] if contents[problem.source] in seen]:
         raise InputError(f"{leaked[0]}: this test problem is also among those to train or validate on")

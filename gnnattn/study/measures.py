@@ -11,12 +11,12 @@ import numpy as np
 
 from gnnattn import pddl
 from gnnattn.data.examples import make_examples
+from gnnattn.data.labels import Labels
 from gnnattn.inference.predictor import Predictor
-from gnnattn.labelling.labels import Labels
 from gnnattn.models.model import Model
 from gnnattn.pddl.syntax import Domain
-from gnnattn.planning import plans
 from gnnattn.planning.task import Task
+from gnnattn.plans import checking
 from gnnattn.search import heuristic_search, policy, table
 from gnnattn.search.base import Budget, Guide, Stopped
 from gnnattn.search.frontier import Found, Frontier, Node
@@ -113,7 +113,7 @@ def plan(task: Task, guide: Guide, evaluations: int | None) -> Sequence[int] | N
             found = heuristic_search.greedy(task, guide, gives_up=True)
     except Stopped:
         return None
-    return found if plans.is_valid(task, found) else None
+    return found if checking.is_valid(task, found) else None
 
 
 def cost(task: Task, actions: Sequence[int] | None) -> float:

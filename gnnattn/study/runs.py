@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from gnnattn.labelling import dataset
 from gnnattn.models import loading
 from gnnattn.models import model as model_lib
 from gnnattn.models.config import describe
@@ -21,6 +20,7 @@ from gnnattn.runtime.workdir import FREE_TO_CHANGE, WorkFolder
 from gnnattn.study import measures
 from gnnattn.study import rows as rows_lib
 from gnnattn.study.rows import DONE, Row
+from gnnattn.teaching import dataset
 from gnnattn.training.settings import SOAP_EVERY, Settings
 
 _FOLLOW_THE_MODEL = ("practice", "planner", "max_states")

@@ -7,7 +7,6 @@ import json
 
 from gnnattn import pddl
 from gnnattn.inference.predictor import Predictor
-from gnnattn.labelling.dataset import digest
 from gnnattn.planning.task import Task
 from gnnattn.runtime import files
 from gnnattn.runtime.errors import InputError
@@ -16,6 +15,7 @@ from gnnattn.search import table
 from gnnattn.search.base import Budget, Stopped
 from gnnattn.study.design import PARTS, Variant
 from gnnattn.study.materials import Materials
+from gnnattn.teaching.dataset import digest
 from gnnattn.training.pipeline import train
 
 _EVALUATIONS = 10_000  # For one problem.

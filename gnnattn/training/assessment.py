@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 import jax
 import numpy as np
 
-from gnnattn.labelling.reading import Outline
-from gnnattn.training.curriculum import Curriculum
+from gnnattn.teaching.curriculum import Curriculum
+from gnnattn.teaching.reading import Outline
 from gnnattn.training.record import Record
 from gnnattn.training.settings import Settings
 

@@ -11,15 +11,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gnnattn.labelling import curriculum, plan_folder, reading
-from gnnattn.labelling.curriculum import Effort
-from gnnattn.labelling.dataset import Dataset, write_labels
-from gnnattn.labelling.labels import Labels
-from gnnattn.labelling.reading import Outline
-from gnnattn.labelling.sources import Labelled, LabelOptions
+from gnnattn.data.labels import Labelled, Labels
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.runtime.workers import Worker, WorkerFailed
+from gnnattn.teaching import labelling, plan_folder, reading
+from gnnattn.teaching.dataset import Dataset, write_labels
+from gnnattn.teaching.labelling import Effort
+from gnnattn.teaching.reading import Outline
+from gnnattn.teaching.sources import LabelOptions
 from gnnattn.training.inputs import Inputs
 from gnnattn.training.settings import Settings
 
@@ -51,7 +51,7 @@ def write(
 
     def label(problems: Sequence[Outline], options: LabelOptions) -> Iterator[Labelled]:
         paths = [problem.source for problem in problems]
-        for result in curriculum.label_each(worker, inputs.domain, paths, options, dataset, effort):
+        for result in labelling.label_each(worker, inputs.domain, paths, options, dataset, effort):
             time_left()
             if result.status == "bad_input":
                 raise InputError(result.detail)

@@ -11,13 +11,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gnnattn import pddl
-from gnnattn.labelling import curriculum, plan_folder, reading
-from gnnattn.labelling.reading import Outline
 from gnnattn.pddl.syntax import Domain
 from gnnattn.planning.task import Task
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike, digest
 from gnnattn.runtime.workers import Worker, WorkerFailed
+from gnnattn.teaching import labelling, plan_folder, reading
+from gnnattn.teaching.reading import Outline
 
 Problems = PathLike | Sequence[PathLike]
 _UNREAD = "unread problems"
@@ -74,7 +74,7 @@ def read(
     if not training:
         raise InputError("no problem is small enough to train on within the limits of time and memory")
     if not held_out and len(training) > 1:
-        training, held_out = curriculum.hold_out(training)
+        training, held_out = labelling.hold_out(training)
     matched = {}
     if plans is not None:
         sources = dict.fromkeys(problem.source for problem in (*training, *held_out))

@@ -15,15 +15,15 @@ from collections.abc import Callable, Collection, Mapping
 import jax
 import tqdm
 
-from gnnattn.labelling.dataset import read_labels
 from gnnattn.models.model import Model
 from gnnattn.runtime import files
 from gnnattn.runtime.errors import SIGNALLED, InputError, TrainingStopped
 from gnnattn.runtime.signals import StopRequests
 from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.runtime.workers import WorkerFailed
+from gnnattn.teaching.actors import Actors
+from gnnattn.teaching.dataset import read_labels
 from gnnattn.training import assessment, checkpoints, devices, validation
-from gnnattn.training.actors import Actors
 from gnnattn.training.inputs import Inputs
 from gnnattn.training.replay import Replay
 from gnnattn.training.run import Run

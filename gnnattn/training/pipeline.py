@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import math
 import time
@@ -14,7 +15,6 @@ import jax
 import optax
 import tqdm
 
-from gnnattn.labelling.dataset import Dataset
 from gnnattn.models import packing
 from gnnattn.models.config import Config, describe
 from gnnattn.models.loading import load_model
@@ -25,11 +25,12 @@ from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.signals import StopRequests
 from gnnattn.runtime.workers import Worker
+from gnnattn.teaching.actors import Actors
+from gnnattn.teaching.dataset import Dataset
+from gnnattn.teaching.episodes import Teacher
 from gnnattn.training import assessment, devices, first_labels, loop, objective, recipe
 from gnnattn.training import inputs as inputs_lib
 from gnnattn.training import survey as survey_lib
-from gnnattn.training.actors import Actors
-from gnnattn.training.episodes import Teacher
 from gnnattn.training.inputs import Problems
 from gnnattn.training.monitor import Monitor
 from gnnattn.training.practice import Practice
@@ -125,17 +126,18 @@ def train(
             _log.warning(f"warning: {folder} did not keep its replay buffer, so the run goes on with an empty one")
             run.record.is_repeatable = False
         ladder = survey.ladder() if survey else None
+        pool = functools.partial(Actors, backend=settings.backend, megabytes=settings.memory_limit, ladder=ladder)
         practice = None
         if settings.practice or (settings.practice is None and not replay.first):
             count = settings.actors or cores.count()
-            actors = stack.enter_context(Actors(inputs.domain, settings, count, ladder))
+            actors = stack.enter_context(pool(inputs.domain, count))
             teacher = Teacher(effort=settings.episode_effort, successors=replay.successors)
             together = 1 if packing.runs_natively(config, settings.backend) else settings.parts_together
             practice = Practice(actors, inputs.training, teacher, replay.encode_round, together)
             run.expect_practice(survey)
         hidden = not (progress_bar and devices.is_writer())
         bar = stack.enter_context(tqdm.tqdm(total=1.0, desc="training", bar_format=_BAR, disable=hidden, mininterval=1))
-        validator = stack.enter_context(Actors(inputs.domain, settings, 1, ladder))
+        validator = stack.enter_context(pool(inputs.domain, 1))
         requests = stack.enter_context(StopRequests())
         begun = started - run.record.seconds
         monitor = Monitor(run, replay, inputs, folder, validator, requests, bar, begun, on_best, keep_labels)

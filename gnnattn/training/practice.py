@@ -14,14 +14,15 @@ import jax
 import numpy as np
 
 from gnnattn.data.examples import Examples
-from gnnattn.labelling.labels import Labels
-from gnnattn.labelling.reading import Outline
+from gnnattn.data.labels import Labels
 from gnnattn.runtime import cores
 from gnnattn.runtime.workers import WorkerFailed
-from gnnattn.training import devices, episodes
-from gnnattn.training.actors import Actors
-from gnnattn.training.curriculum import Curriculum
-from gnnattn.training.episodes import Share, Teacher
+from gnnattn.teaching import episodes
+from gnnattn.teaching.actors import Actors
+from gnnattn.teaching.curriculum import Curriculum
+from gnnattn.teaching.episodes import Share, Teacher
+from gnnattn.teaching.reading import Outline
+from gnnattn.training import devices
 from gnnattn.training.run import Run
 
 Acting = dict[int, Future[Share]]  # This host's shares of a round, by their first part.

@@ -10,9 +10,9 @@ import numpy as np
 
 from gnnattn.data import examples as examples_lib
 from gnnattn.data.examples import Examples
-from gnnattn.labelling.dataset import read_labels, write_labels
-from gnnattn.labelling.labels import Labels
+from gnnattn.data.labels import Labels
 from gnnattn.runtime.workdir import WorkFolder
+from gnnattn.teaching.dataset import read_labels, write_labels
 from gnnattn.training import objective
 from gnnattn.training.step import Learner
 

@@ -17,10 +17,10 @@ from gnnattn.models.model import Model
 from gnnattn.runtime import migrations
 from gnnattn.runtime.errors import InputError, TrainingStopped
 from gnnattn.runtime.workdir import WorkFolder
+from gnnattn.teaching.curriculum import Curriculum
+from gnnattn.teaching.episodes import WAYS
 from gnnattn.training import checkpoints, devices
 from gnnattn.training.batches import Batches, Forecast
-from gnnattn.training.curriculum import Curriculum
-from gnnattn.training.episodes import WAYS
 from gnnattn.training.record import Record
 from gnnattn.training.replay import Mixture
 from gnnattn.training.settings import Settings

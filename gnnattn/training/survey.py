@@ -17,11 +17,11 @@ from gnnattn.data.layout import LARGEST
 from gnnattn.inference import backend
 from gnnattn.inference.backend import Query
 from gnnattn.inference.layouts import Ladder
-from gnnattn.labelling.reading import Outline
 from gnnattn.models.model import Model
 from gnnattn.pddl.syntax import Domain
 from gnnattn.planning.task import Task
 from gnnattn.runtime.workers import Worker, WorkerFailed
+from gnnattn.teaching.reading import Outline
 from gnnattn.training.sampling import Population
 
 _PROBLEMS = 9

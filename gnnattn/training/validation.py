@@ -11,12 +11,12 @@ import numpy as np
 from gnnattn.data.examples import Examples
 from gnnattn.data.graphs import Graphs
 from gnnattn.inference.predictor import Predictor
-from gnnattn.labelling.reading import Outline
 from gnnattn.planning.task import Task
 from gnnattn.search import heuristic_search, table
 from gnnattn.search.base import Budget, Stopped
-from gnnattn.training import derived
-from gnnattn.training.actors import Stage
+from gnnattn.teaching import derived
+from gnnattn.teaching.actors import Stage
+from gnnattn.teaching.reading import Outline
 
 STATES = 512
 _STEPS, _STEPS_PER_GOAL, _STEPS_PER_OBJECT = 100, 10, 5

@@ -9,11 +9,11 @@ import math
 
 from gnnattn.pddl import analysis
 from gnnattn.pddl.syntax import Formula, Not
-from gnnattn.planning import missing_costs, named_steps, neighbourhood
 from gnnattn.planning.interpreter import Interpreter
 from gnnattn.planning.limits import OverLimit
-from gnnattn.planning.solution import Solution
 from gnnattn.planning.task import Task
+from gnnattn.plans import missing_costs, named_steps, neighbourhood
+from gnnattn.plans.solution import Solution
 from gnnattn.search.base import Budget, Stopped
 from gnnattn.search.options import FEW_OPERATORS
 from gnnattn.search.progress import Progress

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from gnnattn.pddl.syntax import Atom
-from gnnattn.planning import plans
 from gnnattn.planning.strips import Operator
 from gnnattn.planning.task import Task
+from gnnattn.plans import checking
 
 _LOOKAHEAD = 100  # Beyond STRIPS, the most steps by which an action is moved forward.
 _STRAYING = 1.5  # A random order prefers the last action's objects, against noise of up to so many.
@@ -27,7 +27,7 @@ class Orders:
         self._task, self._plan = task, list(plan)
         self.movable: dict[int, set[int]] = collections.defaultdict(set)
         self._is_strips = task.is_strips and not (task.goal_choice or task.numeric_goal)
-        self._before = _predecessors(plans.operators(task, plan)) if self._is_strips else []
+        self._before = _predecessors(checking.operators(task, plan)) if self._is_strips else []
 
     def follow(self, rng: np.random.Generator | None) -> list[int]:
         """The plan's own order, or a random one that stays with the last action's objects, as a policy will."""

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gnnattn.labelling.labels import consumes, goal_like
+from gnnattn.data.labels import consumes, goal_like
 from gnnattn.pddl import expressions
 from gnnattn.pddl.syntax import Comparison, Operation
-from gnnattn.planning import neighbourhood
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.task import Task
+from gnnattn.plans import neighbourhood
 from gnnattn.search.frontier import Frontier
 from gnnattn.search.options import FEW_OPERATORS
 

@@ -21,7 +21,6 @@ from gnnattn.models.model import Model
 from gnnattn.pddl.syntax import Domain
 from gnnattn.planning.task import Task
 from gnnattn.runtime.workers import Worker, WorkerFailed
-from gnnattn.training.settings import Settings
 
 _T = TypeVar("_T")
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -60,10 +59,11 @@ def _perform(domain: Domain, model: Model, backend: str, ladder: Ladder | None, 
 class Actors:
     """A pool whose workers start when they are needed, and are killed on leaving the `with` block."""
 
-    def __init__(self, domain: Domain, settings: Settings, count: int, ladder: Ladder | None = None) -> None:
-        """On JAX, `ladder` has the shapes that the workers compile."""
+    def __init__(self, domain: Domain, count: int, *, backend: str, megabytes: float, ladder: Ladder | None) -> None:
+        """Each of `count` workers may take `megabytes`. On JAX, `ladder` has the shapes that they compile."""
         self._domain = domain
-        self._settings = settings
+        self._backend = backend
+        self._megabytes = megabytes
         self._ladder = ladder
         self._workers = [Worker(_ONE_THREAD) for _ in range(count)]
         self._idle = queue.LifoQueue[Worker]()
@@ -90,19 +90,19 @@ class Actors:
           work: what to call.
           attempts: how many processes may crash or pass the memory limit, before the future raises `WorkerFailed`.
         """
-        call = functools.partial(_perform, self._domain, model, self._settings.backend, self._ladder, work)
+        call = functools.partial(_perform, self._domain, model, self._backend, self._ladder, work)
         return self._threads.submit(self._call, call, attempts)
 
     def _call(self, call: Callable[[], _T], attempts: int) -> _T:
         with self.one_taken() as worker:
             for _ in range(attempts - 1):
                 try:
-                    return worker.call(call, megabytes=self._settings.memory_limit)
+                    return worker.call(call, megabytes=self._megabytes)
                 except WorkerFailed as failure:
                     if failure.status == "time_limit":  # There is none, so the pool is closing.
                         raise
                     _log.warning(f"warning: an actor stopped, and another does its work again: {failure}")
-            return worker.call(call, megabytes=self._settings.memory_limit)
+            return worker.call(call, megabytes=self._megabytes)
 
     @contextlib.contextmanager
     def one_taken(self) -> Iterator[Worker]:

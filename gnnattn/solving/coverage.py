@@ -12,12 +12,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from gnnattn import pddl
-from gnnattn.inference import plan_dirs
-from gnnattn.inference.solver import COLUMNS, Interrupted, Outcome, Solver, fetched
 from gnnattn.runtime import accelerators, cores, csv_files, outputs, signals
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workers import MEMORY_LIMIT
+from gnnattn.solving import plan_dirs
+from gnnattn.solving.solver import COLUMNS, Interrupted, Outcome, Solver, fetched
 
 if TYPE_CHECKING:
     from gnnattn.models.model import Model

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from gnnattn.pddl import analysis, expressions
 from gnnattn.pddl.syntax import And, Atom, Comparison, Domain, Expression, Formula, Problem, Schema
 from gnnattn.planning.interpreter import Interpreter
-from gnnattn.planning.solution import Solution
+from gnnattn.plans.solution import Solution
 
 _MOST_TRIES = 20_000  # For each term. It only makes a message, and must not take long.
 

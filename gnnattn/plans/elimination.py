@@ -14,7 +14,7 @@ from collections.abc import Container, Sequence
 from gnnattn.pddl.syntax import Atom
 from gnnattn.planning.strips import Operator
 from gnnattn.planning.task import Task
-from gnnattn.planning.trials import Run
+from gnnattn.plans.trials import Run
 
 _LONGEST_REPLAYED = 1000  # The work grows as the square of a plan's length.
 

@@ -13,8 +13,8 @@ from gnnattn.inference.evaluator import Evaluator
 from gnnattn.inference.predictor import Predictor, sigmoid
 from gnnattn.models.model import Model
 from gnnattn.pddl.text import read_text
-from gnnattn.planning import named_steps
 from gnnattn.planning.task import Task
+from gnnattn.plans import named_steps
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.search.base import Budget

@@ -11,14 +11,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from gnnattn import pddl
-from gnnattn.labelling import plan_labels, reading
-from gnnattn.labelling.labels import Labels
-from gnnattn.labelling.sources import ORDERS
+from gnnattn.data.labels import Labels
 from gnnattn.pddl.syntax import Domain
-from gnnattn.planning import plans
 from gnnattn.planning.task import Task
+from gnnattn.plans import checking
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
+from gnnattn.teaching import plan_labels, reading
+from gnnattn.teaching.sources import ORDERS
 
 _PLAN_NAME = re.compile(r"([^.].*?)(?:\.pddl)?\.(?:plan|soln|sol|sas_plan)(?:\.[0-9]+)?", re.IGNORECASE)
 
@@ -63,6 +63,6 @@ def cheapest(domain: Domain, problem: PathLike, paths: Sequence[pathlib.Path]) -
       InputError: if a file is not a plan for the problem. The message gives the line and what is missing.
     """
     task, rng = Task(domain, pddl.read_problem(problem, domain)), np.random.default_rng(0)
-    shortened = (plans.eliminate_actions(task, plans.read(task, path)) for path in paths)
+    shortened = (checking.eliminate_actions(task, checking.read(task, path)) for path in paths)
     sets = (plan_labels.from_plan(task, plan, "policy", rng, orders=ORDERS, successors=True) for plan in shortened)
     return min(sets, key=lambda labels: labels.values[0])

@@ -6,12 +6,12 @@ import dataclasses
 import time
 from collections.abc import Callable, Sequence
 
-from gnnattn.inference import failures
-from gnnattn.planning import named_steps, plans
-from gnnattn.planning.solution import Solution
 from gnnattn.planning.task import Task
+from gnnattn.plans import checking, named_steps
+from gnnattn.plans.solution import Solution
 from gnnattn.search.base import Budget
 from gnnattn.search.progress import Progress
+from gnnattn.solving import failures
 
 _LEAST_PAUSE = 0.05  # Seconds between two reports of the best path.
 _PAUSE_FACTOR = 50  # A pause is also so many times as long as the report before it took.
@@ -29,10 +29,10 @@ class KeptProgress(Progress):
         self._next_report = 0.0
 
     def checked(self, plan: Sequence[int]) -> Solution:
-        """`plans.checked`, once for each plan."""
+        """`checking.checked`, once for each plan."""
         key = tuple(plan)
         if key not in self._checked:
-            self._checked[key] = plans.checked(self._task, plan)
+            self._checked[key] = checking.checked(self._task, plan)
         return self._checked[key]
 
     def best_plan(self) -> Solution | None:

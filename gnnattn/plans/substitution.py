@@ -16,11 +16,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from gnnattn.pddl.syntax import Atom
-from gnnattn.planning import plans, strips
+from gnnattn.planning import strips
 from gnnattn.planning.limits import OverLimit
-from gnnattn.planning.neighbourhood import TOLERANCE
 from gnnattn.planning.task import Task
-from gnnattn.planning.trials import Run
+from gnnattn.plans import checking
+from gnnattn.plans.neighbourhood import TOLERANCE
+from gnnattn.plans.trials import Run
 
 _AHEAD = 4  # A substitute's new object is from so many of the next steps of each object of the step.
 _MOST_DROPPED = 32  # By one substitute. It keeps the work linear in the plan's length.
@@ -30,7 +31,7 @@ def substituted(task: Task, plan: Sequence[int], step_cost: float, deadline: flo
     """One pass along a valid plan. A step counts for `step_cost` on top of its own. Beyond STRIPS, nothing changes."""
     if not task.is_strips or task.numeric_goal:
         return list(plan)
-    run, result = Run(task, plans.operators(task, plan)), list(plan)
+    run, result = Run(task, checking.operators(task, plan)), list(plan)
     similar, weights = _Similar(task, plan), task.costs(plan) + step_cost
     grounders, objects = [strips.grounder(schema) for schema in task.domain.schemas], task.instance.objects
 

@@ -6,9 +6,9 @@ import contextlib
 import math
 from collections.abc import Sequence
 
-from gnnattn.planning import lowering, neighbourhood, plans, substitution
 from gnnattn.planning.limits import OverLimit
 from gnnattn.planning.task import Task
+from gnnattn.plans import checking, lowering, neighbourhood, substitution
 
 _PASSES = 3
 _OVERSHOOT = 4  # A neighbourhood is cut off at so many times the transitions that it was meant to have,
@@ -38,7 +38,7 @@ def shorten(
     most = min(_OVERSHOOT * transitions, _MOST_BYTES // _state_bytes(task))
     if not task.has_plain_costs:
         return lowering.lowered(task, plan, transitions, deadline, most=most, step_share=step_share, rivals=rivals)
-    best = plans.eliminate_actions(task, plan, deadline)
+    best = checking.eliminate_actions(task, plan, deadline)
     if not best:
         return best
     step_cost = step_share * (task.costs(best).mean() or 1.0)
@@ -61,7 +61,7 @@ def shorten(
                 other = improve(best)
                 if not weight(other) < weight(best) * (1 - neighbourhood.TOLERANCE):
                     break
-                best = plans.eliminate_actions(task, other, deadline)
+                best = checking.eliminate_actions(task, other, deadline)
     return best
 
 

@@ -7,11 +7,12 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from gnnattn.labelling.labels import Labels, consumes, numbers_of
-from gnnattn.planning import neighbourhood, strips
+from gnnattn.data.labels import Labels, consumes, numbers_of
 from gnnattn.planning import rows as rows_lib
-from gnnattn.planning.orders import Orders
+from gnnattn.planning import strips
 from gnnattn.planning.task import Task
+from gnnattn.plans import neighbourhood
+from gnnattn.plans.orders import Orders
 
 _SIBLINGS = 4
 _TIE_BREAK = 1e-6

@@ -15,18 +15,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gnnattn.data.examples import Examples
+from gnnattn.data.labels import Labels
 from gnnattn.inference import batching
-from gnnattn.labelling import plan_labels
-from gnnattn.labelling.labels import Labels
-from gnnattn.labelling.reading import Outline
-from gnnattn.planning import maps, neighbourhood, shortening
+from gnnattn.planning import maps
 from gnnattn.planning.task import Task
+from gnnattn.plans import neighbourhood, shortening
 from gnnattn.search.base import SMALL_WORK, Guide, Stopped
 from gnnattn.search.best_first import OF_RELAXED_PLANS, OF_THE_NETWORK, BestFirst
 from gnnattn.search.options import SearchOptions
-from gnnattn.training import derived
-from gnnattn.training.actors import Stage
-from gnnattn.training.curriculum import Curriculum, Outcome
+from gnnattn.teaching import derived, plan_labels
+from gnnattn.teaching.actors import Stage
+from gnnattn.teaching.curriculum import Curriculum, Outcome
+from gnnattn.teaching.reading import Outline
 
 _OVERHEAD = 150  # The effort of setting up and labelling an episode.
 _WANDERING = 1.5  # A policy that takes more than this many evaluations for each step of the plan has had help.

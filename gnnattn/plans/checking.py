@@ -7,9 +7,10 @@ import math
 from collections.abc import Iterable, Sequence
 
 from gnnattn.pddl import analysis
-from gnnattn.planning import elimination, interpreter, strips, validation
-from gnnattn.planning.solution import Solution
+from gnnattn.planning import interpreter, strips
 from gnnattn.planning.task import Task
+from gnnattn.plans import elimination, validation
+from gnnattn.plans.solution import Solution
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 

@@ -9,9 +9,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gnnattn.pddl import expressions
-from gnnattn.planning import plans, strips
+from gnnattn.planning import strips
 from gnnattn.planning.limits import Limits
 from gnnattn.planning.task import Task
+from gnnattn.plans import checking
 
 
 class GainSeeker:
@@ -56,7 +57,7 @@ class GainSeeker:
                 return
             with task.scratch():
                 detour = self._detour(end, action)
-            if detour and plans.is_cheaper(plans.cost(task, best + detour), plans.cost(task, best)):
+            if detour and checking.is_cheaper(checking.cost(task, best + detour), checking.cost(task, best)):
                 best = best + detour
                 end = task.follow(end, detour)[1]
                 yield best
@@ -87,7 +88,7 @@ class GainSeeker:
     def _before(self, action: int) -> Task:
         """The task whose goal is the literals and comparisons of an action's precondition."""
         task = self._task
-        (step,) = plans.steps(task, [action])
+        (step,) = checking.steps(task, [action])
         literals = [(atom, sign) for atom, sign in strips.literals(step.schema.precondition) if atom.predicate != "="]
         true = [expressions.ground_term(atom, step.binding) for atom, sign in literals if sign]
         false = [expressions.ground_term(atom, step.binding) for atom, sign in literals if not sign]

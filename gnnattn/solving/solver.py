@@ -14,14 +14,14 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from gnnattn.inference import solver_process
-from gnnattn.inference.solver_process import Job, Reading
 from gnnattn.pddl.text import read_text
-from gnnattn.planning.solution import Solution
+from gnnattn.plans.solution import Solution
 from gnnattn.runtime import accelerators, files
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workers import MEMORY_LIMIT, Worker, WorkerFailed
+from gnnattn.solving import solver_process
+from gnnattn.solving.solver_process import Job, Reading
 
 if TYPE_CHECKING:
     from gnnattn.models.model import Model

@@ -11,15 +11,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 from gnnattn import pddl
-from gnnattn.labelling import reading, sources
-from gnnattn.labelling.dataset import Dataset
-from gnnattn.labelling.sources import Labelled, LabelOptions
+from gnnattn.data.labels import Labelled
 from gnnattn.pddl.syntax import Domain
 from gnnattn.planning import downward
 from gnnattn.runtime import files
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workers import MEMORY_LIMIT, Worker, WorkerFailed
+from gnnattn.teaching import reading, sources
+from gnnattn.teaching.dataset import Dataset
+from gnnattn.teaching.sources import LabelOptions
 
 _T = TypeVar("_T")
 _GRACE_SECONDS = 5.0  # For what follows an expansion that ended just in time.

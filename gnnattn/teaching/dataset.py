@@ -11,8 +11,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from gnnattn import pddl
-from gnnattn.labelling.labels import Labels
-from gnnattn.labelling.sources import Labelled, LabelOptions
+from gnnattn.data.labels import Labelled, Labels
 from gnnattn.pddl.syntax import Domain
 from gnnattn.planning.numbers import Valued
 from gnnattn.planning.quantities import StateNumbers
@@ -20,6 +19,7 @@ from gnnattn.planning.task import Instance, Task
 from gnnattn.runtime import archive, migrations
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import DIGEST_DIGITS, PathLike, digest
+from gnnattn.teaching.sources import LabelOptions
 
 FORMAT_VERSION = 3
 _LABEL_ARRAYS, _INSTANCE_ARRAYS = (

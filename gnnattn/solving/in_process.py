@@ -9,19 +9,19 @@ import time
 from collections.abc import Callable, Collection
 from typing import Any
 
-from gnnattn.inference import failures
-from gnnattn.inference.keeping import KeptProgress
 from gnnattn.inference.predictor import Predictor
 from gnnattn.models.model import Model
 from gnnattn.pddl.syntax import Domain
-from gnnattn.planning import plans
-from gnnattn.planning.solution import Solution
 from gnnattn.planning.task import Task
+from gnnattn.plans import checking
+from gnnattn.plans.solution import Solution
 from gnnattn.runtime import workers
 from gnnattn.runtime.errors import InputError
 from gnnattn.search import heuristic_search, table
 from gnnattn.search.base import Budget, Search, Stopped
 from gnnattn.search.options import SearchOptions
+from gnnattn.solving import failures
+from gnnattn.solving.keeping import KeptProgress
 
 PARTS = tuple(table.PARTS)
 
@@ -119,6 +119,6 @@ def solve(
     progress = KeptProgress(task, budget, on_progress)
     solution = _run(function, predictor, task, budget, progress)
     if solution.status == "invalid_plan" and callable(search):  # The fault is not ours to report.
-        solution = dataclasses.replace(solution, detail=str(plans.replay(task, progress.plans[-1]).flaw))
+        solution = dataclasses.replace(solution, detail=str(checking.replay(task, progress.plans[-1]).flaw))
     seconds = time.monotonic() - started
     return dataclasses.replace(solution, evaluations=budget.evaluations, seconds=seconds, backend=predictor.backend)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gnnattn.pddl.syntax import Atom
-from gnnattn.planning import interpreter, plans
+from gnnattn.planning import interpreter
 from gnnattn.planning.task import Task
+from gnnattn.plans import checking
 from gnnattn.runtime.errors import InputError
 
 
 def names(task: Task, actions: Sequence[int]) -> tuple[str, ...]:
-    return tuple(map(str, plans.steps(task, actions)))
+    return tuple(map(str, checking.steps(task, actions)))
 
 
 def actions(task: Task, steps: Sequence[str], source: str) -> list[int]:
@@ -25,7 +26,7 @@ def actions(task: Task, steps: Sequence[str], source: str) -> list[int]:
     replay = interpreter.replay(task.domain, task.problem, [_atom(step, source) for step in steps])
     if replay.flaw and replay.flaw.cause != "goal":
         raise InputError(f"{source}: {replay.flaw}")
-    return plans.from_steps(task, replay.steps)
+    return checking.from_steps(task, replay.steps)
 
 
 def _atom(step: str, source: str) -> Atom:

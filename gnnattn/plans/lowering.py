@@ -11,11 +11,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gnnattn.planning import neighbourhood, plans
-from gnnattn.planning.gains import GainSeeker
 from gnnattn.planning.limits import Limits, OverLimit
-from gnnattn.planning.neighbourhood import Neighbourhood
 from gnnattn.planning.task import Task
+from gnnattn.plans import checking, neighbourhood
+from gnnattn.plans.gains import GainSeeker
+from gnnattn.plans.neighbourhood import Neighbourhood
 
 
 def lowered(
@@ -41,13 +41,13 @@ def lowered(
       work_per_transition: what a `GainSeeker` may do, for each of `transitions`.
     """
     best = list(plan)
-    least = plans.cost(task, plan)
+    least = checking.cost(task, plan)
     seeker = GainSeeker(task, work_per_transition * transitions, Limits(deadline))
     step_cost = step_share * (np.abs(task.signed_costs_along(plan)).sum() / max(len(plan), 1) or 1.0)
 
     def candidates() -> Iterator[list[int]]:
         """Each method starts from the best plan so far."""
-        shorter = plans.eliminate_actions(task, best, deadline)
+        shorter = checking.eliminate_actions(task, best, deadline)
         yield shorter
         if len(best) * len(task.actions(task.initial_state, prune=True)) <= transitions:
             with task.scratch():
@@ -60,8 +60,8 @@ def lowered(
         for _ in range(passes):
             before = best
             for other in candidates():
-                cost = plans.cost(task, other)
-                if plans.is_cheaper(cost, least) or (cost <= least and len(other) < len(best)):
+                cost = checking.cost(task, other)
+                if checking.is_cheaper(cost, least) or (cost <= least and len(other) < len(best)):
                     best = other
                     least = cost
             if best is before:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from gnnattn import native, pddl
 from gnnattn.pddl import writer
 from gnnattn.pddl.syntax import Domain
-from gnnattn.planning.solution import Solution
+from gnnattn.plans.solution import Solution
 from gnnattn.runtime import csv_files
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
@@ -48,7 +48,7 @@ _read: tuple[Model, Task] | None = None  # Between the two calls that a problem 
 
 def start(job: Job) -> None:
     """Imports what a search needs, and reads no input."""
-    importlib.import_module("gnnattn.inference.solving")
+    importlib.import_module("gnnattn.solving.in_process")
     if job.options.get("backend") == "jax" or not native.load("_network"):
         importlib.import_module("gnnattn.models.network")
 
@@ -69,24 +69,24 @@ def read(job: Job, path: PathLike) -> Reading | Solution:
 
 
 def solve(job: Job, deadline: float, on_progress: Callable[[Solution], None]) -> Solution:
-    from gnnattn.inference import solving
+    from gnnattn.solving import in_process
 
     model, task = _take()
-    return solving.solve(model, task, time_limit=deadline - time.monotonic(), on_progress=on_progress, **job.options)
+    return in_process.solve(model, task, time_limit=deadline - time.monotonic(), on_progress=on_progress, **job.options)
 
 
 def check(steps: Sequence[str]) -> Solution:
     """Checks a plan whose search was stopped before it could do so."""
-    from gnnattn.planning import named_steps, plans
+    from gnnattn.plans import checking, named_steps
 
     _, task = _take()
-    return plans.checked(task, named_steps.actions(task, steps, task.source))
+    return checking.checked(task, named_steps.actions(task, steps, task.source))
 
 
 def trace(job: Job, steps: Sequence[str]) -> str:
     """The trace of a path, as the text of a CSV file."""
-    from gnnattn.inference import tracing
     from gnnattn.models.model import Model
+    from gnnattn.solving import tracing
 
     model, task = _take()
     options = {name: job.options[name] for name in ("seed", "backend", "rounds") if name in job.options}
@@ -106,12 +106,13 @@ def _take() -> tuple[Model, Task]:
 
 def _load(job: Job, domain: Domain) -> tuple[Model, str]:
     """The model, checked, and its back end."""
-    from gnnattn.inference import predictor, solving
+    from gnnattn.inference import predictor
     from gnnattn.models import loading, packing
     from gnnattn.models import model as model_lib
+    from gnnattn.solving import in_process
 
     search = job.options.get("search")
-    solving.check_search(search)
+    in_process.check_search(search)
     model = job.model if isinstance(job.model, model_lib.Model) else loading.read_model(job.model)
     try:
         backend = predictor.backend_for(model, job.options.get("backend", "auto"))
@@ -119,7 +120,7 @@ def _load(job: Job, domain: Domain) -> tuple[Model, str]:
             packing.check_parameters(model.config, model.signature, model.params)
         else:
             model_lib.check_parameters(model)
-        solving.check(model, domain, search)
+        in_process.check(model, domain, search)
     except InputError as error:
         raise error if model is job.model else InputError(f"{job.model}: {error}") from None
     return model, backend

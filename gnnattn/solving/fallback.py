@@ -8,7 +8,7 @@ import time
 
 from gnnattn import pddl
 from gnnattn.planning import downward, interpreter
-from gnnattn.planning.solution import Solution
+from gnnattn.plans.solution import Solution
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workers import Worker, WorkerFailed
 

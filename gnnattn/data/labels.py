@@ -70,6 +70,25 @@ class Labels:
         return dataclasses.replace(labels, numbers=StateNumbers(*valued, counts, self.numbers.actions))
 
 
+@dataclasses.dataclass(frozen=True)
+class Labelled:
+    """One problem's labels.
+
+    Attributes:
+      status: `expanded`, `planned`, or why there are no labels: `state_limit`, `time_limit`, `memory_limit`,
+        `crashed`, `bad_input`, `not_tried`, or from the planner `unsolvable` or `unsupported`.
+      states: the size of the state space, if it was expanded.
+      initial_cost: the optimal cost, infinite if the problem is unsolvable, or None if it is unknown.
+    """
+
+    problem: str
+    status: str
+    labels: tuple[Labels, ...] = dataclasses.field(default=(), repr=False)
+    states: int | None = None
+    initial_cost: float | None = None
+    detail: str = ""
+
+
 def numbers_of(task: Task, states: np.ndarray, actions: np.ndarray, action_counts: np.ndarray) -> dict[str, Any]:
     """The fields of `Labels` that only a task with numeric fluents has."""
     if not task.is_numeric:

@@ -11,12 +11,12 @@ import pathlib
 from collections.abc import Sequence
 
 from gnnattn import pddl
-from gnnattn.inference.solver import LEAST_CHECKING_SECONDS
-from gnnattn.planning.solution import Solution
+from gnnattn.plans.solution import Solution
 from gnnattn.runtime import files
 from gnnattn.runtime.errors import InputError, writing
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workers import Worker, WorkerFailed
+from gnnattn.solving.solver import LEAST_CHECKING_SECONDS
 
 _LONGEST_NAME = 240  # Bytes; file systems allow 255.
 _log = logging.getLogger("gnnattn")
@@ -45,7 +45,7 @@ def files_for(folder: PathLike, problems: Sequence[pathlib.Path]) -> dict[pathli
 
 
 def _is_plan(domain_file: PathLike, problem_file: PathLike, plan_file: PathLike) -> bool:
-    from gnnattn.planning import validation  # Only the worker needs it.
+    from gnnattn.plans import validation
 
     domain = pddl.read_domain(domain_file)
     return validation.validate(domain, pddl.read_problem(problem_file, domain), plan_file).replay.valid

@@ -9,14 +9,16 @@ import zlib
 
 import numpy as np
 
-from gnnattn.labelling import labels, plan_labels
-from gnnattn.labelling.labels import Labels
+from gnnattn.data import labels
+from gnnattn.data.labels import Labelled
 from gnnattn.pddl.syntax import Domain, Problem
-from gnnattn.planning import downward, plans, space
+from gnnattn.planning import downward, space
 from gnnattn.planning.task import Task
+from gnnattn.plans import checking
 from gnnattn.runtime import options
 from gnnattn.runtime.options import option
 from gnnattn.runtime.workers import MEMORY_LIMIT
+from gnnattn.teaching import plan_labels
 
 ORDERS = 6  # Each plan is also followed in this many orders, less one.
 
@@ -35,25 +37,6 @@ class LabelOptions:
 
     def __post_init__(self) -> None:
         options.check(self)
-
-
-@dataclasses.dataclass(frozen=True)
-class Labelled:
-    """One problem's labels.
-
-    Attributes:
-      status: `expanded`, `planned`, or why there are no labels: `state_limit`, `time_limit`, `memory_limit`,
-        `crashed`, `bad_input`, `not_tried`, or from the planner `unsolvable` or `unsupported`.
-      states: the size of the state space, if it was expanded.
-      initial_cost: the optimal cost, infinite if the problem is unsolvable, or None if it is unknown.
-    """
-
-    problem: str
-    status: str
-    labels: tuple[Labels, ...] = dataclasses.field(default=(), repr=False)
-    states: int | None = None
-    initial_cost: float | None = None
-    detail: str = ""
 
 
 def label_problem(
@@ -80,7 +63,7 @@ def label_problem(
         task.domain, problem, max_evaluations=limits.planner_evaluations, seconds=seconds, megabytes=megabytes
     )
     if outcome.plan is not None:
-        plan = plans.from_rows(task, outcome.plan)
+        plan = checking.from_rows(task, outcome.plan)
         planned = plan_labels.from_plan(task, plan, "planner", rng, orders=ORDERS, successors=True)
         return Labelled(problem.source, "planned", (planned,), None, math.fsum(map(task.cost, plan)), failure.detail)
     status = failure.status if outcome.status == "over_limit" else outcome.status

@@ -1,1 +1,0 @@
-"""Label records, their sources, and datasets of them."""

@@ -1,0 +1,1 @@
+"""Checking, shortening and reordering plans."""

@@ -1,0 +1,1 @@
+"""What a model learns from: derived problems, the curriculum, episodes and labels."""
