@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -56,6 +57,17 @@ def signed_atoms(formula: Formula, positive: bool = True) -> Iterator[tuple[Atom
 
 def atoms(formula: Formula) -> Iterator[Atom]:
     return (atom for atom, _ in signed_atoms(formula))
+
+
+def renamed(formula: Formula, names: Mapping[str, str]) -> Formula:
+    """The formula with other objects in place of some."""
+    if isinstance(formula, Atom):
+        return expressions.ground_term(formula, names)
+    if isinstance(formula, Comparison):
+        return expressions.ground_comparison(formula, names)
+    if isinstance(formula, And | Or):
+        return type(formula)(tuple(renamed(part, names) for part in formula.parts))
+    return dataclasses.replace(formula, body=renamed(formula.body, names))
 
 
 def reachable(start: str, edges: Mapping[str, set[str]]) -> set[str]:

@@ -1,17 +1,16 @@
-"""A problem's map, which its symmetric static relations form, and sparser and larger versions of it."""
+"""A problem's map, which its symmetric static relations form, and sparser versions of it."""
 
 from __future__ import annotations
 
 import collections
 import dataclasses
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
 
-from gnnattn.pddl import expressions
-from gnnattn.pddl.syntax import Atom, Problem
+from gnnattn.pddl.syntax import Atom
 from gnnattn.planning.task import Task
 
 Link = tuple[str, ...]  # Two objects, in order of name.
@@ -68,31 +67,6 @@ def adjacency(pairs: Iterable[Sequence[Place]]) -> dict[Place, list[Place]]:
     return neighbours
 
 
-def is_grid_like(task: Task) -> bool:
-    """Whether the map is in one piece and has several cycles, all even. Only then is a stretched one of its kind."""
-    pairs = links(task)
-    neighbours = adjacency(pairs)
-    if len(pairs) <= len(neighbours):
-        return False
-    around = rings(neighbours, pairs[0][0])
-    even, odd = (set().union(*around[first::2]) for first in (0, 1))
-    return all((a in even and b in odd) or (a in odd and b in even) for a, b in pairs)
-
-
-def stretched(task: Task, factor: float, rng: np.random.Generator) -> Task:
-    """The task with at least `factor` times the places. They come in layers: a grid gains whole rows and columns."""
-    pairs = links(task)
-    if not pairs or task.goal_choice:  # The atoms that a choice shows would lack the new places.
-        return task
-    problem, wanted = task.problem, factor * len(set().union(*pairs))
-    changing = task.changing | expressions.updated_functions(task.domain)
-    while len(set().union(*pairs)) < wanted:
-        layer = _Layer(pairs, rng, changing)
-        problem = layer.inserted(problem)
-        pairs = sorted({tuple(sorted(link.args)) for link in layer.atoms([Atom("", pair) for pair in pairs])})
-    return Task(task.domain, problem)
-
-
 def rings(neighbours: Mapping[Place, list[Place]], start: Place) -> list[set[Place]]:
     """The places at each distance."""
     found, seen = [{start}], {start}
@@ -100,59 +74,3 @@ def rings(neighbours: Mapping[Place, list[Place]], start: Place) -> list[set[Pla
         found.append(ring)
         seen |= ring
     return found
-
-
-def _renamed(atom: Atom, names: Mapping[str, str]) -> Atom:
-    return Atom(atom.predicate, tuple(names.get(name, name) for name in atom.args))
-
-
-class _Layer:
-    """New places along a cut, as in the expansion of a graph (Mulder, 1978).
-
-    The cut parts the places that are nearer to one end of a random link from the rest. Each of them that has a link
-    across gets a copy, which that link then passes through.
-    """
-
-    def __init__(self, pairs: list[Link], rng: np.random.Generator, changing: Collection[str]) -> None:
-        neighbours = adjacency(pairs)
-        near, far = (rings(neighbours, end) for end in rng.permutation(pairs[rng.integers(len(pairs))]).tolist())
-        side = {place for own, other in zip(near, far[1:]) for place in own & other}
-        self._across = {(a, b) for a in side for b in neighbours[a] if b not in side}
-        self._copies = {a: f"{a} {len(neighbours)}" for a, _ in sorted(self._across)}  # No PDDL name has a space.
-        self._places, self._changing = set(neighbours), changing
-
-    def inserted(self, problem: Problem) -> Problem:
-        values = self.atoms(problem.values, always=True)
-        return dataclasses.replace(
-            problem,
-            objects={**problem.objects, **{copy: problem.objects[place] for place, copy in self._copies.items()}},
-            init=tuple(self.atoms(problem.init)),
-            values={term: problem.values[origin] for term, origin in values.items()},
-            goal=tuple(self.atoms(problem.goal)),
-            negative_goal=tuple(self.atoms(problem.negative_goal)),
-        )
-
-    def atoms(self, atoms: Collection[Atom], *, always: bool = False) -> dict[Atom, Atom]:
-        """What some atoms become, each with the one that it came from.
-
-        A copy gets its place's atoms of a predicate `always`, or if two places have the same such atom. So it may get a
-        height or a colour, but not the robot.
-        """
-        nameless = dict.fromkeys(self._places, "")
-        forms = collections.Counter(_renamed(atom, nameless) for atom in atoms if len(self._places_of(atom)) == 1)
-        common = {form.predicate for form, count in forms.items() if always or count > 1}
-        return {new: atom for atom in atoms for new in self._becomes(atom, common)}
-
-    def _places_of(self, atom: Atom) -> list[str]:
-        return [name for name in atom.args if name in self._places]
-
-    def _becomes(self, atom: Atom, common: Collection[str]) -> Iterator[Atom]:
-        places, is_static = self._places_of(atom), atom.predicate not in self._changing
-        pairs: Iterable[tuple[str, str]] = itertools.permutations(places, 2)
-        if is_static and (link := next((pair for pair in pairs if pair in self._across), None)):
-            yield from (_renamed(atom, {end: self._copies[link[0]]}) for end in link)
-            return
-        yield atom
-        is_copied = atom.predicate in common if len(places) == 1 else is_static
-        if is_copied and all(place in self._copies for place in places):
-            yield _renamed(atom, self._copies)

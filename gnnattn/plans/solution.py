@@ -25,6 +25,7 @@ class Solution:
       open_goals: those at the end of that path, each as in `(on a b)`.
       backend: what ran the network: `native` or `jax`.
       metric: the value of the problem's `:metric` after the plan, if it has one.
+      learning_rounds: for how many rounds a model learned from this problem, if it was to.
     """
 
     status: str
@@ -37,6 +38,7 @@ class Solution:
     open_goals: tuple[str, ...] = ()
     backend: str | None = None
     metric: float | None = None
+    learning_rounds: int | None = None
 
     @property
     def solved(self) -> bool:
@@ -62,7 +64,8 @@ class Solution:
     def summary(self) -> str:
         """One line for people."""
         detail = f" ({self.detail})" if self.detail else ""
+        learning = f", {self.learning_rounds} rounds of learning" if self.learning_rounds else ""
         if self.plan is None:
-            return f"{self.status} after {self.seconds:.1f} s{detail}"
+            return f"{self.status} after {self.seconds:.1f} s{learning}{detail}"
         plan = f"{len(self.plan)} steps, {cost_text(self.cost, self.metric)}"
-        return f"solved in {self.seconds:.1f} s: {plan}, {self.evaluations} evaluations{detail}"
+        return f"solved in {self.seconds:.1f} s: {plan}, {self.evaluations} evaluations{learning}{detail}"

@@ -49,11 +49,11 @@ def dataset_has_values(header: Fields) -> bool:
 def run_settings(version: int, settings: Fields) -> dict[str, Any]:
     """Those in run.json. Version 1 had no optimiser, initial model or plans, and 2 no tables, numbers or SOAP.
 
-    Before version 4, a run's rounds and batches were those of one core.
+    Before version 4, a run's rounds and batches were those of one core, and it derived no smaller problems.
     """
     added: dict[str, Any] = {"optimizer": None, "init": None, "plans": None} if version < 2 else {}
     added |= {"tables": [], "numbers": False} if version < 3 else {}
-    return {"soap_every": 0, "scale": 1, **added, **config_fields(settings)}
+    return {"soap_every": 0, "scale": 1, "smaller_problems": 0, **added, **config_fields(settings)}
 
 
 def checkpoint(

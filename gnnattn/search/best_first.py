@@ -11,6 +11,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Collection
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,13 @@ OF_THE_NETWORK = ("value", "discrepancy")
 OF_RELAXED_PLANS = ("lookahead", "repair")
 QUEUES = ("rollout", *OF_THE_NETWORK, *OF_RELAXED_PLANS, "serial", "isolated")
 _CHARGE = 0.05  # The share of its effort that still counts against a queue once it has made progress.
+
+
+class Allowance(NamedTuple):
+    """A search may spend `effort`, and `extension` times as much again for all the goals, or a share for a share."""
+
+    effort: float = math.inf
+    extension: float = 0.0
 
 
 class BestFirst:
@@ -51,14 +59,17 @@ class BestFirst:
         self.attempts = [Frontier(task, guide)]
         self.effort, self.fewest_open_goals = 0.0, math.inf
         self._nearest = ""  # The queue that reached so few.
+        self._allowance = Allowance()
+        self._open_at_first = max(task.num_open_goals, 1)
 
-    def run(self, most_effort: float = math.inf) -> list[int]:
-        """Returns a plan, or raises `Stopped`."""
+    def run(self, most_effort: float = math.inf, extension: float = 0.0) -> list[int]:
+        """Returns a plan, or raises `Stopped`. The arguments are those of an `Allowance`."""
+        self._allowance = Allowance(most_effort, extension)
         allowance = self._options.restart
         while not self._task.is_goal(self._task.initial_state):
             frontier = self.attempts[-1]
             try:
-                self._attempt(frontier, allowance, most_effort - self.effort)
+                self._attempt(frontier, allowance)
             except Found as found:
                 return found.plan
             finally:
@@ -84,7 +95,7 @@ class BestFirst:
         self.attempts = [Frontier(self._task, self._guide, self._rng, self._options.noise)]
         return self.within(self.effort + most_effort)
 
-    def _attempt(self, frontier: Frontier, allowance: float, most_effort: float) -> None:
+    def _attempt(self, frontier: Frontier, allowance: float) -> None:
         """Ends when neither `allowance`, nor as much effort again as its progress took, has brought more."""
         options = self._options
         rollout = policy.first_dive(frontier, options.patience + len(self._task.instance.objects), options.surprise)
@@ -104,7 +115,7 @@ class BestFirst:
         waits.update({name: min(progressed, allowance) / 2 for name in ("rollout", *OF_THE_NETWORK) if name in waits})
         while frontier.effort - progressed < max(allowance, progressed):
             self._guide.budget.spend(0)
-            if not waits or frontier.effort > most_effort:
+            if not waits or self._is_spent(frontier):
                 raise Stopped("stuck")
             boosts = {self._nearest: options.lasting_boost, leader: options.boost}
             name = min(waits, key=lambda name: waits[name] / boosts.get(name, 1))
@@ -120,6 +131,12 @@ class BestFirst:
                 self._nearest = name
             if frontier.records > records:
                 progressed, leader, waits[name] = frontier.effort, name, _CHARGE * spent[name]
+
+    def _is_spent(self, frontier: Frontier) -> bool:
+        still_open = min(self.fewest_open_goals, frontier.least_open_goals, self._open_at_first)
+        reached = 1 - still_open / self._open_at_first
+        effort, extension = self._allowance
+        return self.effort + frontier.effort > effort * (1 + extension * reached)
 
     def _solve_stage(
         self, task: Task, guide: Guide, keep: np.ndarray | None, most_effort: float

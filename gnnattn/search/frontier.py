@@ -70,6 +70,11 @@ class Frontier:
     def effort(self) -> float:
         return self.guide.budget.evaluations - self._evaluations_before + self.other_effort
 
+    @property
+    def least_open_goals(self) -> float:
+        """In any state that a queue has reached, whether or not the network has seen it."""
+        return min((least for name, least in self._least.items() if name.startswith("open goals")), default=math.inf)
+
     def is_record(self, measure: str, distance: float) -> bool:
         """Notes a state's distance to the goal by some measure, and says whether it is the least so far."""
         if not distance < self._least.get(measure, math.inf):

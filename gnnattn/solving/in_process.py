@@ -1,4 +1,4 @@
-"""Solving one task with a model."""
+"""Solving one task in the caller's process."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import math
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from gnnattn.inference.predictor import Predictor
@@ -17,11 +17,13 @@ from gnnattn.plans import checking
 from gnnattn.plans.solution import Solution
 from gnnattn.runtime import workers
 from gnnattn.runtime.errors import InputError
+from gnnattn.runtime.files import PathLike
 from gnnattn.search import heuristic_search, table
 from gnnattn.search.base import Budget, Search, Stopped
 from gnnattn.search.options import SearchOptions
 from gnnattn.solving import failures
 from gnnattn.solving.keeping import KeptProgress
+from gnnattn.solving.learning import LearningSearch
 
 PARTS = tuple(table.PARTS)
 
@@ -31,23 +33,24 @@ def check_search(search: str | Search | None) -> None:
         raise InputError(f"search={search}: choose one of {', '.join(table.SEARCHES)}")
 
 
-def check(model: Model, domain: Domain, search: str | Search | None) -> None:
+def check(model: Model | None, domain: Domain, search: str | Search | None) -> None:
     """Raises an InputError unless the model is for this domain and can run this search."""
+    check_search(search)
+    if model is None:
+        return
     if difference := model.signature.difference(domain):
         raise InputError(f"the model is for another domain ({model.signature.name}) than {domain.source}: {difference}")
-    check_search(search)
     if search in ("rollout", "best_first", *PARTS) and not model.config.action_head:
         raise InputError(f"search={search} needs an action head, and this model has none; train with action_head")
 
 
-def _run(search: Search, predictor: Predictor, task: Task, budget: Budget, progress: KeptProgress) -> Solution:
+def _run(search: Callable[[], Sequence[int] | None], task: Task, budget: Budget, progress: KeptProgress) -> Solution:
     """Whatever ends a search that has found a plan, this returns the plan."""
     try:
         progress.on_state()
-        guide = dataclasses.replace(predictor.guide(task, budget), progress=progress)
         if not task.static_goal_holds:
             raise Stopped("unsolvable")
-        plan = search(task, guide)
+        plan = search()
         if plan is None:
             raise Stopped("stuck")
         progress.found(plan)
@@ -66,8 +69,12 @@ def _run(search: Search, predictor: Predictor, task: Task, budget: Budget, progr
     return solution
 
 
+def untrained_twin(model: Model, seed: int) -> Model:
+    return Model.initial(model.config, model.signature, seed)
+
+
 def solve(
-    model: Model,
+    model: Model | None,
     task: Task,
     *,
     search: str | Search | None = None,
@@ -79,6 +86,8 @@ def solve(
     backend: str = "auto",
     untrained: bool = False,
     without: Collection[str] = (),
+    learn: bool | Mapping[str, Any] = False,
+    save_model: PathLike | None = None,
     on_progress: Callable[[Solution], None] | None = None,
     **options: Any,
 ) -> Solution:
@@ -87,7 +96,7 @@ def solve(
     Once there is a plan, a limit, an error or Ctrl-C only ends the search for a cheaper one, and `detail` says so.
 
     Args:
-      model: a model of the task's domain.
+      model: a model of the task's domain. With None, one is learned from the task between searches.
       task: the task.
       search: a name in `SEARCHES`, by default the model's own; or a function of the task and a `Guide` that returns
         a plan's actions, or None. Only `auto` shortens its plan.
@@ -99,26 +108,51 @@ def solve(
       backend: as for `Predictor`.
       untrained: use the model's untrained twin, to see how much of a result is due to learning.
       without: for ablations, the parts of `auto` to leave out: serial, isolated or lookahead.
+      learn: whether a given model goes on learning in that way. A mapping also sets fields of `Turns`, and the
+        keywords of `train` that say what learns and how, such as `preset`.
+      save_model: a file for the model that was learned, which is written before each search with it.
       on_progress: gets the best path now and then, under the status `searching`; and each plan as soon as it is
         found, first `unchecked`, as a partial plan, and then `solved`.
       **options: fields of `SearchOptions`, for `auto` and the searches that are parts of it.
     """
     started = time.monotonic()
+    learns = model is None or learn is not False
     check(model, task.domain, search)
+    if learns:
+        _check_learning(model, search=search not in (None, "auto"), rounds=bool(rounds), untrained=untrained)
+    elif save_model is not None:
+        raise InputError("save_model: a given model changes only with learn")
     if not set(without) <= set(PARTS):
         raise InputError(f"without={without!r}: expected a list of some of {', '.join(PARTS)}")
-    search = search or model.search
-    model = Model.initial(model.config, model.signature, seed) if untrained else model
-    model = model.with_rounds(rounds) if rounds else model
     budget = Budget(started + time_limit, math.inf if max_evaluations is None else max_evaluations)
-    fields = dataclasses.asdict(SearchOptions(seed=seed, **options))
-    keywords: dict[str, Any] = dict.fromkeys(table.WITH_OPTIONS, fields)
-    keywords |= {"auto": {**fields, "without": without}, "wastar": {"weight": weight}}
-    function = search if callable(search) else functools.partial(table.SEARCHES[search], **keywords.get(search, {}))
-    predictor = Predictor(model, backend=backend, seed=seed)
     progress = KeptProgress(task, budget, on_progress)
-    solution = _run(function, predictor, task, budget, progress)
+    fields = dataclasses.asdict(SearchOptions(seed=seed, **options))
+    auto = {**fields, "without": without}
+
+    if model is None or learns:
+        settings = learn if isinstance(learn, Mapping) else {}
+        learning = LearningSearch(model, task, settings, auto, backend=backend, seed=seed, model_file=save_model)
+        solution = _run(functools.partial(learning.run, budget, progress), task, budget, progress)
+        learning.save()
+        solution = dataclasses.replace(solution, backend=learning.backend, learning_rounds=learning.rounds)
+    else:
+        search = search or model.search
+        model = untrained_twin(model, seed) if untrained else model
+        predictor = Predictor(model, backend=backend, seed=seed, rounds=rounds or None)
+        keywords = dict.fromkeys(table.WITH_OPTIONS, fields) | {"auto": auto, "wastar": {"weight": weight}}
+        function = search if callable(search) else functools.partial(table.SEARCHES[search], **keywords.get(search, {}))
+
+        def with_the_model() -> Sequence[int] | None:
+            return function(task, dataclasses.replace(predictor.guide(task, budget), progress=progress))
+
+        solution = dataclasses.replace(_run(with_the_model, task, budget, progress), backend=predictor.backend)
     if solution.status == "invalid_plan" and callable(search):  # The fault is not ours to report.
         solution = dataclasses.replace(solution, detail=str(checking.replay(task, progress.plans[-1]).flaw))
-    seconds = time.monotonic() - started
-    return dataclasses.replace(solution, evaluations=budget.evaluations, seconds=seconds, backend=predictor.backend)
+    return dataclasses.replace(solution, evaluations=budget.evaluations, seconds=time.monotonic() - started)
+
+
+def _check_learning(model: Model | None, **given: bool) -> None:
+    for name, is_given in given.items():
+        if is_given:
+            need = "cannot go with learn" if model else "needs a model"
+            raise InputError(f"{name} {need}: learning from the problem uses the default search as it is")

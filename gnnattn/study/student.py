@@ -32,14 +32,11 @@ class Student:
         settings = recipe.resolved(settings, config, optimizer, {})
         settings = dataclasses.replace(settings, practice=False, round_steps=settings.steps or 1)
         model = Model.initial(config, load_model(teacher.model).signature, settings.seed)
-        native = recipe.runs_natively(config, settings)
-        learner = Learner(
-            config, model.signature, terms, settings.weight_decay, optimizer, native, settings.soap_every or 0
-        )
+        learner = recipe.learner(model, settings, terms, optimizer)
         self.settings = settings
         self._folder = WorkFolder(files.make_folder(folder))
         self._mixture = _replay_buffer(teacher, learner)
-        self._run = Run(model, learner, settings, self._folder, [1])
+        self._run = Run(model, learner, settings, self._folder, [])
 
     def learn(self) -> tuple[Model, list[dict[str, float]]]:
         """Returns the model, which it also saves, and the lines of metrics."""

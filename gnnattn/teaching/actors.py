@@ -14,13 +14,14 @@ import queue
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from gnnattn import pddl
 from gnnattn.inference.layouts import Ladder
 from gnnattn.inference.predictor import Predictor
 from gnnattn.models.model import Model
-from gnnattn.pddl.syntax import Domain
+from gnnattn.pddl.syntax import Domain, Problem
 from gnnattn.planning.task import Task
 from gnnattn.runtime.workers import Worker, WorkerFailed
+from gnnattn.teaching.reading import Outline
+from gnnattn.teaching.sizes.resizing import Resizer
 
 _T = TypeVar("_T")
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -34,7 +35,8 @@ class Stage:
 
     def __init__(self, domain: Domain, model: Model, backend: str, ladder: Ladder | None) -> None:
         self._domain = domain
-        self._problem = functools.lru_cache(_KEPT_PROBLEMS)(lambda source: pddl.read_problem(source, domain))
+        self._problems: dict[str, Problem] = {}
+        self._resizers: dict[str, Resizer] = {}
         self._predictor_of = functools.partial(Predictor, backend=backend, tighten=False, shapes=ladder)
         self.predictor = self._predictor_of(model)
 
@@ -42,9 +44,22 @@ class Stage:
         """The first model's settings stay. A user's functions arrive as new objects, which JAX would compile anew."""
         self.predictor = self._predictor_of(dataclasses.replace(self.predictor.model, params=model.params))
 
-    def task(self, source: str) -> Task:
+    def task(self, outline: Outline) -> Task:
         """A new one each time: how a task numbers its states depends on all that it has met."""
-        return Task(self._domain, self._problem(source))
+        return Task(self._domain, self._problem(outline))
+
+    def resizer(self, outline: Outline) -> Resizer:
+        if outline.source not in self._resizers:
+            self._resizers[outline.source] = Resizer(self._domain, self._problem(outline))
+        return self._resizers[outline.source]
+
+    def _problem(self, outline: Outline) -> Problem:
+        if outline.source not in self._problems:
+            if len(self._problems) >= _KEPT_PROBLEMS:
+                self._resizers.pop(oldest := next(iter(self._problems)), None)
+                del self._problems[oldest]
+            self._problems[outline.source] = outline.problem(self._domain)
+        return self._problems[outline.source]
 
 
 def _perform(domain: Domain, model: Model, backend: str, ladder: Ladder | None, work: Callable[[Stage], _T]) -> _T:

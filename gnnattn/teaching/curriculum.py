@@ -77,7 +77,8 @@ class Curriculum:
 
     def choose(self, rng: np.random.Generator) -> int:
         """Problems get about equal time, but less if the search cannot solve them yet, or the policy can already."""
-        in_reach = np.interp(self.solved, (0, 1), (_LEAST_SHARE, 1))
+        least = _LEAST_SHARE * np.min(self.effort) / self.effort
+        in_reach = least + (1 - least) * self.solved
         to_learn = np.interp(self.by_policy, (0, 1), (1, _LEAST_SHARE))
         weights = in_reach * to_learn / self.effort
         return int(rng.choice(len(weights), p=weights / weights.sum()))

@@ -27,6 +27,7 @@ from gnnattn.teaching import derived, plan_labels
 from gnnattn.teaching.actors import Stage
 from gnnattn.teaching.curriculum import Curriculum, Outcome
 from gnnattn.teaching.reading import Outline
+from gnnattn.teaching.teacher import Teacher
 
 _OVERHEAD = 150  # The effort of setting up and labelling an episode.
 _WANDERING = 1.5  # A policy that takes more than this many evaluations for each step of the plan has had help.
@@ -38,43 +39,6 @@ WAYS: tuple[tuple[tuple[str, ...], dict[str, Any]], ...] = (
     (OF_RELAXED_PLANS, {}),
     (OF_RELAXED_PLANS, {"goals_in_view": 0}),
 )
-
-
-@dataclasses.dataclass(frozen=True)
-class Teacher:
-    """How an episode is searched and labelled.
-
-    Attributes:
-      effort: what a search may spend, in evaluations,
-      effort_elsewhere: or so much from another start than the problem's, where there may be no plan,
-      effort_per_goal: and so much more for each open goal.
-      longest_walk: the most random steps to another start.
-      thinned_share: the share of problems with a map that get a sparser one, whose paths are longer.
-      stretched_share: the share with a grid that get a larger one, once the policy solves them,
-      most_stretch: with up to so many times the places.
-      neighbourhood: the transitions around a plan in which it is shortened and labelled.
-      step_share: a step counts for this share of a plan's mean cost, so that free actions are not endless.
-      orders: in how many orders a plan is labelled.
-      longest_detour: the search's own path is labelled too, unless it is over so many times as long as the plan.
-      probes: how many reached states are tested for dead ends.
-      known_share: the share of episodes that are labelled though the policy went straight to the goal.
-      successors: whether labels keep each state's successors.
-    """
-
-    effort: int = 1000
-    effort_elsewhere: int = 300
-    effort_per_goal: int = 30
-    longest_walk: int = 30
-    thinned_share: float = 0.4
-    stretched_share: float = 0.6
-    most_stretch: float = 3.0
-    neighbourhood: int = 10_000
-    step_share: float = 0.25
-    orders: int = 2
-    longest_detour: float = 3.0
-    probes: int = 12
-    known_share: float = 0.25
-    successors: bool = False
 
 
 class Experience(NamedTuple):
@@ -110,15 +74,19 @@ def act_together(
 
 
 def act(
-    stage: Stage, problems: Sequence[Outline], teacher: Teacher, curriculum: Curriculum, effort: float, seed: list[int]
+    stage: Stage,
+    problems: Sequence[Outline],
+    teacher: Teacher,
+    curriculum: Curriculum,
+    effort: float,
+    seed: list[int],
+    successors: bool = False,
 ) -> Experience:
     """Runs episodes until they have spent `effort`. The result depends on nothing but the arguments and the model."""
     rng, experience = np.random.default_rng(seed), Experience([], [])
     while effort > 0:
         number = curriculum.choose(rng)
-        given = stage.task(problems[number].source)
-        task = _on_another_map(given, teacher, curriculum.by_policy[number], rng) if maps.links(given) else given
-        has_other_map = task is not given
+        task, has_other_map = _drawn_version(stage, problems[number], teacher, curriculum.by_policy[number], rng)
         longest_walk = 1 + int(teacher.longest_walk * curriculum.moved)
         if is_moved := curriculum.draw_walk(rng):
             task = derived.after_walk(task, 1 + int(rng.integers(longest_walk)), rng)
@@ -129,9 +97,11 @@ def act(
             way = curriculum.draw_way(rng)
             is_dead = is_moved and curriculum.meets_dead_ends and derived.has_no_relaxed_plan(part)
             if is_dead:
-                labels, plan, spent = dead_start(part, teacher, rng)
+                labels, plan, spent = dead_start(part, rng, successors=successors)
             else:
-                labels, plan, spent = episode(part, guide, teacher, rng, way=way, is_moved=is_moved)
+                labels, plan, spent = episode(
+                    part, guide, teacher, rng, way=way, is_moved=is_moved, successors=successors
+                )
             outcome = Outcome(
                 problem=number,
                 way=way,
@@ -151,52 +121,67 @@ def act(
     return experience
 
 
-def _on_another_map(task: Task, teacher: Teacher, mastery: float, rng: np.random.Generator) -> Task:
-    if maps.is_grid_like(task) and rng.random() < teacher.stretched_share * mastery:
-        task = maps.stretched(task, rng.uniform(1, teacher.most_stretch), rng)
-    return maps.thinned(task, rng.uniform(0.5, 1), rng) if rng.random() < teacher.thinned_share else task
+def _drawn_version(
+    stage: Stage, problem: Outline, teacher: Teacher, mastery: float, rng: np.random.Generator
+) -> tuple[Task, bool]:
+    """A problem as it is given, or grown, or on a sparser map; and whether it has changed."""
+    grown = None
+    if rng.random() < teacher.grown_share * mastery:
+        grown = stage.resizer(problem).larger(rng.uniform(1, teacher.most_growth), rng)
+    task = grown or stage.task(problem)
+    thinned = maps.thinned(task, rng.uniform(0.5, 1), rng) if rng.random() < teacher.thinned_share else task
+    return thinned, grown is not None or thinned is not task
 
 
-def dead_start(task: Task, teacher: Teacher, rng: np.random.Generator) -> Episode:
-    labels = plan_labels.from_plan(
-        task, [], "policy", rng, dead_ends=[task.initial_state], successors=teacher.successors
-    )
+def dead_start(task: Task, rng: np.random.Generator, *, successors: bool = False) -> Episode:
+    labels = plan_labels.from_plan(task, [], "policy", rng, dead_ends=[task.initial_state], successors=successors)
     return Episode([labels], None, 0)
 
 
 def episode(
-    task: Task, guide: Guide, teacher: Teacher, rng: np.random.Generator, *, way: int, is_moved: bool = False
+    task: Task,
+    guide: Guide,
+    teacher: Teacher,
+    rng: np.random.Generator,
+    *,
+    way: int,
+    is_moved: bool = False,
+    successors: bool = False,
 ) -> Episode:
-    """One search, and the labels that its success or its failure gives."""
-    limit = (teacher.effort_elsewhere if is_moved else teacher.effort) + teacher.effort_per_goal * task.num_open_goals
+    """One search, and the labels that its success or its failure gives. They keep states' `successors` if asked."""
+    limit = (
+        teacher.effort_elsewhere if is_moved else teacher.episode_effort
+    ) + teacher.effort_per_goal * task.num_open_goals
     queues, options = WAYS[way]
     search = BestFirst(task, guide, dataclasses.replace(_SEARCH, seed=int(rng.integers(2**31)), **options), queues)
-    shorten = functools.partial(shortening.shorten, transitions=teacher.neighbourhood, step_share=teacher.step_share)
+    shorten = functools.partial(
+        shortening.shorten, transitions=teacher.label_neighbourhood, step_share=teacher.step_share
+    )
     label = functools.partial(plan_labels.from_plan, origin="policy", rng=rng, step_share=teacher.step_share)
-    label = functools.partial(label, successors=teacher.successors, transitions=teacher.neighbourhood)
+    label = functools.partial(label, successors=successors, transitions=teacher.label_neighbourhood)
     try:
         found = search.run(limit)
     except Stopped:
         if search.grounding.possible and not search.grounding.relaxation:
             search.effort += search.grounding.attempt(0)
-        dead_ends = _dead_ends(search, teacher.probes, rng)
+        dead_ends = _dead_ends(search, teacher.dead_end_probes, rng)
         labels = (
             [label(task, [], detours=[*dead_ends.values()], dead_ends=dead_ends, transitions=0)] if dead_ends else []
         )
         easier, found = derived.in_hindsight(search.attempts)
         if found and (plan := shorten(easier, found)):
-            labels.append(label(easier, plan, orders=teacher.orders))
-            if not teacher.successors:
+            labels.append(label(easier, plan, orders=teacher.label_orders))
+            if not successors:
                 labels.append(_first_half(labels[-1], task, plan, guide))
         return Episode(labels, None, search.effort)
 
     plan = shorten(task, found)
     if not plan or (search.effort <= len(plan) and rng.random() > teacher.known_share):
         return Episode([], plan, search.effort)
-    dead_ends = _dead_ends(search, teacher.probes, rng)
+    dead_ends = _dead_ends(search, teacher.dead_end_probes, rng)
     detours = [*([found] if len(found) < teacher.longest_detour * len(plan) else []), *dead_ends.values()]
     return Episode(
-        [label(task, plan, orders=teacher.orders, detours=detours, dead_ends=dead_ends)], plan, search.effort
+        [label(task, plan, orders=teacher.label_orders, detours=detours, dead_ends=dead_ends)], plan, search.effort
     )
 
 

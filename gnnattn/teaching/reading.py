@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import importlib
 import logging
+import pickle
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -37,12 +38,17 @@ class Outline:
     Attributes:
       goals: the problem with nothing but one goal of each form, which is all that a signature needs.
       tables: its static predicates that spell out arithmetic or an order, and its dense static functions.
+      kept: the problem itself, pickled, if it has no file. Bytes pass between processes at next to no cost.
     """
 
     source: str
     size: Size
     goals: Problem
     tables: frozenset[str]
+    kept: bytes = dataclasses.field(default=b"", repr=False)
+
+    def problem(self, domain: Domain) -> Problem:
+        return pickle.loads(self.kept) if self.kept else pddl.read_problem(self.source, domain)
 
 
 def _one_of_each(atoms: Iterable[Atom]) -> tuple[Atom, ...]:
@@ -53,13 +59,13 @@ def _one_of_each_form(goals: Iterable[Comparison]) -> tuple[Comparison, ...]:
     return tuple({tuple(term.predicate for term in expressions.terms(goal)): goal for goal in goals}.values())
 
 
-def outline_of(domain: Domain, problem: Problem) -> Outline:
+def outline_of(domain: Domain, problem: Problem, *, keep: bool = False) -> Outline:
     goals = problem.with_goal(_one_of_each(problem.shown_goal), _one_of_each(problem.shown_negative_goal))
     numeric_goal = _one_of_each_form(quantities.goal_comparisons(problem))
     bare = dataclasses.replace(goals, objects={}, init=(), values={}, numeric_goal=numeric_goal)
     found = tables.find(problem.init, pddl.static_predicates(domain)) | tables.find_functions(domain, problem)
     size = Size(len(problem.objects), len(problem.init) + len(problem.goal))
-    return Outline(problem.source, size, bare, found)
+    return Outline(problem.source, size, bare, found, kept=pickle.dumps(problem) if keep else b"")
 
 
 def call(worker: Worker, function: Callable[..., _T], *arguments: object, seconds: float, megabytes: float) -> _T:

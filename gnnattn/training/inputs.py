@@ -107,11 +107,16 @@ def _admit(domain: Domain, path: PathLike, largest: float) -> Outline | None:
     """None if the problem's first state is larger than that."""
     problem = pddl.read_problem(path, domain)
     outline = reading.outline_of(domain, problem)
-    size = sum(outline.size)
-    if size <= largest < math.inf:
-        task = Task(domain, problem)
-        size += len(task.actions(task.initial_state, prune=True))
-    return outline if size <= largest else None
+    if math.isinf(largest):
+        return outline
+    return outline if sum(outline.size) <= largest and is_small_enough(Task(domain, problem)) else None
+
+
+def is_small_enough(task: Task) -> bool:
+    """Whether a step can be taken on its states."""
+    problem = task.problem
+    size = len(problem.objects) + len(problem.init) + len(problem.goal)
+    return size <= _LARGEST_STATE and size + len(task.actions(task.initial_state, prune=True)) <= _LARGEST_STATE
 
 
 def _hash(paths: Sequence[PathLike]) -> str:

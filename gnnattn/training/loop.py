@@ -8,25 +8,40 @@ number of actors.
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
+from typing import Protocol
 
 from gnnattn.runtime.errors import InputError
-from gnnattn.training.monitor import Monitor
-from gnnattn.training.practice import Practice
+from gnnattn.training.practice import Acting, Practice
 from gnnattn.training.replay import Replay
 from gnnattn.training.run import Run
 
 _FRUITLESS_ROUNDS = 5
 
 
-def train(run: Run, replay: Replay, practice: Practice | None, monitor: Monitor) -> None:
-    """Goes on until `monitor` has finished the run, or raises `TrainingStopped`."""
+class NothingToLearn(InputError):
+    """No round has given a label."""
+
+
+class Watcher(Protocol):
+    """What ends a run, such as a `Monitor`. Each method returns whether the run is finished."""
+
+    def after_steps(self) -> bool: ...
+
+    def wait_for(self, work: Acting) -> bool: ...
+
+
+def rounds(run: Run, replay: Replay, practice: Practice | None, monitor: Watcher) -> Iterator[None]:
+    """Yields after each round, until `monitor` has finished the run or raises."""
     if run.record.step and monitor.after_steps():  # A signal may have cut short what was due at this step.
         return
     fruitless_rounds = 0
     while True:
         has_examples = not replay.is_empty
         if not has_examples and (practice is None or fruitless_rounds >= _FRUITLESS_ROUNDS):
-            raise InputError("the search reached no goal in any problem, nor an atom like one; they may be unsolvable")
+            raise NothingToLearn(
+                "the search reached no goal in any problem, nor an atom like one; they may be unsolvable"
+            )
 
         with practice.core_for_the_learner() if practice else contextlib.nullcontext():
             acting = None
@@ -46,3 +61,4 @@ def train(run: Run, replay: Replay, practice: Practice | None, monitor: Monitor)
             run.record.is_repeatable &= harvest.is_whole
             replay.add(run.record.round + 1, harvest.labels, harvest.examples)
         run.next_round()
+        yield

@@ -15,29 +15,26 @@ import jax
 import optax
 import tqdm
 
-from gnnattn.models import packing
 from gnnattn.models.config import Config, describe
 from gnnattn.models.loading import load_model
 from gnnattn.models.model import Model
-from gnnattn.runtime import cores
 from gnnattn.runtime import workdir as workdir_lib
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.signals import StopRequests
 from gnnattn.runtime.workers import Worker
-from gnnattn.teaching.actors import Actors
 from gnnattn.teaching.dataset import Dataset
-from gnnattn.teaching.episodes import Teacher
+from gnnattn.teaching.reading import Outline
+from gnnattn.teaching.sizes import resizing
 from gnnattn.training import assessment, devices, first_labels, loop, objective, recipe
 from gnnattn.training import inputs as inputs_lib
+from gnnattn.training import practice as practice_lib
 from gnnattn.training import survey as survey_lib
-from gnnattn.training.inputs import Problems
+from gnnattn.training.inputs import Inputs, Problems
 from gnnattn.training.monitor import Monitor
-from gnnattn.training.practice import Practice
 from gnnattn.training.replay import Replay
 from gnnattn.training.run import Run
 from gnnattn.training.settings import Settings
-from gnnattn.training.step import Learner
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
 _log = logging.getLogger("gnnattn")
@@ -98,10 +95,7 @@ def train(
             limits = {"seconds": recipe.reading_seconds(settings), "megabytes": settings.memory_limit}
             inputs = inputs_lib.read(worker, domain, problems, validation, plans, recorded=recorded, **limits)
             model = recipe.first_model(config, inputs, first, settings.seed, recorded)
-            native = recipe.runs_natively(config, settings)
-            learner = Learner(
-                config, model.signature, terms, settings.weight_decay, optimizer, native, settings.soap_every or 0
-            )
+            learner = recipe.learner(model, settings, terms, optimizer)
             with devices.on_writer() as writing:
                 if writing:
                     fields = {**describe(config), **dataclasses.asdict(settings)}
@@ -113,9 +107,11 @@ def train(
                         stored = Dataset(dataset, inputs.domain) if dataset else None
                         deadline = started + 60 * (settings.max_minutes or math.inf)
                         first_labels.write(worker, inputs, settings, stored, folder, deadline)
-            survey = survey_lib.take(worker, model, inputs.domain, inputs.training, settings.memory_limit)
-        sizes = [1 + sum(problem.size) for problem in inputs.training]
-        run = Run(model, learner, settings, folder, sizes, recorded.get("max_minutes"))
+            practised = [*_smaller_problems(worker, inputs, settings), *inputs.training]
+            survey = survey_lib.take(worker, model, inputs.domain, practised, settings.memory_limit)
+        run = Run(
+            model, learner, settings, folder, [problem.size for problem in practised], recorded.get("max_minutes")
+        )
         if finished := run.finished_model():
             _log.info(f"{folder} already holds this run, finished; nothing was trained")
             return finished
@@ -125,25 +121,29 @@ def train(
         if run.was_extended and run.curriculum.spent and not replay.rounds:
             _log.warning(f"warning: {folder} did not keep its replay buffer, so the run goes on with an empty one")
             run.record.is_repeatable = False
-        ladder = survey.ladder() if survey else None
-        pool = functools.partial(Actors, backend=settings.backend, megabytes=settings.memory_limit, ladder=ladder)
         practice = None
         if settings.practice or (settings.practice is None and not replay.first):
-            count = settings.actors or cores.count()
-            actors = stack.enter_context(pool(inputs.domain, count))
-            teacher = Teacher(effort=settings.episode_effort, successors=replay.successors)
-            together = 1 if packing.runs_natively(config, settings.backend) else settings.parts_together
-            practice = Practice(actors, inputs.training, teacher, replay.encode_round, together)
-            run.expect_practice(survey)
+            practice = stack.enter_context(practice_lib.opened(run, replay, inputs.domain, practised, survey))
         hidden = not (progress_bar and devices.is_writer())
         bar = stack.enter_context(tqdm.tqdm(total=1.0, desc="training", bar_format=_BAR, disable=hidden, mininterval=1))
-        validator = stack.enter_context(pool(inputs.domain, 1))
+        validator = stack.enter_context(practice_lib.pool(inputs.domain, settings, 1, survey))
         requests = stack.enter_context(StopRequests())
         begun = started - run.record.seconds
         monitor = Monitor(run, replay, inputs, folder, validator, requests, bar, begun, on_best, keep_labels)
-        loop.train(run, replay, practice, monitor)
+        for _ in loop.rounds(run, replay, practice, monitor):
+            pass
     if devices.is_writer():
         _log.info(assessment.advice(run.record.metrics[-1]))
         seconds = time.monotonic() - started
         _log.info(f"trained to step {run.record.step} in {seconds:.0f} s{assessment.repetition(run.record, settings)}")
     return run.model()
+
+
+def _smaller_problems(worker: Worker, inputs: Inputs, settings: Settings) -> list[Outline]:
+    """Versions of the smallest training problem. A resumed run derives the same ones again."""
+    if settings.practice is False:
+        return []
+    each = settings.smaller_problems or 0
+    return worker.call(
+        functools.partial(resizing.smaller_outlines, inputs.domain, inputs.training[0], each, settings.seed)
+    )

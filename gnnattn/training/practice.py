@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import logging
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from typing import NamedTuple
 
@@ -15,15 +16,21 @@ import numpy as np
 
 from gnnattn.data.examples import Examples
 from gnnattn.data.labels import Labels
+from gnnattn.models import packing
+from gnnattn.pddl.syntax import Domain
 from gnnattn.runtime import cores
 from gnnattn.runtime.workers import WorkerFailed
 from gnnattn.teaching import episodes
 from gnnattn.teaching.actors import Actors
 from gnnattn.teaching.curriculum import Curriculum
-from gnnattn.teaching.episodes import Share, Teacher
+from gnnattn.teaching.episodes import Share
 from gnnattn.teaching.reading import Outline
+from gnnattn.teaching.teacher import Teacher
 from gnnattn.training import devices
+from gnnattn.training.replay import Replay
 from gnnattn.training.run import Run
+from gnnattn.training.settings import Settings
+from gnnattn.training.survey import Survey
 
 Acting = dict[int, Future[Share]]  # This host's shares of a round, by their first part.
 _ATTEMPTS = 3  # At a share. Its result depends on its seeds alone, so a new actor gives what a dead one would have.
@@ -48,20 +55,29 @@ class Harvest(NamedTuple):
     is_whole: bool
 
 
+@contextlib.contextmanager
+def opened(
+    run: Run, replay: Replay, domain: Domain, problems: Sequence[Outline], survey: Survey | None
+) -> Iterator[Practice]:
+    """A run's practice on some problems. Its actors end with the block."""
+    settings = run.settings
+    with pool(domain, settings, settings.actors or cores.count(), survey) as actors:
+        run.expect_practice(survey)
+        is_native = packing.runs_natively(run.acting_model().config, settings.backend)
+        yield Practice(actors, problems, replay, parts_together=1 if is_native else settings.parts_together)
+
+
+def pool(domain: Domain, settings: Settings, count: int, survey: Survey | None) -> Actors:
+    ladder = survey.ladder() if survey else None
+    return Actors(domain, count, backend=settings.backend, megabytes=settings.memory_limit, ladder=ladder)
+
+
 class Practice:
-    def __init__(
-        self,
-        actors: Actors,
-        problems: Sequence[Outline],
-        teacher: Teacher,
-        encode: Callable[[Sequence[Labels]], Examples | None],
-        parts_together: int,
-    ) -> None:
-        """An actor takes `parts_together` parts at a time, whose searches share batches, and calls `encode`."""
+    def __init__(self, actors: Actors, problems: Sequence[Outline], replay: Replay, parts_together: int) -> None:
+        """An actor takes `parts_together` parts at a time, whose searches share batches, and encodes for `replay`."""
         self._actors = actors
         self._problems = problems
-        self._teacher = teacher
-        self._encode = encode
+        self._replay = replay
         self._together = parts_together
 
     def core_for_the_learner(self) -> contextlib.AbstractContextManager[object]:
@@ -80,8 +96,9 @@ class Practice:
             problems=self._problems,
             curriculum=run.curriculum,
             effort=effort / len(parts),
-            teacher=self._teacher,
-            encode=self._encode,
+            teacher=Teacher(**{field.name: getattr(settings, field.name) for field in dataclasses.fields(Teacher)}),
+            successors=self._replay.successors,
+            encode=self._replay.encode_round,
         )
         acting = {}
         for first in parts[:: self._together][jax.process_index() :: jax.process_count()]:

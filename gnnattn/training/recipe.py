@@ -20,9 +20,12 @@ from gnnattn.models.config import Config
 from gnnattn.models.model import Model
 from gnnattn.planning import downward
 from gnnattn.runtime import archive, cores, migrations
+from gnnattn.teaching.teacher import SMALLER_PROBLEMS
 from gnnattn.training import devices, objective, optimizers
 from gnnattn.training.inputs import Inputs
+from gnnattn.training.objective import Objective
 from gnnattn.training.settings import DEFAULT_STEPS, SOAP_EVERY, Settings
+from gnnattn.training.step import Learner
 
 _MAX_STATES, _MAX_STATES_WITH_ACTIONS = 100_000, 20_000
 _ACCELERATOR_BATCH = 256
@@ -39,6 +42,7 @@ _AS_THE_RUN_BEGAN = (
     "scale",
     "round_effort",
     "round_parts",
+    "smaller_problems",
 )
 _log = logging.getLogger("gnnattn")
 
@@ -69,6 +73,7 @@ def resolved(
         "practice": config.action_head or None,
         "batch_size": None if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH,
         "planner": False,
+        "smaller_problems": SMALLER_PROBLEMS,
         "soap_every": SOAP_EVERY,
         "max_states": _MAX_STATES_WITH_ACTIONS if config.action_head else _MAX_STATES,
     }
@@ -77,6 +82,20 @@ def resolved(
     settings = dataclasses.replace(settings, **unset).with_rounds_sized()
     devices.Placement(settings.shards or 1)  # Refuses a bad --shards before the folder is tied to it.
     return settings
+
+
+def learner(
+    model: Model, settings: Settings, terms: Objective, optimizer: optax.GradientTransformation | None = None
+) -> Learner:
+    return Learner(
+        config=model.config,
+        signature=model.signature,
+        objective=terms,
+        weight_decay=settings.weight_decay,
+        optimizer=optimizer,
+        native=runs_natively(model.config, settings),
+        soap_every=settings.soap_every or 0,
+    )
 
 
 def runs_natively(config: Config, settings: Settings) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextvars
 import dataclasses
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -19,6 +19,7 @@ from gnnattn.runtime.errors import InputError, TrainingStopped
 from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.teaching.curriculum import Curriculum
 from gnnattn.teaching.episodes import WAYS
+from gnnattn.teaching.reading import Size
 from gnnattn.training import checkpoints, devices
 from gnnattn.training.batches import Batches, Forecast
 from gnnattn.training.record import Record
@@ -43,7 +44,7 @@ class Run:
         learner: Learner,
         settings: Settings,
         folder: WorkFolder,
-        sizes: list[int],
+        sizes: Sequence[Size],
         minutes_before: float | None = None,
     ) -> None:
         """Takes up the folder's run.
@@ -53,7 +54,7 @@ class Run:
           learner: its step.
           settings: with their defaults resolved.
           folder: the work folder.
-          sizes: those of the training problems.
+          sizes: those of the problems to practise on, from small to large.
           minutes_before: the `max_minutes` that the folder had recorded.
         """
         self.settings = settings
@@ -68,7 +69,9 @@ class Run:
         self._acting = np.array(state.weights)
         self._state = self._placement.replicate(self._resume(state))
         stored = self.record.curriculum
-        self.curriculum = Curriculum(**stored) if stored else Curriculum.first(sizes, len(WAYS))
+        self.curriculum = (
+            Curriculum(**stored) if stored else Curriculum.first([1 + sum(size) for size in sizes], len(WAYS))
+        )
         self._batches = Batches(learner, settings, self._placement, self.record)
         self._in_flight: list[tuple[jax.Array, int]] = []  # Each call's metrics, and how many steps it takes.
 

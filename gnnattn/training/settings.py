@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 
 from gnnattn.native import BACKENDS
-from gnnattn.runtime import options
 from gnnattn.runtime.options import option
 from gnnattn.runtime.workers import MEMORY_LIMIT
+from gnnattn.teaching.teacher import Teacher
 
 DEFAULT_STEPS = 4000
 SOAP_EVERY = 40
@@ -16,8 +16,8 @@ ROUND_PARTS = 8
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings:
-    """Each field is a keyword of `train` and a flag of `gnnattn train`."""
+class Settings(Teacher):
+    """Each field is a keyword of `train` and a flag of `gnnattn train`, and so is each of `Teacher`'s."""
 
     seed: int = option(0, "Fixes the weights, the samples and the noise.", least=0)
     steps: int | None = option(None, f"Steps to take; {DEFAULT_STEPS} without --max_minutes.", least=1, kind=int)
@@ -47,7 +47,6 @@ class Settings:
         None, f"Into how many parts that is split: by default {ROUND_PARTS}, at the same scale.", least=1, kind=int
     )
     parts_together: int = option(8, "On JAX, how many parts an actor runs at once, in shared batches.", least=1)
-    episode_effort: int = option(1000, "What one search may spend, beside 30 for each open goal.", least=1)
     replay_rounds: int = option(16, "For how many rounds the replay buffer keeps a label.", least=1)
     actors: int | None = option(None, "Processes that act; by default one for each core.", least=1, kind=int)
     planner: bool | None = option(None, "Also label larger problems with Fast Downward; by default, not.", kind=bool)
@@ -63,9 +62,6 @@ class Settings:
     )
     log_every: int = option(25, "Steps for each line of metrics.jsonl.", least=1)
     checkpoint_every: int = option(2000, "Steps between checkpoints.", least=1)
-
-    def __post_init__(self) -> None:
-        options.check(self)
 
     def with_rounds_sized(self) -> Settings:
         """The same with `scale`, `round_effort` and `round_parts` set. Where the scale is not, it is 1."""

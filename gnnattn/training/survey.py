@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gnnattn import pddl
 from gnnattn.data import graphs as graphs_lib
 from gnnattn.data import layout as layout_lib
 from gnnattn.data.encoder import Encoder
@@ -39,7 +38,7 @@ class Survey:
         parts = []
         branching: list[int] = []
         for place in np.linspace(0, len(problems) - 1, min(_PROBLEMS, len(problems))).round().astype(int):
-            task = Task(domain, pddl.read_problem(problems[place].source, domain))
+            task = Task(domain, problems[place].problem(domain))
             query = _on_a_walk(task, rng)
             parts.append(backend.encode(task, Encoder(encoding, task.instance), query))
             branching += map(len, query.actions)

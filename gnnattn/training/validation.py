@@ -67,7 +67,7 @@ def validate(
     """Returns the metrics, and the problems that turn out to be unsolvable. Those not reached in time do not count."""
     deadline, costs = time.monotonic() + seconds, {}
     for number, problem in reversed(list(enumerate(problems))):
-        cost = _plan_cost(stage.predictor, stage.task(problem.source), deadline)
+        cost = _plan_cost(stage.predictor, stage.task(problem), deadline)
         if cost == math.inf and time.monotonic() > deadline:
             break
         costs[number] = cost

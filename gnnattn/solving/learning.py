@@ -1,0 +1,121 @@
+"""Planning while learning: search, learn on smaller versions of the task, and search again with the better network."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Generator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from gnnattn.inference.predictor import Predictor
+from gnnattn.models.model import Model
+from gnnattn.planning.task import Task
+from gnnattn.runtime import options
+from gnnattn.runtime.files import PathLike
+from gnnattn.runtime.options import option
+from gnnattn.search import blank, table
+from gnnattn.search.base import SMALL_WORK, Budget, Guide, Stopped
+from gnnattn.search.best_first import QUEUES, Allowance
+from gnnattn.search.progress import Progress
+
+if TYPE_CHECKING:
+    from gnnattn.training.alone import Pupil
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Turns:
+    """How searching and learning take turns. Effort is counted in evaluations of the network on a small task."""
+
+    first_effort: int = option(5000, "What the search before any learning may spend.", least=0)
+    first_rounds: int = option(4, "The rounds of learning before the next search.", least=1)
+    rounds_growth: float = option(1.5, "How many times as many there have been before each later one.", least=1)
+    effort_per_round: int = option(3000, "What such a search may spend, for each round so far.", least=1)
+    extension: float = option(3.0, "A search gets up to so many times as much again, as it reaches goals.", least=0)
+
+    def __post_init__(self) -> None:
+        options.check(self)
+
+
+class LearningSearch:
+    """The default search, again and again, with learning in between.
+
+    Args:
+      model: the one to start from. Without one, the first search has a network that prefers nothing.
+      task: the task.
+      learning: fields of `Turns`, and the keywords of `train` that say what learns and how.
+      search: keywords of the default search.
+      backend, seed: as for `Predictor`.
+      model_file: where to save the model, before each search that follows some learning.
+
+    Attributes:
+      rounds: how many rounds it has learned for.
+      backend: what has run the network, if there has been one.
+    """
+
+    def __init__(
+        self,
+        model: Model | None,
+        task: Task,
+        learning: Mapping[str, Any],
+        search: Mapping[str, Any],
+        *,
+        backend: str,
+        seed: int,
+        model_file: PathLike | None,
+    ) -> None:
+        names = {field.name for field in dataclasses.fields(Turns)}
+        self._turns = Turns(**{name: value for name, value in learning.items() if name in names})
+        self._training = {name: value for name, value in learning.items() if name not in names}
+        self._training = {"backend": backend, "seed": seed} | self._training
+        self._predictor = functools.partial(Predictor, backend=backend, seed=seed)
+        self._given = model
+        self._task = task
+        self._search = search
+        self._model_file = model_file
+        self.rounds = 0
+        self.backend: str | None = None
+
+    @functools.cached_property
+    def _pupil(self) -> Pupil:
+        from gnnattn.training.alone import Pupil  # It loads JAX, which an easy task should not wait for.
+
+        return Pupil(self._task, self._given, self._training)
+
+    def save(self) -> None:
+        """Writes the latest model, which is untrained if none was given and the first search was enough."""
+        if self._model_file is not None:
+            model = self._given if self._given and not self.rounds else self._pupil.model
+            model.save(self._model_file)
+
+    def run(self, budget: Budget, progress: Progress) -> list[int]:
+        """Returns a plan, or raises `Stopped`."""
+        with contextlib.closing(self._guides(budget)) as guides:
+            for guide, effort in guides:
+                allowance = Allowance(effort * SMALL_WORK / guide.work, self._turns.extension)
+                queues = QUEUES if self._given or self.rounds else blank.QUEUES
+                try:
+                    own = dataclasses.replace(guide, progress=progress)
+                    return table.auto(self._task, own, queues=queues, allowance=allowance, **self._search)
+                except Stopped as stopped:
+                    if stopped.status != "stuck":
+                        raise
+        raise AssertionError("there is always another round")
+
+    def _guides(self, budget: Budget) -> Generator[tuple[Guide, float]]:
+        """Each search's guide, and the effort that it may spend."""
+        turns = self._turns
+        yield self._guide(self._given, budget) if self._given else blank.guide(budget), turns.first_effort
+        wanted: float = turns.first_rounds
+        with contextlib.closing(self._pupil.rounds(budget)) as models:
+            for self.rounds, model in enumerate(models, 1):
+                if self.rounds < wanted:
+                    continue
+                self.save()
+                yield self._guide(model, budget), turns.effort_per_round * self.rounds
+                wanted *= turns.rounds_growth
+
+    def _guide(self, model: Model, budget: Budget) -> Guide:
+        predictor = self._predictor(model)
+        self.backend = predictor.backend
+        return predictor.guide(self._task, budget)

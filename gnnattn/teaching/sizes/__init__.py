@@ -1,0 +1,1 @@
+"""Shrinking and growing a problem, in the shape that it has."""

@@ -1,0 +1,137 @@
+"""Copying objects. A layer of the map gets a copy beside it, and a chain takes in a copy between two of its members."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from gnnattn.teaching.sizes import layers
+from gnnattn.teaching.sizes.draft import GOALS, STATIC, VALUE, Draft, Fact
+from gnnattn.teaching.sizes.layers import Layer
+from gnnattn.teaching.sizes.shape import Duty, Role, Shape
+
+_REFUSALS = 10  # In a row, after which a kind is left as it is.
+_T = TypeVar("_T")
+
+
+def grow(draft: Draft, shape: Shape, kind: Hashable, count: int, rng: np.random.Generator) -> None:
+    """Copies objects of a kind until there are at least `count`, or until none can be copied."""
+    names = draft.members()[kind]
+    refusals = 0
+    while len(names) < count and refusals < _REFUSALS:
+        name = _drawn(names, rng)
+        layer = layers.around(draft, shape, name, [name], rng)
+        if layer is None or _breaks_a_regular_duty(draft, shape, layer):
+            refusals += 1
+            continue
+        donor = None if len(layer) > 1 or layers.is_on_the_map(draft, shape, name) else _drawn(names, rng)
+        copies = _copy(draft, shape, layer, donor, rng)
+        names += [copy for copy in copies if draft.kinds[copy] == kind]
+        refusals = 0
+
+
+def _drawn(items: Sequence[_T], rng: np.random.Generator) -> _T:
+    return items[int(rng.integers(len(items)))]
+
+
+def _breaks_a_regular_duty(draft: Draft, shape: Shape, layer: Layer) -> bool:
+    """Whether some but not all objects of a kind would gain one, as a rank would if a single card were copied."""
+    gaining: dict[Duty, set[str]] = {}
+    for relation, args in draft.about(*layer):
+        if args[0] not in layer or relation in shape.ends:
+            continue
+        for slot, name in enumerate(args):
+            duty = Duty(Role(relation, slot), draft.kinds[name], draft.kinds[args[0]])
+            if name not in layer and duty in shape.regular:
+                gaining.setdefault(duty, set()).add(name)
+    members = draft.members() if gaining else {}
+    return any(duty.role in shape.single or len(names) < len(members[duty.kind]) for duty, names in gaining.items())
+
+
+def _copy(draft: Draft, shape: Shape, layer: Layer, donor: str | None, rng: np.random.Generator) -> list[str]:
+    """Returns the new objects. The copy of a lone object gets the goals of `donor`, so that the two are not twins."""
+    facts = draft.about(*layer)
+    copies = {name: draft.add_object(like=name) for name in layer}
+    if donor:
+        (copy,) = copies.values()
+        goals = [fact for fact in draft.about(donor) if fact.relation.part in GOALS]
+        facts = [fact for fact in facts if fact.relation.part not in GOALS]
+        _copy_facts(draft, shape, goals, {donor: donor}, {donor: copy}, rng)
+    _copy_facts(draft, shape, facts, layer, copies, rng)
+    return list(copies.values())
+
+
+def _copy_facts(
+    draft: Draft, shape: Shape, facts: list[Fact], layer: Layer, copies: dict[str, str], rng: np.random.Generator
+) -> None:
+    new = []
+    for fact in facts:
+        relation = fact.relation
+        is_own = shape.has_subject(relation) and fact.args[0] in layer
+        if relation in shape.ends and relation.part in (STATIC, VALUE):
+            _copy_link(draft, shape, fact, layer, copies, is_own=is_own)
+        elif is_own or relation.part == VALUE:
+            copy = _in_free_places(draft, shape, fact.renamed(copies), copies, rng)
+            if copy:
+                draft.add(copy, draft.facts[fact])
+                new.append(copy)
+    for fact in facts:
+        if fact.relation in shape.chains and fact.relation.part != STATIC and fact.args[0] in layer:
+            new += _insert(draft, shape, fact, copies[fact.args[0]], rng)
+    shape.restore_complements(draft, [*new, *(fact.renamed(copies) for fact in facts)])
+
+
+def _copy_link(draft: Draft, shape: Shape, link: Fact, layer: Layer, copies: dict[str, str], *, is_own: bool) -> None:
+    """The copies lie on the far side of the layer from its heirs, and stand to the layer as it stands to them."""
+    value = draft.facts[link]
+    ends = [link.args[slot] for slot in shape.ends[link.relation]]
+    heirs = layers.heirs_of(layer)
+    is_dense = link.relation in shape.dense
+    if not heirs.isdisjoint(ends) and not layer.keys().isdisjoint(ends):
+        one_further = {heir: name for name, heir in layer.items()} | copies
+        draft.add(link.renamed(one_further), value)
+        if not is_dense:
+            return
+    draft.add(link.renamed(copies), value)
+    leads_away = not (is_own or is_dense or layer.keys() >= set(ends))
+    if leads_away and heirs:
+        draft.discard(link)
+
+
+def _in_free_places(
+    draft: Draft, shape: Shape, fact: Fact, copies: dict[str, str], rng: np.random.Generator
+) -> Fact | None:
+    """The fact with another object wherever a single role is taken, as a box needs a cell of its own."""
+    args = list(fact.args)
+    for slot, name in enumerate(args):
+        if name in copies.values() or fact.relation.part == VALUE or Role(fact.relation, slot) not in shape.single:
+            continue
+        alike = [other for other in draft.members()[draft.kinds[name]] if other not in shape.pinned]
+        free = [other for other in alike if not draft.holding(other, fact.relation, slot)]
+        if not free:
+            return None
+        args[slot] = _drawn(free, rng)
+    return Fact(fact.relation, tuple(args))
+
+
+def _insert(draft: Draft, shape: Shape, like: Fact, copy: str, rng: np.random.Generator) -> list[Fact]:
+    """Puts a copy into a chain, after an object that is in the same place otherwise. Returns the new links."""
+    relation = like.relation
+
+    def place(name: str) -> set[Fact]:
+        facts = [fact for fact in draft.about(name) if fact.relation.part == relation.part and len(fact.args) > 1]
+        return {fact.renamed({name: ""}) for fact in facts if fact.relation not in shape.ends}
+
+    wanted = place(copy)
+    links = [fact for fact in draft.facts if fact.relation == relation]
+    shuffled = (links[number] for number in rng.permutation(len(links)))
+    link = next((fact for fact in shuffled if place(fact.args[0]) == wanted), None)
+    if link is None:
+        return []
+    draft.discard(link)
+    halves = [Fact(relation, (link.args[0], copy)), Fact(relation, (copy, link.args[1]))]
+    for half in halves:
+        draft.add(half)
+    return halves
