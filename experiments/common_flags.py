@@ -11,12 +11,14 @@ from absl import flags
 import gnnattn
 from gnnattn.models import rules
 from gnnattn.native import BACKENDS
+from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workers import MEMORY_LIMIT
 
 FLAGS = flags.FLAGS
 DOMAIN = "The domain file."
 PROBLEMS = "Files, folders or globs."
 MODEL = "A work folder, a model file, or pretrained:SUITE/DOMAIN."
+OPTIONAL_MODEL = f"{MODEL} Without one, a model is learned from the problem."
 _DEFINERS: dict[type, Callable[..., Any]] = {
     bool: flags.DEFINE_bool,
     int: flags.DEFINE_integer,
@@ -77,12 +79,20 @@ def define_search() -> None:
     flags.DEFINE_integer("seed", 0, "Fixes the noise of the model and of the search's restarts.", lower_bound=0)
     flags.DEFINE_integer("max_evaluations", None, "The most states that the network may evaluate.", lower_bound=1)
     flags.DEFINE_bool("untrained", False, "Use the model's untrained twin, to see what is due to learning.")
+    flags.DEFINE_bool("learn", False, "Let the model go on learning from the problem, between searches.")
     define_backend()
+
+
+def optional_model() -> str | None:
+    """An empty `--model` is more likely an unset variable than a wish to plan without one."""
+    if FLAGS.model == "":
+        raise InputError("--model is empty: name a model, or leave the flag out to learn one from the problem")
+    return FLAGS.model
 
 
 def search_options() -> dict[str, Any]:
     """The flags of `define_search`, as keywords of `evaluate`."""
-    chosen = {name: value for name, value in values("max_evaluations", "untrained").items() if value}
+    chosen = {name: value for name, value in values("max_evaluations", "untrained", "learn").items() if value}
     return values("time_limit", "memory_limit", "search", "weight", "rounds", "seed", "backend") | chosen
 
 

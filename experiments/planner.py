@@ -3,7 +3,9 @@
 import dataclasses
 import functools
 import itertools
+import os
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -34,14 +36,16 @@ class Planner:
       options: keywords of `evaluate`. The time limit is for all the searches together.
       plan_file: gives the name of the file for the next search's plan.
       trace_file: the file for the trace of the last plan, or else of the best path.
+      model_file: the file for the model that is learned from the problem.
     """
 
-    model: str
+    model: str | None
     domain: str
     problem: str
     options: Mapping[str, Any]
     plan_file: Callable[[], str]
     trace_file: str | None
+    model_file: str | None
     fallback: bool
     anytime: bool
     _started: float | None = None  # When the first search's clock did.
@@ -50,8 +54,15 @@ class Planner:
         """Writes the plans, and returns the exit status."""
         if self.fallback:
             _check_lama()
-        with signals.terminating_as_on_ctrl_c():
-            first = self._search(self._network_share if self.fallback else None)
+        with signals.terminating_as_on_ctrl_c(), tempfile.TemporaryDirectory() as folder:
+            model_file = self.model_file
+            is_needed_later = self.anytime or self.trace_file
+            if (self.model is None or self.options.get("learn")) and is_needed_later:
+                model_file = model_file or os.path.join(folder, "model.safetensors")
+            first = self._search(self._network_share if self.fallback else None, save_model=model_file)
+            if model_file and os.path.exists(model_file):
+                self.model = model_file
+                self.options = {**self.options, "learn": False}
             solution = first
             if self.fallback and first.status not in ("solved", "unsolvable"):
                 print(f"the network found no plan: {first.summary()}; LAMA has the time that is left", file=sys.stderr)
@@ -60,7 +71,7 @@ class Planner:
                 print(f"{self.problem}: no plan found: {solution.summary()}", file=sys.stderr)
                 self._trace(first.partial_plan or ())
                 return exit_status(first, solution)
-            if self.anytime:
+            if self.anytime and self.model:
                 solution = self._improved(solution)
             self._trace(solution.plan or ())
         return 0
@@ -130,7 +141,7 @@ class Planner:
     def _trace(self, steps: tuple[str, ...]) -> None:
         if self.trace_file is None:
             return
-        if not steps:  # The problem may be one that could not be read in time.
+        if not steps or self.model is None:  # The time may have run out before it had read, or learned, anything.
             from gnnattn.solving import tracing
 
             csv_files.write(self.trace_file, tracing.TraceStep._fields, [])

@@ -61,27 +61,25 @@ _STATUSES = {
 
 
 def register(environment: Environment | None = None) -> None:
-    """Makes `OneshotPlanner(name="gnnattn", params={"model": ...})` work."""
+    """Makes `OneshotPlanner(name="gnnattn")` work."""
     factory = get_environment(environment).factory
     if _NAME not in factory.engines:
         preferred = list(factory.preference_list)
         factory.add_engine(_NAME, __name__, Engine.__name__)
-        factory.preference_list = preferred  # It needs a model, so it cannot be the choice for a kind of problem.
+        factory.preference_list = preferred  # Registering changes nothing for those who do not ask for it by name.
 
 
 class Engine(engines.Engine, mixins.OneshotPlannerMixin):
     """Solves in a worker process, under hard limits.
 
     Args:
-      model: a model, or anything that `load_model` takes.
+      model: a model, or anything that `load_model` takes. Without one, each problem learns its own.
       **options: `time_limit`, `memory_limit`, and those of `solve`. A call's `timeout` replaces the first.
     """
 
     def __init__(self, model: Model | PathLike | None = None, **options: Any) -> None:
         engines.Engine.__init__(self)
         mixins.OneshotPlannerMixin.__init__(self)
-        if model is None:
-            raise InputError('the gnnattn engine needs a model: give params={"model": ...}')
         self._model, self._options = model, options
 
     @property
@@ -129,9 +127,9 @@ class Engine(engines.Engine, mixins.OneshotPlannerMixin):
         with tempfile.TemporaryDirectory() as folder:
             domain, problem = pathlib.Path(folder, "domain.pddl"), pathlib.Path(folder, "problem.pddl")
             try:
-                model = self._model if isinstance(self._model, Model) else read_model(self._model)
+                model = read_model(self._model) if isinstance(self._model, str | os.PathLike) else self._model
                 with _writing_exactly():
-                    _declare_constants(writer, model.signature.constants)
+                    _declare_constants(writer, model.signature.constants if model else ())
                     writer.write_domain(os.fspath(domain))
                     writer.write_problem(os.fspath(problem))
                 with Solver(self._model, domain, **options) as solver:

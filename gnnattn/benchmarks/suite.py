@@ -14,19 +14,20 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from gnnattn.benchmarks import suites
+from gnnattn.benchmarks import references, suites
 from gnnattn.benchmarks.suites import SuiteDomain
 from gnnattn.models import loading
 from gnnattn.models.model import Model
 from gnnattn.runtime import cores, csv_files, files, signals, tables
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workdir import WorkFolder
-from gnnattn.runtime.workers import Worker, WorkerFailed
+from gnnattn.runtime.workers import MEMORY_LIMIT, Worker, WorkerFailed
 from gnnattn.solving import in_process, plan_dirs, solver
 
 _OF_A_TASK = tuple(name for name in solver.COLUMNS if name != "backend")
 FIELDS = ("domain", *_OF_A_TASK, "reference_cost", "search", "time_limit", "memory_limit", "backend")
-COLUMNS = ("search", "policy", "untrained")
+_OF_A_MODEL = ("search", "policy", "untrained")
+COLUMNS = (*_OF_A_MODEL, "alone", *references.PLANNERS)
 Row = dict[str, Any]
 _log = logging.getLogger("gnnattn")
 
@@ -40,7 +41,8 @@ class Protocol:
       steps: counts for single domains, in place of the recipe's steps and minutes.
       pretrained: the name of a suite of shipped models, which are tested in place of new ones.
       limits: keywords of `evaluate`.
-      columns: some of `COLUMNS`. They are the search, the policy alone, and the search with the untrained network.
+      columns: some of `COLUMNS`. They are the search, the policy alone, the search with the untrained network,
+        planning from the problem alone, and other planners.
       policy_evaluations: the most that the policy alone may take on a task.
       give_up_after: after so many failures in a row, the rest of a domain's tasks are left as `not_run`.
       without: parts of the search to leave out. The results of such an ablation have a subfolder.
@@ -61,6 +63,8 @@ class Protocol:
                 raise InputError(f"{name}={unknown[0]}: choose from {', '.join(choices)}")
         if not self.columns:
             raise InputError(f"columns=: choose from {', '.join(COLUMNS)}")
+        for planner in references.PLANNERS.keys() & set(self.columns):
+            references.require(planner)
 
     def training(self, domain: SuiteDomain) -> dict[str, Any]:
         """The keywords of `train`."""
@@ -69,8 +73,10 @@ class Protocol:
             options.update(steps=steps, max_minutes=None)
         return options
 
-    def testing(self, column: str, model: pathlib.Path) -> dict[str, Any]:
+    def testing(self, column: str, model: pathlib.Path | None) -> dict[str, Any]:
         """The keywords of `evaluate`."""
+        if model is None:
+            return {name: value for name, value in self.limits.items() if name != "search"}
         if column == "policy":
             search = "rollout" if loading.read_model(model).config.action_head else "greedy"
             return {**self.limits, "search": search, "max_evaluations": self.policy_evaluations}
@@ -80,7 +86,8 @@ class Protocol:
 def _train(domain: SuiteDomain, folder: pathlib.Path, options: Mapping[str, Any], started: float) -> None:
     from gnnattn.training.pipeline import train
 
-    train(domain.domain, domain.training, folder, started=started, **options)
+    assert domain.domain
+    train(domain.domain, domain.training_problems(), folder, started=started, **options)
 
 
 def _save_untrained(trained: pathlib.Path, path: pathlib.Path) -> None:
@@ -112,7 +119,7 @@ class Suite:
         self._writing = threading.Lock()
         self._interruptions = cores.Interruptions()
         self._done: dict[tuple[str, str], dict[str, Row]] = {}  # By column and domain.
-        self._keys = {domain.name: [self._key(path) for path in domain.tests] for domain in domains}
+        self._keys = {domain.name: [self._key(domain, path) for path in domain.tests] for domain in domains}
         self.errors: list[str] = []
         self.crashes: list[str] = []
 
@@ -133,14 +140,23 @@ class Suite:
     def _work(self, domains: Iterator[SuiteDomain], environment: Mapping[str, str]) -> None:
         for domain in domains:
             try:
-                model = self._model(domain, environment)
-                for column in self._protocol.columns:
-                    self._evaluate(domain, self._untrained(domain, model) if column == "untrained" else model, column)
+                self._run_columns(domain, environment)
             except (InputError, WorkerFailed) as error:
                 if self._interruptions.has_happened:
                     return
                 (self.errors if isinstance(error, InputError) else self.crashes).append(f"{domain.name}: {error}")
                 _log.warning(f"{domain.name}: {error}")
+
+    def _run_columns(self, domain: SuiteDomain, environment: Mapping[str, str]) -> None:
+        """Where each problem has its own domain file no model can be trained, so the search learns from the problem."""
+        columns = self._protocol.columns
+        has_model = domain.domain and not set(columns).isdisjoint(_OF_A_MODEL)
+        model = self._model(domain, environment) if has_model else None
+        for column in columns:
+            if model and column in _OF_A_MODEL:
+                self._evaluate(domain, self._untrained(domain, model) if column == "untrained" else model, column)
+            elif column not in ("policy", "untrained"):
+                self._evaluate(domain, None, column)
 
     def _model(self, domain: SuiteDomain, environment: Mapping[str, str]) -> pathlib.Path:
         """Trains it, unless it is shipped or its run is finished."""
@@ -162,8 +178,9 @@ class Suite:
             worker.call(functools.partial(_save_untrained, model, path))
         return path
 
-    def _key(self, path: pathlib.Path) -> str:
-        return f"{path.relative_to(self._root).as_posix()} {files.digest(path)}"
+    def _key(self, domain: SuiteDomain, path: pathlib.Path) -> str:
+        digest = files.digest(path) if domain.domain else files.digest(path, domain.tests[path])
+        return f"{path.relative_to(self._root).as_posix()} {digest}"
 
     def _rows_file(self, name: str, column: str) -> pathlib.Path:
         return self.output / name / f"rows{_suffix(column)}.json"
@@ -178,18 +195,22 @@ class Suite:
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
             return None, [], {}
 
-    def _evaluate(self, domain: SuiteDomain, model: pathlib.Path, column: str) -> None:
+    def _evaluate(self, domain: SuiteDomain, model: pathlib.Path | None, column: str) -> None:
         """Runs the tasks that have no row from this model and these limits."""
         protocol, keys = self._protocol, self._keys[domain.name]
         options = protocol.testing(column, model)
-        stamp = json.dumps([files.digest(model, domain.test_domain), options], sort_keys=True)
+        shared = [*([model] if model else []), *(dict.fromkeys(domain.tests.values()) if domain.domain else [])]
+        stamp = json.dumps([files.digest(*shared), options], sort_keys=True)
         earlier_stamp, _, earlier = self._stored(domain.name, column)
         done = self._done[column, domain.name] = earlier if earlier_stamp == stamp else {}
-        plan_files = plan_dirs.files_for(self.output / domain.name / f"plans{_suffix(column)}", domain.tests)
+        plan_files = plan_dirs.files_for(self.output / domain.name / f"plans{_suffix(column)}", list(domain.tests))
         failures = 0
         for path, key in zip(domain.tests, keys):
             if key not in done and failures < (protocol.give_up_after or math.inf):
-                outcome = self._solve(model, domain, path, plan_files[path], options)
+                if column in references.PLANNERS:
+                    outcome = self._ask(column, domain.tests[path], path, options)
+                else:
+                    outcome = self._solve(model, domain.tests[path], path, plan_files[path], options)
                 _log.info(f"{path.relative_to(self._root)}, {column}: {outcome.solution.summary()}")
                 done[key] = outcome.row()
                 stored = {"stamp": stamp, "tests": keys, "rows": done}
@@ -197,18 +218,26 @@ class Suite:
                 self._write_table(column)
             failures = 0 if done.get(key, {}).get("status") == "solved" else failures + 1
 
+    def _ask(
+        self, planner: str, domain: pathlib.Path, path: pathlib.Path, options: Mapping[str, Any]
+    ) -> solver.Outcome:
+        limits = {"seconds": options.get("time_limit", 60.0), "megabytes": options.get("memory_limit", MEMORY_LIMIT)}
+        with Worker() as worker, self._interruptions.reaching(worker):
+            solution = worker.call(functools.partial(references.PLANNERS[planner], domain, path, **limits))
+        return solver.Outcome(str(path), None, solution)
+
     def _solve(
         self,
-        model: pathlib.Path,
-        domain: SuiteDomain,
+        model: pathlib.Path | None,
+        domain: pathlib.Path,
         path: pathlib.Path,
         plan_file: pathlib.Path,
         options: Mapping[str, Any],
     ) -> solver.Outcome:
         """An interrupted search leaves its plan but no row, so that a resumed suite gives it its whole time."""
         limits = {name: options.get(name, math.inf) for name in ("time_limit", "memory_limit")}
-        own = solver.Solver(model, domain.test_domain, fresh=True, without=self._protocol.without, **options)
-        with own, plan_dirs.Keeper(domain.test_domain, **limits) as keeper, self._interruptions.reaching(own):
+        own = solver.Solver(model, domain, fresh=True, without=self._protocol.without, **options)
+        with own, plan_dirs.Keeper(domain, **limits) as keeper, self._interruptions.reaching(own):
             try:
                 outcome = own.solve(path, functools.partial(keeper.write_early, plan_file))
             except solver.Interrupted as interrupted:
@@ -252,7 +281,7 @@ def table(results: Mapping[str, Sequence[Row]]) -> str:
         own = [[row for row in rows if name in (None, row["domain"])] for rows in results.values()]
         solved = [[row for row in rows if row["status"] == "solved"] for rows in own]
         lines.append([name or "all", len(own[0]), *map(len, solved), *_costs(solved[0])])
-    titles = [column.capitalize() for column in results]
+    titles = ["LAMA" if column == "lama" else column.capitalize() for column in results]
     return tables.markdown(["Domain", "Tasks", *titles, "Total cost", "Reference", "Mean ratio"], lines)
 
 

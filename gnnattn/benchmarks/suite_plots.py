@@ -63,9 +63,12 @@ def write(
 
 def _trained_sizes(worker: Worker, domain: SuiteDomain, folder: WorkFolder) -> list[int]:
     """Without the problems that training holds out or passes over."""
+    if domain.domain is None:
+        return []
     limits = {"seconds": _READING_SECONDS, "megabytes": MEMORY_LIMIT}
     recorded = folder.recorded() or {}
-    read = inputs.read(worker, domain.domain, domain.training, domain.validation, None, recorded=recorded, **limits)
+    problems = domain.training_problems()
+    read = inputs.read(worker, domain.domain, problems, domain.validation, None, recorded=recorded, **limits)
     return [problem.size.objects for problem in read.training]
 
 
@@ -77,7 +80,7 @@ def _test_sizes(worker: Worker, root: pathlib.Path, domain: SuiteDomain, rows: R
     """Each task's objects. One that cannot be read is left out."""
     sizes = {row["problem"]: int(row["objects"]) for row in rows if row.get("objects")}
     for problem in sorted({row["problem"] for row in rows} - sizes.keys()):
-        count = functools.partial(_count_objects, domain.test_domain, root / problem)
+        count = functools.partial(_count_objects, domain.tests[root / problem], root / problem)
         try:
             sizes[problem] = worker.call(count, seconds=_READING_SECONDS, megabytes=MEMORY_LIMIT)
         except (InputError, WorkerFailed) as error:
@@ -86,7 +89,8 @@ def _test_sizes(worker: Worker, root: pathlib.Path, domain: SuiteDomain, rows: R
 
 
 def _coverage(panel: Axes, results: Mapping[str, Rows], sizes: Mapping[str, int], trained: Sequence[int]) -> None:
-    panel.axvspan(min(trained), max(trained), color="#CDE6C7", linewidth=2, label="sizes trained on")
+    if trained:
+        panel.axvspan(min(trained), max(trained), color="#CDE6C7", linewidth=2, label="sizes trained on")
     xs = sorted(set(sizes.values()))
 
     def up_to_each(problems: Sequence[str]) -> list[int]:
@@ -96,7 +100,7 @@ def _coverage(panel: Axes, results: Mapping[str, Rows], sizes: Mapping[str, int]
     for i, (label, rows) in enumerate(results.items()):
         solved = up_to_each([row["problem"] for row in rows if row["status"] == "solved"])
         panel.plot(xs, solved, **figures.style(i), linewidth=1.2, markersize=3.5, label=figures.text(label))
-    span = max([*trained, *xs]) / max(1, min([*trained, *xs]))
+    span = max([*trained, *xs], default=1) / max(1, min([*trained, *xs], default=1))
     if span > 10:
         panel.set_xscale("log")
         panel.xaxis.set_major_locator(

@@ -10,27 +10,45 @@ import pathlib
 from collections.abc import Mapping, Sequence
 
 from gnnattn import pddl
+from gnnattn.runtime import files
 from gnnattn.runtime.errors import InputError
 
 _WITHIN_CLONES = ("neurips24", "data/pddl")  # Where goose-dataset and gnn-policy-kr22 keep their domains.
 _AUTOSCALE = "21.11-optimal-strips", "21.11-agile-strips"  # To train on, and to test on.
+_INSTANCES = "instances"  # The IPC's numeric track has one folder. Its first half is trained on.
 _LAYOUTS = (
-    "DOMAIN/train with DOMAIN/test, DOMAIN/training with DOMAIN/testing, "
+    f"DOMAIN/train with DOMAIN/test, DOMAIN/training with DOMAIN/testing, DOMAIN/{_INSTANCES}, "
     f"or {_AUTOSCALE[0]}/DOMAIN with {_AUTOSCALE[1]}/DOMAIN"
 )
+_OWN_DOMAIN_FILES = ("domain-{}.pddl", "domain_{}.pddl", "{}-domain.pddl", "{}_domain.pddl")  # By a problem's stem.
 _log = logging.getLogger("gnnattn")
 
 
 @dataclasses.dataclass(frozen=True)
 class SuiteDomain:
-    """`tests` are in the order in which they run."""
+    """One domain of a suite.
+
+    Attributes:
+      domain: the file for training, or None if each problem has a domain file of its own.
+      training, validation, testing: folders.
+      tests: each test task and its domain file, in the order in which they run.
+    """
 
     name: str
-    domain: pathlib.Path
+    domain: pathlib.Path | None
     training: pathlib.Path
     validation: pathlib.Path | None
-    test_domain: pathlib.Path
-    tests: tuple[pathlib.Path, ...]
+    testing: pathlib.Path
+    tests: Mapping[pathlib.Path, pathlib.Path]
+
+    def training_problems(self) -> pathlib.Path | list[pathlib.Path]:
+        """The folder, or if it has a copy of any test task, its other problems."""
+        problems = pddl.find_problems(self.training)
+        tested = {files.digest(path) for path in (*_test_tasks(self.testing), *self.tests)}
+        others = [path for path in problems if files.digest(path) not in tested]
+        if not others:
+            raise InputError(f"{self.training}: each of its problems is also a test task")
+        return self.training if others == problems else others
 
 
 def top(root: pathlib.Path) -> pathlib.Path:
@@ -57,7 +75,7 @@ def find_domains(
     found = []
     for name in sorted(path.name for path in listed.iterdir()):
         if parts := _parts(root, name):
-            if _domain_file(parts[0]):
+            if _domain_file(parts[0]) or _has_a_file_for_each(parts[1]):
                 found.append(_read(root, name, tasks))
             else:
                 _log.warning(f"{name}: passed over: {_why_no_domain(parts[0])}")
@@ -71,6 +89,7 @@ def _parts(root: pathlib.Path, name: str) -> tuple[pathlib.Path, pathlib.Path] |
     layouts = (
         (root / name / "train", root / name / "test"),
         (root / name / "training", root / name / "testing"),
+        (root / name / _INSTANCES, root / name / _INSTANCES),
         (root / _AUTOSCALE[0] / name, root / _AUTOSCALE[1] / name),
     )
     return next((pair for pair in layouts if all(folder.is_dir() for folder in pair)), None)
@@ -80,9 +99,16 @@ def _domain_file(folder: pathlib.Path) -> pathlib.Path | None:
     return next((path for path in (folder / "domain.pddl", folder.parent / "domain.pddl") if path.is_file()), None)
 
 
+def _own_domain_file(problem: pathlib.Path) -> pathlib.Path | None:
+    paths = (problem.with_name(pattern.format(problem.stem)) for pattern in _OWN_DOMAIN_FILES)
+    return next((path for path in paths if path.is_file()), None)
+
+
+def _has_a_file_for_each(folder: pathlib.Path) -> bool:
+    return any(map(_own_domain_file, folder.glob("*.pddl")))
+
+
 def _why_no_domain(folder: pathlib.Path) -> str:
-    if len(list(folder.glob("*domain*.pddl"))) > 1:
-        return f"{folder} has a domain file for each problem, and a model is for one domain"
     return f"there is no domain.pddl in or beside {folder}"
 
 
@@ -92,17 +118,34 @@ def _read(root: pathlib.Path, spelled: str, tasks: Mapping[str, Sequence[str]]) 
     if parts is None:
         raise InputError(f"domains={spelled}: {root} has no such domain: expected {_LAYOUTS}")
     training, testing = parts
-    if (domain := _domain_file(training)) is None:
+    domain = _domain_file(training)
+    if domain is None and not _has_a_file_for_each(testing):
         raise InputError(f"domains={spelled}: {_why_no_domain(training)}")
+    tests = {}
+    for path in _tests(testing, tasks.get(name, tasks.get("", ()))):
+        domain_file = (_domain_file(testing) or domain) if domain else _own_domain_file(path)
+        if domain_file is None:
+            raise InputError(f"{path}: it has no domain file, such as {_OWN_DOMAIN_FILES[0].format(path.stem)}")
+        tests[path] = domain_file
     validation = training.with_name("validation")
-    tests = _tests(testing, tasks.get(name, tasks.get("", ())))
-    test_domain = _domain_file(testing) or domain
-    return SuiteDomain(name, domain, training, validation if validation.is_dir() else None, test_domain, tests)
+    return SuiteDomain(
+        name=name,
+        domain=domain,
+        training=training,
+        validation=validation if validation.is_dir() else None,
+        testing=testing,
+        tests=tests,
+    )
+
+
+def _test_tasks(folder: pathlib.Path) -> list[pathlib.Path]:
+    problems = pddl.find_problems(folder)
+    return problems[len(problems) // 2 :] if folder.name == _INSTANCES else problems
 
 
 def _tests(folder: pathlib.Path, sample: Sequence[str]) -> tuple[pathlib.Path, ...]:
     if not sample:
-        return tuple(sorted(pddl.find_problems(folder), key=lambda path: path.stat().st_size))
+        return tuple(sorted(_test_tasks(folder), key=lambda path: path.stat().st_size))
     paths = tuple(folder / f"{task}.pddl" for task in dict.fromkeys(sample))
     for path in paths:
         if not path.is_file():

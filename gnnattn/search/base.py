@@ -33,11 +33,17 @@ _STATES_AT_ONCE = 128  # Between two looks at the clock.
 
 
 class Stopped(Exception):
-    """A search ended without a plan. `status` and `detail` say why, as in a `Solution`."""
+    """A search ended without a plan. `status` and `detail` say why, as in a `Solution`.
 
-    def __init__(self, status: str, detail: str = "") -> None:
+    Attributes:
+      open_goals: the fewest that it left open, if it gave up and has counted them.
+    """
+
+    def __init__(self, status: str, detail: str = "", open_goals: float = math.inf) -> None:
         super().__init__(status, detail)
-        self.status, self.detail = status, detail
+        self.status = status
+        self.detail = detail
+        self.open_goals = open_goals
 
 
 @dataclasses.dataclass

@@ -59,6 +59,7 @@ class BestFirst:
         self.attempts = [Frontier(task, guide)]
         self.effort, self.fewest_open_goals = 0.0, math.inf
         self._nearest = ""  # The queue that reached so few.
+        self._least_open_goals = math.inf  # In any state that it has reached.
         self._allowance = Allowance()
         self._open_at_first = max(task.num_open_goals, 1)
 
@@ -74,6 +75,7 @@ class BestFirst:
                 return found.plan
             finally:
                 self.effort += frontier.effort
+                self._least_open_goals = self._still_open(frontier)
                 self.fewest_open_goals = min(self.fewest_open_goals, frontier.fewest_open_goals)
             if math.isinf(most_effort):
                 self.attempts.clear()
@@ -98,7 +100,8 @@ class BestFirst:
     def _attempt(self, frontier: Frontier, allowance: float) -> None:
         """Ends when neither `allowance`, nor as much effort again as its progress took, has brought more."""
         options = self._options
-        rollout = policy.first_dive(frontier, options.patience + len(self._task.instance.objects), options.surprise)
+        patience = options.patience + min(len(self._task.instance.objects), self._allowance.effort)
+        rollout = policy.first_dive(frontier, patience, options.surprise)
         queues: dict[str, Callable[[], bool]] = {  # Each takes one turn, and says whether it had anything to do.
             "rollout": lambda: next(rollout, False),
             "value": policy.Dives(frontier, policy.by_value(options.risk), options).expand,
@@ -116,7 +119,7 @@ class BestFirst:
         while frontier.effort - progressed < max(allowance, progressed):
             self._guide.budget.spend(0)
             if not waits or self._is_spent(frontier):
-                raise Stopped("stuck")
+                raise Stopped("stuck", open_goals=self._still_open(frontier))
             boosts = {self._nearest: options.lasting_boost, leader: options.boost}
             name = min(waits, key=lambda name: waits[name] / boosts.get(name, 1))
             effort, records, fewest = frontier.effort, frontier.records, frontier.fewest_open_goals
@@ -132,9 +135,11 @@ class BestFirst:
             if frontier.records > records:
                 progressed, leader, waits[name] = frontier.effort, name, _CHARGE * spent[name]
 
+    def _still_open(self, frontier: Frontier) -> float:
+        return min(self._least_open_goals, frontier.least_open_goals, self._open_at_first)
+
     def _is_spent(self, frontier: Frontier) -> bool:
-        still_open = min(self.fewest_open_goals, frontier.least_open_goals, self._open_at_first)
-        reached = 1 - still_open / self._open_at_first
+        reached = 1 - self._still_open(frontier) / self._open_at_first
         effort, extension = self._allowance
         return self.effort + frontier.effort > effort * (1 + extension * reached)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gnnattn.search.base import Advice, Budget, Guide
 
-QUEUES = ("lookahead", "isolated")  # With it, the others are no better than a random walk.
+QUEUES: tuple[str, ...] = ("lookahead", "isolated")  # With it, the others are no better than a random walk.
 _WORK = 1500.0  # That of a search's own step, in the units of `Guide.work`.
 
 

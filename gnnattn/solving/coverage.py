@@ -26,7 +26,7 @@ _log = logging.getLogger("gnnattn")
 
 
 def evaluate(
-    model: Model | PathLike,
+    model: Model | PathLike | None,
     domain: PathLike,
     problems: PathLike | Sequence[PathLike],
     *,
@@ -43,7 +43,7 @@ def evaluate(
     On Ctrl-C or SIGTERM, the plans that have been found and their rows are written first.
 
     Args:
-      model: a model, or anything that `load_model` takes.
+      model: a model, or anything that `load_model` takes. With None, each problem learns one for itself.
       domain: the domain's file.
       problems: files, folders or globs.
       output: a CSV file, which gets its row after each problem. The rows are in the order of the problems.
@@ -57,6 +57,8 @@ def evaluate(
     """
     if processes is not None and not (isinstance(processes, int) and processes >= 1):
         raise InputError(f"processes={processes}: expected a whole number of at least 1")
+    if options.get("save_model") is not None:
+        raise InputError("save_model: each problem learns a model of its own, so only `solve` and `plan` can keep it")
     paths = pddl.find_problems(problems)
     plan_files = {} if plan_dir is None else plan_dirs.files_for(plan_dir, paths)
     _check_outputs(output, plan_files, [domain, *paths, *([model] if isinstance(model, str | os.PathLike) else [])])

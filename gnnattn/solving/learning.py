@@ -15,7 +15,7 @@ from gnnattn.runtime import options
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.options import option
 from gnnattn.search import blank, table
-from gnnattn.search.base import SMALL_WORK, Budget, Guide, Stopped
+from gnnattn.search.base import SMALL_WORK, Budget, Stopped
 from gnnattn.search.best_first import QUEUES, Allowance
 from gnnattn.search.progress import Progress
 
@@ -30,7 +30,7 @@ class Turns:
     first_effort: int = option(5000, "What the search before any learning may spend.", least=0)
     first_rounds: int = option(4, "The rounds of learning before the next search.", least=1)
     rounds_growth: float = option(1.5, "How many times as many there have been before each later one.", least=1)
-    effort_per_round: int = option(3000, "What such a search may spend, for each round so far.", least=1)
+    effort_per_round: int = option(600, "What such a search may spend, for each round so far.", least=1)
     extension: float = option(3.0, "A search gets up to so many times as much again, as it reaches goals.", least=0)
 
     def __post_init__(self) -> None:
@@ -50,7 +50,7 @@ class LearningSearch:
 
     Attributes:
       rounds: how many rounds it has learned for.
-      backend: what has run the network, if there has been one.
+      backend: what ran the network of the last search, if it had one.
     """
 
     def __init__(
@@ -90,32 +90,46 @@ class LearningSearch:
 
     def run(self, budget: Budget, progress: Progress) -> list[int]:
         """Returns a plan, or raises `Stopped`."""
-        with contextlib.closing(self._guides(budget)) as guides:
-            for guide, effort in guides:
-                allowance = Allowance(effort * SMALL_WORK / guide.work, self._turns.extension)
-                queues = QUEUES if self._given or self.rounds else blank.QUEUES
-                try:
-                    own = dataclasses.replace(guide, progress=progress)
-                    return table.auto(self._task, own, queues=queues, allowance=allowance, **self._search)
-                except Stopped as stopped:
-                    if stopped.status != "stuck":
-                        raise
-        raise AssertionError("there is always another round")
+        attempt = functools.partial(self._attempt, budget=budget, progress=progress)
+        plan, open_at_first = attempt(self._given, self._turns.first_effort)
+        if plan is not None:
+            return plan
+        with contextlib.closing(self._models(budget)) as models:
+            while plan is None:
+                model = next(models)
+                effort = self._turns.effort_per_round * self.rounds
+                plan, still_open = attempt(model, effort)
+                has_hurt = self._given is None and still_open > open_at_first
+                if plan is None and has_hurt and effort > self._turns.first_effort:
+                    plan, open_at_first = attempt(None, effort)
+        return plan
 
-    def _guides(self, budget: Budget) -> Generator[tuple[Guide, float]]:
-        """Each search's guide, and the effort that it may spend."""
-        turns = self._turns
-        yield self._guide(self._given, budget) if self._given else blank.guide(budget), turns.first_effort
-        wanted: float = turns.first_rounds
+    def _attempt(
+        self, model: Model | None, effort: float, budget: Budget, progress: Progress
+    ) -> tuple[list[int] | None, float]:
+        """One search. Returns its plan if it found one, and the fewest goals that it left open."""
+        guide, queues = blank.guide(budget), blank.QUEUES
+        self.backend = None
+        if model:
+            predictor = self._predictor(model)
+            self.backend = predictor.backend
+            guide, queues = predictor.guide(self._task, budget), QUEUES
+        guide = dataclasses.replace(guide, progress=progress)
+        allowance = Allowance(effort * SMALL_WORK / guide.work, self._turns.extension)
+        try:
+            return table.auto(self._task, guide, queues=queues, allowance=allowance, **self._search), 0
+        except Stopped as stopped:
+            if stopped.status != "stuck":
+                raise
+            return None, stopped.open_goals
+
+    def _models(self, budget: Budget) -> Generator[Model]:
+        """Learns, and yields the model whenever a search is due."""
+        due: float = self._turns.first_rounds
         with contextlib.closing(self._pupil.rounds(budget)) as models:
-            for self.rounds, model in enumerate(models, 1):
-                if self.rounds < wanted:
-                    continue
-                self.save()
-                yield self._guide(model, budget), turns.effort_per_round * self.rounds
-                wanted *= turns.rounds_growth
-
-    def _guide(self, model: Model, budget: Budget) -> Guide:
-        predictor = self._predictor(model)
-        self.backend = predictor.backend
-        return predictor.guide(self._task, budget)
+            for model in models:
+                self.rounds += 1
+                if self.rounds >= due:
+                    self.save()
+                    yield model
+                    due *= self._turns.rounds_growth

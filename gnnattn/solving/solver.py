@@ -96,7 +96,7 @@ class Solver:
 
     def __init__(
         self,
-        model: Model | PathLike,
+        model: Model | PathLike | None,
         domain: PathLike,
         *,
         time_limit: float = 60.0,
@@ -159,7 +159,7 @@ class Solver:
         if self._fresh or self._worker.megabytes > _MOST_LEFT_BEHIND * self._megabytes:
             self._worker.close()
         reading = news.reading
-        backend = reading.backend if reading else None
+        backend = solution.backend or (reading.backend if reading else None)
         solution = dataclasses.replace(solution, seconds=time.monotonic() - started, backend=backend)
         outcome = Outcome(str(path), reading.objects if reading else None, solution)
         if self._is_interrupted:
@@ -216,7 +216,7 @@ class Solver:
             return call(work)
 
 
-def fetched(model: Model | PathLike) -> Model | PathLike:
+def fetched(model: Model | PathLike | None) -> Model | PathLike | None:
     """Downloads a model from a bucket. One that does not exist is refused however short the time limit."""
     if not isinstance(model, str | os.PathLike):
         return model

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Job(NamedTuple):
     """What all of a solver's problems share. `options` has keywords of `solve`."""
 
-    model: Model | PathLike
+    model: Model | PathLike | None
     domain_text: str
     domain_file: str
     options: Mapping[str, Any]
@@ -34,16 +34,16 @@ class Reading(NamedTuple):
 
     Attributes:
       objects: how many it has.
-      backend: what runs the network.
+      backend: what runs the given model, if there is one.
       is_classical: whether a planner without numeric fluents can take it.
     """
 
     objects: int
-    backend: str
+    backend: str | None
     is_classical: bool
 
 
-_read: tuple[Model, Task] | None = None  # Between the two calls that a problem takes.
+_read: tuple[Model | None, Task] | None = None  # Between the two calls that a problem takes.
 
 
 def start(job: Job) -> None:
@@ -85,18 +85,18 @@ def check(steps: Sequence[str]) -> Solution:
 
 def trace(job: Job, steps: Sequence[str]) -> str:
     """The trace of a path, as the text of a CSV file."""
-    from gnnattn.models.model import Model
-    from gnnattn.solving import tracing
+    from gnnattn.solving import in_process, tracing
 
     model, task = _take()
+    assert model, "a trace needs a model"
     options = {name: job.options[name] for name in ("seed", "backend", "rounds") if name in job.options}
     if job.options.get("untrained"):
-        model = Model.initial(model.config, model.signature, options.get("seed", 0))
+        model = in_process.untrained_twin(model, options.get("seed", 0))
     rows = tracing.trace(model, task, steps, **options)
     return csv_files.text(tracing.TraceStep._fields, (row._asdict() for row in rows))
 
 
-def _take() -> tuple[Model, Task]:
+def _take() -> tuple[Model | None, Task]:
     global _read
     assert _read
     taken = _read
@@ -104,7 +104,7 @@ def _take() -> tuple[Model, Task]:
     return taken
 
 
-def _load(job: Job, domain: Domain) -> tuple[Model, str]:
+def _load(job: Job, domain: Domain) -> tuple[Model | None, str | None]:
     """The model, checked, and its back end."""
     from gnnattn.inference import predictor
     from gnnattn.models import loading, packing
@@ -113,6 +113,8 @@ def _load(job: Job, domain: Domain) -> tuple[Model, str]:
 
     search = job.options.get("search")
     in_process.check_search(search)
+    if job.model is None:
+        return None, None
     model = job.model if isinstance(job.model, model_lib.Model) else loading.read_model(job.model)
     try:
         backend = predictor.backend_for(model, job.options.get("backend", "auto"))

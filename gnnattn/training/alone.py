@@ -23,6 +23,8 @@ from gnnattn.training.run import Run
 from gnnattn.training.settings import Settings
 from gnnattn.training.survey import Survey
 
+# Rounds are shorter than those of `train`, as the first few decide when a search can succeed.
+DEFAULTS = {"round_effort": 4000, "round_steps": 80, "round_parts": 2, "scale": 1, "shards": 1, "practice": True}
 _POLL_SECONDS = 0.05
 
 
@@ -36,7 +38,7 @@ class Pupil:
     """
 
     def __init__(self, task: Task, init: Model | None, options: Mapping[str, Any]) -> None:
-        options = {"scale": 1, "shards": 1, "practice": True, **options}
+        options = {**DEFAULTS, **options}
         own = {field.name: options.pop(field.name) for field in dataclasses.fields(Settings) if field.name in options}
         config: Config = recipe.configuration(options.pop("preset", None), init, options, {})
         self._task = task
