@@ -56,7 +56,7 @@ class Grounding:
       schemas: for each schema, the numbers of its actions and their arguments.
       costs: of each action's, the part that is the same in every state.
       hindsight: which of `facts.atoms` a relabelled goal may have.
-      numeric_goal: the fact of each of `task.numbers.tests`, and the register of its l − r.
+      numeric_goal: the fact of each of `task.numbers.shown_tests`, and the register of its l − r.
     """
 
     def __init__(self, task: Task, max_instances: int) -> None:
@@ -82,7 +82,7 @@ class Grounding:
         self._weights = np.array([*map(rationals.to_float, program.weights), 0.0])
         wanted = [p for p in np.unique(task.required[0][:, 0]) if task.predicates[p] in task.changing]
         self.hindsight = np.isin(self.facts.atoms[:, 0], wanted)
-        pairs = [self.facts.comparison(test, NO_ARGUMENTS) for test in task.numbers.tests]
+        pairs = [self.facts.comparison(test, NO_ARGUMENTS) for test in task.numbers.shown_tests]
         self.numeric_goal = np.array(pairs, np.int32).reshape(-1, 2).T
 
     def shown_costs(self) -> np.ndarray:
@@ -161,7 +161,8 @@ class Grounding:
         goal[find(task.required[0])] |= REQUIRED
         goal[find(task.required[1])] |= FORBIDDEN
         goal[find(self._choice)] |= REQUIRED
-        goal[self.numeric_goal[0]] |= WANTED | REQUIRED
+        goal[self.numeric_goal[0]] |= WANTED
+        goal[self.numeric_goal[0, : len(self.task.numeric_goal)]] |= REQUIRED
         return goal
 
     def _action_table(self) -> Actions:

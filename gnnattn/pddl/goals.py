@@ -73,7 +73,8 @@ class GoalGrounder:
         mentions = (*analysis.atoms(condition), *expressions.compared_terms(condition))
         named = frozenset(arg for atom in mentions for arg in atom.args if arg in self._objects)
         shown = dict.fromkeys(literal for literal in optional if literal not in required)
-        return Goal(*_by_sign(required), GoalChoice(condition, *_by_sign(shown), named), numeric)
+        compared = tuple(part for part, _ in shown if isinstance(part, Comparison) and part.operator != "!=")
+        return Goal(*_by_sign(required), GoalChoice(condition, *_by_sign(shown), named, compared), numeric)
 
     def _spend(self, size: int, node: Node) -> None:
         self._spent += size

@@ -201,12 +201,14 @@ class GoalChoice:
       wanted: the atoms that some way needs true.
       unwanted: the atoms that some way needs false.
       named: the objects that `condition` names, none of which is interchangeable with another.
+      compared: the ground comparisons that some way needs, but for `!=`, which points in no direction.
     """
 
     condition: Formula
     wanted: tuple[Atom, ...]
     unwanted: tuple[Atom, ...]
     named: frozenset[str]
+    compared: tuple[Comparison, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)

@@ -146,6 +146,18 @@ class Relaxation(Protocol):
         They follow the costs of the state that was evaluated last. If that is another, a goal may get none.
         """
 
+    def next_steps(self, state: int, subgoals: Numbers, refills: bool) -> tuple[np.ndarray, np.ndarray, bool]:
+        """`first_steps` for a search that stays with each subgoal until it holds, as in means-ends analysis.
+
+        Args:
+          state: the state.
+          subgoals: one goal alone, or what the call for the state before returned.
+          refills: whether to include the actions that only refill.
+
+        Returns:
+          The actions, the subgoals that are open after any of them, and whether they bring numeric ones nearer.
+        """
+
 
 def atom_width(domain: Domain) -> int:
     return 1 + max([1, *map(len, domain.predicates.values())])

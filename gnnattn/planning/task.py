@@ -96,7 +96,8 @@ class Task:
         else:
             self.engine = interpreted.Interpreted(domain, problem)
         self.initial_state = self.engine.initial_state
-        self.numbers = TaskNumbers(domain, problem, self.engine, translator, problem.numeric_goal)
+        optional = problem.goal_choice.compared if problem.goal_choice else ()
+        self.numbers = TaskNumbers(domain, problem, self.engine, translator, problem.numeric_goal, optional)
 
     def with_goal(
         self, goal: np.ndarray, negative_goal: np.ndarray | None = None, numeric_goal: Sequence[Comparison] = ()
@@ -109,7 +110,7 @@ class Task:
         goal, negative_goal = map(self._checked, (goal, negative_goal))
         task.instance = dataclasses.replace(self.instance, goal=goal, negative_goal=negative_goal)
         task.required, task.goal_choice = (goal, negative_goal), None
-        task.numbers = dataclasses.replace(self.numbers, goals=tuple(numeric_goal))
+        task.numbers = dataclasses.replace(self.numbers, goals=tuple(numeric_goal), optional=())
         return task
 
     def with_literals(self, kept: np.ndarray) -> Task:

@@ -27,6 +27,7 @@ class TaskNumbers:
       problem: as it was read, whatever the task's start and goal.
       translator: that of the compiled engine, if the task has one.
       goals: the task's `numeric_goal`.
+      optional: the comparisons of its `goal_choice`. A network is shown them after `goals`, and in the same way.
     """
 
     domain: Domain
@@ -34,6 +35,7 @@ class TaskNumbers:
     engine: Successors
     translator: Translator | None
     goals: tuple[Comparison, ...]
+    optional: tuple[Comparison, ...] = ()
 
     def values(self, state: int) -> dict[Atom, Number]:
         """The exact values of the function terms that actions change, but for tallies that nothing reads."""
@@ -44,7 +46,10 @@ class TaskNumbers:
 
     def of_states(self, states: Numbers) -> tuple[Valued, np.ndarray]:
         """Each state's values, gaps and margins in turn, as `numbers` describes them, and each state's count."""
-        gaps = self.goal_view.values(self.goal_differences(states)) if self.goals else np.zeros((len(states), 0))
+        gaps = np.zeros((len(states), 0))
+        if self.goals or self.optional:
+            _, differences = self._shown_gauge(states)
+            gaps = self.goal_view.values(differences)
         shown = self.engine.values_of(states), self.goal_view.rows, gaps, self.engine.margins_of(states)
         return numbers.joined(self._arities, *shown)
 
@@ -71,9 +76,14 @@ class TaskNumbers:
         return self.translator.tests(self.goals) if self.translator else []
 
     @functools.cached_property
+    def shown_tests(self) -> list[Test]:
+        """`tests`, and then the same for `optional`."""
+        return self.tests + (self.translator.tests(self.optional) if self.translator else [])
+
+    @functools.cached_property
     def goal_view(self) -> numbers.GoalView:
         objects = {name: i for i, name in enumerate(self.problem.objects)}
-        return numbers.goal_view(self.domain, self.goals, self.problem.values, objects)
+        return numbers.goal_view(self.domain, self.goals + self.optional, self.problem.values, objects)
 
     @functools.cached_property
     def _arities(self) -> np.ndarray:
@@ -82,3 +92,10 @@ class TaskNumbers:
     @functools.cached_property
     def _gauge(self) -> Callable[[Numbers], tuple[np.ndarray, np.ndarray]]:
         return self.engine.gauge(self.tests if self.translator else self.goals)  # type: ignore[arg-type]
+
+    @functools.cached_property
+    def _shown_gauge(self) -> Callable[[Numbers], tuple[np.ndarray, np.ndarray]]:
+        if not self.optional:
+            return self._gauge
+        shown = self.shown_tests if self.translator else self.goals + self.optional
+        return self.engine.gauge(shown)  # type: ignore[arg-type]

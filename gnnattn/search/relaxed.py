@@ -11,6 +11,7 @@ import heapq
 import itertools
 import math
 from collections.abc import Hashable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,8 @@ from gnnattn.search.options import SearchOptions
 
 _EVALUATING, _GROUNDING = 0.6, 30.0  # For each operator, in units of `Guide.work`.
 _STEPPING = 500.0  # For each successor, in the same units.
+_FORCED_STEP = 1500.0  # For a step that needs no advice, in the same units.
+_NEARER_STEP = 0.02  # What a step that brings numeric subgoals nearer counts for against patience.
 _FIRST_GROUNDING = 500  # Evaluations.
 _ALWAYS_FRESH = 20_000  # With fewer operators, the relaxed costs are computed at every step.
 _OPERATORS_PER_GOAL = 150_000  # With more, one computation of them serves several goals.
@@ -30,6 +33,14 @@ _RISK_SHARE = 0.2  # Of `SearchOptions.risk`, as the FF value is less than V.
 _URGENCY = 3  # How far forward a goal moves each time that an attempt ends without it.
 _PLATEAU = 2  # Turns without progress, after which an isolated stage may take all of a state's actions at once.
 _Pursuit = tuple[int, list[int], int]  # A state, goals to achieve in turn, and the first action.
+
+
+class _Steps(NamedTuple):
+    """What `Relaxation.next_steps` returns."""
+
+    actions: list[int]
+    subgoals: list[int]
+    are_nearer: bool
 
 
 class Grounding:
@@ -240,31 +251,56 @@ class _Search:
         return state
 
     def _achieve(self, state: int, goal: int, action: int | None = None) -> int:
-        """Takes the best-scored first step until the goal holds or no step is new."""
-        relaxation, visited = self._relaxation, {self._place(state)}
-        for _ in range(10 + 3 * int(relaxation.costs()[goal])):
-            if relaxation.holds(state, goal):
-                break
+        """Takes the best-scored step until the goal holds, no step is new, or the goal has long come no nearer."""
+        relaxation = self._relaxation
+        least_cost = relaxation.costs()[goal]
+        patience = 10 + 3 * int(least_cost)
+        steps = _Steps(actions=[], subgoals=[goal], are_nearer=False)
+        visited = {self._place(state, steps.subgoals)}
+        stalled = 0.0
+        while stalled < patience and not relaxation.holds(state, goal):
             if action is None:
-                steps = self._new_steps(state, goal, visited) if relaxation.operators > _ALWAYS_FRESH else []
-                if not steps and math.isfinite(self._evaluate(state)):
-                    steps = self._new_steps(state, goal, visited)
-                if not steps:
+                subgoals = steps.subgoals
+                refills = stalled < patience / 2  # A network that has not learned when to stop would refill for ever.
+                is_large = relaxation.operators > _ALWAYS_FRESH
+                steps = self._new_steps(state, subgoals, visited, refills) if is_large else steps._replace(actions=[])
+                if not steps.actions and math.isfinite(self._evaluate(state)):
+                    if relaxation.costs()[goal] < least_cost:
+                        least_cost = relaxation.costs()[goal]
+                        visited = {self._place(state, subgoals)}
+                        stalled = 0
+                    steps = self._new_steps(state, subgoals, visited, refills)
+                if not steps.actions:
                     break
-                action = steps[self._frontier.advice(state, np.array(steps), shallow=True).scores.argmax()]
-            state, action = self._frontier.step(state, action), None
-            visited.add(self._place(state))
+                action = self._best_of(state, steps.actions)
+            state = self._frontier.step(state, action)
+            action = None
+            stalled += _NEARER_STEP if steps.are_nearer else 1
+            visited.add(self._place(state, steps.subgoals))
         return state
 
-    def _place(self, state: int) -> Hashable:
+    def _best_of(self, state: int, actions: list[int]) -> int:
+        if len(actions) > 1:
+            return actions[self._frontier.advice(state, np.array(actions), shallow=True).scores.argmax()]
+        self._frontier.guide.budget.spend(0)
+        self._frontier.other_effort += self._grounding.effort(_FORCED_STEP)
+        return actions[0]
+
+    def _place(self, state: int, subgoals: list[int]) -> Hashable:
         """Going round in a circle is no less futile for changing some numbers."""
         task = self._frontier.task
-        return task.atoms(state).tobytes() if task.is_numeric else state
+        return (task.atoms(state).tobytes() if task.is_numeric else state), *subgoals
 
-    def _new_steps(self, state: int, goal: int, visited: set[Hashable]) -> list[int]:
-        here, steps = self._place(state), []
-        for action in self._relaxation.first_steps(state, [goal])[0].tolist():
-            successor = self._frontier.task.apply(state, action)
-            if (place := self._place(successor)) not in visited or (place == here and successor != state):
-                steps.append(action)
-        return steps
+    def _new_steps(self, state: int, subgoals: list[int], visited: set[Hashable], refills: bool) -> _Steps:
+        task = self._frontier.task
+        actions, still_open, are_nearer = self._relaxation.next_steps(state, subgoals, refills)
+        if task.is_numeric:  # Elsewhere the causal order of subgoals does as well, and a fresh look does better.
+            subgoals = still_open.tolist()
+        here = self._place(state, subgoals)
+        new = []
+        for action in actions.tolist():
+            successor = task.apply(state, action)
+            place = self._place(successor, subgoals)
+            if place not in visited or (place == here and successor != state):
+                new.append(action)
+        return _Steps(actions=new, subgoals=subgoals, are_nearer=are_nearer)

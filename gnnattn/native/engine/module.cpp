@@ -316,22 +316,40 @@ class Lifted : public std::enable_shared_from_this<Lifted> {
       return relaxation.holds(read_id(goal, relaxation.num_goals(), "goal"));
     }
 
-    // The relaxation does not know of updates that have no result, so it may name an action that does not apply.
     py::tuple first_steps(int64_t given, const Integers& goals) {
       Call call(task->is_busy_);
       const Id state = task->read_state(given);
-      Engine& engine = task->engine_;
-      const auto fails = [&](Id action) {
-        return engine.schema_of(action).has_updates && !engine.is_applicable(state, action, call.watch());
-      };
       relaxation.enter(state, call.watch());
       std::vector<int64_t> actions, owners;
       for (Id goal : read_ids(goals, relaxation.num_goals(), "goal")) {
-        if (!relaxation.holds(goal)) relaxation.first_steps(goal, actions, call.watch());
-        actions.erase(std::remove_if(actions.begin() + owners.size(), actions.end(), fails), actions.end());
+        std::vector<Id> subgoals{goal};
+        add_steps(state, subgoals, true, actions, call.watch());
         owners.resize(actions.size(), goal);
       }
       return py::make_tuple(to_array(std::move(actions)), to_array(std::move(owners)));
+    }
+
+    py::tuple next_steps(int64_t given, const Integers& open, bool refills) {
+      Call call(task->is_busy_);
+      const Id state = task->read_state(given);
+      relaxation.enter(state, call.watch());
+      std::vector<Id> subgoals = read_ids(open, relaxation.size(), "subgoal");
+      std::vector<int64_t> actions;
+      const bool are_nearer = add_steps(state, subgoals, refills, actions, call.watch());
+      if (subgoals.size() > 1) subgoals.pop_back();  // The actions achieve it.
+      return py::make_tuple(to_array(std::move(actions)), to_array(std::move(subgoals)), are_nearer);
+    }
+
+    // The relaxation does not know of updates that have no result, so it may name an action that does not apply.
+    bool add_steps(Id state, std::vector<Id>& subgoals, bool refills, std::vector<int64_t>& actions, Watch& watch) {
+      Engine& engine = task->engine_;
+      const auto fails = [&](Id action) {
+        return engine.schema_of(action).has_updates && !engine.is_applicable(state, action, watch);
+      };
+      const size_t before = actions.size();
+      const bool are_nearer = relaxation.first_steps(state, subgoals, refills, actions, watch);
+      actions.erase(std::remove_if(actions.begin() + before, actions.end(), fails), actions.end());
+      return are_nearer;
     }
   };
 
@@ -443,6 +461,7 @@ PYBIND11_MODULE(_engine, module) {
            py::arg("goals_only") = false)
       .def("costs", &Lifted::Relaxed::costs)
       .def("holds", &Lifted::Relaxed::holds)
-      .def("first_steps", &Lifted::Relaxed::first_steps);
+      .def("first_steps", &Lifted::Relaxed::first_steps)
+      .def("next_steps", &Lifted::Relaxed::next_steps);
   module.def("dijkstra", &engine::shortest_paths);
 }

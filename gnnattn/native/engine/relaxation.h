@@ -25,8 +25,10 @@ class Relaxation {
         achievers_(operators_.effects.transposed(size())),
         numbers_(operators_.num_facts, kNone),
         costs_(size(), kUnreached),
+        test_of_(size(), kNone),
         planned_(facts_.size()) {
     for (Id fact = 0; fact < size(); ++fact) numbers_[facts_[fact]] = fact;
+    for (size_t i = 0; i < operators_.tests.size(); ++i) test_of_[operators_.tests[i].fact] = static_cast<Id>(i);
     double total = 0, count = 0;
     for (Id action : operators_.actions) {
       if (action != kNone) total += engine.cost(start, action, watch), ++count;
@@ -43,6 +45,7 @@ class Relaxation {
     find_refills(watch);
   }
 
+  Id size() const { return static_cast<Id>(facts_.size()); }
   Id num_goals() const { return num_goals_; }
   size_t num_operators() const { return operators_.actions.size(); }
   double cost(Id goal) const { return static_cast<double>(costs_[goal]) / kUnit; }
@@ -128,35 +131,34 @@ class Relaxation {
 
   bool holds(Id goal) const { return truth_[goal]; }
 
-  // Regresses from a false goal through the cheapest achievers, and appends the actions that apply in the entered
-  // state where that ends. Of equally cheap achievers, it takes those that add the most facts of the relaxed plan.
-  // The costs may be those of an earlier state: where they lead nowhere, nothing is appended.
-  void first_steps(Id fact, std::vector<int64_t>& actions, Watch& watch) const {
+  // Regresses from a false goal through the cheapest achievers, and appends the actions that apply in `state`, which
+  // must be entered, where that ends. The costs may be those of an earlier state: where they lead nowhere, nothing is
+  // appended. Returns whether the actions are ones that bring numeric subgoals nearer.
+  //
+  // `subgoals` starts with the goal, and gets the facts that the regression passes. If it has more at first, the
+  // regression goes on from the last one before any that holds, and so stays with a subgoal until that is achieved.
+  bool first_steps(Id state, std::vector<Id>& subgoals, bool refills, std::vector<int64_t>& actions, Watch& watch) {
+    const auto is_true = [&](Id fact) { return truth_[fact]; };
+    subgoals.erase(std::find_if(subgoals.begin(), subgoals.end(), is_true), subgoals.end());
     const size_t before = actions.size();
-    for (int64_t bound = int64_t{kDearest} + 1;;) {
-      Id best = kNone;
-      int64_t best_missing = 0;
-      std::pair<int64_t, Id> least{std::numeric_limits<int64_t>::max(), 0};
-      for (Id op : achievers_[fact]) {
-        int64_t missing = 0;
-        for (Id need : operators_.preconditions[op]) missing += truth_[need] ? 0 : costs_[need] ? costs_[need] : kUnit;
-        if (missing >= bound || missing + weight(op) > least.first || is_barred(op)) continue;
-        std::pair<int64_t, Id> rank{missing + weight(op), 0};
-        for (Id effect : operators_.effects[op]) {
-          if (undoes_goal(effect)) rank.first = missing + weight(op) + kUndoing;
-          rank.second -= planned_[effect] && !truth_[effect];
-        }
-        if (rank < least) least = rank, best = op, best_missing = missing, actions.resize(before);
-        if (rank == least && !missing && operators_.actions[op] != kNone) actions.push_back(operators_.actions[op]);
-      }
-      watch.tick(1 + achievers_[fact].size());
-      if (actions.size() > before) return add_refills(best, actions, watch);
-      if (!(bound = best_missing)) return;
-      fact = kNone;
+    for (int64_t bound = int64_t{kDearest} + 1; !subgoals.empty();) {
+      const Id fact = subgoals.back();
+      if (is_test(fact) && add_nearer_steps(state, subgoals, {fact}, refills, actions, watch)) return true;
+      const auto [best, missing] = add_cheapest_achievers(subgoals, bound, actions, watch);
+      if (actions.size() > before && refills) add_refills(best, actions, watch);
+      if (actions.size() > before || !missing) return false;
+      bound = missing;
+      Id urgent = kNone;
+      std::vector<Id> tests;
       for (Id need : operators_.preconditions[best]) {
-        if (!truth_[need] && (fact == kNone || urgency(need) > urgency(fact))) fact = need;
+        if (!truth_[need] && (urgent == kNone || urgency(need) > urgency(urgent))) urgent = need;
+        if (is_test(need)) tests.push_back(need);
       }
+      subgoals.push_back(urgent);
+      const bool is_joint = tests.size() > 1 && is_test(urgent);
+      if (is_joint && add_nearer_steps(state, subgoals, tests, refills, actions, watch)) return true;
     }
+    return false;
   }
 
  private:
@@ -165,7 +167,104 @@ class Relaxation {
     Id missing, cost;
   };
 
-  Id size() const { return static_cast<Id>(facts_.size()); }
+  bool is_test(Id fact) const { return test_of_[fact] != kNone; }
+
+  // Finds the cheapest achiever of the last subgoal whose false preconditions cost less than `bound`, and returns it
+  // with that cost. Of equally cheap ones, it takes those that add the most facts of the relaxed plan, and appends
+  // those of them that apply.
+  std::pair<Id, int64_t> add_cheapest_achievers(const std::vector<Id>& subgoals, int64_t bound,
+                                                std::vector<int64_t>& actions, Watch& watch) const {
+    const size_t before = actions.size();
+    std::pair<Id, int64_t> best{kNone, 0};
+    std::pair<int64_t, Id> least{std::numeric_limits<int64_t>::max(), 0};
+    for (Id op : achievers_[subgoals.back()]) {
+      int64_t missing = 0;
+      for (Id need : operators_.preconditions[op]) missing += truth_[need] ? 0 : costs_[need] ? costs_[need] : kUnit;
+      if (missing >= bound || missing + weight(op) > least.first || is_barred(op)) continue;
+      std::pair<int64_t, Id> rank{missing + weight(op), 0};
+      bool undoes = uses_up_a_subgoal(op, subgoals);
+      for (Id effect : operators_.effects[op]) {
+        undoes |= undoes_goal(effect);
+        rank.second -= planned_[effect] && !truth_[effect];
+      }
+      if (undoes) rank.first += kUndoing;
+      if (rank < least) {
+        least = rank;
+        best = {op, missing};
+        actions.resize(before);
+      }
+      if (rank == least && !missing && operators_.actions[op] != kNone) actions.push_back(operators_.actions[op]);
+    }
+    watch.tick(1 + achievers_[subgoals.back()].size());
+    return best;
+  }
+
+  // Whether an operator needs some of a stock that an earlier subgoal is to raise.
+  bool uses_up_a_subgoal(Id op, const std::vector<Id>& subgoals) const {
+    for (Id need : operators_.preconditions[op]) {
+      if (!is_test(need)) continue;
+      const auto changes = refilling_changes_.find(need);
+      if (changes == refilling_changes_.end()) continue;
+      const auto earlier = subgoals.end() - 1;
+      if (std::find_first_of(subgoals.begin(), earlier, changes->second.begin(), changes->second.end()) != earlier) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  // How far some tests are from holding in a state, in sum.
+  double gap(Id state, const std::vector<Id>& tests) {
+    constexpr double kLeast = 1e-3;  // A strict comparison of equal numbers is false too.
+    engine_.load(state);
+    double total = 0;
+    for (Id fact : tests) {
+      const GroundTest& test = operators_.tests[test_of_[fact]].test;
+      const Comparison comparison = test.compare(engine_.world.values, stack_);
+      if (comparison.holds() != test.positive) total += kLeast + std::abs(comparison.difference.to_double());
+    }
+    return total;
+  }
+
+  // Appends the actions after which `tests` and the tests among the subgoals are nearer to holding, in sum. Their real
+  // successors are measured, so an amount may depend on the state, and a step may help one test and hurt another.
+  bool add_nearer_steps(Id state, const std::vector<Id>& subgoals, std::vector<Id> tests, bool refills,
+                        std::vector<int64_t>& actions, Watch& watch) {
+    std::vector<Id> candidates;
+    for (Id fact : tests) {
+      if (truth_[fact]) continue;
+      for (const Operators::Push& push : operators_.tests[test_of_[fact]].pushes) {
+        if (is_barred(push.op)) continue;
+        const Lists::Range changing = achievers_[*operators_.preconditions[push.op].begin()];
+        watch.tick(changing.size());
+        std::copy_if(changing.begin(), changing.end(), std::back_inserter(candidates), [&](Id op) {
+          const Lists::Range effects = operators_.effects[op];
+          return applies(op) && std::none_of(effects.begin(), effects.end(), [&](Id e) { return undoes_goal(e); });
+        });
+      }
+    }
+    if (candidates.empty()) return false;
+    std::sort(candidates.begin(), candidates.end());
+    candidates.erase(std::unique(candidates.begin(), candidates.end()), candidates.end());
+    std::copy_if(subgoals.begin(), subgoals.end() - 1, std::back_inserter(tests), [&](Id f) { return is_test(f); });
+    const double now = gap(state, tests);
+    Id taken = kNone;
+    for (Id op : candidates) {
+      const Id action = operators_.actions[op];
+      if (!engine_.is_applicable(state, action, watch)) continue;
+      if (gap(engine_.successor(state, action, watch), tests) < now) {
+        actions.push_back(action);
+        taken = op;
+      }
+    }
+    if (taken != kNone && refills) add_refills(taken, actions, watch);
+    return taken != kNone;
+  }
+
+  bool applies(Id op) const {
+    const Lists::Range needs = operators_.preconditions[op];
+    return std::all_of(needs.begin(), needs.end(), [&](Id fact) { return truth_[fact]; });
+  }
 
   static Id weight_of(double actions) { return static_cast<Id>(std::clamp(std::round(kUnit * actions), 1.0, 1e8)); }
   Id weight(Id op) const { return untouched_[op].cost; }
@@ -213,10 +312,7 @@ class Relaxation {
       for (Id change : changes->second) {
         watch.tick(refills_.at(change).size());
         for (Id refill : refills_.at(change)) {
-          const Lists::Range needs = operators_.preconditions[refill];
-          if (std::all_of(needs.begin(), needs.end(), [&](Id fact) { return truth_[fact]; })) {
-            actions.push_back(operators_.actions[refill]);
-          }
+          if (applies(refill)) actions.push_back(operators_.actions[refill]);
         }
       }
     }
@@ -264,7 +360,7 @@ class Relaxation {
   const std::vector<Id> facts_;  // As `fact_of` gives them.
   const Id num_goals_;
   const Lists users_, achievers_;
-  std::vector<Id> numbers_, costs_, levels_, unconditional_;
+  std::vector<Id> numbers_, costs_, test_of_, levels_, unconditional_;
   std::vector<Progress> untouched_, progress_;
   std::vector<char> truth_, planned_;
   std::vector<Number> stack_;
