@@ -9,11 +9,11 @@ from test_search import untrained
 
 import gnnattn
 from gnnattn import native
-from gnnattn.planning import space
+from gnnattn.planning import numbers, space
 from gnnattn.plans import checking
 from gnnattn.plans.orders import Orders
-from gnnattn.search import best_first
-from gnnattn.search.base import Stopped
+from gnnattn.search import best_first, blank, table
+from gnnattn.search.base import Budget, Stopped
 from gnnattn.search.options import SearchOptions
 from gnnattn.teaching import derived, plan_labels
 
@@ -124,3 +124,45 @@ def test_a_step_that_uses_something_up_comes_with_the_actions_that_refill_it():
     roads = "(at a) (road a b) (road b c)"
     assert relaxed(task_of(domain, problem(f"{roads} (pump a)")))[1] == ["(drive a b)", "(refuel a)"]
     assert relaxed(task_of(domain, problem(f"{roads} (pump b)")))[1] == ["(drive a b)"]
+
+
+def without_a_network(task, evaluations):
+    return table.with_queues(["lookahead"], task, blank.guide(Budget(max_evaluations=evaluations)))
+
+
+@compiled
+def test_a_subgoal_is_followed_until_it_holds_though_that_undoes_another():
+    """The well is 20 steps from the plant, and each unit needs its own trip."""
+    domain = """(define (domain garden) (:functions (x) (y) (carried) (poured))
+      (:action north-east :effect (and (increase (x) 1) (increase (y) 1)))
+      (:action south-west :effect (and (decrease (x) 1) (decrease (y) 1)))
+      (:action north :effect (increase (y) 1)) (:action south :effect (decrease (y) 1))
+      (:action draw :precondition (and (= (x) 0) (= (y) 0) (< (carried) 1)) :effect (increase (carried) 1))
+      (:action pour :precondition (and (= (x) 12) (= (y) 20) (>= (carried) 1))
+        :effect (and (decrease (carried) 1) (increase (poured) 1))))"""
+    init = "(= (x) 12) (= (y) 20) (= (carried) 0) (= (poured) 0)"
+    task = task_of(domain, f"(define (problem p) (:domain garden) (:init {init}) (:goal (= (poured) 3)))")
+    assert checking.checked(task, without_a_network(task, 300)).plan.count("(pour)") == 3
+
+
+@compiled
+def test_an_amount_that_depends_on_the_state_moves_a_term_the_way_that_it_really_does():
+    domain = """(define (domain boat) (:predicates (moored)) (:functions (x) (speed))
+      (:action east :effect (increase (x) (speed))) (:action west :effect (decrease (x) (speed)))
+      (:action faster :effect (increase (speed) 1))
+      (:action moor :precondition (and (<= (x) -200) (>= (x) -201)) :effect (moored)))"""
+    task = task_of(domain, "(define (problem p) (:domain boat) (:init (= (x) 0) (= (speed) 2)) (:goal (moored)))")
+    assert [task.step(action).predicate for action in without_a_network(task, 10)] == ["west"] * 100 + ["moor"]
+
+
+def test_the_network_is_shown_the_gaps_of_a_disjunctive_goal():
+    def gaps(goal):
+        task = tanks(goal)
+        valued, _ = task.numbers.of_states([task.initial_state])
+        names = [quantity.name for quantity in numbers.quantities(task.domain)]
+        shown = {(names[row[0]], int(row[1])): value for row, value in zip(valued.rows, valued.values)}
+        return {key: value for key, value in shown.items() if key[0].startswith(("raise", "lower"))}
+
+    assert gaps("(or (>= (level a) 9) (>= (level b) 4))") == {("raise:level", 0): 9, ("raise:level", 1): 4}
+    assert gaps("(or (open a) (not (= (level a) 0)))") == {}
+    assert len(gnnattn.solve(untrained(task := tanks("(or (>= (level a) 9) (>= (level b) 4))")), task).plan) <= 6

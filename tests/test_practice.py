@@ -18,6 +18,7 @@ from gnnattn.search.base import Advice, Stopped
 from gnnattn.search.options import SearchOptions
 from gnnattn.teaching import derived, episodes, plan_labels
 from gnnattn.teaching.curriculum import Curriculum, Outcome
+from gnnattn.teaching.teacher import Teacher
 from gnnattn.training import assessment
 
 in_process = jobs.in_process
@@ -47,8 +48,10 @@ def optimal(task, labels):
 def test_an_episodes_values_are_upper_bounds_and_its_dead_ends_are_real(make, seed):
     task, rng = make(), np.random.default_rng(seed)
     part = derived.with_open_goals(derived.after_walk(task, min(seed, 1), rng), 2, rng)
-    teacher = episodes.Teacher(successors=True, known_share=1.0)
-    sets, _, _ = episodes.episode(part, gnnattn.Predictor(untrained(task)).guide(part), teacher, rng, way=seed)
+    teacher = Teacher(known_share=1.0)
+    sets, _, _ = episodes.episode(
+        part, gnnattn.Predictor(untrained(task)).guide(part), teacher, rng, way=seed, successors=True
+    )
     assert sum(np.isfinite(labels.values).sum() for labels in sets) > 1
     for labels in sets:
         exact, known = optimal(task, labels), ~np.isnan(labels.values)
@@ -70,7 +73,7 @@ def test_an_episode_labels_the_step_into_a_pit_as_a_dead_end(goal, way):
     def downwards(state, actions, arrival):
         return Advice(0.0, -np.inf, np.array([float(task.step(a).args[1] in ("pit", "deeper")) for a in actions]))
 
-    teacher = episodes.Teacher(known_share=1.0, neighbourhood=0)  # A neighbourhood would prove dead ends too.
+    teacher = Teacher(known_share=1.0, label_neighbourhood=0)  # A neighbourhood would prove dead ends too.
     guide = gnnattn.Guide(lambda states: np.zeros(len(states)), downwards)
     sets, _, _ = episodes.episode(task, guide, teacher, np.random.default_rng(0), way=way)
     places = task.named_atoms(sets[0].atoms)  # One atom a state.
@@ -157,7 +160,7 @@ def test_going_on_from_a_whole_plan_leaves_it_by_a_walk_that_uses_nothing_up():
 def test_a_dead_start_is_labelled_as_one_and_moves_no_edge():
     task = task_of(LINE, line(3, "(dirty p0)"))
     assert derived.has_no_relaxed_plan(task)
-    (labels,), plan, _ = episodes.dead_start(task, episodes.Teacher(), np.random.default_rng(0))
+    (labels,), plan, _ = episodes.dead_start(task, np.random.default_rng(0))
     assert plan is None and labels.values.tolist() == [np.inf]
     before = Curriculum.first([10] * 3, ways=2)
     after = before.after(Outcome(1, 0, 0, True, True, False, False, 150))
@@ -168,7 +171,7 @@ def test_a_dead_start_is_labelled_as_one_and_moves_no_edge():
 def test_a_failed_search_has_solved_something_in_hindsight(goal):
     task = task_of(LINE, line(30, goal))
     guide = gnnattn.Predictor(untrained(task)).guide(task, gnnattn.Budget(max_evaluations=20))
-    search = best_first.BestFirst(task, guide, SearchOptions(), best_first.QUEUES)
+    search = best_first.BestFirst(task, guide, SearchOptions(), best_first.OF_THE_NETWORK)
     with pytest.raises(Stopped):
         search.run()
     easier, plan = derived.in_hindsight(search.attempts)
@@ -184,7 +187,7 @@ def test_the_curriculum_moves_to_the_edge():
             Outcome(number, 0, goals, goals == 20, False, number < 10 or goals <= 6, number < 10, 500)
         )
     assert min(curriculum.goals[:4]) >= 20 and 3 < np.mean(curriculum.goals[20:]) < 9
-    shares = assessment.by_size(curriculum)
+    shares = assessment.by_size(curriculum, len(curriculum.solved))
     assert shares["policy_solves_small"] > 0.6 and shares["search_solves_large"] < 0.05
 
 

@@ -78,14 +78,28 @@ def test_a_recipe_takes_its_sample_from_a_whole_clone(name, asked, tmp_path):
     expect(call("suite", *flags, "--tasks=absent"), 2, "absent.pddl", "--tasks")
 
 
-def test_a_domain_file_for_each_problem_is_explained(tmp_path, caplog):
+def test_each_problem_may_have_a_domain_file_of_its_own(tmp_path):
     for track in ("optimal", "agile"):
         files = "a/domain.pddl", "a/p01.pddl", "b/domain_p01.pddl", "b/domain_p02.pddl", "b/p01.pddl"
         lay_out(tmp_path / f"21.11-{track}-strips", *files)
-    assert [domain.name for domain in suites.find_domains(tmp_path)] == ["a"]
-    assert "b: passed over" in caplog.text
-    with pytest.raises(gnnattn.InputError, match="optimal-strips/b has a domain file for each problem"):
+    a, b = suites.find_domains(tmp_path)
+    assert a.domain and not b.domain
+    assert {task.name: domain.name for task, domain in b.tests.items()} == {"p01.pddl": "domain_p01.pddl"}
+    lay_out(tmp_path, "21.11-agile-strips/b/p03.pddl")
+    with pytest.raises(gnnattn.InputError, match="p03.pddl: it has no domain file"):
         suites.find_domains(tmp_path, ["b"])
+
+
+def test_no_test_task_is_trained_on(tmp_path):
+    texts = {"a/train/p1": "one", "a/train/p2": "two", "a/test/q1": "two", "a/test/q2": "three"}
+    texts |= {f"b/instances/pfile{number}": f"n{number}" for number in (1, 2, 9, 10)}
+    lay_out(tmp_path, "a/domain.pddl", "b/domain.pddl", *(f"{name}.pddl" for name in texts))
+    for name, text in texts.items():
+        (tmp_path / f"{name}.pddl").write_text(f"(define (problem {text}))")
+    a, b = suites.find_domains(tmp_path, tasks={"a": ["q2"]})
+    assert [path.stem for path in a.training_problems()] == ["p1"]
+    assert [path.stem for path in b.training_problems()] == ["pfile1", "pfile2"]
+    assert [path.stem for path in b.tests] == ["pfile9", "pfile10"]
 
 
 def test_other_domains_keep_their_rows_under_new_limits(asked, tmp_path):

@@ -13,10 +13,12 @@ from gnnattn.data.encoder import encode
 from gnnattn.data.graphs import LENGTH
 from gnnattn.data.state import State
 from gnnattn.inference import depth
+from gnnattn.inference import windows as windows_lib
 from gnnattn.inference.backend import Network
 from gnnattn.inference.compiled import CompiledNetwork
 from gnnattn.inference.evaluator import Evaluator
 from gnnattn.inference.layouts import LayoutPool, Shapes
+from gnnattn.inference.windows import WindowEvaluator
 from gnnattn.models import packing
 from gnnattn.models.model import Model
 from gnnattn.planning.task import Task
@@ -57,6 +59,7 @@ class Predictor:
       tighten: on JAX, whether a long search may compile a tighter shape than its first.
       rounds: how many rounds to run. By default a state gets as many as a search on its task does.
       shapes: on JAX, what chooses the batches' layouts, if not the states that come.
+      windows: whether a search on a large map shows the network only the part around the applicable actions.
     """
 
     def __init__(
@@ -68,10 +71,13 @@ class Predictor:
         tighten: bool = True,
         rounds: int | None = None,
         shapes: Shapes | None = None,
+        windows: bool = True,
     ) -> None:
         self.model = model if rounds is None else model.with_rounds(rounds)
         self.backend = backend_for(model, backend)
         self._depths = weakref.WeakKeyDictionary[State, int]()  # By the initial state.
+        self._windows = windows
+        self._map: tuple[np.ndarray, windows_lib.Map] | None = None  # The last, with its static atoms.
         self.network: Network
         if self.backend == "native":
             self.network = CompiledNetwork(self.model, seed % 2**32)
@@ -116,14 +122,22 @@ class Predictor:
     def guide(self, task: Task, budget: Budget | None = None) -> Guide:
         """The model as a search sees it. By default there is no limit."""
         budget = budget or Budget()
-        evaluator = Evaluator(self.model, self.network, task, budget)
+        evaluator = self._in_a_window(task, budget) or Evaluator(self.model, self.network, task, budget)
         config, for_task = self.model.config, functools.partial(self.guide, budget=budget)
 
-        def guide_of(own: Evaluator, shallow: Guide | None = None) -> Guide:
+        def guide_of(own: Evaluator | WindowEvaluator, shallow: Guide | None = None) -> Guide:
             return Guide(own.values, own.advice if config.action_head else None, budget, for_task, own.work, shallow)
 
-        is_deep = evaluator.rounds > config.rounds
-        return guide_of(evaluator, guide_of(evaluator.with_rounds(config.rounds)) if is_deep else None)
+        if isinstance(evaluator, Evaluator) and evaluator.rounds > config.rounds:
+            return guide_of(evaluator, shallow=guide_of(evaluator.with_rounds(config.rounds)))
+        return guide_of(evaluator)
+
+    def _in_a_window(self, task: Task, budget: Budget) -> WindowEvaluator | None:
+        if not (self._windows and windows_lib.may_help(self.model, task)):
+            return None
+        if self._map is None or self._map[0] is not task.instance.static:  # A task's stages share it.
+            self._map = task.instance.static, windows_lib.Map(task, self.model.signature.tables)
+        return WindowEvaluator.if_worth_it(self.model, self.network, task, budget, self._map[1])
 
 
 def sigmoid(log_odds: np.ndarray | float) -> np.ndarray:

@@ -13,6 +13,8 @@ from gnnattn.search.frontier import Found, Frontier, Node
 from gnnattn.search.options import SearchOptions
 
 _SURE = 2.0  # Log-odds of a dead end.
+_FALL = 0.5  # Of V, that always counts as progress.
+_FALL_SHARE = 0.01  # And so does this share of it.
 _NEAR = 10.0  # A lower V counts as this much, since a small error could double it.
 
 
@@ -35,7 +37,10 @@ def dive(frontier: Frontier, node: Node, patience: float, surprise: float, *, wa
     A `wary` dive also ends, with None, at a step from a state that seems safe into one that seems a dead end.
     A step that raises V over `surprise` times is taken back: on large tasks V shows a trap that the log-odds miss.
     """
-    least_value, fewest_open, records, stalled = math.inf, node.open_goals, frontier.records, 0
+    least_value = math.inf
+    fewest_open = node.open_goals
+    records = frontier.records
+    stalled = 0
     while stalled <= patience:
         child = frontier.advance(node)
         if child is None or (wary and node.dead_end < _SURE < child.dead_end):
@@ -43,11 +48,22 @@ def dive(frontier: Frontier, node: Node, patience: float, surprise: float, *, wa
         if child.value > surprise * max(node.value, _NEAR):
             stalled += 1
             continue
-        progress = child.value < least_value or child.open_goals < fewest_open or frontier.records > records
-        records, stalled = frontier.records, 0 if progress else stalled + 1
-        least_value, fewest_open = min(least_value, child.value), min(fewest_open, child.open_goals)
+        is_lower = child.value + _least_fall(child.value) < least_value
+        if is_lower:
+            least_value = child.value
+        if is_lower or child.open_goals < fewest_open or frontier.records > records:
+            stalled = 0
+        else:
+            stalled += 1
+        records = frontier.records
+        fewest_open = min(fewest_open, child.open_goals)
         node = child
     return node
+
+
+def _least_fall(value: float) -> float:
+    """What counts as a new low. Where numbers have no bound, V may creep down for ever as a stock piles up."""
+    return min(_FALL_SHARE * max(abs(value), _NEAR), _FALL)
 
 
 def first_dive(frontier: Frontier, patience: float, surprise: float) -> Iterator[bool]:

@@ -84,6 +84,7 @@ def solve(
     rounds: int | None = None,
     seed: int = 0,
     backend: str = "auto",
+    windows: bool = True,
     untrained: bool = False,
     without: Collection[str] = (),
     learn: bool | Mapping[str, Any] = False,
@@ -105,7 +106,7 @@ def solve(
       weight: that of V in `wastar`.
       rounds: how many rounds to run the network for, if not the model's own.
       seed: fixes the noise of the model, if it has any, and of the search's restarts; and the untrained weights.
-      backend: as for `Predictor`.
+      backend, windows: as for `Predictor`.
       untrained: use the model's untrained twin, to see how much of a result is due to learning.
       without: for ablations, the parts of `auto` to leave out: serial, isolated or lookahead.
       learn: whether a given model goes on learning in that way. A mapping also sets fields of `Turns`, and the
@@ -138,7 +139,7 @@ def solve(
     else:
         search = search or model.search
         model = untrained_twin(model, seed) if untrained else model
-        predictor = Predictor(model, backend=backend, seed=seed, rounds=rounds or None)
+        predictor = Predictor(model, backend=backend, seed=seed, rounds=rounds or None, windows=windows)
         keywords = dict.fromkeys(table.WITH_OPTIONS, fields) | {"auto": auto, "wastar": {"weight": weight}}
         function = search if callable(search) else functools.partial(table.SEARCHES[search], **keywords.get(search, {}))
 

@@ -143,7 +143,7 @@ class Relaxation {
     const size_t before = actions.size();
     for (int64_t bound = int64_t{kDearest} + 1; !subgoals.empty();) {
       const Id fact = subgoals.back();
-      if (is_test(fact) && add_nearer_steps(state, subgoals, {fact}, refills, actions, watch)) return true;
+      if (is_test(fact) && add_nearer_steps(state, subgoals, {fact}, actions, watch)) return true;
       const auto [best, missing] = add_cheapest_achievers(subgoals, bound, actions, watch);
       if (actions.size() > before && refills) add_refills(best, actions, watch);
       if (actions.size() > before || !missing) return false;
@@ -156,7 +156,7 @@ class Relaxation {
       }
       subgoals.push_back(urgent);
       const bool is_joint = tests.size() > 1 && is_test(urgent);
-      if (is_joint && add_nearer_steps(state, subgoals, tests, refills, actions, watch)) return true;
+      if (is_joint && add_nearer_steps(state, subgoals, tests, actions, watch)) return true;
     }
     return false;
   }
@@ -228,7 +228,7 @@ class Relaxation {
 
   // Appends the actions after which `tests` and the tests among the subgoals are nearer to holding, in sum. Their real
   // successors are measured, so an amount may depend on the state, and a step may help one test and hurt another.
-  bool add_nearer_steps(Id state, const std::vector<Id>& subgoals, std::vector<Id> tests, bool refills,
+  bool add_nearer_steps(Id state, const std::vector<Id>& subgoals, std::vector<Id> tests,
                         std::vector<int64_t>& actions, Watch& watch) {
     std::vector<Id> candidates;
     for (Id fact : tests) {
@@ -248,17 +248,13 @@ class Relaxation {
     candidates.erase(std::unique(candidates.begin(), candidates.end()), candidates.end());
     std::copy_if(subgoals.begin(), subgoals.end() - 1, std::back_inserter(tests), [&](Id f) { return is_test(f); });
     const double now = gap(state, tests);
-    Id taken = kNone;
+    const size_t before = actions.size();
     for (Id op : candidates) {
       const Id action = operators_.actions[op];
       if (!engine_.is_applicable(state, action, watch)) continue;
-      if (gap(engine_.successor(state, action, watch), tests) < now) {
-        actions.push_back(action);
-        taken = op;
-      }
+      if (gap(engine_.successor(state, action, watch), tests) < now) actions.push_back(action);
     }
-    if (taken != kNone && refills) add_refills(taken, actions, watch);
-    return taken != kNone;
+    return actions.size() > before;
   }
 
   bool applies(Id op) const {

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from gnnattn.teaching.sizes import layers
-from gnnattn.teaching.sizes.draft import GOALS, STATIC, VALUE, Draft, Fact
+from gnnattn.teaching.sizes.draft import GOALS, STATIC, VALUE, Draft, Fact, Relation
 from gnnattn.teaching.sizes.layers import Layer
 from gnnattn.teaching.sizes.shape import Duty, Role, Shape
 
@@ -77,10 +77,19 @@ def _copy_facts(
             if copy:
                 draft.add(copy, draft.facts[fact])
                 new.append(copy)
-    for fact in facts:
-        if fact.relation in shape.chains and fact.relation.part != STATIC and fact.args[0] in layer:
-            new += _insert(draft, shape, fact, copies[fact.args[0]], rng)
+    for relation, name in _in_chains(draft, shape, facts, layer):
+        new += _insert(draft, shape, relation, copies[name], rng)
     shape.restore_complements(draft, [*new, *(fact.renamed(copies) for fact in facts)])
+
+
+def _in_chains(draft: Draft, shape: Shape, facts: list[Fact], layer: Layer) -> list[tuple[Relation, str]]:
+    """The layer's members of chains that actions change. A pallet at the foot of a tower of crates is not one."""
+    members = {}
+    for relation, args in facts:
+        if relation in shape.chains and relation.part != STATIC:
+            alike = [name for name in args if draft.types[name] == draft.types[args[0]]]
+            members.update({(relation, name): None for name in alike if name in layer})
+    return list(members)
 
 
 def _copy_link(draft: Draft, shape: Shape, link: Fact, layer: Layer, copies: dict[str, str], *, is_own: bool) -> None:
@@ -116,9 +125,8 @@ def _in_free_places(
     return Fact(fact.relation, tuple(args))
 
 
-def _insert(draft: Draft, shape: Shape, like: Fact, copy: str, rng: np.random.Generator) -> list[Fact]:
+def _insert(draft: Draft, shape: Shape, relation: Relation, copy: str, rng: np.random.Generator) -> list[Fact]:
     """Puts a copy into a chain, after an object that is in the same place otherwise. Returns the new links."""
-    relation = like.relation
 
     def place(name: str) -> set[Fact]:
         facts = [fact for fact in draft.about(name) if fact.relation.part == relation.part and len(fact.args) > 1]
