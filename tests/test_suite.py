@@ -46,7 +46,7 @@ CLONES = {  # A domain's files upstream, a task of the sample, and the size of t
     "autoscale": (
         ["21.11-optimal-strips/{}/domain", *(f"21.11-agile-strips/{{}}/p{n:02}" for n in range(1, 31))],
         "21.11-agile-strips/termes/p30.pddl",
-        100,
+        120,
     ),
     "numeric": (
         ["neurips24/{}/training/domain", *(f"neurips24/{{}}/testing/p{i}_{n:02}" for i in range(3) for n in range(31))],

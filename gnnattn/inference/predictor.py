@@ -122,22 +122,27 @@ class Predictor:
     def guide(self, task: Task, budget: Budget | None = None) -> Guide:
         """The model as a search sees it. By default there is no limit."""
         budget = budget or Budget()
-        evaluator = self._in_a_window(task, budget) or Evaluator(self.model, self.network, task, budget)
-        config, for_task = self.model.config, functools.partial(self.guide, budget=budget)
+        config = self.model.config
+        for_task = functools.partial(self.guide, budget=budget)
 
         def guide_of(own: Evaluator | WindowEvaluator, shallow: Guide | None = None) -> Guide:
             return Guide(own.values, own.advice if config.action_head else None, budget, for_task, own.work, shallow)
 
-        if isinstance(evaluator, Evaluator) and evaluator.rounds > config.rounds:
-            return guide_of(evaluator, shallow=guide_of(evaluator.with_rounds(config.rounds)))
-        return guide_of(evaluator)
+        window = self._in_a_window(task, budget)
+        if window and window.saving >= windows_lib.LEAST_SAVING_FOR_ALL:
+            return guide_of(window)
+        whole = Evaluator(self.model, self.network, task, budget)
+        if whole.rounds > config.rounds:
+            return guide_of(whole, shallow=guide_of(window or whole.with_rounds(config.rounds)))
+        return guide_of(window or whole)
 
     def _in_a_window(self, task: Task, budget: Budget) -> WindowEvaluator | None:
         if not (self._windows and windows_lib.may_help(self.model, task)):
             return None
         if self._map is None or self._map[0] is not task.instance.static:  # A task's stages share it.
             self._map = task.instance.static, windows_lib.Map(task, self.model.signature.tables)
-        return WindowEvaluator.if_worth_it(self.model, self.network, task, budget, self._map[1])
+        window = WindowEvaluator(self.model, self.network, task, budget, self._map[1])
+        return window if window.saving >= windows_lib.LEAST_SAVING else None
 
 
 def sigmoid(log_odds: np.ndarray | float) -> np.ndarray:

@@ -25,7 +25,8 @@ from gnnattn.search.base import Advice, Budget, applicable
 from gnnattn.search.progress import Arrival
 
 _FEWEST_OBJECTS = 1000
-_LEAST_SAVING = 6  # How many times the objects of a window a task has. With fewer, more rounds are the better use.
+LEAST_SAVING = 2  # With less, the window is not used.
+LEAST_SAVING_FOR_ALL = 6  # With less, it serves only where few rounds are enough, and the whole task gets more.
 _MARGIN = 4  # A window stays until the actions have moved so many links from where they were.
 _MOST_NEIGHBOURS = 64  # In static atoms, of a place. An object with more, such as a direction, is not on the map.
 
@@ -125,13 +126,10 @@ class WindowEvaluator:
         self._moves = 0
         self._move_to(task.initial_state, self._arguments(applicable(task, task.initial_state, budget)))
 
-    @classmethod
-    def if_worth_it(
-        cls, model: Model, network: Network, task: Task, budget: Budget, map_: Map
-    ) -> WindowEvaluator | None:
-        evaluator = cls(model, network, task, budget, map_)
-        shown = len(evaluator._window.instance.objects)
-        return evaluator if _LEAST_SAVING * shown <= len(task.instance.objects) else None
+    @property
+    def saving(self) -> float:
+        """How many times the objects of its window the task has."""
+        return len(self._task.instance.objects) / len(self._window.instance.objects)
 
     @property
     def work(self) -> float:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -90,6 +91,10 @@ class Frontier:
         if self.task.is_goal(successor):
             raise Found(self.tree.path(successor))
         return successor
+
+    def follow(self, state: int, actions: Sequence[int]) -> int:
+        """`step` with each of some actions in turn."""
+        return functools.reduce(self.step, actions, state)
 
     def advice(self, state: int, actions: np.ndarray, *, shallow: bool = False) -> Advice:
         """A model without an action head scores an action by its cost and V of its successor."""

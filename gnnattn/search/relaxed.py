@@ -21,7 +21,7 @@ from gnnattn.search.base import Guide, applicable, limited
 from gnnattn.search.frontier import Frontier
 from gnnattn.search.options import SearchOptions
 
-_EVALUATING, _GROUNDING = 0.6, 30.0  # For each operator, in units of `Guide.work`.
+_EVALUATING, _GROUNDING = 1.0, 30.0  # For each operator, in units of `Guide.work`.
 _STEPPING = 500.0  # For each successor, in the same units.
 _FORCED_STEP = 1500.0  # For a step that needs no advice, in the same units.
 _NEARER_STEP = 0.02  # What a step that brings numeric subgoals nearer counts for against patience.

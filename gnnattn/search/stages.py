@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 
@@ -27,6 +26,10 @@ class Stages:
     """A goal that fails waits for the others. A dead end undoes stages until the most missed goal can be reached.
 
     Args:
+      task: the whole task.
+      solver: searches on one stage.
+      rng: breaks ties between goals.
+      effort: what a stage may spend at first.
       isolate: the whole task's relaxation. With it, the first arguments of all other goals stay as they are, as in a
         puzzle with many pieces, and a stage that shuts out a goal is refused.
     """
@@ -34,13 +37,18 @@ class Stages:
     def __init__(
         self, task: Task, solver: Solver, rng: np.random.Generator, effort: float, isolate: Grounding | None = None
     ) -> None:
-        self._task, self._solver, self._effort, self._isolate = task, solver, effort, isolate
+        self._task = task
+        self._solver = solver
+        self._effort = effort
+        self._isolate = isolate
         self._plans: list[list[int]] = []
         self._missed = rng.random(task.num_goals)  # At how many dead ends each goal was open, and a tie-break.
         self._failed = np.zeros(task.num_goals, int)  # How often, since the last dead end.
         self._at_once = math.ceil(max(task.num_open_goals, 1) / _MOST_STAGES)
-        self._tries, self._is_retreating = 0, False
-        self._failures_left: float = _FIRST_FAILURES if task.num_goals > 1 and (task.can_relax or not isolate) else 0
+        self._tries = 0
+        self._is_retreating = False
+        can_split = task.num_goals > 1 and (task.can_relax or not isolate)
+        self._failures_left: float = _FIRST_FAILURES if can_split else 0
 
     def expand(self, frontier: Frontier) -> bool:
         """Tries one stage."""
@@ -48,43 +56,70 @@ class Stages:
             return False
         if self._isolate and self._isolate.take_turn(frontier):
             return True
-        state = functools.reduce(frontier.step, (a for plan in self._plans for a in plan), self._task.initial_state)
+        state = self._task.initial_state
+        for earlier in self._plans:
+            state = frontier.follow(state, earlier)
         is_open = self._task.open_goals(state)
-        goals = np.lexsort((-self._missed, self._failed, ~is_open))[: min(self._at_once, is_open.sum())]
-        in_view = ~is_open
-        in_view[goals] = True
-        stage = self._task.starting_at(state).with_literals(in_view)
-        guide = frontier.guide.for_task(stage).spending(frontier.guide.budget)
-        guide = guide.shallow if self._isolate and guide.shallow else guide
-        before = guide.budget.evaluations
-        keep = self._frozen(state, goals) if self._isolate else None
-        plan, effort = self._solver(stage, guide, keep, min(self._effort, max(before, _LEAST_EFFORT)))
-        frontier.other_effort += 1 + effort * guide.work / frontier.guide.work - (guide.budget.evaluations - before)
-        self._failures_left = self._failures_left - 1 if plan is None else math.inf
-        end = functools.reduce(stage.apply, plan or (), state)
-        if plan and not (self._isolate and self._isolate.must_undo_a_goal(end)):
+        by_turn = np.lexsort((-self._missed, self._failed, ~is_open))
+        goals = by_turn[: min(self._at_once, is_open.sum())]
+        plan = self._solve(frontier, state, goals, is_open)
+        if plan and not self._shuts_out_a_goal(state, plan):
             self._plans.append(plan)
-            self._tries, self._is_retreating = 0, False
+            self._tries = 0
+            self._is_retreating = False
             frontier.is_record(f"stages, isolated: {bool(self._isolate)}", -len(self._plans))
-            frontier.visit(functools.reduce(frontier.step, plan, state))
+            frontier.visit(frontier.follow(state, plan))
         else:
             self._fail(goals, is_open)
         return True
 
+    def _solve(self, frontier: Frontier, state: int, goals: np.ndarray, is_open: np.ndarray) -> list[int] | None:
+        assert frontier.guide.for_task
+        in_view = ~is_open
+        in_view[goals] = True
+        stage = self._task.starting_at(state).with_literals(in_view)
+        guide = frontier.guide.for_task(stage).spending(frontier.guide.budget)
+        if self._isolate and guide.shallow:
+            guide = guide.shallow
+        before = guide.budget.evaluations
+        keep = self._frozen(state, goals) if self._isolate else None
+        limit = min(self._effort, max(before, _LEAST_EFFORT))
+        plan, effort = self._solver(stage, guide, keep, limit)
+        evaluations = guide.budget.evaluations - before
+        frontier.other_effort += 1 + effort * guide.work / frontier.guide.work - evaluations
+        if plan is not None:
+            self._failures_left = math.inf
+        else:
+            self._failures_left -= 1
+        return plan
+
+    def _shuts_out_a_goal(self, state: int, plan: list[int]) -> bool:
+        if not self._isolate:
+            return False
+        _, end = self._task.follow(state, plan)
+        return self._isolate.must_undo_a_goal(end)
+
     def _fail(self, goals: np.ndarray, is_open: np.ndarray) -> None:
-        self._is_retreating &= bool(self._plans)
+        if not self._plans:
+            self._is_retreating = False
         if not self._is_retreating:
             self._failed[goals] += 1
             self._tries += 1
-        if self._tries >= min(_TRIES, is_open.sum() / self._at_once):
+        is_dead_end = self._tries >= min(_TRIES, is_open.sum() / self._at_once)
+        if is_dead_end:
             self._effort *= _GROWTH
             self._missed += is_open
-            self._failed *= not self._plans  # With nothing to undo, other goals must get their turn.
-            self._tries, self._is_retreating = 0, True
+            if self._plans:  # With nothing to undo, other goals must get their turn.
+                self._failed[:] = 0
+            self._tries = 0
+            self._is_retreating = True
         if self._is_retreating:
             del self._plans[len(self._plans) // 2 :]
 
     def _frozen(self, state: int, goals: np.ndarray) -> np.ndarray:
-        atoms, true = np.concatenate(self._task.required), self._task.atoms(state)
-        others = np.setdiff1d(atoms[:, 1], [-1, *atoms[goals[goals < len(atoms)], 1:].ravel()])
+        """The true atoms about the first arguments of the other goals."""
+        atoms = np.concatenate(self._task.required)
+        own = atoms[goals[goals < len(atoms)], 1:]
+        others = np.setdiff1d(atoms[:, 1], [-1, *own.ravel()])
+        true = self._task.atoms(state)
         return true[np.isin(true[:, 1:], others).any(axis=1)]

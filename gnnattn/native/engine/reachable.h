@@ -27,10 +27,7 @@ class Reach {
     engine_.leave();
     try {
       do {
-        fluents_.make_room();
-        for (Id atom : std::exchange(added_, {})) {
-          if (!fluents_.holds(atom)) fluents_.hold(atom);
-        }
+        hold_added();
         for (Id index = 0; index < static_cast<Id>(definition_.schemas.size()); ++index) match_schema(index);
         for (const Stratum& stratum : definition_.strata) {
           for (const Rule& rule : stratum.rules) match_rule(stratum, rule);
@@ -43,6 +40,7 @@ class Reach {
   }
 
  private:
+  static constexpr size_t kOldForEachNew = 4;
   struct TooMany {};
   enum Status : char { kNew, kTaken, kLeftOut };
 
@@ -68,20 +66,65 @@ class Reach {
     for (size_t i = 0; is_taken && i < effect.adds.size(); ++i) reach(effect.adds[i], arguments);
   }
 
+  void hold_added() {
+    fluents_.make_room();
+    newest_.clear();
+    size_t count = 0;
+    for (Id atom : std::exchange(added_, {})) {
+      if (fluents_.holds(atom)) continue;
+      fluents_.hold(atom);
+      newest_[fluents_.atoms.row(atom)[0]].push_back(atom);
+      ++count;
+    }
+    are_few_new_ = count && kOldForEachNew * count < fluents_.held().size();
+  }
+
+  // A new instance needs a new atom. Where those are few, as on a long road, only they are joined with the rest. That
+  // is the semi-naive evaluation of Datalog. A conditional effect may be new though its action is not.
   void match_schema(Id index) {
     const Schema& schema = definition_.schemas[index];
-    const std::vector<Case>& cases = schema.precondition.cases;
-    for (const Case& own : cases) {
-      outer_.run(schema.precondition, own, {nullptr, 0, nullptr, true}, watch_, [&](const Id* arguments) {
-        count_match();
-        const Id action = engine_.action_of(index, arguments);
-        actions_.resize(engine_.actions().size());
-        Status& known = cases.size() == 1 ? actions_[action] : status(own, nullptr, arguments, schema.arity());
-        if (known == kNew) settle(known, hooks_.action(action, own), schema.always, arguments);
-        if (known == kLeftOut) return;
-        for (const Effect& effect : schema.conditional) match_effect(action, own, effect, {arguments, schema.arity()});
-      });
+    for (const Case& own : schema.precondition.cases) {
+      if (!are_few_new_ || !schema.conditional.empty()) {
+        match_case(index, own, {});
+        continue;
+      }
+      for (const Literal& literal : own) {
+        const auto atoms = newest_.find(literal.symbol);
+        if (!literal.fluent || !literal.binds() || atoms == newest_.end()) continue;
+        for (Id atom : atoms->second) {
+          watch_.tick();
+          if (unify(schema.precondition, literal, atom)) match_case(index, own, {given_.data(), given_.size()});
+        }
+      }
     }
+  }
+
+  // Sets `given_` to the arguments that make a literal this atom, if there are any.
+  bool unify(const Condition& condition, const Literal& literal, Id atom) {
+    given_.assign(condition.parameters.size(), kNone);
+    const Id* objects = fluents_.atoms.row(atom) + 1;
+    for (size_t slot = 0; slot < literal.terms.size(); ++slot) {
+      const Id term = literal.terms[slot], value = value_of(term, given_.data());
+      if (value == objects[slot]) continue;
+      if (value != kNone || !condition.parameters[term].admits[objects[slot]]) return false;
+      given_[term] = objects[slot];
+    }
+    return true;
+  }
+
+  void match_case(Id index, const Case& own, Query query) {
+    const Schema& schema = definition_.schemas[index];
+    const bool has_one_case = schema.precondition.cases.size() == 1;
+    query.relaxed = true;
+    outer_.run(schema.precondition, own, query, watch_, [&](const Id* arguments) {
+      count_match();
+      const Id action = engine_.action_of(index, arguments);
+      actions_.resize(engine_.actions().size());
+      Status& known = has_one_case ? actions_[action] : status(own, nullptr, arguments, schema.arity());
+      if (known == kNew) settle(known, hooks_.action(action, own), schema.always, arguments);
+      if (known == kLeftOut) return;
+      for (const Effect& effect : schema.conditional) match_effect(action, own, effect, {arguments, schema.arity()});
+    });
   }
 
   void match_effect(Id action, const Case& precondition, const Effect& effect, Query query) {
@@ -114,7 +157,9 @@ class Reach {
   Watch& watch_;
   Join outer_{engine_.world}, inner_{engine_.world};
   size_t matches_ = 0, instances_ = 0;
-  std::vector<Id> added_;
+  std::vector<Id> added_, given_;
+  std::map<Id, std::vector<Id>> newest_;  // The atoms that the last pass reached, by symbol.
+  bool are_few_new_ = false;
   std::vector<Status> actions_;
   std::map<std::pair<const Case*, const Case*>, std::pair<RowSet, std::vector<Status>>> seen_;
 };
