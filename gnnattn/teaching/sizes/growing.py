@@ -84,7 +84,7 @@ def _copy_facts(
 
 def _in_chains(draft: Draft, shape: Shape, facts: list[Fact], layer: Layer) -> list[tuple[Relation, str]]:
     """The layer's members of chains that actions change. A pallet at the foot of a tower of crates is not one."""
-    members = {}
+    members: dict[tuple[Relation, str], None] = {}
     for relation, args in facts:
         if relation in shape.chains and relation.part != STATIC:
             alike = [name for name in args if draft.types[name] == draft.types[args[0]]]
