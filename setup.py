@@ -81,7 +81,10 @@ setuptools.setup(
     long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
-    packages=[*setuptools.find_packages(include=["gnnattn", "gnnattn.*"]), "gnnattn.experiments"],
+    packages=[
+        *setuptools.find_packages(include=["gnnattn", "gnnattn.*"]),
+        *(f"gnnattn.{name}" for name in setuptools.find_packages(include=["experiments", "experiments.*"])),
+    ],
     package_dir={"gnnattn": "gnnattn", "gnnattn.experiments": "experiments"},
     package_data={"gnnattn": ["py.typed", "*.pyi", "pretrained/*/*.safetensors"]},
     ext_modules=[extension(folder) for folder in sorted({path.parent for path in HERE.glob("gnnattn/native/*/*.cpp")})],

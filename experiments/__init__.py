@@ -1,1 +1,1 @@
-"""The binaries. Each parses flags and calls the library."""
+"""The binaries, and beneath them the studies, probes and benchmarks. No other package imports them."""

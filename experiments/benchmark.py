@@ -14,10 +14,10 @@ import pathlib
 from collections.abc import Sequence
 
 from absl import flags
-from gnnattn.experiments import common_flags, program
 
 from gnnattn import pddl
-from gnnattn.benchmarks import doctor
+from gnnattn.experiments import common_flags, program
+from gnnattn.experiments.benchmarking import doctor
 from gnnattn.runtime import cores, csv_files, outputs, streams
 
 FLAGS = flags.FLAGS
@@ -39,7 +39,7 @@ common_flags.define_backend()
 
 
 def _measure(output: pathlib.Path, beside: pathlib.Path, available: Sequence[int]) -> None:
-    from gnnattn.benchmarks import limits, speed
+    from gnnattn.experiments.benchmarking import limits, speed
 
     timings, measures = speed.compare(with_peer=FLAGS.peer, turns=FLAGS.turns, backend=FLAGS.backend)
     csv_files.write(output, speed.Timing._fields, (timing.row() for timing in timings))
@@ -53,7 +53,7 @@ def _measure(output: pathlib.Path, beside: pathlib.Path, available: Sequence[int
 
 
 def _measure_part(output: pathlib.Path) -> None:
-    from gnnattn.benchmarks import accelerator, environment, real_run, speed
+    from gnnattn.experiments.benchmarking import accelerator, environment, real_run, speed
 
     if FLAGS.part == "environment":
         measures = environment.measure_all(FLAGS.backend, FLAGS.pddlgym)

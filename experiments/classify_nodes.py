@@ -21,9 +21,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from absl import flags
-from gnnattn.experiments import common_flags, program
 
 import gnnattn
+from gnnattn.experiments import common_flags, program
 from gnnattn.runtime import options
 from gnnattn.runtime.options import option
 

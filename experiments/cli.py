@@ -8,9 +8,9 @@ import sys
 from collections.abc import Sequence
 
 from absl import flags
-from gnnattn.experiments import program
 
 import gnnattn
+from gnnattn.experiments import program
 
 BINARIES = {
     "generate": "write problems of a bundled domain",

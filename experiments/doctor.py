@@ -8,8 +8,7 @@ Exits 1 if something is wrong.
 from collections.abc import Sequence
 
 from gnnattn.experiments import program
-
-from gnnattn.benchmarks import doctor
+from gnnattn.experiments.benchmarking import doctor
 
 
 def main(argv: Sequence[str]) -> int:

@@ -6,9 +6,9 @@ usage: gnnattn evaluate [--model=M] --domain=D --problems=P --output=F.csv
 from collections.abc import Sequence
 
 from absl import flags
-from gnnattn.experiments import common_flags, program
 
 import gnnattn
+from gnnattn.experiments import common_flags, program
 from gnnattn.runtime import outputs
 
 FLAGS = flags.FLAGS

@@ -6,9 +6,9 @@ usage: gnnattn generate --family=blocks --sizes=4,5,6 --output=DIR
 from collections.abc import Sequence
 
 from absl import flags
-from gnnattn.experiments import common_flags, program
 
 import gnnattn
+from gnnattn.experiments import common_flags, program
 from gnnattn.generators import FAMILIES
 
 FLAGS = flags.FLAGS

@@ -10,11 +10,12 @@ import re
 from collections.abc import Sequence
 
 from absl import flags
-from gnnattn.experiments import common_flags, program
 
 import gnnattn
 from gnnattn import pddl
 from gnnattn.analysis import attention_map, explain, figures, floor
+from gnnattn.experiments import common_flags, program
+from gnnattn.experiments.study import heads
 from gnnattn.models.config import Config
 from gnnattn.planning.task import Task
 from gnnattn.plans import checking, neighbourhood
@@ -22,7 +23,6 @@ from gnnattn.runtime import csv_files, outputs
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.solving import in_process, tracing
-from gnnattn.study import heads
 
 FLAGS = flags.FLAGS
 common_flags.define_required(domain="The domain file.", output="The folder for the tables and the picture.")

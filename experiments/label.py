@@ -6,11 +6,11 @@ usage: gnnattn label --domain=D --problems=P --output=DIR
 from collections.abc import Sequence
 
 from absl import flags
-from gnnattn.experiments import common_flags, program
 
 import gnnattn
 from gnnattn import pddl
 from gnnattn.data.labels import Labelled
+from gnnattn.experiments import common_flags, program
 from gnnattn.runtime import csv_files, outputs
 from gnnattn.teaching.sources import LabelOptions
 

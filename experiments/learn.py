@@ -9,9 +9,8 @@ import pathlib
 import time
 from collections.abc import Sequence
 
-from gnnattn.experiments import common_flags, numbered, program
-
 import gnnattn
+from gnnattn.experiments import common_flags, numbered, program
 from gnnattn.runtime import locks, outputs
 from gnnattn.runtime.workdir import WorkFolder
 

@@ -11,8 +11,8 @@ import os
 from collections.abc import Callable, Sequence
 
 from absl import flags
-from gnnattn.experiments import common_flags, numbered, planner, program
 
+from gnnattn.experiments import common_flags, numbered, planner, program
 from gnnattn.runtime import outputs, streams
 from gnnattn.runtime.errors import InputError
 

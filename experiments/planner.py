@@ -11,7 +11,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from gnnattn.experiments import program
-
 from gnnattn.plans.solution import Solution
 from gnnattn.runtime import csv_files, files, signals, streams
 from gnnattn.runtime.errors import InputError

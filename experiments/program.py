@@ -15,8 +15,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from absl import app, flags
 from absl import logging as absl_logging
-from gnnattn.experiments import flagfiles
 
+from gnnattn.experiments import flagfiles
 from gnnattn.runtime import plugins
 from gnnattn.runtime.errors import SIGNALLED, InputError, TrainingStopped
 

@@ -7,9 +7,9 @@ import pathlib
 from collections.abc import Sequence
 
 from absl import flags
-from gnnattn.experiments import planner, program
 
 import gnnattn
+from gnnattn.experiments import planner, program
 
 FLAGS = flags.FLAGS
 flags.DEFINE_string("workdir", "runs/quickstart", "The folder for the problems, the model and the plans.")

@@ -7,12 +7,12 @@ import pathlib
 from collections.abc import Sequence
 
 from absl import flags
-from gnnattn.experiments import common_flags, program
 
 import gnnattn
 from gnnattn.analysis import figures
+from gnnattn.experiments import common_flags, program
+from gnnattn.experiments.study import backends
 from gnnattn.runtime import globs
-from gnnattn.study import backends
 
 FLAGS = flags.FLAGS
 common_flags.define_required(

@@ -10,9 +10,9 @@ import sys
 from collections.abc import Sequence
 
 from absl import flags
-from gnnattn.experiments import common_flags, program
 
-from gnnattn.benchmarks import suite, suites
+from gnnattn.experiments import common_flags, program
+from gnnattn.experiments.benchmarking import suite, suites
 from gnnattn.runtime import buckets
 from gnnattn.runtime.errors import InputError
 from gnnattn.solving import in_process
@@ -74,7 +74,9 @@ def main(argv: Sequence[str]) -> int:
         results = run.run(FLAGS.processes)
         print(suite.table(results))
         if FLAGS.plots and not (run.errors or run.crashes):
-            from gnnattn.benchmarks import suite_plots  # It loads matplotlib, which --help should not wait for.
+            from gnnattn.experiments.benchmarking import (
+                suite_plots,  # It loads matplotlib, which --help should not wait for.
+            )
 
             suite_plots.write(run.output, root, domains, results, {d.name: workdir / d.name for d in domains})
     if run.crashes:

@@ -8,9 +8,9 @@ import os
 from collections.abc import Sequence
 
 from absl import flags
-from gnnattn.experiments import common_flags, program
 
 import gnnattn
+from gnnattn.experiments import common_flags, program
 from gnnattn.runtime import outputs
 from gnnattn.runtime.workers import MEMORY_LIMIT
 

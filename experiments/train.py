@@ -8,9 +8,9 @@ import time
 from collections.abc import Sequence
 
 from absl import flags
-from gnnattn.experiments import common_flags, program
 
 import gnnattn
+from gnnattn.experiments import common_flags, program
 from gnnattn.runtime.workdir import MODEL_FILE
 
 FLAGS = flags.FLAGS
@@ -29,7 +29,6 @@ def main(argv: Sequence[str]) -> None:
     started = time.monotonic()
     program.arguments(argv)
     from gnnattn.experiments import cluster  # These load JAX, which --help should not wait for.
-
     from gnnattn.training import devices
 
     if FLAGS.distributed or FLAGS.coordinator:

@@ -6,9 +6,9 @@ usage: gnnattn validate --domain=D --problem=P --plan_file=F
 from collections.abc import Sequence
 
 from absl import flags
-from gnnattn.experiments import common_flags, program
 
 from gnnattn import pddl
+from gnnattn.experiments import common_flags, program
 from gnnattn.plans import solution, validation
 
 FLAGS = flags.FLAGS

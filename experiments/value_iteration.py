@@ -20,10 +20,10 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from absl import flags
-from gnnattn.experiments import common_flags, program
 from jax.flatten_util import ravel_pytree
 
 import gnnattn
+from gnnattn.experiments import common_flags, program
 from gnnattn.models import kernel, network
 from gnnattn.runtime import options, outputs
 from gnnattn.runtime.options import option

@@ -5,7 +5,6 @@ from . import up as up
 from .analysis.attention_map import plot_attention as plot_attention
 from .analysis.explain import explain as explain
 from .analysis.floor import wl_floor as wl_floor
-from .analysis.probes import probe as probe
 from .data.graphs_tuple import from_graphs_tuple as from_graphs_tuple
 from .data.graphs_tuple import graph_labels as graph_labels
 from .data.graphs_tuple import to_graphs_tuple as to_graphs_tuple
@@ -14,6 +13,9 @@ from .data.state import State as State
 from .env.environment import Env as Env
 from .env.making import make_env as make_env
 from .env.state import EnvState as EnvState
+from .experiments.probes.probing import probe as probe
+from .experiments.study.reporting import report as report
+from .experiments.study.sweeping import sweep as sweep
 from .generators import generate as generate
 from .inference.predictor import Predictor as Predictor
 from .inference.predictor import predict as predict
@@ -43,8 +45,6 @@ from .search.table import SEARCHES as SEARCHES
 from .solving.coverage import evaluate as evaluate
 from .solving.in_process import solve as solve
 from .solving.tracing import trace as trace
-from .study.reporting import report as report
-from .study.sweeping import sweep as sweep
 from .teaching.labelling import label as label
 from .training.pipeline import train as train
 

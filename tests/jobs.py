@@ -19,9 +19,9 @@ import time
 from unittest import mock
 
 import pytest
-from gnnattn.experiments import cli
 
 import gnnattn
+from gnnattn.experiments import cli
 
 ROOT = pathlib.Path(__file__).parent.parent
 TINY = ["--preset=attention", "--width=8", "--rounds=2", "--shards=1", "--batch_size=8", "--more_goals=0"]

@@ -5,13 +5,13 @@ import sys
 
 import jax
 import numpy as np
-from gnnattn.experiments import cluster
 
 import gnnattn
 from gnnattn import pddl
 from gnnattn.data import drawing
 from gnnattn.data.examples import make_examples
 from gnnattn.data.layout import Layout
+from gnnattn.experiments import cluster
 from gnnattn.teaching import sources
 from gnnattn.training import devices, objective
 from gnnattn.training.step import Learner

@@ -18,11 +18,11 @@ from jobs import call, expect
 from packaging.requirements import Requirement
 
 import gnnattn
-from gnnattn.benchmarks import doctor
+from gnnattn.experiments.benchmarking import doctor
+from gnnattn.experiments.study import lockstep
 from gnnattn.runtime import accelerators, cores
 from gnnattn.runtime.accelerators import Devices
 from gnnattn.runtime.workers import Worker
-from gnnattn.study import lockstep
 from gnnattn.training import recipe
 from gnnattn.training.step import Learner
 

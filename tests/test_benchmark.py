@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import gnnattn
-from gnnattn.benchmarks import speed
-from gnnattn.benchmarks.workload import Workload
+from gnnattn.experiments.benchmarking import speed
+from gnnattn.experiments.benchmarking.workload import Workload
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def test_only_compiling_counts_as_compile_time():
 @pytest.mark.slow
 def test_the_peers_weights_give_the_peers_values(workload, quick_compilation):
     pytest.importorskip("pymimir_rgnn")
-    from gnnattn.benchmarks.peer import Peer
+    from gnnattn.experiments.benchmarking.peer import Peer
 
     peer = Peer(workload)
     np.testing.assert_allclose(workload.inference(peer.as_model(), 4)(), peer.inference(4)(), rtol=1e-4, atol=1e-3)

@@ -9,10 +9,10 @@ import sys
 import in_workers
 import jobs
 import pytest
-from gnnattn.experiments import cli
 from jobs import binary, call, contents, expect, rows, spawn
 
 import gnnattn
+from gnnattn.experiments import cli
 from gnnattn.solving import solver
 from gnnattn.training.settings import Settings
 

@@ -17,9 +17,9 @@ from fixtures.make import DOMAIN, PROBLEM
 
 import gnnattn
 from gnnattn import pddl
+from gnnattn.experiments.study import rows
 from gnnattn.models import loading, model_file
 from gnnattn.runtime import archive, csv_files, locks, workdir
-from gnnattn.study import rows
 from gnnattn.teaching import dataset, sources
 from gnnattn.training import checkpoints
 

@@ -10,7 +10,7 @@ from jobs import call, expect, rows
 
 import gnnattn
 from gnnattn.analysis.explain import Edge
-from gnnattn.study import heads
+from gnnattn.experiments.study import heads
 
 blocks = jobs.blocks
 pytestmark = pytest.mark.usefixtures("quick_compilation")

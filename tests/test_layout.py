@@ -11,7 +11,7 @@ import gnnattn
 
 # Each package may import only those before it.
 ORDER = ["runtime", "native", "pddl", "generators", "planning", "plans", "search", "ops", "data", "models", "inference"]
-ORDER += ["env", "teaching", "training", "solving", "analysis", "study", "benchmarks", "experiments"]
+ORDER += ["env", "teaching", "training", "solving", "analysis", "experiments"]
 DEVICES = "runtime/accelerators.py"  # It asks JAX in a worker process.
 
 
@@ -45,8 +45,15 @@ def test_a_package_imports_only_those_before_it(package):
             assert ours - {"__version__"} <= set(ORDER[: ORDER.index(package) + 1]), module
 
 
+def test_the_studies_probes_and_benchmarks_import_no_binary():
+    for module, names in IMPORTS.items():
+        if module.startswith("experiments/") and module.count("/") > 1:
+            beside = {name[2] for name in names if name[:2] == ["gnnattn", "experiments"]}
+            assert beside <= {"study", "probes", "benchmarking"}, module
+
+
 def test_libraries_stay_where_they_belong():
-    assert users("pymimir") == {"benchmarks/peer.py"}
+    assert users("pymimir") == {"experiments/benchmarking/peer.py"}
     assert users("orbax") == {"training/checkpoints.py"}
     assert users("safetensors") == {"runtime/archive.py"}
     without_jax = tuple(f"{package}/" for package in ORDER[: ORDER.index("ops")])

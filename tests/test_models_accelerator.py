@@ -8,7 +8,7 @@ from planning_cases import task_of
 from reference_cases import COVER, assert_close, padded, random_model
 
 import gnnattn
-from gnnattn.benchmarks import kernels
+from gnnattn.experiments.benchmarking import kernels
 from gnnattn.models import network
 from gnnattn.ops import compiling, segments
 

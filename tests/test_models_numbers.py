@@ -20,10 +20,10 @@ from gnnattn.data import labels as labels_lib
 from gnnattn.data import magnitudes
 from gnnattn.data.encoder import encode
 from gnnattn.data.examples import encode_labels
+from gnnattn.experiments.study import materials
 from gnnattn.inference import depth
 from gnnattn.models import transfer
 from gnnattn.planning import space, tables
-from gnnattn.study import materials
 from gnnattn.teaching import dataset, plan_labels, sources
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")

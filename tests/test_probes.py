@@ -8,8 +8,8 @@ from jobs import call, expect, rows
 from scipy import sparse
 
 import gnnattn
-from gnnattn.analysis import probe_plots, probes
-from gnnattn.analysis.probe_questions import PROBES
+from gnnattn.experiments.probes import plots, probing
+from gnnattn.experiments.probes.questions import PROBES
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 
@@ -57,18 +57,18 @@ def test_a_variant_cannot_change_the_encoding():
 
 
 def test_a_figure_shows_the_mean_over_seeds_and_is_left_out_without_rows():
-    table = [probes.Row("max", "least", "none", s, d, s * d / 100, None) for s in (0, 2) for d in probes.DEGREES]
-    ((name, figure),) = probe_plots.draw(table).items()
+    table = [probing.Row("max", "least", "none", s, d, s * d / 100, None) for s in (0, 2) for d in probing.DEGREES]
+    ((name, figure),) = plots.draw(table).items()
     assert name == "error"
-    np.testing.assert_allclose(figure.axes[0].lines[0].get_xydata(), [(d, d / 100) for d in probes.DEGREES])
+    np.testing.assert_allclose(figure.axes[0].lines[0].get_xydata(), [(d, d / 100) for d in probing.DEGREES])
 
 
 @pytest.mark.slow
 def test_the_command_finds_that_a_softmax_carries_a_share_over_and_hardening_it_does_not(tmp_path, monkeypatch):
-    monkeypatch.setattr(probes, "_BATCHES", 8)
+    monkeypatch.setattr(probing, "_BATCHES", 8)
     flags = "--width=8", "--probes=share", "--seeds=1", "--steps=200", "--examples=20"
     expect(call("probe", f"--output={tmp_path}", *flags), 0, "| custom")
     last = {row["intervention"]: row for row in rows(tmp_path / "probes.csv") if row["degree"] == "800"}
     assert float(last["none"]["error"]) < 0.3 and float(last["hardened"]["error"]) > 0.5
     assert float(last["hardened"]["entropy"]) < 0.5 and 6 < float(last["none"]["entropy"]) <= math.log2(800)
-    assert {path.stem for path in tmp_path.glob("*.png")} == {f"probes-{name}" for name in probe_plots.NAMES}
+    assert {path.stem for path in tmp_path.glob("*.png")} == {f"probes-{name}" for name in plots.NAMES}

@@ -12,8 +12,8 @@ from jobs import ROOT, call, expect, rows
 from scipy import stats
 
 import gnnattn
-from gnnattn.study import differences, plots, reporting, statistics, tables
-from gnnattn.study import rows as rows_lib
+from gnnattn.experiments.study import differences, plots, reporting, statistics, tables
+from gnnattn.experiments.study import rows as rows_lib
 
 blocks = jobs.blocks
 V1 = ROOT / "tests/fixtures/v1"

@@ -14,7 +14,7 @@ from jobs import ROOT, TINY, call, expect
 from planning_cases import task_of
 
 import gnnattn
-from gnnattn.benchmarks import suite, suites
+from gnnattn.experiments.benchmarking import suite, suites
 from gnnattn.models.loading import pretrained, read_model
 from gnnattn.runtime import cores
 

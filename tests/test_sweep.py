@@ -11,8 +11,8 @@ from jobs import ROOT, call, contents, expect, rows
 from test_search import untrained
 
 import gnnattn
-from gnnattn.study import design as design_lib
-from gnnattn.study import measures
+from gnnattn.experiments.study import design as design_lib
+from gnnattn.experiments.study import measures
 
 blocks = jobs.blocks
 V1 = ROOT / "tests/fixtures/v1"

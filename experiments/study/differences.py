@@ -7,10 +7,10 @@ import collections
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from gnnattn.experiments.study import rows as rows_lib
+from gnnattn.experiments.study.rows import DONE, Row, split
+from gnnattn.experiments.study.statistics import CONFIDENCE, Estimate
 from gnnattn.runtime import tables
-from gnnattn.study import rows as rows_lib
-from gnnattn.study.rows import DONE, Row, split
-from gnnattn.study.statistics import CONFIDENCE, Estimate
 
 MEASURES = ("progress", "quality", "coverage", "validation_progress")  # By default, the first that the rows have.
 OPEN = "not decided"

@@ -19,11 +19,11 @@ import numpy as np
 import psutil
 
 from gnnattn import generators, pddl
-from gnnattn.benchmarks import stepping, successors
-from gnnattn.benchmarks.speed import Measure, medians, milliseconds
 from gnnattn.data.examples import make_examples
 from gnnattn.data.signature import Signature
 from gnnattn.data.state import State
+from gnnattn.experiments.benchmarking import stepping, successors
+from gnnattn.experiments.benchmarking.speed import Measure, medians, milliseconds
 from gnnattn.inference.predictor import Predictor, predict
 from gnnattn.models import presets
 from gnnattn.models.model import Model

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 import jax
 
-from gnnattn.benchmarks import environment, kernels, real_run, speed
-from gnnattn.benchmarks.speed import Measure
-from gnnattn.benchmarks.workload import Workload
+from gnnattn.experiments.benchmarking import environment, kernels, real_run, speed
+from gnnattn.experiments.benchmarking.speed import Measure
+from gnnattn.experiments.benchmarking.workload import Workload
 from gnnattn.models.model import Model
 from gnnattn.planning.task import Task
 

@@ -12,6 +12,7 @@ import numpy as np
 from gnnattn import pddl
 from gnnattn.data.examples import make_examples
 from gnnattn.data.labels import Labels
+from gnnattn.experiments.study.design import TestLimits
 from gnnattn.inference.predictor import Predictor
 from gnnattn.models.model import Model
 from gnnattn.pddl.syntax import Domain
@@ -20,7 +21,6 @@ from gnnattn.plans import checking
 from gnnattn.search import heuristic_search, policy, table
 from gnnattn.search.base import Budget, Guide, Stopped
 from gnnattn.search.frontier import Found, Frontier, Node
-from gnnattn.study.design import TestLimits
 from gnnattn.training import validation
 
 _STATES = 512

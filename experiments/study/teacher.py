@@ -6,6 +6,8 @@ import dataclasses
 import json
 
 from gnnattn import pddl
+from gnnattn.experiments.study.design import PARTS, Variant
+from gnnattn.experiments.study.materials import Materials
 from gnnattn.inference.predictor import Predictor
 from gnnattn.planning.task import Task
 from gnnattn.runtime import files
@@ -13,8 +15,6 @@ from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.search import table
 from gnnattn.search.base import Budget, Stopped
-from gnnattn.study.design import PARTS, Variant
-from gnnattn.study.materials import Materials
 from gnnattn.teaching.dataset import digest
 from gnnattn.training.pipeline import train
 

@@ -11,12 +11,12 @@ from collections.abc import Sequence
 
 from gnnattn import generators, pddl
 from gnnattn.data.labels import Labelled
+from gnnattn.experiments.study.design import PARTS, Drawn, Source
 from gnnattn.pddl.syntax import Domain
 from gnnattn.planning import downward
 from gnnattn.runtime import files, locks
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workers import Worker, WorkerFailed
-from gnnattn.study.design import PARTS, Drawn, Source
 from gnnattn.teaching import dataset as dataset_lib
 from gnnattn.teaching import labelling, reading
 from gnnattn.teaching.reading import Outline

@@ -15,7 +15,6 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from gnnattn.analysis.probe_questions import MOST_MARKED, PROBES, SIGNATURE
 from gnnattn.data import batch as batch_lib
 from gnnattn.data import layout as layout_lib
 from gnnattn.data.batch import Batch
@@ -23,6 +22,7 @@ from gnnattn.data.encoder import encode
 from gnnattn.data.encoding import Encoding
 from gnnattn.data.graphs import Graphs
 from gnnattn.data.layout import STATES, Layout
+from gnnattn.experiments.probes.questions import MOST_MARKED, PROBES, SIGNATURE
 from gnnattn.models import network, presets
 from gnnattn.models.config import Config
 from gnnattn.models.model import Model

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gnnattn import native
-from gnnattn.benchmarks.workload import Workload
+from gnnattn.experiments.benchmarking.workload import Workload
 from gnnattn.models.model import Model
 from gnnattn.runtime.errors import InputError
 
@@ -102,7 +102,7 @@ def with_its_peer(workload: Workload, with_peer: bool, backend: str) -> tuple[Mo
     if not with_peer:
         return workload.model("rgnn_residual"), None
     try:
-        from gnnattn.benchmarks.peer import Peer
+        from gnnattn.experiments.benchmarking.peer import Peer
     except ImportError as error:
         raise InputError(f"the peer needs `pip install torch==2.13.0 pymimir-rgnn==0.2.10` ({error})") from None
     peer = Peer(workload)

@@ -14,10 +14,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from gnnattn.analysis import figures
-from gnnattn.study import statistics
-from gnnattn.study.differences import OPEN, Difference, family
-from gnnattn.study.rows import Row, split
-from gnnattn.study.tables import MEASURES, Table
+from gnnattn.experiments.study import statistics
+from gnnattn.experiments.study.differences import OPEN, Difference, family
+from gnnattn.experiments.study.rows import Row, split
+from gnnattn.experiments.study.tables import MEASURES, Table
 
 _Series = list[tuple[list[Row], dict[str, Any]]]  # For each variant, its runs on one domain and its style.
 _PER_ROW = 4

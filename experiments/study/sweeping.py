@@ -16,6 +16,12 @@ from typing import Any, NamedTuple
 
 import tqdm
 
+from gnnattn.experiments.study import design as design_lib
+from gnnattn.experiments.study import materials as materials_lib
+from gnnattn.experiments.study import rows as rows_lib
+from gnnattn.experiments.study.design import Design, Variant
+from gnnattn.experiments.study.materials import Materials
+from gnnattn.experiments.study.rows import DONE, Row
 from gnnattn.models import presets
 from gnnattn.models.config import describe
 from gnnattn.runtime import archive, buckets, cores, files, locks, migrations
@@ -23,12 +29,6 @@ from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workdir import FREE_TO_CHANGE, WorkFolder
 from gnnattn.runtime.workers import MEMORY_LIMIT, ON_CPU, Worker, WorkerFailed
-from gnnattn.study import design as design_lib
-from gnnattn.study import materials as materials_lib
-from gnnattn.study import rows as rows_lib
-from gnnattn.study.design import Design, Variant
-from gnnattn.study.materials import Materials
-from gnnattn.study.rows import DONE, Row
 
 _RECORD = "row.json"
 _FINAL = (DONE, "diverged")  # A run that ended in any other way is tried again by the next call.
@@ -73,13 +73,13 @@ def sweep(
 
 
 def _trials(*arguments: Any) -> list[Row]:
-    from gnnattn.study import trial  # Only the workers load JAX.
+    from gnnattn.experiments.study import trial  # Only the workers load JAX.
 
     return trial.run_each(*arguments)
 
 
 def _teach(materials: Materials, variant: Variant) -> None:
-    from gnnattn.study import teacher
+    from gnnattn.experiments.study import teacher
 
     teacher.teach(materials, variant)
 

@@ -12,15 +12,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from matplotlib.figure import Figure
 
 from gnnattn.analysis import figures
+from gnnattn.experiments.study import backends, differences, evaluations, plots, tables
+from gnnattn.experiments.study import rows as rows_lib
+from gnnattn.experiments.study.differences import Difference
+from gnnattn.experiments.study.rows import DONE, Row, split
 from gnnattn.runtime import csv_files, files, globs
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.tables import latex, markdown, markdown_text
 from gnnattn.runtime.workdir import WorkFolder
-from gnnattn.study import backends, differences, evaluations, plots, tables
-from gnnattn.study import rows as rows_lib
-from gnnattn.study.differences import Difference
-from gnnattn.study.rows import DONE, Row, split
 
 _ALL = "all"
 _MARK = "<!-- Made by gnnattn report. -->\n"
@@ -170,7 +170,7 @@ def _gather(paths: Sequence[pathlib.Path]) -> list[Row]:
         else:
             found += [(path, row) for row in _read_table(path / rows_lib.FILE_NAME if path.is_dir() else path)]
     if folders := list({folder.resolve(): folder for folder in folders}.values()):
-        from gnnattn.study import runs  # It loads JAX, which a table does not need.
+        from gnnattn.experiments.study import runs  # It loads JAX, which a table does not need.
 
         found += zip(folders, runs.read(folders))
     places: dict[tuple[str, ...], pathlib.Path] = {}

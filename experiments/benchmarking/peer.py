@@ -13,8 +13,8 @@ import pymimir
 import pymimir_rgnn as rgnn
 import torch
 
-from gnnattn.benchmarks import workload as workload_lib
-from gnnattn.benchmarks.workload import Workload
+from gnnattn.experiments.benchmarking import workload as workload_lib
+from gnnattn.experiments.benchmarking.workload import Workload
 from gnnattn.models.model import Model
 from gnnattn.runtime.errors import InputError
 

@@ -17,10 +17,10 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
 from gnnattn import generators
-from gnnattn.benchmarks.speed import Measure
 from gnnattn.env.environment import Env
 from gnnattn.env.making import make_env
 from gnnattn.env.state import EnvState
+from gnnattn.experiments.benchmarking.speed import Measure
 from gnnattn.models import kernel, network, presets
 from gnnattn.models.model import Model
 from gnnattn.planning.task import Task, load_task

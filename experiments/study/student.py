@@ -5,12 +5,12 @@ from __future__ import annotations
 import dataclasses
 import pathlib
 
+from gnnattn.experiments.study.design import Variant
 from gnnattn.models.loading import load_model
 from gnnattn.models.model import Model
 from gnnattn.runtime import files
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workdir import WorkFolder
-from gnnattn.study.design import Variant
 from gnnattn.training import objective, recipe
 from gnnattn.training.replay import Mixture, Replay
 from gnnattn.training.run import Run

@@ -154,10 +154,10 @@ def _step(backend: str) -> Step:
     """The `default` preset's, as `train` takes it. Adam's first mean is in proportion to the gradient."""
     import jax
 
-    from gnnattn.benchmarks.stepping import Stepper
     from gnnattn.data import labels
     from gnnattn.data.examples import make_examples
     from gnnattn.data.signature import Signature
+    from gnnattn.experiments.benchmarking.stepping import Stepper
     from gnnattn.models.model import Model
     from gnnattn.models.presets import preset
     from gnnattn.planning import space

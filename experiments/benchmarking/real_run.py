@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 from gnnattn import generators
-from gnnattn.benchmarks.speed import Measure
+from gnnattn.experiments.benchmarking.speed import Measure
 from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.training import checkpoints
 from gnnattn.training.pipeline import train

@@ -9,16 +9,16 @@ import pathlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from gnnattn.experiments.study import lockstep, measures, rows, teacher
+from gnnattn.experiments.study.design import TestLimits, Variant, labelled_parts
+from gnnattn.experiments.study.materials import Materials
+from gnnattn.experiments.study.rows import Row
+from gnnattn.experiments.study.stopwatch import Stopwatch
+from gnnattn.experiments.study.student import Student
 from gnnattn.inference.predictor import Predictor, backend_for
 from gnnattn.models.model import Model
 from gnnattn.runtime.errors import InputError, TrainingStopped
 from gnnattn.runtime.workdir import WorkFolder
-from gnnattn.study import lockstep, measures, rows, teacher
-from gnnattn.study.design import TestLimits, Variant, labelled_parts
-from gnnattn.study.materials import Materials
-from gnnattn.study.rows import Row
-from gnnattn.study.stopwatch import Stopwatch
-from gnnattn.study.student import Student
 from gnnattn.training import recipe
 from gnnattn.training.pipeline import train
 from gnnattn.training.settings import Settings

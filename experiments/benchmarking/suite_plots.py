@@ -16,8 +16,8 @@ from matplotlib.figure import Figure
 
 from gnnattn import pddl
 from gnnattn.analysis import figures
-from gnnattn.benchmarks import suites
-from gnnattn.benchmarks.suites import SuiteDomain
+from gnnattn.experiments.benchmarking import suites
+from gnnattn.experiments.benchmarking.suites import SuiteDomain
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.runtime.workers import MEMORY_LIMIT, Worker, WorkerFailed

@@ -7,10 +7,10 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from gnnattn.experiments.study import statistics
+from gnnattn.experiments.study.rows import DONE, Row, split
+from gnnattn.experiments.study.statistics import Estimate
 from gnnattn.runtime import tables
-from gnnattn.study import statistics
-from gnnattn.study.rows import DONE, Row, split
-from gnnattn.study.statistics import Estimate
 
 LEGEND = (
     "A cell is the mean over domains of the mean over seeds, with a 95% interval over seeds if there are several. "

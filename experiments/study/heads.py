@@ -14,12 +14,12 @@ from scipy import special
 
 from gnnattn.analysis.explain import Explanation, explain
 from gnnattn.data.state import State
+from gnnattn.experiments.study import measures
 from gnnattn.inference.predictor import Predictor
 from gnnattn.models.model import Model
 from gnnattn.planning.task import Task
 from gnnattn.runtime.errors import InputError
 from gnnattn.search.base import Budget
-from gnnattn.study import measures
 from gnnattn.training import validation
 
 _log = logging.getLogger("gnnattn")

@@ -14,8 +14,8 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from gnnattn.benchmarks import references, suites
-from gnnattn.benchmarks.suites import SuiteDomain
+from gnnattn.experiments.benchmarking import references, suites
+from gnnattn.experiments.benchmarking.suites import SuiteDomain
 from gnnattn.models import loading
 from gnnattn.models.model import Model
 from gnnattn.runtime import cores, csv_files, files, signals, tables

@@ -10,7 +10,6 @@ import numpy as np
 from scipy import sparse
 
 from gnnattn import generators, pddl
-from gnnattn.benchmarks.stepping import Stepper
 from gnnattn.data import labels
 from gnnattn.data import layout as layout_lib
 from gnnattn.data.encoder import Encoder
@@ -18,6 +17,7 @@ from gnnattn.data.examples import Examples, make_examples
 from gnnattn.data.graphs import OBJECTS
 from gnnattn.data.layout import Layout
 from gnnattn.data.signature import Signature
+from gnnattn.experiments.benchmarking.stepping import Stepper
 from gnnattn.inference.predictor import Predictor
 from gnnattn.models import presets
 from gnnattn.models.model import Model

@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from gnnattn.experiments.study import measures
+from gnnattn.experiments.study import rows as rows_lib
+from gnnattn.experiments.study.rows import DONE, Row
 from gnnattn.models import loading
 from gnnattn.models import model as model_lib
 from gnnattn.models.config import describe
 from gnnattn.models.presets import PRESETS
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workdir import FREE_TO_CHANGE, WorkFolder
-from gnnattn.study import measures
-from gnnattn.study import rows as rows_lib
-from gnnattn.study.rows import DONE, Row
 from gnnattn.teaching import dataset
 from gnnattn.training.settings import SOAP_EVERY, Settings
 

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gnnattn.analysis import figures
-from gnnattn.analysis.probe_questions import PROBES
-from gnnattn.analysis.probes import DEGREES, Row
+from gnnattn.experiments.probes.probing import DEGREES, Row
+from gnnattn.experiments.probes.questions import PROBES
 
 Series = Mapping[str, Sequence[Row]]  # By the name in the legend.
 NAMES = "error", "entropy", "interventions"

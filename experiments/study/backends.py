@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from gnnattn.experiments.study import evaluations
+from gnnattn.experiments.study.rows import DONE, Row
 from gnnattn.runtime.tables import markdown_text
-from gnnattn.study import evaluations
-from gnnattn.study.rows import DONE, Row
 
 HEADING = "**Different back ends**"
 _UNKNOWN = "not recorded"

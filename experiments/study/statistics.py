@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from gnnattn.study.rows import Row
+from gnnattn.experiments.study.rows import Row
 
 CONFIDENCE = 0.95
 

@@ -1,0 +1,1 @@
+"""Exact questions that test each aggregation at growing in-degree."""
