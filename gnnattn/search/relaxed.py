@@ -25,6 +25,7 @@ _EVALUATING, _GROUNDING = 1.0, 30.0  # For each operator, in units of `Guide.wor
 _STEPPING = 500.0  # For each successor, in the same units.
 _FORCED_STEP = 1500.0  # For a step that needs no advice, in the same units.
 _NEARER_STEP = 0.02  # What a step that brings numeric subgoals nearer counts for against patience.
+_LONG_CHAIN = 24  # Subgoals.
 _FIRST_GROUNDING = 500  # Evaluations.
 _ALWAYS_FRESH = 20_000  # With fewer operators, the relaxed costs are computed at every step.
 _OPERATORS_PER_GOAL = 150_000  # With more, one computation of them serves several goals.
@@ -289,13 +290,13 @@ class _Search:
     def _place(self, state: int, subgoals: list[int]) -> Hashable:
         """Going round in a circle is no less futile for changing some numbers."""
         task = self._frontier.task
-        return (task.atoms(state).tobytes() if task.is_numeric else state), *subgoals
+        return (task.atoms(state).tobytes(), *subgoals) if task.is_numeric else state
 
     def _new_steps(self, state: int, subgoals: list[int], visited: set[Hashable], refills: bool) -> _Steps:
         task = self._frontier.task
         actions, still_open, are_nearer = self._relaxation.next_steps(state, subgoals, refills)
-        if task.is_numeric:  # Elsewhere the causal order of subgoals does as well, and a fresh look does better.
-            subgoals = still_open.tolist()
+        # Without numbers a fresh look at each step does better, but takes too long at the far end of a long chain.
+        subgoals = still_open.tolist() if task.is_numeric or len(still_open) > _LONG_CHAIN else subgoals[:1]
         here = self._place(state, subgoals)
         new = []
         for action in actions.tolist():

@@ -23,8 +23,18 @@ from gnnattn.training.run import Run
 from gnnattn.training.settings import Settings
 from gnnattn.training.survey import Survey
 
-# Rounds are shorter than those of `train`, as the first few decide when a search can succeed.
-DEFAULTS = {"round_effort": 4000, "round_steps": 80, "round_parts": 2, "scale": 1, "shards": 1, "practice": True}
+# Rounds and episodes are shorter than those of `train`, as the first few decide when a search can succeed.
+DEFAULTS = {
+    "round_effort": 4000,
+    "round_steps": 80,
+    "round_parts": 2,
+    "episode_effort": 400,
+    "effort_elsewhere": 150,
+    "effort_per_goal": 15,
+    "scale": 1,
+    "shards": 1,
+    "practice": True,
+}
 _POLL_SECONDS = 0.05
 
 
