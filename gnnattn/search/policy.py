@@ -32,29 +32,34 @@ def rollout(task: Task, guide: Guide) -> list[int]:
 
 
 def dive(frontier: Frontier, node: Node, patience: float, surprise: float, *, wary: bool = True) -> Node | None:
-    """Follows the policy until V and the open goals have had no new low for `patience` steps, and returns where it is.
+    """Follows the policy while V or the number of open goals reaches new lows, and returns where it is then.
 
-    A `wary` dive also ends, with None, at a step from a state that seems safe into one that seems a dead end.
-    A step that raises V over `surprise` times is taken back: on large tasks V shows a trap that the log-odds miss.
+    Args:
+      frontier: the search's.
+      node: where to start.
+      patience: how many steps without a new low end the dive. One that is not wary may also take half as many as it
+        took to its last.
+      surprise: a step that raises V over so many times is taken back: on large tasks V shows a trap that the log-odds
+        of a dead end miss.
+      wary: whether the dive also ends, with None, at a step from a state that seems safe into one that seems not.
     """
     least_value = math.inf
     fewest_open = node.open_goals
     records = frontier.records
-    stalled = 0
-    while stalled <= patience:
+    steps = 0
+    last_low = 0
+    while steps - last_low <= patience + (0 if wary else last_low / 2):
         child = frontier.advance(node)
+        steps += 1
         if child is None or (wary and node.dead_end < _SURE < child.dead_end):
             return None
         if child.value > surprise * max(node.value, _NEAR):
-            stalled += 1
             continue
         is_lower = child.value + _least_fall(child.value) < least_value
         if is_lower:
             least_value = child.value
         if is_lower or child.open_goals < fewest_open or frontier.records > records:
-            stalled = 0
-        else:
-            stalled += 1
+            last_low = steps
         records = frontier.records
         fewest_open = min(fewest_open, child.open_goals)
         node = child
