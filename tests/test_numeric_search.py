@@ -15,7 +15,7 @@ from gnnattn.plans.orders import Orders
 from gnnattn.search import best_first, blank, table
 from gnnattn.search.base import Budget, Stopped
 from gnnattn.search.options import SearchOptions
-from gnnattn.teaching import derived, plan_labels
+from gnnattn.teaching import derived
 
 compiled = pytest.mark.skipif(not native.load("_engine"), reason=native.MISSING)
 TANKS = """(define (domain tanks) (:predicates (open ?t)) (:functions (level ?t) (stock) (spilt))
@@ -85,14 +85,6 @@ def test_needless_numeric_actions_are_eliminated_and_the_others_may_change_place
     paths = {tuple(orders.follow(rng)) for _ in range(200)}
     assert len(paths) > 2 and all(checking.is_valid(task, path) for path in paths)
     assert orders.movable[task.initial_state] == {plan[0], plan[2]}
-
-
-@pytest.mark.parametrize("stock, best", [(4, "fill"), (2, "open")])
-def test_a_conversion_is_taught_first_if_the_plan_can_spare_the_stock(stock, best):
-    task = tanks("(>= (level b) 2)", stock, "(open a)")
-    labels = plan_labels.from_plan(task, named(task, "(open b)", "(fill b)"), "policy", np.random.default_rng(0))
-    first = slice(labels.action_counts[0])
-    assert {task.domain.schemas[s].name for s in labels.actions[first][labels.regrets[first] == 0, 0]} == {best}
 
 
 def test_the_search_goes_on_to_a_cheaper_plan_and_on_a_tiny_task_to_the_least():

@@ -38,19 +38,8 @@ def overlap(domain: Domain, a: Parameter, b: Parameter) -> bool:
     return any(not above.isdisjoint(a.types) and not above.isdisjoint(b.types) for above in domain.types.values())
 
 
-def converting(domain: Domain) -> list[bool]:
-    """For each schema, whether it does nothing but turn a stock, which nothing refills, into another."""
-    updates = [update for schema in domain.schemas for update in schema.updates]
-    refilled = {update.term.predicate for update in updates if update.operator != "decrease"}
-    conversion = {("decrease", False), ("increase", True)}
-    return [
-        not schema.effects and {(u.operator, u.term.predicate in refilled) for u in schema.updates} == conversion
-        for schema in domain.schemas
-    ]
-
-
 def consuming(domain: Domain) -> list[bool]:
-    """For each schema, whether it is `converting`, or needs and deletes an atom that nothing adds. It cannot loop."""
+    """For each schema, whether it needs and deletes an atom that nothing adds, so that it cannot loop."""
 
     def typed(schema: Schema, effect: Effect) -> list[Parameter]:
         known = {parameter.name: parameter for parameter in (*schema.parameters, *effect.parameters)}
@@ -65,10 +54,12 @@ def consuming(domain: Domain) -> list[bool]:
             for predicate, others in added
         )
 
-    return [
-        converts or any(not e.positive and (e.atom, True) in literals(s.precondition) and lost(s, e) for e in s.effects)
-        for s, converts in zip(domain.schemas, converting(domain))
-    ]
+    def uses_something_up(schema: Schema) -> bool:
+        needed = literals(schema.precondition)
+        deletes = [effect for effect in schema.effects if not effect.positive]
+        return any((effect.atom, True) in needed and lost(schema, effect) for effect in deletes)
+
+    return [uses_something_up(schema) for schema in domain.schemas]
 
 
 def grounder(schema: Schema) -> Callable[[Sequence[str]], Operator]:
