@@ -12,7 +12,7 @@ from gnnattn.planning import space, strips
 from gnnattn.planning.limits import OverLimit
 from gnnattn.planning.task import Task
 from gnnattn.plans import checking
-from gnnattn.search import relaxed
+from gnnattn.search import following, relaxed
 from gnnattn.search.base import Advice, Budget, Guide, Stopped
 from gnnattn.search.table import SEARCHES
 
@@ -65,7 +65,7 @@ def test_a_relaxation_that_is_too_large_or_too_slow_is_not_made():
 @pytest.mark.parametrize("large", [False, True])
 def test_it_is_sound_and_complete_on_random_tasks(large, monkeypatch):
     if large:
-        monkeypatch.setattr(relaxed, "_ALWAYS_FRESH", 0)
+        monkeypatch.setattr(following, "_ALWAYS_FRESH", 0)
         monkeypatch.setattr(relaxed, "_OPERATORS_PER_GOAL", 1)
     seen = set()
     for domain, problem, _ in map(random_task, range(300)):

@@ -15,6 +15,7 @@ A comparison's margin is how far its sides could move before it fails, and is ne
 from __future__ import annotations
 
 import collections
+import dataclasses
 import functools
 import itertools
 from collections.abc import Hashable, Mapping, Sequence
@@ -111,36 +112,41 @@ def as_atoms(domain: Domain, problem: Problem, values: Mapping[Atom, Hashable]) 
     return rows
 
 
+def margin_rows(domain: Domain, objects: int) -> np.ndarray:
+    """The valued atom of each entry of one state's `margins_of`, flattened."""
+    own = margins(domain)
+    first = len(quantities(domain)) - len(own)
+    rows = np.full((len(own), objects, width(domain)), -1, np.int32)
+    for number, quantity in enumerate(own):
+        rows[number, :, 0] = first + number
+        if quantity.arity:
+            rows[number, :, 1] = np.arange(objects)
+    return rows.reshape(-1, width(domain))
+
+
 def joined(
-    arities: np.ndarray,
-    terms: tuple[np.ndarray, np.ndarray, np.ndarray],
-    goal_rows: np.ndarray,
-    gaps: np.ndarray,
-    margins: np.ndarray,
+    terms: tuple[np.ndarray, np.ndarray, np.ndarray], other_rows: np.ndarray, others: np.ndarray
 ) -> tuple[Valued, np.ndarray]:
     """Some states' numbers in turn, and each state's count.
 
     Args:
-      arities: those of `quantities`.
-      terms, margins: as an engine's `values_of` and `margins_of` give them.
-      goal_rows, gaps: a `GoalView`'s rows and values.
+      terms: as an engine's `values_of` gives them.
+      other_rows: [R, 1 + arity] the gaps and margins that a state may have.
+      others: [S, R] their values, of which only the finite ones count.
     """
     rows, values, counts = terms
-    with_gap, goals = np.nonzero(np.isfinite(gaps))
-    with_margin, kinds, objects = np.nonzero(np.isfinite(margins))
-    margin_rows = np.full((len(kinds), rows.shape[1]), -1, np.int32)
-    margin_rows[:, 0] = kinds + (len(arities) - margins.shape[1])
-    margin_rows[:, 1] = np.where(arities[margin_rows[:, 0]], objects, -1)
-    rows = np.concatenate([rows, goal_rows[goals], margin_rows])
-    values = np.concatenate([values, gaps[with_gap, goals], margins[with_margin, kinds, objects]])
+    states, columns = np.isfinite(others).nonzero()
+    rows = np.concatenate([rows, other_rows[columns]])
+    values = np.concatenate([values, others[states, columns]])
     if len(counts) == 1:
         return Valued(rows, values), np.array([len(rows)])
-    owners = np.concatenate([np.arange(len(counts)).repeat(counts), with_gap, with_margin])
+    owners = np.concatenate([np.arange(len(counts)).repeat(counts), states])
     order = owners.argsort(kind="stable")
     return Valued(rows[order], values[order]), np.bincount(owners, minlength=len(counts))
 
 
-class GoalView(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class GoalView:
     """How a task's numeric goals are shown.
 
     A goal has two gaps: l − r, which is its gap if it is read as `<=`, and r − l, as `>=`. An equality shows both.
@@ -157,8 +163,15 @@ class GoalView(NamedTuple):
 
     def values(self, differences: np.ndarray) -> np.ndarray:
         """From [S, goals] l − r to [S, R]. NaN stands for no value."""
-        gaps = np.stack([differences, -differences], axis=-1).reshape(len(differences), 2 * differences.shape[1])
-        return np.fmax.reduceat(gaps[:, self.sources], self.starts, axis=1) if len(self.rows) else gaps[:, :0]
+        if not len(self.rows):
+            return differences[:, :0]
+        goals, signs = self._goals_and_signs
+        return np.fmax.reduceat(differences.take(goals, axis=1) * signs, self.starts, axis=1)
+
+    @functools.cached_property
+    def _goals_and_signs(self) -> tuple[np.ndarray, np.ndarray]:
+        goals, sides = np.divmod(self.sources, 2)
+        return goals, 1.0 - 2 * sides
 
 
 def goal_view(

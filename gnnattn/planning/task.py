@@ -205,6 +205,12 @@ class Task:
     def is_goal(self, state: int) -> bool:
         return self.static_goal_holds and self._goal_test(state)
 
+    def are_goals(self, states: np.ndarray) -> np.ndarray:
+        """`is_goal` of each state."""
+        found = self.numbers.all_goals_met(states) if self.numeric_goal else np.ones(len(states), bool)
+        found[found] = [self.is_goal(state) for state in states[found].tolist()]
+        return found
+
     def open_goals(self, state: int) -> np.ndarray:
         """Which of the goal's parts are false in a state: `required`, the positive ones first, then `numeric_goal`."""
         keys, static, wanted = self._goal_literals
@@ -237,7 +243,7 @@ class Task:
             return has_literals
         engine, goals_met, has_choice = self.engine, self.numbers.goals_met, bool(self.goal_choice)
         return lambda state: bool(
-            has_literals(state) and goals_met(state).all() and (not has_choice or engine.meets_choice(state))
+            has_literals(state) and all(goals_met(state)) and (not has_choice or engine.meets_choice(state))
         )
 
     def actions(self, state: int, *, prune: bool = False, deadline: float = math.inf) -> np.ndarray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -46,12 +47,12 @@ class TaskNumbers:
 
     def of_states(self, states: Numbers) -> tuple[Valued, np.ndarray]:
         """Each state's values, gaps and margins in turn, as `numbers` describes them, and each state's count."""
-        gaps = np.zeros((len(states), 0))
+        margins = self.engine.margins_of(states)
+        others = margins.reshape(len(states), math.prod(margins.shape[1:]))
         if self.goals or self.optional:
             _, differences = self._shown_gauge(states)
-            gaps = self.goal_view.values(differences)
-        shown = self.engine.values_of(states), self.goal_view.rows, gaps, self.engine.margins_of(states)
-        return numbers.joined(self._arities, *shown)
+            others = np.concatenate([self.goal_view.values(differences), others], axis=1)
+        return numbers.joined(self.engine.values_of(states), self._other_rows, others)
 
     def of_actions(self, states: Numbers, actions: Numbers) -> np.ndarray:
         """For each pair, the action's cost and the margins of its numeric preconditions, padded with zeros."""
@@ -60,6 +61,11 @@ class TaskNumbers:
     def goals_met(self, state: int) -> np.ndarray:
         """[G] which of `goals` hold."""
         return self._gauge([state])[0][0]
+
+    def all_goals_met(self, states: Numbers) -> np.ndarray:
+        """[S] in which states all of `goals` hold."""
+        holds, _ = self._gauge(states)
+        return np.logical_and.reduce(holds, axis=1)
 
     def goal_differences(self, states: Numbers) -> np.ndarray:
         """[S, G] left − right for each of `goals`, or NaN."""
@@ -86,8 +92,9 @@ class TaskNumbers:
         return numbers.goal_view(self.domain, self.goals + self.optional, self.problem.values, objects)
 
     @functools.cached_property
-    def _arities(self) -> np.ndarray:
-        return np.array([quantity.arity for quantity in numbers.quantities(self.domain)])
+    def _other_rows(self) -> np.ndarray:
+        objects = self.engine.margins_of([]).shape[2]
+        return np.concatenate([self.goal_view.rows, numbers.margin_rows(self.domain, objects)])
 
     @functools.cached_property
     def _gauge(self) -> Callable[[Numbers], tuple[np.ndarray, np.ndarray]]:

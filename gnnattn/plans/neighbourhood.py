@@ -39,7 +39,7 @@ class Neighbourhood:
 
     @functools.cached_property
     def goals(self) -> np.ndarray:
-        return np.flatnonzero(list(map(self.task.is_goal, self.states.tolist())))
+        return np.flatnonzero(self.task.are_goals(self.states))
 
     @functools.cached_property
     def costs(self) -> np.ndarray:

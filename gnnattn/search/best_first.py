@@ -10,20 +10,23 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from gnnattn.planning.task import Task
-from gnnattn.search import policy, relaxed, stages
+from gnnattn.search import policy, relaxed
 from gnnattn.search.base import Guide, Stopped
 from gnnattn.search.frontier import Found, Frontier
+from gnnattn.search.grounding import Grounding
 from gnnattn.search.options import FEW_OPERATORS, SearchOptions
+from gnnattn.search.stages import Stages
 
 OF_THE_NETWORK = ("value", "discrepancy")
 OF_RELAXED_PLANS = ("lookahead", "repair")
 QUEUES = ("rollout", *OF_THE_NETWORK, *OF_RELAXED_PLANS, "serial", "isolated")
+_SERIAL_SHARE = 0.25  # Of `SearchOptions.restart`, that a stage of `serial` may spend at first.
 _CHARGE = 0.05  # The share of its effort that still counts against a queue once it has made progress.
 
 
@@ -38,6 +41,9 @@ class BestFirst:
     """One search, which can be asked afterwards how far it got.
 
     Args:
+      task: the task.
+      guide: its guide.
+      options: the search's numbers.
       queues: some of `QUEUES`.
       keep: atoms that the queues of relaxed plans may not delete.
 
@@ -50,27 +56,35 @@ class BestFirst:
     def __init__(
         self, task: Task, guide: Guide, options: SearchOptions, queues: Collection[str], keep: np.ndarray | None = None
     ) -> None:
-        self._task, self._guide, self._options, self._names = task, guide, options, queues
+        self._task = task
+        self._guide = guide
+        self._options = options
+        self._names = queues
         self._rng = np.random.default_rng(options.seed)
-        self.grounding = relaxed.Grounding(task, guide, options, keep)
-        kinds: dict = {"serial": (options.restart / 4, None), "isolated": (options.restart, self.grounding)}
-        used = [name for name in kinds if name in queues]  # Each draws random numbers.
-        self._stages = {name: stages.Stages(task, self._solve_stage, self._rng, *kinds[name]) for name in used}
+        self.grounding = Grounding(task, guide, options, keep)
+        self._stages: dict[str, Stages] = {}  # They last from one attempt to the next.
+        if "serial" in queues:
+            self._stages["serial"] = Stages(task, self._solve_stage, self._rng, _SERIAL_SHARE * options.restart)
+        if "isolated" in queues:
+            self._stages["isolated"] = Stages(task, self._solve_stage, self._rng, options.restart, self.grounding)
         self.attempts = [Frontier(task, guide)]
-        self.effort, self.fewest_open_goals = 0.0, math.inf
+        self.effort = 0.0
+        self.fewest_open_goals = math.inf
         self._nearest = ""  # The queue that reached so few.
-        self._least_open_goals = math.inf  # In any state that it has reached.
-        self._allowance = Allowance()
         self._open_at_first = max(task.num_open_goals, 1)
+        self._least_open_goals: float = self._open_at_first  # In any state that an earlier attempt reached.
+        self._allowance = Allowance()
 
     def run(self, most_effort: float = math.inf, extension: float = 0.0) -> list[int]:
         """Returns a plan, or raises `Stopped`. The arguments are those of an `Allowance`."""
+        if self._task.is_goal(self._task.initial_state):
+            return []
         self._allowance = Allowance(most_effort, extension)
-        allowance = self._options.restart
-        while not self._task.is_goal(self._task.initial_state):
+        restart = self._options.restart
+        while True:
             frontier = self.attempts[-1]
             try:
-                self._attempt(frontier, allowance)
+                self._attempt(frontier, restart)
             except Found as found:
                 return found.plan
             finally:
@@ -79,9 +93,8 @@ class BestFirst:
                 self.fewest_open_goals = min(self.fewest_open_goals, frontier.fewest_open_goals)
             if math.isinf(most_effort):
                 self.attempts.clear()
-            self.attempts.append(Frontier(self._task, self._guide, self._rng, self._options.noise))
-            allowance *= 2
-        return []
+            self.attempts.append(self._noisy_frontier())
+            restart *= 2
 
     def within(self, most_effort: float) -> list[int] | None:
         """`run`, but None if it ends without a plan before the guide's budget does."""
@@ -94,49 +107,64 @@ class BestFirst:
 
     def again(self, most_effort: float) -> list[int] | None:
         """`within` from the start, with a noisy policy, for so much more effort."""
-        self.attempts = [Frontier(self._task, self._guide, self._rng, self._options.noise)]
+        self.attempts = [self._noisy_frontier()]
         return self.within(self.effort + most_effort)
 
-    def _attempt(self, frontier: Frontier, allowance: float) -> None:
-        """Ends when neither `allowance`, nor as much effort again as its progress took, has brought more."""
+    def _noisy_frontier(self) -> Frontier:
+        return Frontier(self._task, self._guide, self._rng, self._options.noise)
+
+    def _queues(self, frontier: Frontier) -> dict[str, Callable[[], bool]]:
+        """Each takes one turn, and says whether it had anything to do."""
         options = self._options
         patience = options.patience + min(len(self._task.instance.objects), self._allowance.effort)
         rollout = policy.first_dive(frontier, patience, options.surprise)
-        queues: dict[str, Callable[[], bool]] = {  # Each takes one turn, and says whether it had anything to do.
+        queues: dict[str, Callable[[], bool]] = {
             "rollout": lambda: next(rollout, False),
             "value": policy.Dives(frontier, policy.by_value(options.risk), options).expand,
             "discrepancy": policy.Dives(frontier, policy.by_discrepancy, options).expand,
             "lookahead": relaxed.Lookahead(frontier, self.grounding, options, repairs=False).expand,
             "repair": relaxed.Lookahead(frontier, self.grounding, options, repairs=True).expand,
-            **{name: functools.partial(queue.expand, frontier) for name, queue in self._stages.items()},
         }
-        if "value" in self._names or "repair" in self._names:
-            next(rollout)
-        progressed, leader = frontier.effort, ""
-        waits = dict.fromkeys(self._names, 0.0)
-        spent = dict(waits)
-        waits.update({name: min(progressed, allowance) / 2 for name in ("rollout", *OF_THE_NETWORK) if name in waits})
-        while frontier.effort - progressed < max(allowance, progressed):
+        for name, stages in self._stages.items():
+            queues[name] = functools.partial(stages.expand, frontier)
+        return queues
+
+    def _attempt(self, frontier: Frontier, restart: float) -> None:
+        """Ends when neither the effort `restart`, nor as much again as its progress took, has brought more."""
+        queues = self._queues(frontier)
+        if "value" in self._names or "repair" in self._names:  # They go on from what the first dive has reached.
+            queues["rollout"]()
+        turns = _Turns(self._names)
+        turns.charge_in_advance(("rollout", *OF_THE_NETWORK), min(frontier.effort, restart) / 2)
+        at_last_progress = frontier.effort
+        leader = ""  # The queue that made it.
+        while frontier.effort - at_last_progress < max(restart, at_last_progress):
             self._guide.budget.spend(0)
-            if not waits or self._is_spent(frontier):
+            name = turns.next({self._nearest: self._options.lasting_boost, leader: self._options.boost})
+            if name is None or self._is_spent(frontier):
                 raise Stopped("stuck", open_goals=self._still_open(frontier))
-            boosts = {self._nearest: options.lasting_boost, leader: options.boost}
-            name = min(waits, key=lambda name: waits[name] / boosts.get(name, 1))
-            effort, records, fewest = frontier.effort, frontier.records, frontier.fewest_open_goals
+            effort_before = frontier.effort
+            records_before = frontier.records
+            fewest_before = min(frontier.fewest_open_goals, self.fewest_open_goals)
             if not queues[name]():
-                if name == "value" or (name == "lookahead" and self.grounding.relaxation):
-                    raise Stopped("unsolvable")  # That queue has had every state.
-                del waits[name]
+                if self._is_complete(name):
+                    raise Stopped("unsolvable")
+                turns.remove(name)
                 continue
-            spent[name] += frontier.effort - effort
-            waits[name] += frontier.effort - effort
-            if frontier.fewest_open_goals < min(fewest, self.fewest_open_goals):
+            has_progressed = frontier.records > records_before
+            turns.charge(name, frontier.effort - effort_before, has_progressed=has_progressed)
+            if has_progressed:
+                at_last_progress = frontier.effort
+                leader = name
+            if frontier.fewest_open_goals < fewest_before:
                 self._nearest = name
-            if frontier.records > records:
-                progressed, leader, waits[name] = frontier.effort, name, _CHARGE * spent[name]
+
+    def _is_complete(self, name: str) -> bool:
+        """Whether a queue that has run empty has had every state."""
+        return name == "value" or (name == "lookahead" and self.grounding.relaxation is not None)
 
     def _still_open(self, frontier: Frontier) -> float:
-        return min(self._least_open_goals, frontier.least_open_goals, self._open_at_first)
+        return min(self._least_open_goals, frontier.least_open_goals)
 
     def _is_spent(self, frontier: Frontier) -> bool:
         reached = 1 - self._still_open(frontier) / self._open_at_first
@@ -147,5 +175,30 @@ class BestFirst:
         self, task: Task, guide: Guide, keep: np.ndarray | None, most_effort: float
     ) -> tuple[list[int] | None, float]:
         options = dataclasses.replace(self._options, most_operators=FEW_OPERATORS, goals_in_view=0)
-        search = BestFirst(task, guide, options, OF_THE_NETWORK if keep is None else ("lookahead",), keep)
+        queues = OF_THE_NETWORK if keep is None else ("lookahead",)
+        search = BestFirst(task, guide, options, queues, keep)
         return search.within(most_effort), search.effort
+
+
+class _Turns:
+    """Whose turn it is: that of the queue with the least charge, which is its effort since its last progress."""
+
+    def __init__(self, names: Collection[str]) -> None:
+        self._charges = dict.fromkeys(names, 0.0)
+        self._spent = dict.fromkeys(names, 0.0)
+
+    def next(self, boosts: Mapping[str, float]) -> str | None:
+        return min(self._charges, key=lambda name: self._charges[name] / boosts.get(name, 1), default=None)
+
+    def remove(self, name: str) -> None:
+        del self._charges[name]
+
+    def charge_in_advance(self, names: Collection[str], effort: float) -> None:
+        for name in self._charges.keys() & names:
+            self._charges[name] = effort
+
+    def charge(self, name: str, effort: float, *, has_progressed: bool) -> None:
+        self._spent[name] += effort
+        self._charges[name] += effort
+        if has_progressed:
+            self._charges[name] = _CHARGE * self._spent[name]

@@ -55,16 +55,21 @@ class Frontier:
     """
 
     def __init__(self, task: Task, guide: Guide, rng: np.random.Generator | None = None, noise: float = 1.0) -> None:
-        self.task, self.guide, self._rng, self._noise = task, guide, rng, noise
+        self.task = task
+        self.guide = guide
+        self._rng = rng
+        self._noise = noise
         self.tree = Tree({task.initial_state: None})
         self.nodes: dict[int, Node] = {}
         self.listeners: list[Callable[[Node], None]] = []
         self.best: Node | None = None
         self.fewest_open_goals = math.inf
         self.suggestion: int | None = None
-        self.records, self.other_effort = 0, 0.0
+        self.records = 0
+        self.other_effort = 0.0
         self._least: dict[str, float] = {}
-        self._ever_open, self._achieved = np.zeros((2, task.num_goals), bool)
+        self._ever_open = np.zeros(task.num_goals, bool)
+        self._achieved = np.zeros(task.num_goals, bool)
         self._evaluations_before = guide.budget.evaluations
 
     @property
@@ -119,9 +124,19 @@ class Frontier:
         ranking = np.argsort(-scores, kind="stable")
         gaps = np.fmax(scores[ranking[:1]] - scores[ranking], 0)
         open_goals = self._note_goals(self.task.open_goals(state))
-        node = self.nodes[state] = Node(state, actions[ranking], gaps, value, dead_end, open_goals, discrepancy)
+        node = Node(
+            state=state,
+            actions=actions[ranking],
+            gaps=gaps,
+            value=value,
+            dead_end=dead_end,
+            open_goals=open_goals,
+            discrepancy=discrepancy,
+        )
+        self.nodes[state] = node
         if self.is_record("open goals", open_goals):
-            self.best, self.fewest_open_goals = node, open_goals
+            self.best = node
+            self.fewest_open_goals = open_goals
         self.guide.progress.reached(self.tree, state, open_goals, value)
         for listener in self.listeners:
             listener(node)

@@ -10,7 +10,7 @@ import numpy as np
 from gnnattn.planning.task import Task
 from gnnattn.search.base import Guide
 from gnnattn.search.frontier import Frontier
-from gnnattn.search.relaxed import Grounding
+from gnnattn.search.grounding import Grounding
 
 _MOST_STAGES = 32  # With more goals than this, a stage takes several.
 _TRIES = 4  # So many failures in a row are a dead end.

@@ -109,15 +109,17 @@ class LearningSearch:
     ) -> tuple[list[int] | None, float]:
         """One search. Returns its plan if it found one, and the fewest goals that it left open."""
         guide, queues = blank.guide(budget), blank.QUEUES
+        options = {**self._search, "improvement": 0}  # Without a network, noisy searches find no cheaper plans.
         self.backend = None
         if model:
+            options = dict(self._search)
             predictor = self._predictor(model)
             self.backend = predictor.backend
             guide, queues = predictor.guide(self._task, budget), QUEUES
         guide = dataclasses.replace(guide, progress=progress)
         allowance = Allowance(effort * SMALL_WORK / guide.work, self._turns.extension)
         try:
-            return table.auto(self._task, guide, queues=queues, allowance=allowance, **self._search), 0
+            return table.auto(self._task, guide, queues=queues, allowance=allowance, **options), 0
         except Stopped as stopped:
             if stopped.status != "stuck":
                 raise

@@ -1,0 +1,92 @@
+"""A search's delete relaxation, and what work on it counts for."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import math
+
+import numpy as np
+
+from gnnattn.planning.successors import Relaxation
+from gnnattn.planning.task import Task
+from gnnattn.search.base import Guide, limited
+from gnnattn.search.frontier import Frontier
+from gnnattn.search.options import SearchOptions
+
+EVALUATING = 1.0  # For each operator, in units of `Guide.work`.
+_GROUNDING = 30.0  # The same.
+_FIRST_GROUNDING = 500  # The effort that it may take in any case.
+_GROWTH = 4  # Of the operators that are allowed, from one attempt to the next.
+_NO_STATE = -1
+
+
+class Grounding:
+    """A task's delete relaxation, made once the search has worked for about as long as that takes.
+
+    Args:
+      task: the task.
+      guide: its guide, in whose evaluations effort is counted.
+      options: the search's.
+      keep: atoms that no operator may delete. A state that lacks one is a dead end.
+
+    Attributes:
+      relaxation: None until it is made.
+      possible: whether it is made, or may yet be.
+      is_isolated: whether some atoms are kept.
+      missed: for each goal, how many searches on the relaxation have ended without it.
+    """
+
+    def __init__(self, task: Task, guide: Guide, options: SearchOptions, keep: np.ndarray | None = None) -> None:
+        if keep is not None:
+            wanted, unwanted = task.required
+            task = task.with_goal(np.concatenate([wanted, keep]), unwanted, task.numeric_goal)
+        self._relax = functools.partial(task.relaxation, keep=keep, cost_share=options.cost_share)
+        self._guide = guide
+        self._most_operators = options.most_operators
+        self._goals_only = not options.goals_in_view
+        self._allowed_operators = 0.0
+        self._evaluated_state = _NO_STATE
+        self._value = math.inf
+        self.relaxation: Relaxation | None = None
+        self.possible = task.can_relax
+        self.is_isolated = keep is not None
+        self.missed = collections.Counter[int]()
+
+    def effort(self, work: float) -> float:
+        return work / self._guide.work
+
+    def attempt(self, effort: float) -> float:
+        """Grounds as many operators as a few times `effort` pays for, and more than before. Returns its effort."""
+        affordable = max(_GROWTH * effort, _FIRST_GROUNDING) / self.effort(_GROUNDING)
+        wanted = max(_GROWTH * self._allowed_operators, affordable)
+        self._allowed_operators = min(self._most_operators, wanted)
+        with limited():
+            self.relaxation = self._relax(int(self._allowed_operators), self._guide.budget.deadline)
+        self.possible = self.relaxation is not None or self._allowed_operators < self._most_operators
+        grounded = self.relaxation.operators if self.relaxation else self._allowed_operators
+        return self.effort(_GROUNDING * grounded)
+
+    def take_turn(self, frontier: Frontier) -> bool:
+        """One `attempt`, unless it is made or too large. Returns whether there was one."""
+        if self.relaxation or not self.possible:
+            return False
+        frontier.other_effort += self.attempt(frontier.effort)
+        return True
+
+    def evaluate(self, state: int, frontier: Frontier) -> float:
+        """A state's FF value. The relaxation's costs are then that state's."""
+        assert self.relaxation
+        if state != self._evaluated_state:
+            frontier.guide.budget.spend(0)
+            frontier.other_effort += self.effort(EVALUATING * self.relaxation.operators)
+            self._value = self.relaxation.evaluate(state, goals_only=self._goals_only)
+            self._evaluated_state = state
+        return self._value
+
+    def must_undo_a_goal(self, state: int) -> bool:
+        """Whether no relaxed plan from this state keeps the goals that hold. Without a relaxation, that is unknown."""
+        if self.relaxation is None:
+            return False
+        self._evaluated_state = _NO_STATE
+        return math.isinf(self.relaxation.evaluate(state, may_undo=False))
