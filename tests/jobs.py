@@ -119,7 +119,7 @@ class InProcess:
     is_running = True
 
     def __init__(self, *_):
-        sys.modules["gnnattn.teaching.actors"]._stage = None  # A new worker holds nothing.
+        sys.modules["gnnattn.teaching.actors"]._holdings = None  # A new worker holds nothing.
 
     def __enter__(self):
         return self

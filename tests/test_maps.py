@@ -10,8 +10,8 @@ from scipy.sparse import csgraph
 from test_search import untrained
 
 from gnnattn.planning import maps
-from gnnattn.teaching import episodes, reading
-from gnnattn.teaching.actors import Stage
+from gnnattn.teaching import acting, episodes, reading
+from gnnattn.teaching.actors import Holdings
 from gnnattn.teaching.curriculum import Curriculum
 from gnnattn.teaching.teacher import Teacher
 
@@ -59,9 +59,9 @@ def test_a_thinned_map_stays_connected_and_loses_only_the_static_atoms_of_its_cu
 
 def practice(curriculum, **fields):
     task = grid()
-    stage = Stage(task.domain, untrained(task), "auto", None)
+    holdings = Holdings(task.domain, untrained(task), "auto", None)
     problems = [reading.outline_of(task.domain, task.problem, keep=True)]
-    return episodes.act(stage, problems, Teacher(**fields), curriculum, 1500, [0])
+    return acting.act(holdings, problems, Teacher(**fields), curriculum, 1500, [0])
 
 
 @pytest.mark.parametrize("share", [0, 1])

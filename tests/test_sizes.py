@@ -7,14 +7,17 @@ import sys
 
 import numpy as np
 import pytest
+from exact_tasks import ExactTask
 from jobs import ROOT, expect, spawn
 from planning_cases import bundled, task_of
+from random_tasks import random_task
 from scipy.sparse import csgraph
 from test_maps import grid, pairs
 
 from gnnattn import native
-from gnnattn.planning import space
+from gnnattn.planning import interpreter, space
 from gnnattn.planning.task import Task
+from gnnattn.teaching.sizes import resizing
 from gnnattn.teaching.sizes.resizing import Resizer
 
 compiled = pytest.mark.skipif(not native.load("_engine"), reason=native.MISSING)
@@ -218,3 +221,33 @@ def test_versions_depend_on_the_seed_alone():
         print(hashlib.sha256(repr([(p.objects, p.init, p.values, p.goal) for p in versions]).encode()).hexdigest())"""
     first, second = (spawn(sys.executable, "-c", code, cwd=ROOT / "tests", PYTHONHASHSEED=n) for n in (1, 2))
     expect(first, 0, second.stdout)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_task_can_be_resized_to_tasks_that_can_be_stepped_through(seed, monkeypatch):
+    """Random tasks have quantifiers, rules, choices, numbers and metrics. They are grown, and that is shrunk."""
+    monkeypatch.setattr(resizing, "_LEAST_RATIO", 1.1)
+    rng = np.random.default_rng(seed)
+    for task in (Task(*random_task(seed, numeric=seed % 2)[:2]), task_of(*ExactTask(seed).texts())):
+        grown = Resizer(task.domain, task.problem).larger(4, rng) or task
+        problems = Resizer(grown.domain, grown.problem).smaller(1, rng)
+        for version in (grown, *(Task(task.domain, problem) for problem in problems)):
+            own = version.problem
+            assert own.objects.keys() >= task.domain.constants.keys()
+            assert all(own.objects.keys() >= set(atom.args) for atom in (*own.init, *own.values, *own.shown_goal))
+            for action in version.actions(version.initial_state).tolist()[:3]:
+                flaw = interpreter.replay(version.domain, own, [version.step(action)]).flaw
+                assert flaw is None or flaw.cause == "goal"
+
+
+@seeds
+def test_nothing_is_grown_into_a_state_that_the_given_problem_has_no_example_of(seed):
+    """Only a block on a peg is a `base`, which a copy in the middle of a tower would be too."""
+    domain = """(:types block peg) (:predicates (on ?a - block ?b) (base ?a - block) (done ?a - block))
+      (:action x :parameters (?a - block ?b) :precondition (on ?a ?b)
+        :effect (and (done ?a) (not (on ?a ?b)) (not (base ?a))))"""
+    init = ["(on a p) (base a) (on b a) (on c b) (on d q) (base d) (on e d)"]
+    task = problem(domain, "a b c d e - block p q - peg", init, ["(done a) (done e)"])
+    version = Resizer(task.domain, task.problem).larger(3, np.random.default_rng(seed)) or task
+    on_pegs = {block for block, below in args(version.problem.init, "on") if below in typed(version, "peg")}
+    assert {block for (block,) in args(version.problem.init, "base")} == on_pegs

@@ -27,10 +27,10 @@ _T = TypeVar("_T")
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _KEPT_PROBLEMS = 256
 _log = logging.getLogger("gnnattn")
-_stage: Stage | None = None  # In a worker, which serves one run.
+_holdings: Holdings | None = None  # In a worker, which serves one run.
 
 
-class Stage:
+class Holdings:
     """What a worker holds from call to call: the parsed problems, and the model."""
 
     def __init__(self, domain: Domain, model: Model, backend: str, ladder: Ladder | None) -> None:
@@ -62,13 +62,13 @@ class Stage:
         return self._problems[outline.source]
 
 
-def _perform(domain: Domain, model: Model, backend: str, ladder: Ladder | None, work: Callable[[Stage], _T]) -> _T:
-    global _stage
-    if _stage:
-        _stage.take_weights(model)
+def _perform(domain: Domain, model: Model, backend: str, ladder: Ladder | None, work: Callable[[Holdings], _T]) -> _T:
+    global _holdings
+    if _holdings:
+        _holdings.take_weights(model)
     else:
-        _stage = Stage(domain, model, backend, ladder)
-    return work(_stage)
+        _holdings = Holdings(domain, model, backend, ladder)
+    return work(_holdings)
 
 
 class Actors:
@@ -97,11 +97,11 @@ class Actors:
         for worker in self._workers:
             worker.close()
 
-    def start(self, model: Model, work: Callable[[Stage], _T], attempts: int = 1) -> concurrent.futures.Future[_T]:
+    def start(self, model: Model, work: Callable[[Holdings], _T], attempts: int = 1) -> concurrent.futures.Future[_T]:
         """Calls `work` in the next idle worker.
 
         Args:
-          model: the one that the worker's `Stage` then has.
+          model: the one that the worker's `Holdings` then has.
           work: what to call.
           attempts: how many processes may crash or pass the memory limit, before the future raises `WorkerFailed`.
         """

@@ -8,14 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-_FIRST_GOALS, _FEWEST_GOALS = 2.0, 0.1
+_FIRST_GOALS = 2.0
+_FEWEST_GOALS = 0.1
 _FIRST_EFFORT = 500.0
-_GROWTH, _SHRINKAGE = 1.5, 0.6
+_GROWTH = 1.5  # Of the number of goals, after a success.
+_SHRINKAGE = 0.6  # And after a failure.
 _REACH = 0.1  # An outcome also counts for problems of about its size: within this share of them all.
 _WALKS = 0.6  # The most of the attempts that begin with a random walk.
 _ONWARD = 0.3  # How much more often a plan is gone on from, in a problem that the policy solves.
 _SAFE = 0.9  # Of the attempts from other starts. While so many are solved, dead ends are not looked for.
 _RATE = 0.3  # Of the moving averages.
+_SLOW_RATE = _RATE / 3  # Of those that all problems share.
 _LEAST_SHARE = 0.2  # Of its turns, that a problem or a kind of attempt keeps however it has gone.
 
 
@@ -67,16 +70,27 @@ class Curriculum:
 
     @classmethod
     def first(cls, sizes: Sequence[int], ways: int) -> Curriculum:
-        goals, zeros = [_FIRST_GOALS] * len(sizes), [0.0] * len(sizes)
-        effort = [_FIRST_EFFORT * size / sizes[0] for size in sizes]
-        return cls(goals, goals, zeros, zeros, [False] * len(sizes), effort, [0.5] * ways)
+        """That of problems of these `sizes`, from small to large, which can be searched in so many `ways`."""
+        count = len(sizes)
+        return cls(
+            goals=[_FIRST_GOALS] * count,
+            goals_elsewhere=[_FIRST_GOALS] * count,
+            solved=[0.0] * count,
+            by_policy=[0.0] * count,
+            has_failed=[False] * count,
+            effort=[_FIRST_EFFORT * size / sizes[0] for size in sizes],
+            ways=[0.5] * ways,
+        )
 
     @property
     def meets_dead_ends(self) -> bool:
         return self.moved < _SAFE
 
     def choose(self, rng: np.random.Generator) -> int:
-        """Problems get about equal time, but less if the search cannot solve them yet, or the policy can already."""
+        """Problems get about equal time, but less if the search cannot solve them yet, or the policy can already.
+
+        Of those that it cannot solve, the cheapest get the most. So practice starts small, and moves up.
+        """
         least = _LEAST_SHARE * np.min(self.effort) / self.effort
         in_reach = least + (1 - least) * self.solved
         to_learn = np.interp(self.by_policy, (0, 1), (1, _LEAST_SHARE))
@@ -109,28 +123,49 @@ class Curriculum:
 
     def after(self, outcome: Outcome) -> Curriculum:
         count = len(self.goals)
-        near = np.exp(-np.abs(np.arange(count) - outcome.problem) / (_REACH * count))
+        distances = np.abs(np.arange(count) - outcome.problem)
+        nearness = np.exp(-distances / (_REACH * count))
+        updated = dataclasses.replace(
+            self, effort=_towards(self.effort, outcome.effort, nearness), spent=self.spent + outcome.effort
+        )
+        updated = updated._with_way(outcome)
+        updated = updated._with_success(outcome, nearness)
+        return updated._with_goals(outcome, nearness) if outcome.goals else updated
 
-        def towards(old: Sequence[float], new: float | np.ndarray, rate: float = _RATE) -> list[float]:
-            return (old + rate * near * np.subtract(new, old)).tolist()
+    def _with_way(self, outcome: Outcome) -> Curriculum:
+        if outcome.by_policy or not outcome.goals:
+            return self
+        ways = list(self.ways)
+        ways[outcome.way] += _SLOW_RATE * (outcome.solved - ways[outcome.way])
+        return dataclasses.replace(self, ways=ways)
 
-        changes: dict = {"effort": towards(self.effort, outcome.effort), "spent": self.spent + outcome.effort}
-        if not outcome.by_policy and outcome.goals:
-            changes["ways"] = list(self.ways)
-            changes["ways"][outcome.way] += _RATE / 3 * (outcome.solved - self.ways[outcome.way])
+    def _with_success(self, outcome: Outcome, nearness: np.ndarray) -> Curriculum:
         if outcome.is_moved:
-            changes["moved"] = self.moved + _RATE / 3 * (outcome.solved - self.moved)
-        elif outcome.is_whole:
-            changes["solved"] = towards(self.solved, outcome.solved)
-            changes["by_policy"] = towards(self.by_policy, outcome.by_policy)
-        if not outcome.goals:
-            return dataclasses.replace(self, **changes)
-        name = "goals_elsewhere" if outcome.is_moved else "goals"
-        goals = getattr(self, name)
-        edge = max(outcome.goals * (_GROWTH if outcome.solved else _SHRINKAGE), _FEWEST_GOALS)
-        wanted = np.maximum(goals, edge) if outcome.solved else np.minimum(goals, edge)
+            return dataclasses.replace(self, moved=self.moved + _SLOW_RATE * (outcome.solved - self.moved))
+        if not outcome.is_whole:
+            return self
+        solved = _towards(self.solved, outcome.solved, nearness)
+        by_policy = _towards(self.by_policy, outcome.by_policy, nearness)
+        return dataclasses.replace(self, solved=solved, by_policy=by_policy)
+
+    def _with_goals(self, outcome: Outcome, nearness: np.ndarray) -> Curriculum:
+        """A success raises the number of goals, and a failure lowers it, for problems of about that size too."""
+        before = np.array(self.goals_elsewhere if outcome.is_moved else self.goals)
+        if outcome.solved:
+            wanted = np.maximum(before, max(outcome.goals * _GROWTH, _FEWEST_GOALS))
+        else:
+            wanted = np.minimum(before, max(outcome.goals * _SHRINKAGE, _FEWEST_GOALS))
+        weights = nearness
         if outcome.solved and outcome.is_whole:  # It has not met the edge, so it says little of where that is.
-            near = np.where(np.arange(count) == outcome.problem, 1.0, near * ~np.array(self.has_failed))
-        changes[name] = (goals * (wanted / goals) ** near).tolist()
-        changes["has_failed"] = np.logical_or(self.has_failed, (near > 0.5) & (not outcome.solved)).tolist()
-        return dataclasses.replace(self, **changes)
+            weights = nearness * ~np.array(self.has_failed)
+            weights[outcome.problem] = 1.0
+        goals = (before * (wanted / before) ** weights).tolist()
+        has_failed = np.logical_or(self.has_failed, (weights > 0.5) & (not outcome.solved)).tolist()
+        if outcome.is_moved:
+            return dataclasses.replace(self, goals_elsewhere=goals, has_failed=has_failed)
+        return dataclasses.replace(self, goals=goals, has_failed=has_failed)
+
+
+def _towards(averages: Sequence[float], value: float, nearness: np.ndarray) -> list[float]:
+    """A step of each problem's moving average."""
+    return (averages + _RATE * nearness * np.subtract(value, averages)).tolist()

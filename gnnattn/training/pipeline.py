@@ -22,7 +22,7 @@ from gnnattn.runtime import workdir as workdir_lib
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.signals import StopRequests
-from gnnattn.runtime.workers import Worker
+from gnnattn.runtime.workers import Worker, WorkerFailed
 from gnnattn.teaching.dataset import Dataset
 from gnnattn.teaching.reading import Outline
 from gnnattn.teaching.sizes import resizing
@@ -143,7 +143,11 @@ def _smaller_problems(worker: Worker, inputs: Inputs, settings: Settings) -> lis
     """Versions of the smallest training problem. A resumed run derives the same ones again."""
     if settings.practice is False:
         return []
+    smallest = inputs.training[0]
     each = settings.smaller_problems or 0
-    return worker.call(
-        functools.partial(resizing.smaller_outlines, inputs.domain, inputs.training[0], each, settings.seed)
-    )
+    derive = functools.partial(resizing.smaller_outlines, inputs.domain, smallest, each, settings.seed)
+    try:
+        return worker.call(derive, megabytes=settings.memory_limit)
+    except WorkerFailed as failure:
+        advice = "with --smaller_problems=0, in a new work folder, it is not tried"
+        raise InputError(f"{smallest.source}: deriving smaller problems stopped: {failure}; {advice}") from None

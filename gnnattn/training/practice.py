@@ -20,10 +20,10 @@ from gnnattn.models import packing
 from gnnattn.pddl.syntax import Domain
 from gnnattn.runtime import cores
 from gnnattn.runtime.workers import WorkerFailed
-from gnnattn.teaching import episodes
+from gnnattn.teaching import acting as acting_lib
+from gnnattn.teaching.acting import Share
 from gnnattn.teaching.actors import Actors
 from gnnattn.teaching.curriculum import Curriculum
-from gnnattn.teaching.episodes import Share
 from gnnattn.teaching.reading import Outline
 from gnnattn.teaching.teacher import Teacher
 from gnnattn.training import devices
@@ -92,7 +92,7 @@ class Practice:
         parts = self._parts(run)
         effort = (run.record.round + 1) * (settings.round_effort or 0) - run.curriculum.spent  # Episodes overrun.
         act = functools.partial(
-            episodes.act_together,
+            acting_lib.act_together,
             problems=self._problems,
             curriculum=run.curriculum,
             effort=effort / len(parts),

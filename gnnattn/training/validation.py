@@ -15,7 +15,7 @@ from gnnattn.planning.task import Task
 from gnnattn.search import heuristic_search, table
 from gnnattn.search.base import Budget, Stopped
 from gnnattn.teaching import derived
-from gnnattn.teaching.actors import Stage
+from gnnattn.teaching.actors import Holdings
 from gnnattn.teaching.reading import Outline
 
 STATES = 512
@@ -62,12 +62,12 @@ def _plan_cost(predictor: Predictor, task: Task, deadline: float) -> float:
 
 
 def validate(
-    stage: Stage, problems: Sequence[Outline], states: tuple[Graphs, np.ndarray] | None, seconds: float
+    holdings: Holdings, problems: Sequence[Outline], states: tuple[Graphs, np.ndarray] | None, seconds: float
 ) -> tuple[dict[str, float], list[Outline]]:
     """Returns the metrics, and the problems that turn out to be unsolvable. Those not reached in time do not count."""
     deadline, costs = time.monotonic() + seconds, {}
     for number, problem in reversed(list(enumerate(problems))):
-        cost = _plan_cost(stage.predictor, stage.task(problem), deadline)
+        cost = _plan_cost(holdings.predictor, holdings.task(problem), deadline)
         if cost == math.inf and time.monotonic() > deadline:
             break
         costs[number] = cost
@@ -80,6 +80,6 @@ def validate(
         "validation_objects": max((problems[number].size.objects for number in solved), default=0),
     }
     if states:
-        error, constant = errors(values_of(stage.predictor, states[0]), states[1])
+        error, constant = errors(values_of(holdings.predictor, states[0]), states[1])
         metrics.update(validation_error=error, validation_constant_error=constant)
     return metrics, unsolvable

@@ -62,9 +62,12 @@ class Resizer:
         """A version with about `factor` times the objects of the commonest kind, or None if it fails the check."""
         if not self._counts:
             return None
-        draft = self._draft.copy()
+        draft = self._draft
         for kind, count in self._counts_at(factor * self.size, rng).items():
-            growing.grow(draft, self._shape, kind, count, rng)
+            grown = draft.copy()
+            growing.grow(grown, self._shape, kind, count, rng)
+            if not self._shape.has_a_stranger(grown):
+                draft = grown
         return _checked(draft) if len(draft.types) > len(self._draft.types) else None
 
     def smaller(self, each: int, rng: np.random.Generator) -> Iterator[Problem]:

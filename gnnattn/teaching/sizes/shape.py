@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from gnnattn.pddl import expressions
 from gnnattn.pddl.syntax import Domain
-from gnnattn.teaching.sizes.draft import CONDITION, STATIC, VALUE, Draft, Fact, Relation
+from gnnattn.teaching.sizes.draft import CONDITION, START, STATIC, VALUE, Draft, Fact, Relation
 
 _NEARLY_ALL = 0.75
 _SMALLEST_DENSE = 4  # Objects. Among fewer, even a chain joins most pairs.
@@ -63,10 +63,15 @@ class Shape:
         self.regular = set(self._regular_duties(draft))
         self.pinned = set(self._pinned_objects(draft))
         self.complements = dict(self._complements(draft))
+        self._starts = {_starting_roles(draft, name) for name in draft.kinds}
         self.roads = {kind: self._roads_of(members) for kind, members in self._members.items()}
 
     def has_subject(self, relation: Relation) -> bool:
         return 0 not in self.ends.get(relation, ())
+
+    def has_a_stranger(self, draft: Draft) -> bool:
+        """Whether some object starts in a set of roles that none has in the given problem."""
+        return any(_starting_roles(draft, name) not in self._starts for name in draft.kinds)
 
     def _ends_of(self, relation: Relation) -> tuple[int, ...]:
         slots = range(len(self._facts[relation][0].args))
@@ -157,6 +162,12 @@ class Shape:
                     draft.discard(Fact(relation, (name,)))
                 elif draft.kinds[name] in kinds:
                     draft.add(Fact(relation, (name,)))
+
+
+def _starting_roles(draft: Draft, name: str) -> frozenset[Hashable]:
+    """The relations that have an object in their first slot at the start, each with the types in that fact."""
+    facts = [fact for fact in draft.about(name) if fact.relation.part == START and fact.args[0] == name]
+    return frozenset((fact.relation, *(draft.types[other] for other in fact.args)) for fact in facts)
 
 
 def _conserved_predicates(domain: Domain) -> set[str]:
