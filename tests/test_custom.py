@@ -1,4 +1,4 @@
-"""The examples in docs/models.md, and a message and an aggregation that are plain functions."""
+"""The examples in docs/flax.md, and a message and an aggregation that are plain functions."""
 
 import contextlib
 import dataclasses
@@ -20,14 +20,15 @@ from gnnattn.models.presets import PRESETS
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 
 MANUAL = (pathlib.Path(__file__).parent.parent / "docs" / "models.md").read_text(encoding="utf-8")
-BLOCKS = re.findall(r"^```python\n(.*?)^```", MANUAL, re.DOTALL | re.MULTILINE)
+PAGE = (pathlib.Path(__file__).parent.parent / "docs" / "flax.md").read_text(encoding="utf-8")
+BLOCKS = re.findall(r"^```python\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
 
 
 def test_the_manuals_examples_run(tmp_path):
     names = {}
     with contextlib.chdir(tmp_path):
         for i, block in enumerate(BLOCKS):
-            exec(compile(block, f"docs/models.md, example {i + 1}", "exec"), names)
+            exec(compile(block, f"docs/flax.md, example {i + 1}", "exec"), names)
     assert_close(names["values"][0], names["values"][1])
 
 
