@@ -14,7 +14,7 @@ from gnnattn.plans import validation
 
 compiled = pytest.mark.skipif(not native.load("_engine"), reason=native.MISSING)
 QUICK = {"width": 8, "rounds": 2, "max_rounds": 0, "round_effort": 600, "round_steps": 5, "soap_every": 0}
-NO_FIRST_SEARCH = {**QUICK, "first_effort": 0, "first_rounds": 2, "effort_per_round": 5000}
+NO_FIRST_SEARCH = {**QUICK, "first_effort": 0, "effort_per_grounding": 0, "first_rounds": 2, "effort_per_round": 5000}
 
 
 def is_valid(domain, problem, plan):

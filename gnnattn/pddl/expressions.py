@@ -171,9 +171,11 @@ def state_functions(domain: Domain, problem: Problem) -> frozenset[str]:
 
 def fluent_preconditions(schema: Schema, domain: Domain) -> list[Comparison]:
     """The comparisons that are conjuncts of a precondition, and that mention a function which some action changes."""
-    updated, precondition = updated_functions(domain), schema.precondition
+    precondition = schema.precondition
     parts = precondition.parts if isinstance(precondition, And) else (precondition,)
-    return [p for p in parts if isinstance(p, Comparison) and any(term.predicate in updated for term in terms(p))]
+    compared = [part for part in parts if isinstance(part, Comparison)]
+    updated = updated_functions(domain) if compared else ()
+    return [part for part in compared if any(term.predicate in updated for term in terms(part))]
 
 
 def variables(comparison: Comparison) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -41,18 +42,20 @@ def overlap(domain: Domain, a: Parameter, b: Parameter) -> bool:
 def consuming(domain: Domain) -> list[bool]:
     """For each schema, whether it needs and deletes an atom that nothing adds, so that it cannot loop."""
 
-    def typed(schema: Schema, effect: Effect) -> list[Parameter]:
+    def typed(schema: Schema, effect: Effect) -> tuple[Parameter, ...]:
         known = {parameter.name: parameter for parameter in (*schema.parameters, *effect.parameters)}
-        return [known.get(term, Parameter(term)) for term in effect.atom.args]
+        return tuple(Parameter("", known[term].types) if term in known else Parameter("") for term in effect.atom.args)
 
-    added = [(e.atom.predicate, typed(schema, e)) for schema in domain.schemas for e in schema.effects if e.positive]
+    added: dict[str, set[tuple[Parameter, ...]]] = collections.defaultdict(set)
+    for schema in domain.schemas:
+        for effect in schema.effects:
+            if effect.positive:
+                added[effect.atom.predicate].add(typed(schema, effect))
 
     def lost(schema: Schema, effect: Effect) -> bool:
         slots = typed(schema, effect)
-        return not any(
-            predicate == effect.atom.predicate and all(overlap(domain, a, b) for a, b in zip(slots, others))
-            for predicate, others in added
-        )
+        others = added[effect.atom.predicate]
+        return not any(all(overlap(domain, a, b) for a, b in zip(slots, other)) for other in others)
 
     def uses_something_up(schema: Schema) -> bool:
         needed = literals(schema.precondition)

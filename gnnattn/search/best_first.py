@@ -31,10 +31,17 @@ _CHARGE = 0.05  # The share of its effort that still counts against a queue once
 
 
 class Allowance(NamedTuple):
-    """A search may spend `effort`, and `extension` times as much again for all the goals, or a share for a share."""
+    """What a search may spend.
+
+    Attributes:
+      effort: in any case.
+      extension: so many times as much again for reaching all goals, and a share of that for a share of them.
+      per_grounding: `effort` is raised by so many times that of grounding, so that it grows with the task.
+    """
 
     effort: float = math.inf
     extension: float = 0.0
+    per_grounding: float = 0.0
 
 
 class BestFirst:
@@ -75,11 +82,11 @@ class BestFirst:
         self._least_open_goals: float = self._open_at_first  # In any state that an earlier attempt reached.
         self._allowance = Allowance()
 
-    def run(self, most_effort: float = math.inf, extension: float = 0.0) -> list[int]:
+    def run(self, most_effort: float = math.inf, extension: float = 0.0, per_grounding: float = 0.0) -> list[int]:
         """Returns a plan, or raises `Stopped`. The arguments are those of an `Allowance`."""
         if self._task.is_goal(self._task.initial_state):
             return []
-        self._allowance = Allowance(most_effort, extension)
+        self._allowance = Allowance(most_effort, extension, per_grounding)
         restart = self._options.restart
         while True:
             frontier = self.attempts[-1]
@@ -168,7 +175,8 @@ class BestFirst:
 
     def _is_spent(self, frontier: Frontier) -> bool:
         reached = 1 - self._still_open(frontier) / self._open_at_first
-        effort, extension = self._allowance
+        effort, extension, per_grounding = self._allowance
+        effort += per_grounding * self.grounding.spent
         return self.effort + frontier.effort > effort * (1 + extension * reached)
 
     def _solve_stage(

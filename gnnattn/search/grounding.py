@@ -33,6 +33,7 @@ class Grounding:
     Attributes:
       relaxation: None until it is made.
       possible: whether it is made, or may yet be.
+      spent: the effort of all attempts to make it.
       is_isolated: whether some atoms are kept.
       missed: for each goal, how many searches on the relaxation have ended without it.
     """
@@ -50,6 +51,7 @@ class Grounding:
         self._value = math.inf
         self.relaxation: Relaxation | None = None
         self.possible = task.can_relax
+        self.spent = 0.0
         self.is_isolated = keep is not None
         self.missed = collections.Counter[int]()
 
@@ -65,7 +67,9 @@ class Grounding:
             self.relaxation = self._relax(int(self._allowed_operators), self._guide.budget.deadline)
         self.possible = self.relaxation is not None or self._allowed_operators < self._most_operators
         grounded = self.relaxation.operators if self.relaxation else self._allowed_operators
-        return self.effort(_GROUNDING * grounded)
+        effort = self.effort(_GROUNDING * grounded)
+        self.spent += effort
+        return effort
 
     def take_turn(self, frontier: Frontier) -> bool:
         """One `attempt`, unless it is made or too large. Returns whether there was one."""

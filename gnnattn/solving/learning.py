@@ -28,6 +28,7 @@ class Turns:
     """How searching and learning take turns. Effort is counted in evaluations of the network on a small task."""
 
     first_effort: int = option(5000, "What the search before any learning may spend.", least=0)
+    effort_per_grounding: float = option(4.0, "It also gets so many times what grounding the task took.", least=0)
     first_rounds: int = option(4, "The rounds of learning before the next search.", least=1)
     rounds_growth: float = option(1.5, "How many times as many there have been before each later one.", least=1)
     effort_per_round: int = option(600, "What such a search may spend, for each round so far.", least=1)
@@ -108,16 +109,22 @@ class LearningSearch:
         self, model: Model | None, effort: float, budget: Budget, progress: Progress
     ) -> tuple[list[int] | None, float]:
         """One search. Returns its plan if it found one, and the fewest goals that it left open."""
-        guide, queues = blank.guide(budget), blank.QUEUES
-        options = {**self._search, "improvement": 0}  # Without a network, noisy searches find no cheaper plans.
-        self.backend = None
+        turns = self._turns
+        options = dict(self._search)
         if model:
-            options = dict(self._search)
             predictor = self._predictor(model)
             self.backend = predictor.backend
-            guide, queues = predictor.guide(self._task, budget), QUEUES
+            guide = predictor.guide(self._task, budget)
+            queues: tuple[str, ...] = QUEUES
+            per_grounding = 0.0
+        else:
+            self.backend = None
+            guide = blank.guide(budget)
+            queues = blank.QUEUES
+            per_grounding = turns.effort_per_grounding
+            options["improvement"] = 0  # Without a network, noisy searches find no cheaper plans.
         guide = dataclasses.replace(guide, progress=progress)
-        allowance = Allowance(effort * SMALL_WORK / guide.work, self._turns.extension)
+        allowance = Allowance(effort * SMALL_WORK / guide.work, turns.extension, per_grounding)
         try:
             return table.auto(self._task, guide, queues=queues, allowance=allowance, **options), 0
         except Stopped as stopped:

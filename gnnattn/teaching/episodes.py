@@ -16,7 +16,7 @@ import numpy as np
 from gnnattn.data.labels import Labels
 from gnnattn.planning.task import Task
 from gnnattn.plans import neighbourhood, shortening
-from gnnattn.search.base import Guide, Stopped
+from gnnattn.search.base import SMALL_WORK, Guide, Stopped
 from gnnattn.search.best_first import OF_RELAXED_PLANS, OF_THE_NETWORK, BestFirst
 from gnnattn.search.options import SearchOptions
 from gnnattn.teaching import derived, plan_labels
@@ -65,8 +65,10 @@ def episode(
       is_moved: whether the task has another start than its problem.
       successors: whether labels keep each state's successors.
     """
-    limit = teacher.effort_elsewhere if is_moved else teacher.episode_effort
+    limit: float = teacher.effort_elsewhere if is_moved else teacher.episode_effort
     limit += teacher.effort_per_goal * task.num_open_goals
+    if teacher.most_episode_effort:
+        limit = min(limit, teacher.most_episode_effort * SMALL_WORK / guide.work)
     queues, changes = WAYS[way]
     options = dataclasses.replace(_SEARCH, seed=int(rng.integers(2**31)), **changes)
     search = BestFirst(task, guide, options, queues)

@@ -24,6 +24,9 @@ class Teacher:
     episode_effort: int = option(1000, "What a search from a problem's own start may spend.", least=1)
     effort_elsewhere: int = option(300, "The same from another start, where there may be no plan.", least=1)
     effort_per_goal: int = option(30, "What either may spend beside that, for each open goal.", least=0)
+    most_episode_effort: int | None = option(
+        None, "A cap on both, in evaluations on a small task, which large problems reach sooner.", least=1, kind=int
+    )
     label_neighbourhood: int = option(10_000, "Transitions around a plan in which it is shortened.", least=0)
     step_share: float = option(0.25, "A step counts for this share of the mean cost, so that none is free.", least=0)
     label_orders: int = option(2, "In how many orders a plan is labelled.", least=1)

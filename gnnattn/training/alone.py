@@ -31,6 +31,7 @@ DEFAULTS = {
     "episode_effort": 400,
     "effort_elsewhere": 150,
     "effort_per_goal": 15,
+    "most_episode_effort": 1000,
     "scale": 1,
     "shards": 1,
     "practice": True,

@@ -228,8 +228,8 @@ class Relaxation {
 
   // Appends the actions after which `tests` and the tests among the subgoals are nearer to holding, in sum. Their real
   // successors are measured, so an amount may depend on the state, and a step may help one test and hurt another.
-  bool add_nearer_steps(Id state, const std::vector<Id>& subgoals, std::vector<Id> tests,
-                        std::vector<int64_t>& actions, Watch& watch) {
+  bool add_nearer_steps(Id state, const std::vector<Id>& subgoals, std::vector<Id> tests, std::vector<int64_t>& actions,
+                        Watch& watch) {
     std::vector<Id> candidates;
     for (Id fact : tests) {
       if (truth_[fact]) continue;

@@ -23,6 +23,7 @@ _MOST_RUNGS = 8
 _CHECKED_OPERATORS = 50_000  # A larger version is taken on trust.
 _FEW_FACTS = 5000  # A rung of larger versions has only one.
 _LEAST_GOALS_KEPT = 0.5
+_MANY_CONSTANTS = 100
 
 
 class Resizer:
@@ -72,6 +73,8 @@ class Resizer:
 
     def smaller(self, each: int, rng: np.random.Generator) -> Iterator[Problem]:
         """A ladder of versions from large to small, with up to `each` on a rung. Each is made from one above it."""
+        if len(self._draft.domain.constants) > max(self.size, _MANY_CONSTANTS):  # It would hardly get smaller.
+            return
         rungs = min(_MOST_RUNGS, int(math.log(self.size / _FEWEST, _LEAST_RATIO)))
         drafts = [self._draft]
         for size in np.geomspace(self.size, _FEWEST, max(rungs, 0) + 1)[1:].tolist():
