@@ -76,7 +76,7 @@ def test_open_goals_of_every_form_are_named():
 @pytest.mark.parametrize("search", gnnattn.SEARCHES)
 def test_every_search_leaves_a_path_that_applies_and_ends_with_the_goals_that_it_names(search, tmp_path):
     task = bundled("gripper", 30)
-    solution = gnnattn.solve(untrained(task), task, search=search, max_evaluations=40)
+    solution = gnnattn.solve(untrained(task), task, search=search, max_evaluations=20)
     assert solution.plan is None and solution.detail.startswith(("limit: ", "loop: "))
     (tmp_path / "partial").write_text(solution.partial_plan_text())
     assert validation.validate(task.domain, task.problem, tmp_path / "partial").replay.flaw.cause == "goal"

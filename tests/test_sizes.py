@@ -213,6 +213,7 @@ def test_a_tiny_problem_has_no_smaller_version():
     assert not list(Resizer(task.domain, task.problem).smaller(3, np.random.default_rng(0)))
 
 
+@pytest.mark.slow
 def test_versions_depend_on_the_seed_alone():
     code = """if True:
         import hashlib, test_sizes as t

@@ -21,6 +21,7 @@ from gnnattn.models.presets import PRESETS
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workdir import FREE_TO_CHANGE, WorkFolder
 from gnnattn.teaching import dataset
+from gnnattn.teaching.teacher import SMALLER_PROBLEMS
 from gnnattn.training.settings import SOAP_EVERY, Settings
 
 _FOLLOW_THE_MODEL = ("practice", "planner", "max_states")
@@ -50,7 +51,7 @@ def _changes(own: Row, everyone: Sequence[Row], alike: Sequence[Row]) -> Iterato
 
     Those whose default follows from the model are compared only among runs of the same model.
     """
-    for name, default in dataclasses.asdict(Settings(soap_every=SOAP_EVERY).with_rounds_sized()).items():
+    for name, default in dataclasses.asdict(Settings(soap_every=SOAP_EVERY, smaller_problems=SMALLER_PROBLEMS).with_rounds_sized()).items():
         others = alike if name in _FOLLOW_THE_MODEL else everyone
         value = own.get(name, default)
         if name not in _NOT_A_VARIANT and value != default and any(o.get(name) != value for o in others):
