@@ -38,7 +38,8 @@ def run(name: str, arguments: Sequence[str]) -> None:
     module = "inspection" if name == "inspect" else name  # A script named inspect.py would hide Python's own module.
     path = str(pathlib.Path(__file__).with_name(f"{module}.py"))
     program.set_environment()  # Before the binary's imports, which read it.
-    argv, sys.argv = sys.argv, [path, *arguments]
+    argv = sys.argv
+    sys.argv = [path, *arguments]
     try:
         with program.exit_statuses(name):
             runpy.run_path(path, run_name="__main__")

@@ -40,7 +40,8 @@ def define_fields(record: type, *, defaults: bool = True, skip: Collection[str] 
     """A flag for each field of an option record. Without `defaults`, an absent flag is None."""
     for field in dataclasses.fields(record):
         default: Any = field.default if defaults else None
-        text, choices = field.metadata["help"], field.metadata["choices"]
+        text = field.metadata["help"]
+        choices = field.metadata["choices"]
         if field.name in skip:
             continue
         if field.name in rules.KINDS:

@@ -109,7 +109,8 @@ def _attention(model: gnnattn.Model) -> None:
 
 def _heads(model: gnnattn.Model) -> None:
     tasks = {str(path): _task(model, str(path)) for path in pddl.find_problems(FLAGS.problems)}
-    output, (roles, entropies, ablations) = pathlib.Path(FLAGS.output), heads.examine(model, tasks)
+    output = pathlib.Path(FLAGS.output)
+    (roles, entropies, ablations) = heads.examine(model, tasks)
     csv_files.write(output / "roles.csv", heads.Role._fields, (row._asdict() for row in roles))
     csv_files.write(output / "entropy.csv", heads.Entropy._fields, (row._asdict() for row in entropies))
     csv_files.write(output / "ablations.csv", heads.Ablation._fields, (row._asdict() for row in ablations))
@@ -123,7 +124,8 @@ def _heads(model: gnnattn.Model) -> None:
 
 
 def _floor(model: gnnattn.Model | Config) -> None:
-    found, output = floor.wl_floor(FLAGS.domain, FLAGS.dataset, model), pathlib.Path(FLAGS.output)
+    found = floor.wl_floor(FLAGS.domain, FLAGS.dataset, model)
+    output = pathlib.Path(FLAGS.output)
     csv_files.write(output / "floor.csv", floor.Level._fields, (level._asdict() for level in found.levels))
     csv_files.write(output / "confused.csv", floor.Confused._fields, (state._asdict() for state in found.confused))
     print(f"{found.states} states\nrounds  classes  confused  least error")

@@ -37,7 +37,8 @@ common_flags.define_fields(Config, defaults=False, skip=_FIXED)
 
 def main(argv: Sequence[str]) -> None:
     program.arguments(argv)
-    variants, table = _variants(), pathlib.Path(FLAGS.output, "probes.csv")
+    variants = _variants()
+    table = pathlib.Path(FLAGS.output, "probes.csv")
     pictures = {name: table.with_name(f"probes-{name}.{FLAGS.format}") for name in plots.NAMES}
     for path in (table, *pictures.values()):
         outputs.check(path, *program.own_files())
@@ -70,7 +71,8 @@ def _summary(rows: Sequence[probing.Row]) -> str:
         means = (statistics.fmean(row.error for row in own if row.degree == degree) for degree in (first, last))
         return " → ".join(f"{mean:.2f}" for mean in means)
 
-    variants, names = dict.fromkeys(row.variant for row in rows), dict.fromkeys(row.probe for row in rows)
+    variants = dict.fromkeys(row.variant for row in rows)
+    names = dict.fromkeys(row.probe for row in rows)
     body = ([variant, *(cell(variant, name) for name in names)] for variant in variants)
     return tables.markdown([f"Error at {first} → {last}", *names], body)
 

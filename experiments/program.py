@@ -20,7 +20,9 @@ from gnnattn.experiments import flagfiles
 from gnnattn.runtime import plugins
 from gnnattn.runtime.errors import SIGNALLED, InputError, TrainingStopped
 
-BAD_INPUT, NO_PLAN, CRASHED = 2, 3, 4
+BAD_INPUT = 2
+NO_PLAN = 3
+CRASHED = 4
 FLAGS = flags.FLAGS
 _flagfiles: list[str] = []  # Those that the command has read.
 
@@ -80,19 +82,25 @@ def exit_statuses(name: str) -> Iterator[None]:
         yield
         return
     except TrainingStopped as error:
-        message, status = str(error), error.status
+        message = str(error)
+        status = error.status
     except InputError as error:
-        message, status = _with_dashes(str(error)), BAD_INPUT
+        message = _with_dashes(str(error))
+        status = BAD_INPUT
     except KeyboardInterrupt:
-        message, status = "interrupted", SIGNALLED + signal.SIGINT
+        message = "interrupted"
+        status = SIGNALLED + signal.SIGINT
     except Exception as error:
         if isinstance(error, OSError) and error.filename is not None:
-            message, status = f"{error.filename}: {error.strerror}", BAD_INPUT
+            message = f"{error.filename}: {error.strerror}"
+            status = BAD_INPUT
         elif isinstance(error, BrokenPipeError):
-            message, status = "its output was closed", SIGNALLED + signal.SIGPIPE
+            message = "its output was closed"
+            status = SIGNALLED + signal.SIGPIPE
         else:
             traceback.print_exc()
-            message, status = f"crashed: {type(error).__name__}: {error}", CRASHED
+            message = f"crashed: {type(error).__name__}: {error}"
+            status = CRASHED
     print(f"gnnattn {name}: {message}", file=sys.stderr)
     sys.exit(status)
 
@@ -124,7 +132,8 @@ def _set_up_output() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name need not be text in the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("gnnattn")
-    logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    logger.handlers = [logging.StreamHandler()]
+    logger.propagate = False
     logger.setLevel(logging.INFO)
     # Left alone, `app.run` would show every library's progress.
     FLAGS.verbosity = absl_logging.WARNING  # type: ignore[assignment]

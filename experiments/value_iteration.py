@@ -153,7 +153,8 @@ def make_learner(env: gnnattn.Env, forward: Callable[..., network.Outputs], roun
 
 def on_every_device(function: Callable) -> Callable:
     """Its arguments and results get the leading axes [devices, seeds]."""
-    mesh, spec = jax.sharding.Mesh(np.array(jax.local_devices()), "devices"), jax.sharding.PartitionSpec("devices")
+    mesh = jax.sharding.Mesh(np.array(jax.local_devices()), "devices")
+    spec = jax.sharding.PartitionSpec("devices")
     # Unchecked, a gradient stays that of its own device, so its `pmean` is that of the whole batch.
     return jax.jit(
         jax.shard_map(jax.vmap(jax.vmap(function)), mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
@@ -166,7 +167,8 @@ def train(
     """A model for each seed."""
     env = gnnattn.make_env(tasks, config)
     models = [gnnattn.Model.initial(config, env.signature, seed) for seed in seeds]
-    weights, unravel = np.stack([ravel_pytree(model.params)[0] for model in models]), ravel_pytree(models[0].params)[1]
+    weights = np.stack([ravel_pytree(model.params)[0] for model in models])
+    unravel = ravel_pytree(models[0].params)[1]
 
     def in_jax(weights: jax.Array, batch: Any, **keywords: Any) -> network.Outputs:
         return network.forward(config, unravel(weights), batch, **keywords)
@@ -191,9 +193,11 @@ def train(
 
 def main(argv: Sequence[str]) -> None:
     program.arguments(argv)
-    settings, seeds = Settings(**common_flags.given(Settings)), range(FLAGS.seed, FLAGS.seed + FLAGS.seeds)
+    settings = Settings(**common_flags.given(Settings))
+    seeds = range(FLAGS.seed, FLAGS.seed + FLAGS.seeds)
     config = gnnattn.preset(FLAGS.preset, **common_flags.given(gnnattn.Config, skip=VALUE_HEAD_ONLY), **VALUE_HEAD_ONLY)
-    problems, output = gnnattn.pddl.find_problems(FLAGS.problems), pathlib.Path(FLAGS.output)
+    problems = gnnattn.pddl.find_problems(FLAGS.problems)
+    output = pathlib.Path(FLAGS.output)
     paths = [output.with_stem(f"{output.stem}-{seed}") if len(seeds) > 1 else output for seed in seeds]
     for path in paths:
         outputs.check(path, FLAGS.domain, *problems, *program.own_files())

@@ -80,7 +80,8 @@ class Engine(engines.Engine, mixins.OneshotPlannerMixin):
     def __init__(self, model: Model | PathLike | None = None, **options: Any) -> None:
         engines.Engine.__init__(self)
         mixins.OneshotPlannerMixin.__init__(self)
-        self._model, self._options = model, options
+        self._model = model
+        self._options = options
 
     @property
     def name(self) -> str:
@@ -125,7 +126,8 @@ class Engine(engines.Engine, mixins.OneshotPlannerMixin):
 
     def _search(self, writer: PDDLWriter, options: dict[str, Any]) -> Solution:
         with tempfile.TemporaryDirectory() as folder:
-            domain, problem = pathlib.Path(folder, "domain.pddl"), pathlib.Path(folder, "problem.pddl")
+            domain = pathlib.Path(folder, "domain.pddl")
+            problem = pathlib.Path(folder, "problem.pddl")
             try:
                 model = read_model(self._model) if isinstance(self._model, str | os.PathLike) else self._model
                 with _writing_exactly():
@@ -193,7 +195,8 @@ def _bounds(fluent: Fluent, *, as_choices: bool) -> list[FNode]:
     """
     if not (fluent.type.is_int_type() or fluent.type.is_real_type()):
         return []
-    kind, make = cast(Any, fluent.type), fluent.environment.expression_manager
+    kind = cast(Any, fluent.type)
+    make = fluent.environment.expression_manager
     variables = [Variable(f"bounded_{i}", p.type, fluent.environment) for i, p in enumerate(fluent.signature)]
     term = fluent(*variables)
     conditions = []

@@ -23,7 +23,9 @@ _PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 _PLUGINS = ("jax-cuda", "jax_cuda", "jax-rocm", "jax_rocm")  # JAX refuses one of another version than jaxlib's.
 _SLOW_ON_GPUS = ("0.10.2", "0.11.0")  # The `cuda` extra excludes them.
 _AGREEMENT = 1e-3  # Of the gradient's norm. TF32 or bfloat16 products would exceed it.
-_TIMED_CALLS, _EPISODE_STEPS, _SECONDS = 5, 40, 600.0
+_TIMED_CALLS = 5
+_EPISODE_STEPS = 40
+_SECONDS = 600.0
 
 
 class Finding(NamedTuple):
@@ -128,12 +130,14 @@ def _episode() -> Finding:
     from gnnattn.models.presets import preset
     from gnnattn.planning.task import Task
 
-    task, config = Task(*_problem()), preset("default", rounds=2, max_rounds=0, focus=False)
+    task = Task(*_problem())
+    config = preset("default", rounds=2, max_rounds=0, focus=False)
     env = make_env(task, config)
     model = Model.initial(config, env.signature)
 
     def step(state: EnvState, key: jax.Array) -> tuple[EnvState, tuple]:
-        action, value = env.random_action(key, state), network.forward(config, model.params, env.observe(state)).values
+        action = env.random_action(key, state)
+        value = network.forward(config, model.params, env.observe(state)).values
         return env.step(state.replace(terminated=False), action), (action, state.legal_action_mask.sum(), value[0])
 
     keys = jax.random.split(jax.random.key(0), _EPISODE_STEPS)
@@ -165,7 +169,8 @@ def _step(backend: str) -> Step:
     from gnnattn.training import objective
     from gnnattn.training.settings import Settings
 
-    task, config = Task(*_problem()), preset("default")
+    task = Task(*_problem())
+    config = preset("default")
     model = Model.initial(config, Signature.from_domain(task.domain, [task.problem]))
     states = space.expand(task, max_states=10_000)
     distances = states.distances(task.instance.goal, task.instance.negative_goal)

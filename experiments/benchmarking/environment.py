@@ -28,7 +28,11 @@ from gnnattn.runtime.errors import InputError
 
 TASKS = (("blocks", 10), ("gripper", 20), ("visitall", 49))
 GROWING = (10, 30, 100)  # Blocks.
-EPISODES, _STEPS, _STEPS_WITH_NETWORK, _PEER_STEPS, _CALLS = 256, 64, 8, 200, 3
+EPISODES = 256
+_STEPS = 64
+_STEPS_WITH_NETWORK = 8
+_PEER_STEPS = 200
+_CALLS = 3
 CONFIG = presets.preset("default", max_rounds=0)
 
 Policy = Callable[[Env, jax.Array, EnvState], jax.Array]  # From a key and a stack of states to their actions.
@@ -96,7 +100,8 @@ def measure_all(backend: str, pddlgym: str | None) -> Iterator[Measure]:
 
 def _written(folder: pathlib.Path, family: str, size: int) -> tuple[pathlib.Path, pathlib.Path]:
     """The domain, and the problem in a folder of its own."""
-    domain, problem = folder / f"{family}.pddl", folder / f"{family}-{size}" / "problem.pddl"
+    domain = folder / f"{family}.pddl"
+    problem = folder / f"{family}-{size}" / "problem.pddl"
     problem.parent.mkdir(exist_ok=True)
     # PDDLGym needs a type after each variable.
     domain.write_text(re.sub(r"(\?\w+)(?=(?: \?\w+)+( - \w+))", r"\1\2", generators.domain_text(family)))

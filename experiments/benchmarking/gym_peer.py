@@ -12,10 +12,12 @@ def steps_a_second(domain: str, problems: str, steps: int) -> float:
     """A step lists the legal actions and takes one at random. An episode that has ended starts again."""
     from pddlgym.core import PDDLEnv
 
-    env, rng = PDDLEnv(domain, problems, operators_as_actions=True, dynamic_action_space=True), random.Random(0)
+    env = PDDLEnv(domain, problems, operators_as_actions=True, dynamic_action_space=True)
+    rng = random.Random(0)
     state, _ = env.reset()
     env.action_space.all_ground_literals(state)  # This grounds the task.
-    start, started = state, time.process_time()
+    start = state
+    started = time.process_time()
     for _ in range(steps):
         actions = list(env.action_space.all_ground_literals(state))
         state, _, ended, *_ = env.step(rng.choice(actions)) if actions else (state, 0, True)

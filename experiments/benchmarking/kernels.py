@@ -19,7 +19,8 @@ from gnnattn.ops import compiling
 
 # XLA fuses the other operations into these, or into a few kernels between them.
 KERNELS = ("dot_general", "gather", "scatter", "reduce")
-_OBJECTS, _ATOMS = 256, 64
+_OBJECTS = 256
+_ATOMS = 64
 
 
 def in_rounds(config: Config, relations: int) -> collections.Counter[str]:

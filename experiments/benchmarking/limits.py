@@ -37,7 +37,9 @@ from gnnattn.training import objective
 from gnnattn.training.pipeline import train
 from gnnattn.training.settings import Settings
 
-_TRAINING_STEPS, _PRACTICE_STEPS, _EVALUATIONS = 600, 3000, 2000
+_TRAINING_STEPS = 600
+_PRACTICE_STEPS = 3000
+_EVALUATIONS = 2000
 _TIMED_STEPS = 160
 
 
@@ -49,7 +51,8 @@ def measure_all(backend: str = "auto", cores: Sequence[int] = ()) -> Iterator[Me
             yield _experience(folder, cores)
         problems = generators.generate("blocks", [3, 4, 5, 6], 4, folder / "train")
         (large,) = generators.generate("blocks", [400], 1, folder / "large")
-        domain, data = folder / "train" / "domain.pddl", folder / "data"
+        domain = folder / "train" / "domain.pddl"
+        data = folder / "data"
         yield Measure("successors_400_objects", successors.per_second(load_task(domain, large)), "a second")
         for preset in ("attention", "default"):
             work = folder / preset
@@ -77,7 +80,9 @@ def _batches(preset: str, model: Model, work: pathlib.Path, backend: str) -> Ite
     examples = make_examples(model.encoding, labels, successors=successors, dead_ends=model.config.dead_end_head)
     stepper = stepping.Stepper(model, examples, terms, Settings(backend=backend))
     stepper.take(stepper.draw()).block_until_ready()
-    padding, building, whole = [], 0.0, 0.0
+    padding = []
+    building = 0.0
+    whole = 0.0
     for _ in range(_TIMED_STEPS // stepper.steps_per_call):
         started = time.perf_counter()
         stretch = jax.block_until_ready(stepper.draw())
@@ -91,7 +96,8 @@ def _batches(preset: str, model: Model, work: pathlib.Path, backend: str) -> Ite
 
 def _experience(folder: pathlib.Path, cores: Sequence[int]) -> Measure:
     """How much faster two cores are than one at the same rounds, and so at gathering the same experience."""
-    problems, seconds = generators.generate("blocks", range(10, 31, 2), 2, folder / "practice"), []
+    problems = generators.generate("blocks", range(10, 31, 2), 2, folder / "practice")
+    seconds = []
     for count in (1, 2):
         with Worker() as worker:
             seconds.append(worker.call(functools.partial(_seconds_of_rounds, problems, cores[:count])))
@@ -118,7 +124,8 @@ def _cold_plan(model: pathlib.Path, domain: pathlib.Path, problem: pathlib.Path,
 
 def _compilations(model: Model, domain: pathlib.Path, problem: pathlib.Path) -> int:
     """The shapes that the model's default search needs on JAX, until it ends or has had its evaluations."""
-    predictor, task = Predictor(model, backend="jax"), load_task(domain, problem)
+    predictor = Predictor(model, backend="jax")
+    task = load_task(domain, problem)
     with contextlib.suppress(Stopped):
         SEARCHES["auto"](task, predictor.guide(task, Budget(max_evaluations=_EVALUATIONS)))
     return len(predictor.network.shapes.layouts)  # type: ignore[attr-defined]
@@ -128,7 +135,8 @@ def _attention_over_max(family: str, size: int, backend: str) -> float:
     """A cold step of search with `default` under the `attention` preset's aggregation, over one with the maximum."""
     domain = pddl.parse_domain(generators.domain_text(family), family)
     task = Task(domain, pddl.parse_problem(generators.problem_text(family, size, 0), domain, family))
-    signature, state = Signature.from_domain(domain, [task.problem]), task.initial_state
+    signature = Signature.from_domain(domain, [task.problem])
+    state = task.initial_state
 
     def step(aggregation: str) -> Callable[[], object]:
         config = presets.preset("default", aggregation=aggregation, key_width=presets.PRESETS["attention"].key_width)

@@ -42,7 +42,8 @@ class Peer:
         torch.set_num_threads(1)
         torch.manual_seed(0)
         warnings.filterwarnings("ignore", "index_reduce")
-        self._workload, self._device = workload, torch.device("cpu" if backend == "cpu" else "cuda")
+        self._workload = workload
+        self._device = torch.device("cpu" if backend == "cpu" else "cuda")
         domain = pymimir.Domain(workload.domain_text)
         problem = pymimir.Problem(domain, workload.problem_text)
         sizes = rgnn.HyperparameterConfig(domain, embedding_size=workload_lib.WIDTH, num_layers=workload_lib.ROUNDS)
@@ -55,7 +56,8 @@ class Peer:
         self._network = rgnn.RelationalGraphNeuralNetwork(sizes, parts, encoders, [("value", _Value())]).to(
             self._device
         )
-        self._inputs, goal = [], problem.get_goal_condition()
+        self._inputs = []
+        goal = problem.get_goal_condition()
         for path in workload.paths():
             state = problem.get_initial_state()
             for name, arguments in path:
@@ -66,7 +68,8 @@ class Peer:
     def as_model(self) -> Model:
         """Our `rgnn_residual` with the peer's weights."""
         theirs = {name: value.cpu().numpy() for name, value in self._network.state_dict().items()}
-        model, params = self._workload.model("rgnn_residual"), {}
+        model = self._workload.model("rgnn_residual")
+        params = {}
 
         def find(ending: str) -> np.ndarray:
             return next(value for name, value in theirs.items() if name.endswith(ending))

@@ -108,7 +108,8 @@ def with_its_peer(workload: Workload, with_peer: bool, backend: str) -> tuple[Mo
     peer = Peer(workload)
     model = peer.as_model()
     with jax.default_matmul_precision("highest"):
-        ours, theirs = workload.inference(model, 64, backend)(), peer.inference(64)()
+        ours = workload.inference(model, 64, backend)()
+        theirs = peer.inference(64)()
     difference = float(np.abs(ours - theirs).max() / np.abs(theirs).max())
     if not difference <= _AGREEMENT:
         raise RuntimeError(f"our values and the peer's differ by {difference:.1e}, so their times do not compare")
@@ -123,11 +124,14 @@ def compare(*, with_peer: bool, turns: int, backend: str = "auto") -> tuple[list
     Also gives the share of the peak that `rgnn_residual` reaches. A training step counts as three passes.
     """
     workload = Workload()
-    (baseline, peer), attention = with_its_peer(workload, with_peer, backend), workload.model("attention")
-    timings, shares = [], _peaks()
+    (baseline, peer) = with_its_peer(workload, with_peer, backend)
+    attention = workload.model("attention")
+    timings = []
+    shares = _peaks()
     peak = shares[-1].value
     for kind, size in (("infer", 4), ("infer", 64), ("train", 64)):
-        case, make = f"{kind}_{size}", workload.training if kind == "train" else workload.inference
+        case = f"{kind}_{size}"
+        make = workload.training if kind == "train" else workload.inference
         functions = [make(baseline, size, backend), make(attention, size, backend)]
         compiling = [warm_up(function, _WARM_UP_CALLS[case]) for function in functions]
         if peer:

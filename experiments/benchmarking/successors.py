@@ -11,7 +11,9 @@ from gnnattn.planning.task import Task
 
 def per_second(task: Task, states: int = 2000) -> float:
     """Successors for each second of this process's time, over all the actions of the states of a random walk."""
-    rng, state, count = np.random.default_rng(0), task.initial_state, 0
+    rng = np.random.default_rng(0)
+    state = task.initial_state
+    count = 0
     started = time.process_time()
     for _ in range(states):
         successors = task.transitions([state]).successors

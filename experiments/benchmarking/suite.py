@@ -112,7 +112,10 @@ class Suite:
     def __init__(
         self, root: pathlib.Path, domains: Sequence[SuiteDomain], workdir: pathlib.Path, protocol: Protocol
     ) -> None:
-        self._root, self._domains, self._workdir, self._protocol = suites.top(root), domains, workdir, protocol
+        self._root = suites.top(root)
+        self._domains = domains
+        self._workdir = workdir
+        self._protocol = protocol
         without = [part for part in in_process.PARTS if part in protocol.without]
         self.output = workdir / "-".join(["without", *without]) if without else workdir
         self._references = suites.reference_costs(self._root)
@@ -197,7 +200,8 @@ class Suite:
 
     def _evaluate(self, domain: SuiteDomain, model: pathlib.Path | None, column: str) -> None:
         """Runs the tasks that have no row from this model and these limits."""
-        protocol, keys = self._protocol, self._keys[domain.name]
+        protocol = self._protocol
+        keys = self._keys[domain.name]
         options = protocol.testing(column, model)
         shared = [*([model] if model else []), *(dict.fromkeys(domain.tests.values()) if domain.domain else [])]
         stamp = json.dumps([files.digest(*shared), options], sort_keys=True)

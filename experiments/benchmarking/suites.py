@@ -68,7 +68,8 @@ def find_domains(
       tasks: the test tasks by domain, and under "" those of all other domains. Each is a path in the folder of tests,
         without `.pddl`. By default all tasks are taken, from the smallest file to the largest.
     """
-    root, tasks = top(root), tasks or {}
+    root = top(root)
+    tasks = tasks or {}
     if names:
         return [_read(root, name, tasks) for name in dict.fromkeys(names)]
     listed = root / _AUTOSCALE[0] if (root / _AUTOSCALE[0]).is_dir() else root

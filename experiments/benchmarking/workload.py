@@ -27,7 +27,10 @@ from gnnattn.planning.task import Task
 from gnnattn.training.sampling import Population, Sampler
 from gnnattn.training.settings import Settings
 
-WIDTH, ROUNDS, BLOCKS, STATES = 32, 30, 7, 1024
+WIDTH = 32
+ROUNDS = 30
+BLOCKS = 7
+STATES = 1024
 LEARNING_RATE = 1e-4
 
 
@@ -75,7 +78,8 @@ class Workload:
 
     def paths(self) -> list[list[pddl.Atom]]:
         """For each state, actions that lead to it from the initial state."""
-        task, start = self.task, self._space.position[self.task.initial_state]
+        task = self.task
+        start = self._space.position[self.task.initial_state]
         lists = self._space.parents
         backward = sparse.csr_matrix((self._space.costs, lists.indices, lists.indptr), (len(self._space.states),) * 2)
         parents = sparse.csgraph.breadth_first_order(backward.T, start)[1]

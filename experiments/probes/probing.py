@@ -50,9 +50,13 @@ VARIANTS: Mapping[str, Mapping[str, Any]] = {
     "hard": {"attention_normaliser": "hard"},
     "sigmoid": {"attention_normaliser": "sigmoid"},
 }
-SEEDS, STEPS, EXAMPLES = 5, 800, 100
+SEEDS = 5
+STEPS = 800
+EXAMPLES = 100
 _BASE = presets.preset("attention", width=16, value_width=4, max_rounds=0)
-_BATCH_SIZE, _BATCHES, _LEARNING_RATE = 16, 128, 0.01
+_BATCH_SIZE = 16
+_BATCHES = 128
+_LEARNING_RATE = 0.01
 _LARGEST_AT_ONCE = 2  # A test batch has room for this many of the largest states.
 _log = logging.getLogger("gnnattn")
 
@@ -104,9 +108,11 @@ def probe(
         if value < least:
             raise InputError(f"{name}={value}: must be at least {least}")
     configs = {name: _configuration(changes) for name, changes in variants.items()}
-    encoding, rows = _BASE.encoding(SIGNATURE), list[Row]()
+    encoding = _BASE.encoding(SIGNATURE)
+    rows = list[Row]()
     for name in dict.fromkeys(probes):
-        training, tests = _training_set(encoding, name), _test_sets(encoding, name, examples)
+        training = _training_set(encoding, name)
+        tests = _test_sets(encoding, name, examples)
         for variant, config in configs.items():
             config = config.replace(rounds=PROBES[name].rounds)
             first = [dict(Model.initial(config, SIGNATURE, seed).params) for seed in range(seeds)]

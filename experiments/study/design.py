@@ -158,7 +158,8 @@ def _design(table: dict[str, Any], folder: pathlib.Path) -> Design:
         base = _table(table.get("base", {}))
     with _within("labels"):
         labels = LabelOptions(**_table(table.get("labels", {}), *(f.name for f in dataclasses.fields(LabelOptions))))
-    domains, variants = [], []
+    domains = []
+    variants = []
     for name, entry in table["domains"].items():
         with _within(f"domains.{name}"):
             domains.append(_source(name, _table(entry, "family", "domain", *PARTS), folder))
@@ -230,7 +231,8 @@ def _variant(name: str, base: dict[str, Any], own: dict[str, Any]) -> Variant:
         raise InputError("write seeds = [...] in place of seed")
     seeds = _seeds(entry.pop("seeds", [0, 1, 2]))
     rates = _values("learning_rate", entry.pop("learning_rate", Settings().learning_rate), float, 0)
-    tuning_steps, groups = entry.pop("tuning_steps", None), entry.pop("groups", [])
+    tuning_steps = entry.pop("tuning_steps", None)
+    groups = entry.pop("groups", [])
     groups = _values("groups", groups, str) if groups else ()
     _check_names(groups)
     preset = _one("preset", entry.pop("preset", "default"), str)
@@ -240,7 +242,8 @@ def _variant(name: str, base: dict[str, Any], own: dict[str, Any]) -> Variant:
     if not isinstance(entry.get("loss", ""), str):
         from gnnattn.training import objective  # It loads JAX, as the user's function has done.
 
-        objects["loss"], entry["loss"] = entry["loss"], objective.describe(entry["loss"])
+        objects["loss"] = entry["loss"]
+        entry["loss"] = objective.describe(entry["loss"])
     settings = Settings(**{key: value for key, value in entry.items() if key in _SETTINGS}).with_rounds_sized()
     changes = {key: value for key, value in entry.items() if key not in _SETTINGS}
     config = presets.preset(preset, **changes)

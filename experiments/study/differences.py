@@ -94,7 +94,8 @@ def family(group: str) -> str:
 
 def compare(groups: Mapping[str, Sequence[Row]], measure: str, margin: float) -> list[Difference]:
     """Each variant against the first of its group, with Bonferroni's correction within each family."""
-    comparisons, differences = list(_comparisons(groups, measure)), []
+    comparisons = list(_comparisons(groups, measure))
+    differences = []
     sizes = collections.Counter(family(group) for group, *_ in comparisons)
     for group, variant, baseline, found in comparisons:
         confidence = 1 - (1 - CONFIDENCE) / sizes[family(group)]

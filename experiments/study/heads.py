@@ -97,7 +97,8 @@ def check(model: Model) -> None:
 def roles(problem: str, found: Explanation) -> Iterator[Role]:
     """Means over the rounds and the objects. An object with a single role has no choice, and is left out."""
     assert found.attention is not None
-    weights, heard = found.attention.mean(axis=0), dict[str, dict[tuple[str, int | None], list[int]]]()
+    weights = found.attention.mean(axis=0)
+    heard = dict[str, dict[tuple[str, int | None], list[int]]]()
     for e, edge in enumerate(found.edges):
         heard.setdefault(edge.receiver, {}).setdefault((edge.source.partition("(")[0], edge.slot), []).append(e)
     shares = dict[tuple[str, int | None], list[np.ndarray]]()
@@ -115,13 +116,15 @@ def entropies(problem: str, found: Explanation) -> Iterator[Entropy]:
     assert found.attention is not None
     _, receivers, degrees = np.unique([edge.receiver for edge in found.edges], return_inverse=True, return_counts=True)
     if (several := degrees > 1).any():
-        even, busiest = float(np.log2(degrees[several]).mean()), degrees.argmax()
+        even = float(np.log2(degrees[several]).mean())
+        busiest = degrees.argmax()
         totals = np.zeros((len(found.attention), len(degrees), found.attention.shape[2]))
         np.add.at(totals.swapaxes(0, 1), receivers, found.attention.swapaxes(0, 1))
         shares = found.attention / np.where(totals > 0, totals, 1)[:, receivers]
         for head, terms in enumerate(special.entr(shares).mean(axis=0).T / math.log(2)):
             bits = np.bincount(receivers, terms)
-            mean, at_busiest = float(bits[several].mean()), float(bits[busiest])
+            mean = float(bits[several].mean())
+            at_busiest = float(bits[busiest])
             yield Entropy(problem, len(found.objects), head, mean, even, int(degrees[busiest]), at_busiest)
 
 
@@ -132,13 +135,17 @@ def examine(model: Model, tasks: dict[str, Task]) -> tuple[list[Role], list[Entr
     """
     check(model)
     everything = range(model.config.heads)
-    changed, changes = {("none", ""): model}, {"removed": without}
+    changed = {("none", ""): model}
+    changes = {"removed": without}
     if _can_be_uniform(model):
-        changed["uniform", "all"], changes["uniform"] = uniform(model, everything), uniform
+        changed["uniform", "all"] = uniform(model, everything)
+        changes["uniform"] = uniform
     for name, change in changes.items():
         changed |= {(name, str(head)): change(model, [head]) for head in everything}
     predictors = {key: Predictor(one, tighten=False) for key, one in changed.items()}
-    all_roles, all_entropies, ablations = list[Role](), list[Entropy](), list[Ablation]()
+    all_roles = list[Role]()
+    all_entropies = list[Entropy]()
+    ablations = list[Ablation]()
     for name, task in tasks.items():
         limit = validation.step_limit(task) if model.config.action_head else None
         plans = {key: measures.plan(task, one.guide(task, Budget()), limit) for key, one in predictors.items()}

@@ -36,7 +36,8 @@ def together(runs: Sequence[Callable[[], _T]]) -> list[concurrent.futures.Future
 
 class _Meeting:
     def __init__(self, members: int) -> None:
-        self._members, self._lock = members, threading.Lock()
+        self._members = members
+        self._lock = threading.Lock()
         self._waiting: dict[int, tuple[Learner, TrainState, Stretch, concurrent.futures.Future[_Result]]] = {}
 
     def join(self, place: int, learner: Learner, state: TrainState, stretch: Stretch) -> _Result:

@@ -51,7 +51,8 @@ class Materials:
 
     def labelled(self, part: str) -> list[Labelled]:
         """A result for each problem, with or without labels."""
-        dataset, detail = dataset_lib.Dataset(self.folder, self.domain), "over a limit, or unsolvable"
+        dataset = dataset_lib.Dataset(self.folder, self.domain)
+        detail = "over a limit, or unsolvable"
         return [
             dataset.get(problem.source, self._limits(part), any_limits=problem.source in self._shared(part))
             or Labelled(problem.source, "not_tried", detail=detail)
@@ -72,7 +73,8 @@ class Materials:
         dataset = dataset_lib.Dataset(self.folder, self.domain)
         paths = [problem.source for problem in self.problems[part] if problem.source not in self._shared(part)]
         effort = labelling.Effort(megabytes=self.megabytes, failed_expansions=_FAILURES, failed_plans=_FAILURES)
-        before, labelled = files.visible(self.folder), 0
+        before = files.visible(self.folder)
+        labelled = 0
         for result in labelling.label_each(worker, self.domain, paths, self._limits(part), dataset, effort):
             if result.status == "bad_input":
                 raise InputError(result.detail)
@@ -94,7 +96,8 @@ def gather(worker: Worker, source: Source, limits: LabelOptions, workdir: pathli
     """Generates or finds a domain's problems, and reads them in the worker. Nothing is labelled yet."""
     if limits.planner and not downward.driver():
         raise InputError("labels: planner = true needs Fast Downward: pip install up-fast-downward")
-    folder, paths = workdir / "data" / source.name, {}
+    folder = workdir / "data" / source.name
+    paths = {}
     for part, given in source.parts.items():
         if isinstance(given, Drawn):
             seed = 1000 + PARTS.index(part)  # Apart from one another, and from what `generate` gives by default.

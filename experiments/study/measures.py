@@ -52,9 +52,13 @@ def planning(
 
     With a limit on evaluations, the search is `best_first` or `gbfs` instead. `problems` go from small to large.
     """
-    costs, objects, late, room = list[float](), list[int](), 0, math.inf
+    costs = list[float]()
+    objects = list[int]()
+    late = 0
+    room = math.inf
     for problem in reversed(problems):  # On JAX, the shape compiled for one problem serves those a little smaller.
-        task, budget = Task(domain, pddl.read_problem(problem, domain)), Budget(time.monotonic() + limits.seconds)
+        task = Task(domain, pddl.read_problem(problem, domain))
+        budget = Budget(time.monotonic() + limits.seconds)
         objects.insert(0, len(task.instance.objects))
         if 2 * objects[0] < room:
             predictor = Predictor(model, backend=backend, tighten=False)
@@ -69,7 +73,9 @@ def racing(predictor: Predictor, domain: Domain, lengths: Mapping[str, int]) -> 
 
     `progress` is the mean share of the open goals that it has reached when that plan ends.
     """
-    costs, objects, shares = list[float](), list[int](), list[float]()
+    costs = list[float]()
+    objects = list[int]()
+    shares = list[float]()
     for problem, known in reversed(list(lengths.items())):  # On JAX, the largest problem's shape serves all.
         task = Task(domain, pddl.read_problem(problem, domain))
         open_goals, found = _rollout(task, predictor.guide(task), _PATIENCE * known)
@@ -83,7 +89,8 @@ def _rollout(task: Task, guide: Guide, steps: int) -> tuple[list[int], Sequence[
     """The number of open goals in each state that the policy passes, and its plan, if it finds one."""
     if task.is_goal(task.initial_state):
         return [0], []
-    frontier, open_goals = Frontier(task, guide), list[int]()
+    frontier = Frontier(task, guide)
+    open_goals = list[int]()
     node: Node | None = frontier.visit(task.initial_state)
     try:
         while node:

@@ -123,7 +123,8 @@ def _coverage(panel: Axes, series: _Series) -> None:
     for i, (runs, style) in enumerate(series):
         points = []
         for run in runs:
-            xs, solved = np.array([place.get(size, -1) for size in run["test_objects"]]), np.isfinite(run["test_costs"])
+            xs = np.array([place.get(size, -1) for size in run["test_objects"]])
+            solved = np.isfinite(run["test_costs"])
             points += [(x, 100 * solved[xs == x].mean()) for x in np.unique(xs[xs >= 0])]
         _band(panel, points, style, markersize=9 - 5 * i / len(series), fillstyle="none")  # Equal points all show.
     panel.set_ylim(-5, 105)
@@ -138,7 +139,8 @@ def _values(panel: Axes, series: _Series) -> None:
     for runs, style in series:
         optimal, values = (np.concatenate([run[name] for run in runs]) for name in ("sample_optimal", "sample_values"))
         inside = (values >= -top / 2) & (values <= 2 * top)
-        outside, total = outside + int((~inside).sum()), total + len(values)
+        outside = outside + int((~inside).sum())
+        total = total + len(values)
         panel.plot(optimal[inside], values[inside], **_unjoined(style), markersize=4, fillstyle="none", alpha=0.7)
     if outside:
         panel.set_title(f"{panel.get_title()}\n{outside} of {total} are off the scale", fontsize=10)
@@ -146,7 +148,8 @@ def _values(panel: Axes, series: _Series) -> None:
 
 def _quality(panel: Axes, series: _Series, time: str) -> None:
     for runs, style in series:
-        x, y = statistics.estimate(runs, time), statistics.estimate(runs, "quality")
+        x = statistics.estimate(runs, time)
+        y = statistics.estimate(runs, "quality")
         assert x and y
         margins = {"xerr": np.nan_to_num(x.half_width()), "yerr": np.nan_to_num(y.half_width())}
         panel.errorbar(x.mean, y.mean, **margins, **_unjoined(style), elinewidth=1, capsize=2)
@@ -162,7 +165,8 @@ def overview(table: Table) -> Figure:
     style = _unjoined(figures.style(0))
     for panel, column in zip(panels, table.columns):
         _tidy(panel)
-        scale, means = MEASURES[column].scale, []
+        scale = MEASURES[column].scale
+        means = []
         for y, line in enumerate(table.lines):
             if (found := line.estimates.get(column)) and math.isfinite(found.mean):
                 means.append(scale * found.mean)

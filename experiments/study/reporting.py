@@ -95,7 +95,8 @@ def _write_evaluations(folder: pathlib.Path, stem: str, compared: Mapping[str, e
     page = ["## Evaluations", evaluations.LEGEND, *backends.of_evaluations(compared)]
     parts = {stem: ("Measure", evaluations.summary(compared)), f"{stem}.tasks": ("Task", evaluations.by_task(compared))}
     for name, (title, lines) in parts.items():
-        head, texts = [title, *compared], [list(map(evaluations.text, line)) for line in lines]
+        head = [title, *compared]
+        texts = [list(map(evaluations.text, line)) for line in lines]
         page.append(markdown(head, texts))
         files.write_atomically(folder / f"{name}.md", page[-1] + "\n")
         files.write_atomically(folder / f"{name}.tex", latex(head, texts) + "\n")
@@ -159,7 +160,8 @@ def _evaluation_tables(path: pathlib.Path) -> list[pathlib.Path]:
 
 
 def _gather(paths: Sequence[pathlib.Path]) -> list[Row]:
-    found, folders = [], []
+    found = []
+    folders = []
     for path in paths:
         if WorkFolder(path).is_run:
             folders.append(path)

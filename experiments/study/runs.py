@@ -33,9 +33,11 @@ def read(folders: Sequence[pathlib.Path]) -> list[Row]:
     """A row for each folder. Runs with the same settings, but for the seed, are of one variant."""
     recorded = [WorkFolder(folder).recorded() or {} for folder in folders]
     models = [loading.load_model(folder) for folder in folders]
-    rows, problems = [], dict[str, list[Any]]()
+    rows = []
+    problems = dict[str, list[Any]]()
     for folder, settings, model in zip(folders, recorded, models):
-        name, data = model.signature.name, (settings.get("problems"), settings.get("validation"))
+        name = model.signature.name
+        data = (settings.get("problems"), settings.get("validation"))
         if data not in problems.setdefault(name, []):
             problems[name].append(data)
         number = problems[name].index(data)
@@ -51,7 +53,9 @@ def _changes(own: Row, everyone: Sequence[Row], alike: Sequence[Row]) -> Iterato
 
     Those whose default follows from the model are compared only among runs of the same model.
     """
-    for name, default in dataclasses.asdict(Settings(soap_every=SOAP_EVERY, smaller_problems=SMALLER_PROBLEMS).with_rounds_sized()).items():
+    for name, default in dataclasses.asdict(
+        Settings(soap_every=SOAP_EVERY, smaller_problems=SMALLER_PROBLEMS).with_rounds_sized()
+    ).items():
         others = alike if name in _FOLLOW_THE_MODEL else everyone
         value = own.get(name, default)
         if name not in _NOT_A_VARIANT and value != default and any(o.get(name) != value for o in others):

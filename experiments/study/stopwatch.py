@@ -29,7 +29,8 @@ class Stopwatch:
         self.spans: list[tuple[float, float]] = []
         _listen()
         _running.add(self)
-        self._wall, self._cpu = time.monotonic(), time.process_time()
+        self._wall = time.monotonic()
+        self._cpu = time.process_time()
         return self
 
     def __exit__(self, *_: object) -> None:

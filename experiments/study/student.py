@@ -25,7 +25,8 @@ class Student:
     """A run that is ready for its first step."""
 
     def __init__(self, teacher: WorkFolder, variant: Variant, settings: Settings, folder: pathlib.Path) -> None:
-        config, optimizer = variant.config, variant.objects.get("optimizer")
+        config = variant.config
+        optimizer = variant.objects.get("optimizer")
         terms = objective.parse(variant.objects.get("loss", settings.loss), config)
         if objective.needs_successors(terms, config):
             raise InputError(f"loss={settings.loss}: this needs successors, which a teacher's labels do not keep")

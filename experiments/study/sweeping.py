@@ -122,7 +122,9 @@ class _Cell(NamedTuple):
             return None
         try:
             record = json.loads(path.read_text())
-            version, before, row = record["format_version"], dict(record["settings"]), dict(record["row"])
+            version = record["format_version"]
+            before = dict(record["settings"])
+            row = dict(record["row"])
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(f"{path}: damaged; remove its folder to do that run again") from None
         archive.check_version(path, "run record", version, rows_lib.FORMAT_VERSION)
@@ -158,7 +160,10 @@ class _Cell(NamedTuple):
 
 class _Sweep:
     def __init__(self, design: Design, workdir: pathlib.Path, memory_limit: float, together: bool | None) -> None:
-        self._design, self._workdir, self._memory_limit, self._together = design, workdir, memory_limit, together
+        self._design = design
+        self._workdir = workdir
+        self._memory_limit = memory_limit
+        self._together = together
         if workdir.is_dir() and not (workdir / "runs").is_dir() and files.visible(workdir):
             raise InputError(f"workdir={workdir}: this folder exists and holds other files; choose a new or empty one")
         files.make_folder(workdir / "runs")
@@ -185,7 +190,8 @@ class _Sweep:
         pending = [len(cell.pending()) for cell in self._cells]  # This also refuses changed settings before any work.
         # Dealt domain by domain, so that no part gets all the cells of the slowest one.
         own = sorted(sorted(range(len(pending)), key=lambda i: i % len(self._design.domains))[index::count])
-        total, left = sum(len(self._cells[i].variant.seeds) for i in own), sum(pending[i] for i in own)
+        total = sum(len(self._cells[i].variant.seeds) for i in own)
+        left = sum(pending[i] for i in own)
         with tqdm.tqdm(
             total=total, initial=total - left, unit="run", smoothing=0, disable=not (progress_bar and total)
         ) as bar:
@@ -237,7 +243,8 @@ class _Sweep:
 
     def _attempt(self, worker: Worker, cell: _Cell, runs: dict[str, dict[str, Any]], *, testing: bool) -> list[Row]:
         """`runs` has each one's changes to the settings, by its name."""
-        megabytes, settings = min(cell.variant.settings.memory_limit, self._memory_limit), {}
+        megabytes = min(cell.variant.settings.memory_limit, self._memory_limit)
+        settings = {}
         for run, changes in runs.items():
             cell.make_way(run)
             settings[cell.folder / run] = dataclasses.replace(cell.variant.settings, memory_limit=megabytes, **changes)
@@ -255,7 +262,8 @@ class _Sweep:
 
         Where there is no such error, or an action head makes it beside the point, plans decide.
         """
-        variant, rates = cell.variant, cell.variant.learning_rates
+        variant = cell.variant
+        rates = cell.variant.learning_rates
         if len(rates) == 1:
             return {"learning_rate": rates[0]}
         tried = {rate: cell.stored(f"rate-{rate}") for rate in rates}

@@ -93,7 +93,8 @@ def _cell(line: Line, column: str) -> str:
     if (found := line.estimates.get(column)) is None:
         return ""
     measure = MEASURES[column]
-    mean, margin = found.mean * measure.scale, found.half_width() * measure.scale
+    mean = found.mean * measure.scale
+    margin = found.half_width() * measure.scale
     decimals = measure.decimals if measure.decimals is not None else (abs(mean) < 100) + (abs(mean) < 10)
     form = f".{decimals}f" if abs(mean) < 1e5 else ".2g"
     spread = f" ± {margin:{form}}"

@@ -38,7 +38,8 @@ def teach(materials: Materials, teacher: Variant) -> None:
         progress_bar=False,
         **dataclasses.asdict(teacher.settings) | teacher.objects,
     )
-    predictor, lengths = Predictor(model, tighten=False), {}
+    predictor = Predictor(model, tighten=False)
+    lengths = {}
     for source in (*sources["validation"], *sources["test"]):
         task = Task(materials.domain, pddl.read_problem(source, materials.domain))
         try:

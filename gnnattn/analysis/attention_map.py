@@ -16,7 +16,9 @@ from gnnattn.models.config import Config
 from gnnattn.models.model import Model
 from gnnattn.runtime.errors import InputError
 
-_MOST_ROWS, _MOST_ROWS_EACH, _MOST_HEADS = 60, 10, 8
+_MOST_ROWS = 60
+_MOST_ROWS_EACH = 10
+_MOST_HEADS = 8
 
 
 def attend(
@@ -43,7 +45,8 @@ def attend(
         explanation.objects
     )
     kept = [e for e, edge in enumerate(explanation.edges) if edge.receiver in wanted]
-    edges, messages = tuple(explanation.edges[e] for e in kept), explanation.messages[:, kept]
+    edges = tuple(explanation.edges[e] for e in kept)
+    messages = explanation.messages[:, kept]
     if explanation.attention is not None:
         weights = explanation.attention[:, kept]
         weights = weights if has_heads(model.config) else weights.mean(axis=2, keepdims=True)
@@ -86,16 +89,19 @@ def plot_attention(
 def draw(explanation: Explanation, has_heads: bool) -> Figure:
     """Draws what `attend` gave. The title says if rows or heads were left out."""
     assert explanation.attention is not None
-    peak, groups = explanation.attention.max(axis=(0, 2)), list[list[int]]()
+    peak = explanation.attention.max(axis=(0, 2))
+    groups = list[list[int]]()
     for own in _by_receiver(explanation.edges):
         strongest = sorted(sorted(own, key=lambda e: -peak[e])[:_MOST_ROWS_EACH])
         if sum(map(len, groups)) + len(strongest) > _MOST_ROWS:
             break
         groups.append(strongest)
-    shown, (rounds, total, all_heads) = list(itertools.chain(*groups)), explanation.attention.shape
+    shown = list(itertools.chain(*groups))
+    (rounds, total, all_heads) = explanation.attention.shape
     if not shown:
         raise InputError("there is no attention to show: these objects are in no atom that sends messages")
-    heads, starts = min(all_heads, _MOST_HEADS), np.cumsum([0, *map(len, groups)])
+    heads = min(all_heads, _MOST_HEADS)
+    starts = np.cumsum([0, *map(len, groups)])
     labels = [figures.text(_source(explanation.edges[e])) for e in shown]
     receivers = [figures.text(explanation.edges[group[0]].receiver) for group in groups]
     margin = 2.4 + 0.07 * max(map(len, labels)) + 0.08 * max(map(len, receivers))

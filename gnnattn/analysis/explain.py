@@ -107,17 +107,21 @@ def explain(model: Model, state: State, *, seed: int = 0, rounds: int | None = N
     batch = batch_lib.pack(graphs, np.zeros(1, np.int64), layout_lib.tight(model.encoding, graphs))
     batch = _by_relation(batch)
     outputs, receivers, senders = jax.device_get(_run(config, dict(model.params), batch, np.uint32(seed % 2**32)))
-    trace, names, n = outputs.trace, _Names(batch, graphs, state), batch.layout.objects
+    trace = outputs.trace
+    names = _Names(batch, graphs, state)
+    n = batch.layout.objects
 
     if config.scope == "dense":
         listens = np.full((n, n), config.dense_relations != "mask")
         listens[receivers, senders] |= receivers != senders
         receivers, senders = listens.nonzero()
-        messages, attention = trace.messages[:, senders], trace.attention[:, 0][:, receivers, senders]
+        messages = trace.messages[:, senders]
+        attention = trace.attention[:, 0][:, receivers, senders]
         kept = np.arange(len(receivers))
     else:
         kept = receivers.argsort(kind="stable")[: (receivers < n).sum()]  # Repeated neighbours go to the spare row.
-        messages, attention = trace.messages[:, kept], None if trace.attention is None else trace.attention[:, kept]
+        messages = trace.messages[:, kept]
+        attention = None if trace.attention is None else trace.attention[:, kept]
     sources = names.slots() if config.scope == "local" else [(names.objects[w], None) for w in senders]
     embeddings = trace.embeddings[:, :n]
     for array in (embeddings, messages, attention):
@@ -153,13 +157,15 @@ class _Names:
     """The names of the rows of a batch that holds one state and no padding. `objects` ends with the spare row's."""
 
     def __init__(self, batch: Batch, graphs: Graphs, state: State) -> None:
-        self._batch, self._encoding = batch, batch.layout.encoding
+        self._batch = batch
+        self._encoding = batch.layout.encoding
         signature = self._encoding.signature
         nullary = {("action", action.name) for action in signature.actions if not action.arity}
         nullary |= {("predicate", name) for name, arity in signature.predicates if not arity}
         self._nullary = {name for name, _ in self._encoding.relations if _symbol(name) in nullary}
         self._nullary |= {name for name, arity in signature.quantities if not arity}
-        relations, valued = self._encoding.relations, dict(self._encoding.valued)
+        relations = self._encoding.relations
+        valued = dict(self._encoding.valued)
         self._values = {
             (relations[r].name, *row[: relations[r].arity]): value
             for (r, *row), value in zip(graphs.rows.tolist(), graphs.numbers[:, 0].tolist())
@@ -205,7 +211,8 @@ class _Names:
         return [(atom, None if nullary else j) for atom, nullary, arity in named for j in range(arity)]
 
     def features(self) -> tuple[tuple[str, ...], ...]:
-        encoding, batch = self._encoding, self._batch
+        encoding = self._encoding
+        batch = self._batch
         names = [*(name for name, _ in encoding.relations[: encoding.num_features]), *encoding.unary_quantities]
         held = np.column_stack([batch.features, batch.object_numbers.any(axis=-1)])[:-1]
         return tuple(tuple(self._atom(names[r], [o]) for r in np.flatnonzero(marks)) for o, marks in enumerate(held))

@@ -93,7 +93,8 @@ def wl_floor(domain: PathLike, dataset: PathLike, model: Model | Config | str = 
     parsed = pddl.read_domain(domain)
     if isinstance(model, Model):
         in_process.check(model, parsed, None)
-        config, encoding = model.config, model.encoding
+        config = model.config
+        encoding = model.encoding
     else:
         config = model if isinstance(model, Config) else presets.preset(model)
         encoding = config.encoding(Signature.from_domain(parsed))
@@ -105,7 +106,9 @@ def wl_floor(domain: PathLike, dataset: PathLike, model: Model | Config | str = 
         levels.append(_level(rounds, classes, optimal))
     while len(levels) > 1 and levels[-1].classes == levels[-2].classes:
         levels.pop()
-    own, model_error, alive = None, None, np.isfinite(optimal)
+    own = None
+    model_error = None
+    alive = np.isfinite(optimal)
     is_local = config.scope == "local" and not config.has_module
     if is_local and not config.noise and all(rule.built_in for rule in config.rules):
         steps = refinement.refine(encoding, graphs, refinement.counting(config))
@@ -124,7 +127,8 @@ def _read(folder: pathlib.Path, parsed: Domain, signature: Signature) -> list[La
     paths = sorted(
         folder.glob("labels/[0-9]*.safetensors") if (folder / "run.json").exists() else folder.glob("*.safetensors")
     )
-    sets, domain = [], parsed.source
+    sets = []
+    domain = parsed.source
     for path in paths:
         stored, header = dataset_lib.read_labels(path)
         if os.path.isfile(source := header.get("source", "")) and dataset_lib.digest(domain, source) not in path.name:
@@ -160,16 +164,20 @@ def _level(rounds: int, classes: np.ndarray, optimal: np.ndarray) -> Level:
 def _describe(
     sets: Sequence[Labels], signature: Signature, classes: np.ndarray, mixed: np.ndarray
 ) -> Iterator[Confused]:
-    groups, first = np.unique(classes[mixed]), 0
+    groups = np.unique(classes[mixed])
+    first = 0
     for labels in sets:
-        instance, starts, count = labels.instance, rows_lib.offsets(labels.atom_counts), len(labels.action_counts)
+        instance = labels.instance
+        starts = rows_lib.offsets(labels.atom_counts)
+        count = len(labels.action_counts)
         for i in np.flatnonzero(mixed[first : first + count]).tolist():
             atoms, wanted, unwanted = (
                 sorted(_atom(row, signature.predicates, instance.objects) for row in rows.tolist())
                 for rows in (labels.atoms[starts[i] : starts[i + 1]], instance.goal, instance.negative_goal)
             )
             atoms += _values(labels, i, signature)
-            goal, group = " ".join([*wanted, *(f"(not {atom})" for atom in unwanted)]), classes[first + i]
+            goal = " ".join([*wanted, *(f"(not {atom})" for atom in unwanted)])
+            group = classes[first + i]
             yield Confused(int(groups.searchsorted(group)), float(labels.values[i]), labels.name, " ".join(atoms), goal)
         first += count
 

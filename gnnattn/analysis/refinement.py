@@ -31,22 +31,29 @@ def refine(encoding: Encoding, graphs: Graphs, counts: Counting = "all") -> Iter
     An atom's number, with its scale, is part of its label.
     `counts` is as from `counting`. A class is of all a state's colours, so a global summary cannot split one.
     """
-    sizes, spans = graphs.num_objects, graphs.atom_spans.reshape(-1, 2)
-    firsts, states = rows_lib.offsets(sizes), np.arange(len(sizes))
-    taken, owner = rows_lib.ranges(*spans.T), states.repeat(2).repeat(spans[:, 1])
+    sizes = graphs.num_objects
+    spans = graphs.atom_spans.reshape(-1, 2)
+    firsts = rows_lib.offsets(sizes)
+    states = np.arange(len(sizes))
+    taken = rows_lib.ranges(*spans.T)
+    owner = states.repeat(2).repeat(spans[:, 1])
     rows = graphs.rows[taken]
-    state_of, total = states.repeat(sizes), int(firsts[-1])
+    state_of = states.repeat(sizes)
+    total = int(firsts[-1])
     arguments = np.where(rows[:, 1:] < 0, total, rows[:, 1:] + firsts[owner, None])  # Padding points past the end.
     relations = scramble(rows[:, 0].astype(np.uint64) + _POOL)
     if encoding.valued:  # Adding zero makes −0 the same number as 0.
         relations = scramble(relations + (graphs.numbers[taken] + np.float32(0)).view(np.uint64)[:, 0])
     sends = (rows[:, 0] >= encoding.num_features) & (rows[:, 0] < encoding.num_features + len(encoding.senders))
     colours = _pool(relations[~sends], arguments[~sends, 0], total)
-    relations, arguments = relations[sends], arguments[sends]
+    relations = relations[sends]
+    arguments = arguments[sends]
     atoms, slots = np.nonzero(arguments < total)
-    receivers, known = arguments[atoms, slots], 0
+    receivers = arguments[atoms, slots]
+    known = 0
     while (distinct := len(np.unique(colours))) > known:
-        known, colours = distinct, scramble(colours + _OWN)
+        known = distinct
+        colours = scramble(colours + _OWN)
         yield np.unique(_pool(colours, state_of, len(sizes)), return_inverse=True)[1]
         keys = relations
         for column in np.append(colours, np.uint64(0))[arguments].T:
@@ -66,7 +73,8 @@ def _aggregate(messages: np.ndarray, receivers: np.ndarray, count: int, counts: 
     if counts == "all":
         return _pool(messages, receivers, count)
     _, kept, copies = np.unique(messages + _OWN * receivers.astype(np.uint64), return_index=True, return_counts=True)
-    messages, receivers = messages[kept], receivers[kept]
+    messages = messages[kept]
+    receivers = receivers[kept]
     if counts == "proportions":
         divisors = np.zeros(count, np.int64)
         np.gcd.at(divisors, receivers, copies)

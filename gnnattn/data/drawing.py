@@ -189,7 +189,8 @@ def _with_atoms(batch: Batch, store: Store, spans: jax.Array, firsts: jax.Array,
     def scattered(into: Array, places: tuple[jax.Array, ...], values: Array) -> jax.Array:
         return jnp.asarray(into).at[places].set(values, mode="drop", wrap_negative_indices=False)
 
-    features, object_numbers = batch.features, batch.object_numbers
+    features = batch.features
+    object_numbers = batch.object_numbers
     if encoding.num_features:
         features = scattered(features, (arguments[:, 0], relations), 1)
     if encoding.unary_quantities:

@@ -27,7 +27,8 @@ class Encoder:
 
     def __init__(self, encoding: Encoding, instance: Instance) -> None:
         self.encoding = encoding
-        signature, index = encoding.signature, encoding.index
+        signature = encoding.signature
+        index = encoding.index
         self._num_objects = max(len(instance.objects), 1)  # A task without objects gets a dummy.
         self._width = 1 + max([1, *(relation.arity for relation in encoding.base)])
         self._names = [name for name, _ in signature.predicates]
@@ -41,7 +42,9 @@ class Encoder:
         shared = [rows_lib.table(((index[name], i) for name, i in marks if name in index), self._width)]
         is_table = np.array([name in signature.tables for name in self._names], bool)
         shared.append(self._renamed(instance.static[~is_table[instance.static[:, 0]]], self._state_relations))
-        if_true, if_false, goal_keys = [], [], []
+        if_true = []
+        if_false = []
+        goal_keys = []
         for prefix, goal in (("", instance.goal), ("not-", instance.negative_goal)):
             seen = self._relations(prefix + ("pending" if encoding.split_goals else "goal"))[goal[:, 0]] >= 0
             for predicate in np.unique(goal[~seen, 0]):
@@ -120,15 +123,19 @@ class Encoder:
         `previous` has a row for each of the first states: the action that led to it, or -1s.
         `numbers` are needed if the encoding `has_numbers`.
         """
-        encoding, count = self.encoding, len(atom_counts)
+        encoding = self.encoding
+        count = len(atom_counts)
         if numbers is None and encoding.has_numbers:
             raise ValueError("this encoding needs the states' numbers")
         states = np.arange(count)
         if actions is None or action_counts is None or not encoding.needs_actions:
-            actions, action_counts = np.zeros((0, 2), np.int32), np.zeros(count, np.int64)
-        owner, actor = states.repeat(atom_counts), states.repeat(action_counts)
+            actions = np.zeros((0, 2), np.int32)
+            action_counts = np.zeros(count, np.int64)
+        owner = states.repeat(atom_counts)
+        actor = states.repeat(action_counts)
         true_keys = np.sort(rows_lib.keys(atoms) + owner.astype(np.uint64) * self._state_salt)
-        parts, owners = [self._renamed(atoms, self._state_relations)], [owner]
+        parts = [self._renamed(atoms, self._state_relations)]
+        owners = [owner]
         if self._split:
             if_true, if_false, goal_keys = self._split
             true = self._is_true(true_keys, goal_keys[None], states)
@@ -143,7 +150,8 @@ class Encoder:
             is_new[:, 1:] &= marked[:, 1:] != marked[:, :-1]
             states_marked, slots = is_new.nonzero()
             marks = np.full((len(slots), self._width), -1, np.int32)
-            marks[:, 0], marks[:, 1] = encoding.index[FOCUS], marked[states_marked, slots]
+            marks[:, 0] = encoding.index[FOCUS]
+            marks[:, 1] = marked[states_marked, slots]
             parts.append(marks)
             owners.append(states_marked)
         rows, owner = self._spread_nullary(np.concatenate(parts), np.concatenate(owners))
@@ -151,33 +159,43 @@ class Encoder:
         if numbers and encoding.valued:
             valued, holder, found = self._valued(Valued(numbers.rows, numbers.values), states.repeat(numbers.counts))
             row_numbers = number_encoder.after_zeros(len(rows), found)
-            rows, owner = np.concatenate([rows, valued]), np.concatenate([owner, holder])
+            rows = np.concatenate([rows, valued])
+            owner = np.concatenate([owner, holder])
 
         if not encoding.score_actions:
-            actions, actor, action_counts = actions[:0], actor[:0], action_counts * 0
+            actions = actions[:0]
+            actor = actor[:0]
+            action_counts = action_counts * 0
         actions = rows_lib.widen(actions, 1 + max([1, *(schema.arity for schema in encoding.schemas)]))
         links = self._links(actions, actor, true_keys)
         action_numbers = self.numbers.of_actions(numbers.actions if numbers else NO_NUMBERS, len(actions))
-        shared, shared_numbers, shared_counts = self.shared, self.shared_numbers, self._shared_counts
+        shared = self.shared
+        shared_numbers = self.shared_numbers
+        shared_counts = self._shared_counts
         num_objects = read = np.full(count, self._num_objects)
         if encoding.pairs:
-            rows, owner = np.concatenate([shared, rows]), np.concatenate([np.full(len(shared), -1), owner])
+            rows = np.concatenate([shared, rows])
+            owner = np.concatenate([np.full(len(shared), -1), owner])
             rows, owner, origins, num_objects = pairs.lift(rows, owner, count, self._num_objects, encoding.index)
             if encoding.valued:
                 row_numbers = np.concatenate([shared_numbers, row_numbers, np.zeros((1, 2), np.float32)])[origins]
             rows = rows_lib.widen(rows, 1 + max(relation.arity for relation in encoding.relations))
-            shared, shared_counts = rows[:0], shared_counts * 0
+            shared = rows[:0]
+            shared_counts = shared_counts * 0
         elif count > 1:
             order = owner.argsort(kind="stable")
-            rows, owner = rows[order], owner[order]
+            rows = rows[order]
+            owner = owner[order]
             row_numbers = row_numbers[order] if encoding.valued else row_numbers
 
         atom_sizes = _histogram(owner, rows[:, 0], count, len(encoding.relations))
         lengths = atom_sizes.sum(axis=1)
         spans = np.zeros((count, 3, 2), np.int64)
         spans[:, SHARED, LENGTH] = len(shared)
-        spans[:, OWN, START], spans[:, OWN, LENGTH] = lengths.cumsum() - lengths + len(shared), lengths
-        spans[:, ACTIONS, START], spans[:, ACTIONS, LENGTH] = action_counts.cumsum() - action_counts, action_counts
+        spans[:, OWN, START] = lengths.cumsum() - lengths + len(shared)
+        spans[:, OWN, LENGTH] = lengths
+        spans[:, ACTIONS, START] = action_counts.cumsum() - action_counts
+        spans[:, ACTIONS, LENGTH] = action_counts
         senders = slice(encoding.num_features, encoding.first_quantity)
         sizes = (
             np.ones((count, 1), np.int64),
@@ -202,7 +220,8 @@ class Encoder:
     def _links(self, actions: np.ndarray, actor: np.ndarray, true_keys: np.ndarray) -> np.ndarray:
         if not len(actions) or not self.encoding.link_width:
             return np.zeros((len(actions), self.encoding.link_width), np.uint8)
-        schemas, arguments = actions[:, 0], (actions[:, 1:] + 1).astype(np.uint64)
+        schemas = actions[:, 0]
+        arguments = (actions[:, 1:] + 1).astype(np.uint64)
         keys = self._link_bases[schemas] + np.einsum("ta,tal->tl", arguments, self._link_weights[schemas])
         features = self._facts(keys)
         features[..., 0] |= self._is_true(true_keys, keys, actor)
@@ -221,7 +240,8 @@ def _known_atoms(instance: Instance) -> tuple[np.ndarray, np.ndarray]:
 @functools.cache
 def _link_keys(encoding: Encoding) -> tuple[np.ndarray, np.ndarray]:
     """A link's atom has the key `bases[schema, link] + (arguments + 1) · weights[schema, :, link]`."""
-    actions, names = encoding.signature.actions, [name for name, _ in encoding.signature.predicates]
+    actions = encoding.signature.actions
+    names = [name for name, _ in encoding.signature.predicates]
     count = encoding.link_width // LINK_FEATURES
     bases = np.zeros((len(actions), count), np.uint64)
     weights = np.zeros((len(actions), max([1, *(a.arity for a in actions)]), count), np.uint64)
@@ -254,10 +274,12 @@ def _warn_of_unseen_goal(predicate: str, negative: bool) -> None:
 def encode(encoding: Encoding, states: Sequence[State]) -> Graphs:
     """Encodes any states. Consecutive states of one problem share their work."""
     ours = encoding.signature
-    parts, start = [], 0
+    parts = []
+    start = 0
     for end in range(1, len(states) + 1):
         if end == len(states) or states[end].instance is not states[start].instance:
-            run, start = states[start:end], end
+            run = states[start:end]
+            start = end
             if run[0].signature.predicates != ours.predicates:
                 raise InputError(f"the state's predicates are not those of the model, which is for {ours.name}")
             schemas = [[action[:2] for action in signature.actions] for signature in (ours, run[0].signature)]
@@ -267,7 +289,8 @@ def encode(encoding: Encoding, states: Sequence[State]) -> Graphs:
                 raise InputError(f"the state's functions are not those of the model, which is for {ours.name}")
             if encoding.action_atoms:  # They then shape V, so the network must get those that it was trained on.
                 run = [s.pruned()[0] for s in run]
-            atoms, actions = join([s.atoms for s in run]), join([s.actions for s in run])
+            atoms = join([s.atoms for s in run])
+            actions = join([s.actions for s in run])
             numbers = number_encoder.gathered(run, encoding.action_width) if encoding.has_numbers else None
             parts.append(Encoder(encoding, run[0].instance)(*atoms, *actions, numbers=numbers))
     graphs = concatenate(parts)

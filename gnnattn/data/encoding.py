@@ -70,7 +70,8 @@ class Encoding:
     @functools.cached_property
     def base(self) -> tuple[Relation, ...]:
         """The relations over objects, by arity and then name, and last `valued`. A nullary one becomes unary."""
-        signature, arity = self.signature, dict(self.signature.predicates)
+        signature = self.signature
+        arity = dict(self.signature.predicates)
         named = [(f"state:{p}", m) for p, m in signature.predicates]
         named += [(f"type:{name}", 1) for name in signature.types]
         named += [(f"constant:{name}", 1) for name in signature.constants]
@@ -85,7 +86,8 @@ class Encoding:
     @functools.cached_property
     def valued(self) -> tuple[Relation, ...]:
         """The relations over objects whose atoms have a number: those that send messages, and then the unary ones."""
-        arity, tables = dict(self.signature.quantities), self.signature.tables
+        arity = dict(self.signature.quantities)
+        tables = self.signature.tables
         seen = (Relation(name, max(arity[name], 1)) for name in self.signature.numbers if name not in tables)
         return tuple(sorted(seen, key=lambda relation: (relation.arity == 1, relation.name)))
 

@@ -193,7 +193,8 @@ def _kept_edges(labels: Labels, order: np.ndarray) -> tuple[np.ndarray, np.ndarr
     own_values = labels.values[order][owner]
     useful = (labels.targets[edges] >= 0) & (labels.targets[edges] != order[owner]) & np.isfinite(own_values)
     useful &= own_values > 0
-    edges, owner = edges[useful], owner[useful]
+    edges = edges[useful]
+    owner = owner[useful]
     edges = edges[np.lexsort((rows_lib.scramble(edges.astype(np.uint64)), labels.regrets[edges] != 0, owner))]
     counts = np.bincount(owner, minlength=len(order))
     return edges[rows_lib.ranges(counts * 0, counts) < MOST_SUCCESSORS], np.minimum(counts, MOST_SUCCESSORS)

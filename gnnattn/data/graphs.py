@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 # The columns of `Graphs.sizes`. Those of the rows begin with `Encoding.atom_columns`.
-OBJECTS, ROWS = 1, slice(2, None)
+OBJECTS = 1
+ROWS = slice(2, None)
 SHARED, OWN, ACTIONS = range(3)  # A state's spans.
 START, LENGTH = range(2)  # The two numbers of a span.
 

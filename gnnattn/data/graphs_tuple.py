@@ -28,7 +28,9 @@ from gnnattn.runtime.errors import InputError
 __all__ = ["from_graphs_tuple", "graph_labels", "to_graphs_tuple"]
 
 _FACTS = ("", "goal:", "not-goal:")
-_ACTION, _TYPE, _CONSTANT = "action:", "type:", "constant:"
+_ACTION = "action:"
+_TYPE = "type:"
+_CONSTANT = "constant:"
 _VALUED, _NUMBER = "?", "="  # A row is a valued atom; and the column that has a number.
 
 
@@ -107,7 +109,8 @@ def to_graphs_tuple(states: Sequence[State]) -> jraph.GraphsTuple:
         first = ends[-1][0]
         free = first + len(state.instance.objects)
         for label, arguments, numbers in _atoms(state):
-            nodes, cells = [first + o for o in arguments], {label: 1.0, **numbers}
+            nodes = [first + o for o in arguments]
+            cells = {label: 1.0, **numbers}
             if label.has_node:
                 node_cells += [(free, node_column[column], value) for column, value in cells.items()]
                 for j, node in enumerate(nodes):
@@ -132,13 +135,15 @@ def to_graphs_tuple(states: Sequence[State]) -> jraph.GraphsTuple:
 
 
 def _matrix(cells: Sequence[tuple[int, int, float]], *shape: int) -> np.ndarray:
-    matrix, (rows, columns, values) = np.zeros(shape, np.float32), np.array(cells).reshape(-1, 3).T
+    matrix = np.zeros(shape, np.float32)
+    (rows, columns, values) = np.array(cells).reshape(-1, 3).T
     matrix[rows.astype(np.int64), columns.astype(np.int64)] = values.clip(-magnitudes.LIMIT, magnitudes.LIMIT)
     return matrix
 
 
 def _atoms(state: State) -> Iterator[_Atom]:
-    signature, instance = state.signature, state.instance
+    signature = state.signature
+    instance = state.instance
     tables = ("", instance.static), ("", state.atoms), *zip(_FACTS[1:], (instance.goal, instance.negative_goal))
     for kind, table in tables:
         for symbol, *arguments in table.tolist():
@@ -184,13 +189,15 @@ def from_graphs_tuple(
         if signature is None:
             raise InputError("from_graphs_tuple needs edge_labels, or the signature that to_graphs_tuple's states had")
         node_labels, edge_labels = graph_labels(signature)
-    node_labels, edge_labels = _names("node_labels", node_labels), _names("edge_labels", edge_labels)
+    node_labels = _names("node_labels", node_labels)
+    edge_labels = _names("edge_labels", edge_labels)
     if signature is None:
         if both := set(node_labels) & set(edge_labels):
             raise InputError(f"{min(both)} is both a node label and an edge label")
         signature = _signature({**dict.fromkeys(node_labels, 1), **dict.fromkeys(edge_labels, 2)})
     known_nodes, known_edges = _labels(signature)
-    on_nodes, on_edges = _resolve("node", node_labels, known_nodes), _resolve("edge", edge_labels, known_edges)
+    on_nodes = _resolve("node", node_labels, known_nodes)
+    on_edges = _resolve("edge", edge_labels, known_edges)
 
     node_starts, edge_starts, ends = _structure(graphs)
     count = len(node_starts) - 1
@@ -203,8 +210,10 @@ def from_graphs_tuple(
 
     states = []
     for i in range(count):
-        own_nodes, own_edges = slice(*node_starts[i : i + 2]), slice(*edge_starts[i : i + 2])
-        own_ends, num_nodes = ends[own_edges] - node_starts[i], int(node_starts[i + 1] - node_starts[i])
+        own_nodes = slice(*node_starts[i : i + 2])
+        own_edges = slice(*edge_starts[i : i + 2])
+        own_ends = ends[own_edges] - node_starts[i]
+        num_nodes = int(node_starts[i + 1] - node_starts[i])
         if ((own_ends < 0) | (own_ends >= num_nodes)).any():
             raise InputError(f"graph {i}: an edge has an end outside the graph's own nodes")
         marks = nodes.atoms(own_nodes, [[node] for node in range(num_nodes)])
@@ -274,7 +283,8 @@ class _Features(NamedTuple):
 def _features(part: str, features: Any, total: int, real: int, columns: Sequence[_Label]) -> _Features:
     """Those of the first `real` of `total` rows."""
     is_number = np.array([column.kind == _NUMBER for column in columns], bool)
-    labels, numbers = [column for column in columns if column.kind != _NUMBER], {}
+    labels = [column for column in columns if column.kind != _NUMBER]
+    numbers = {}
     if is_number.any():
         array = np.asarray(features)
         array = array[:, None] if array.ndim == 1 else array
@@ -325,7 +335,8 @@ def _read_atoms(num_nodes: int, marks: Sequence[_Atom], links: Sequence[_Atom]) 
     slots: dict[int, list[tuple[int, int]]] = {node: [] for node in owners}
     atoms = [mark for mark in marks if owners.get(mark.arguments[0]) is not mark]
     for link in links:
-        label, (sender, receiver) = link.label, link.arguments
+        label = link.label
+        (sender, receiver) = link.arguments
         if label.slot is None:
             atoms.append(link)
         elif sender in owners and owners[sender].label == label._replace(slot=None):
@@ -346,10 +357,13 @@ def _read_atoms(num_nodes: int, marks: Sequence[_Atom], links: Sequence[_Atom]) 
 
 def _state(signature: Signature, num_objects: int, atoms: Sequence[_Atom]) -> State:
     facts: dict[str, dict[str, list[list[int]]]] = {kind: {} for kind in _FACTS}
-    names, schemas = [str(o) for o in range(num_objects)], [action.name for action in signature.actions]
+    names = [str(o) for o in range(num_objects)]
+    schemas = [action.name for action in signature.actions]
     types: list[tuple[str, ...]] = [()] * num_objects
     values: dict[str, tuple[list[list[int]], list[float]]] = {}
-    actions, action_numbers, columns = [], [], _action_columns(signature)
+    actions = []
+    action_numbers = []
+    columns = _action_columns(signature)
     for label, arguments, numbers in atoms:
         if label.kind == _TYPE:
             types[arguments[0]] += (label.name,)

@@ -15,7 +15,8 @@ from gnnattn.planning.space import StateSpace
 from gnnattn.planning.task import Instance, Task
 
 _TOLERANCE = 1e-9
-_ARRIVES_OPTIMALLY, _ARRIVES_FROM_NOWHERE = 0.7, 0.1
+_ARRIVES_OPTIMALLY = 0.7
+_ARRIVES_FROM_NOWHERE = 0.1
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -111,7 +112,8 @@ def from_space(
     examples = spread(distances, count, rng)
     pruning = task if own_goal else task.with_goal(instance.goal, instance.negative_goal)  # Twins depend on the goal.
     flat, counts, successors = pruning.transitions(space.states[examples], prune=True)
-    reached, costs = space.position[successors], task.costs(flat, space.states[examples].repeat(counts))
+    reached = space.position[successors]
+    costs = task.costs(flat, space.states[examples].repeat(counts))
     with np.errstate(invalid="ignore"):
         regrets = costs + distances[reached] - distances[examples].repeat(counts)
     kept = np.concatenate([examples, np.setdiff1d(reached, examples)])
@@ -139,7 +141,8 @@ def from_space(
 def _arrivals(space: StateSpace, distances: np.ndarray, examples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """An action that leads to each example: mostly an optimal one, as in a good run, but also any, or -1s."""
     edges, degrees = space.parents.places(examples)
-    parents, owners = space.parents.indices[edges], np.arange(len(examples)).repeat(degrees)
+    parents = space.parents.indices[edges]
+    owners = np.arange(len(examples)).repeat(degrees)
     draws = rng.random(len(examples))
     optimal = distances[parents] + _TOLERANCE >= distances[examples[owners]] + space.costs[edges]
     preference = rng.random(len(edges)) + (optimal & (draws[owners] < _ARRIVES_OPTIMALLY))

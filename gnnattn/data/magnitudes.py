@@ -33,7 +33,8 @@ def features(values: Any, scales: Any = np.inf, xp: ModuleType = np) -> Any:
 def with_scales(values: np.ndarray, scales: np.ndarray | float) -> np.ndarray:
     """[..., 2] the two arguments of `features`, which take less room than its result."""
     pairs = np.empty((*values.shape, 2), np.float32)
-    pairs[..., 0], pairs[..., 1] = np.clip(values, -LIMIT, LIMIT), scales
+    pairs[..., 0] = np.clip(values, -LIMIT, LIMIT)
+    pairs[..., 1] = scales
     return pairs
 
 

@@ -29,7 +29,9 @@ class NumberEncoder:
     def __init__(
         self, signature: Signature, index: Mapping[str, int], action_width: int, sees_costs: bool, static: Valued
     ) -> None:
-        self._signature, self._action_width, self._sees_costs = signature, action_width, sees_costs
+        self._signature = signature
+        self._action_width = action_width
+        self._sees_costs = sees_costs
         self.relations = np.array([index.get(name, -1) for name, _ in signature.quantities], np.int32)
         self.cost_scale = 0.0
         if sees_costs:
@@ -43,7 +45,9 @@ class NumberEncoder:
             kind, _, function = self._signature.quantities[quantity][0].partition(":")
             if kind in ("raise", "lower"):
                 _warn_of_unseen_gap(function)
-        rows, values, owners = atoms.rows[seen], atoms.values[seen], owners[seen]
+        rows = atoms.rows[seen]
+        values = atoms.values[seen]
+        owners = owners[seen]
         scales = magnitudes.largest(values, owners * len(self.relations) + rows[:, 0])
         return rows, owners, magnitudes.with_scales(values, scales)
 
@@ -52,7 +56,8 @@ class NumberEncoder:
         width = self._action_width
         if not count or not width:
             return np.zeros((count, width, 2), np.float32)
-        values, scales = np.zeros((count, width)), np.full(width, np.inf)
+        values = np.zeros((count, width))
+        scales = np.full(width, np.inf)
         given = given[:, int(not self._sees_costs) :][:, :width]
         values[:, : given.shape[1]] = given
         scales[: self._sees_costs] = self.cost_scale

@@ -9,7 +9,8 @@ import numpy as np
 
 from gnnattn.planning import rows as rows_lib
 
-DIAGONAL, TRIANGLE = "pair:diagonal", "pair:triangle"
+DIAGONAL = "pair:diagonal"
+TRIANGLE = "pair:triangle"
 
 
 class Lifted(NamedTuple):
@@ -45,7 +46,8 @@ def _lift_one(
     rows = every_row[places]
     arities = (rows[:, 1:] >= 0).sum(axis=1)
     diagonal = np.arange(n) * (n + 1)
-    relations, pairs = [np.full(n, index[DIAGONAL])], [diagonal[:, None]]
+    relations = [np.full(n, index[DIAGONAL])]
+    pairs = [diagonal[:, None]]
     together = [np.zeros(0, np.int64)]
     for arity in np.unique(arities):
         chosen = rows[arities == arity].astype(np.int64)
@@ -55,7 +57,8 @@ def _lift_one(
     a, b = np.divmod(np.unique(np.concatenate(together)), n)
     degrees = np.bincount(a, minlength=n)
     c = b[rows_lib.ranges(rows_lib.offsets(degrees)[b], degrees[b])]
-    a, b = a.repeat(degrees[b]), b.repeat(degrees[b])
+    a = a.repeat(degrees[b])
+    b = b.repeat(degrees[b])
     relations.append(np.full(len(c), index[TRIANGLE]))
     pairs.append(np.column_stack([a * n + b, b * n + c, a * n + c]))
 

@@ -76,7 +76,8 @@ class Signature:
             for symbol, arity in arities.items():
                 if not isinstance(symbol, str) or not isinstance(arity, int) or arity < 0:
                     raise InputError(f"{kind} {symbol!r}: expected a name and an arity of 0 or more, got {arity!r}")
-        names, kinds = tuple(sorted(predicates)), tuple(sorted(set(types) - {"object"}))
+        names = tuple(sorted(predicates))
+        kinds = tuple(sorted(set(types) - {"object"}))
         values = {quantities_lib.VALUE + symbol: arity for symbol, arity in sorted((functions or {}).items())}
         signature = cls(name, tuple(sorted(predicates.items())), names, names, kinds)
         return dataclasses.replace(signature, quantities=tuple(values.items()), numbers=tuple(values))
@@ -115,10 +116,13 @@ class Signature:
         problems = list(problems)
         goals = {atom.predicate for problem in problems for atom in problem.shown_goal}
         negative_goals = {atom.predicate for problem in problems for atom in problem.shown_negative_goal}
-        numbers, costs = quantities_lib.occurring(domain, problems), quantities_lib.cost_functions(domain, problems)
+        numbers = quantities_lib.occurring(domain, problems)
+        costs = quantities_lib.cost_functions(domain, problems)
         if initial:
-            goals, negative_goals = goals | {*initial.goals}, negative_goals | {*initial.negative_goals}
-            numbers, costs = numbers | {*initial.numbers}, costs | {*initial.cost_functions}
+            goals = goals | {*initial.goals}
+            negative_goals = negative_goals | {*initial.negative_goals}
+            numbers = numbers | {*initial.numbers}
+            costs = costs | {*initial.cost_functions}
         return signature.with_goals(goals, negative_goals).with_numbers(numbers, costs)
 
     def with_numbers(self, numbers: Container[str], cost_functions: Container[str]) -> Signature:
@@ -139,7 +143,8 @@ class Signature:
 
     def describes(self, atoms: np.ndarray) -> bool:
         """Whether each row of a table of atoms has one of the predicates, and that many arguments."""
-        predicates, arities = atoms[:, 0], np.array([arity for _, arity in self.predicates])
+        predicates = atoms[:, 0]
+        arities = np.array([arity for _, arity in self.predicates])
         return bool((predicates < len(arities)).all() and (arities[predicates] == (atoms[:, 1:] >= 0).sum(1)).all())
 
     def of_costs(self, valued: np.ndarray) -> np.ndarray:

@@ -144,8 +144,10 @@ def _plain_result(
     is_product: jax.Array, left: Rationals, right: Rationals, has_fractions: bool
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The numerators and denominators of a/b + c/d or a/b · c/d, and whether they fit."""
-    a, b = left.numerators, left.denominators
-    c, d = right.numerators, right.denominators
+    a = left.numerators
+    b = left.denominators
+    c = right.numerators
+    d = right.denominators
     ones = jnp.ones_like(a)
     if not has_fractions:
         numerators, fits = _dot(a, jnp.where(is_product, c, 1), jnp.where(is_product, 0, c), ones)
@@ -162,8 +164,10 @@ def _cancelled_result(
     is_product: jax.Array, left: Rationals, right: Rationals
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The same, with common factors taken out first (Knuth, TAOCP 4.5.1)."""
-    a, b = left.numerators, left.denominators
-    c, d = right.numerators, right.denominators
+    a = left.numerators
+    b = left.denominators
+    c = right.numerators
+    d = right.denominators
     with_d, with_b = jnp.gcd(jnp.stack([jnp.where(is_product, a, b), jnp.where(is_product, c, d)]), jnp.stack([d, b]))
     rest_of_b = jax.lax.div(b, with_b)
     rest_of_d = jax.lax.div(d, with_d)

@@ -10,7 +10,8 @@ from gnnattn.data.encoding import Encoding
 from gnnattn.env.view import View
 from gnnattn.planning.task import Task
 
-_STEPS, _STEPS_PER_OBJECT = 64, 8
+_STEPS = 64
+_STEPS_PER_OBJECT = 8
 
 
 class Capacities(NamedTuple):
@@ -38,8 +39,11 @@ def estimate(encoding: Encoding, task: Task, view: View, actions: int, room: flo
 
 def _most_on_a_walk(task: Task) -> tuple[np.ndarray, np.ndarray, int]:
     """In any one state: atoms by predicate, actions by schema, and actions. A dead end starts the walk again."""
-    rng, state, branching = np.random.default_rng(0), task.initial_state, 0
-    atoms, schemas = np.zeros(len(task.predicates), int), np.zeros(len(task.domain.schemas), int)
+    rng = np.random.default_rng(0)
+    state = task.initial_state
+    branching = 0
+    atoms = np.zeros(len(task.predicates), int)
+    schemas = np.zeros(len(task.domain.schemas), int)
     for _ in range(_STEPS + _STEPS_PER_OBJECT * len(task.instance.objects)):
         actions = task.actions(state)
         atoms = np.maximum(atoms, np.bincount(task.atoms(state)[:, 0], minlength=len(atoms)))

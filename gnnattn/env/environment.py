@@ -122,7 +122,8 @@ class Env:
           key: unused, as actions are deterministic. pgx's wrappers pass one.
         """
         tables, _ = self._of(state.task)
-        action, ended = jnp.asarray(action, jnp.int32), state.terminated | state.truncated
+        action = jnp.asarray(action, jnp.int32)
+        ended = state.terminated | state.truncated
         known = jnp.clip(action, 0, self.num_actions - 1)
         legal = (action == known) & state.legal_action_mask[known]
         cost = dynamics.costs(tables, state.world)[known, None]
@@ -166,7 +167,8 @@ class Env:
         """The state in another world, with the flags that follow from it."""
         tables, view = self._of(state.task)
         state = state.replace(facts=world.facts, numbers=world.numbers, legal_action_mask=world.legal)
-        solved, branching = dynamics.meets(state.goal, world.facts), world.legal.sum()
+        solved = dynamics.meets(state.goal, world.facts)
+        branching = world.legal.sum()
         counts = observation.counts(view, observation.source_codes(tables, view, state))
         is_crowded = (counts > self.capacities).any() | (branching > self.branching)
         terminated = solved | (branching == 0) | state.illegal
@@ -184,7 +186,8 @@ class Env:
         Args:
           state: its `overflow` is set if it has more than `branching`.
         """
-        legal, ranks = state.legal_action_mask, jnp.arange(self.branching)
+        legal = state.legal_action_mask
+        ranks = jnp.arange(self.branching)
         actions = dynamics.nth(legal, ranks)
         mask = (ranks < legal.sum()) & ~state.terminated & ~state.truncated
         return Successors(actions, mask, jax.vmap(self.step, (None, 0))(state, actions))
@@ -291,7 +294,8 @@ class Env:
         Args:
           state: one state.
         """
-        objects, predicates = self._objects(int(state.task)), self.signature.predicates
+        objects = self._objects(int(state.task))
+        predicates = self.signature.predicates
         rows = np.asarray(self.tables.atoms)[int(state.task), np.asarray(state.facts)] - 1
         return [form(predicates[p][0], *(objects[i] for i in arguments if i >= 0)) for p, *arguments in rows if p >= 0]
 

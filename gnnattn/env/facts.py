@@ -30,9 +30,11 @@ class Facts:
     def __init__(self, program: Program, atoms: np.ndarray, registers: Registers) -> None:
         self.count = NEVER + 1
         self.atoms, self.of_atoms = atoms, self._new(len(atoms))
-        self._registers, self._index = registers, Index(atoms)
+        self._registers = registers
+        self._index = Index(atoms)
         self._is_fixed = [not symbol.fluent for symbol in program.predicates]
-        self._fixed, self._fixed_index = program.statics, Index(program.statics)
+        self._fixed = program.statics
+        self._fixed_index = Index(program.statics)
         self._rules = Columns(head=INTEGERS, body=MATRIX, level=INTEGERS)
         self._comparisons = Columns(fact=INTEGERS, difference=INTEGERS, signs=BYTES)
         self.derived: dict[int, int] = {}  # Each one's level.
@@ -123,7 +125,8 @@ class Facts:
         return facts[places], differences
 
     def tables(self) -> tuple[Comparisons, Rules]:
-        rules, last = self._rules.arrays(), 1 + max(self.derived.values(), default=-1)
+        rules = self._rules.arrays()
+        last = 1 + max(self.derived.values(), default=-1)
         rules["level"][rules["level"] == _LAST] = last
         recursive = np.isin(np.arange(rules["level"].max(initial=-1) + 1), list(self._recursive))
         return Comparisons(**self._comparisons.arrays()), Rules(**rules, recursive=recursive)

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 
 from gnnattn.env.tables import FORBIDDEN, REQUIRED, UNWANTED, WANTED, Tables
 
-_POSITIVE, _NEGATIVE = WANTED | REQUIRED, UNWANTED | FORBIDDEN
+_POSITIVE = WANTED | REQUIRED
+_NEGATIVE = UNWANTED | FORBIDDEN
 
 
 def _conjunction(positive: jax.Array, negative: jax.Array) -> jax.Array:
@@ -31,7 +32,8 @@ def hindsight(tables: Tables, facts: jax.Array) -> jax.Array:
 
 def subset(key: jax.Array, goal: jax.Array, share: jax.Array | float) -> jax.Array:
     """A random `share` of a goal's literals and comparisons, rounded up."""
-    positive, negative = _has(goal, _POSITIVE), _has(goal, _NEGATIVE)
+    positive = _has(goal, _POSITIVE)
+    negative = _has(goal, _NEGATIVE)
     draws = jnp.where(positive | negative, jax.random.uniform(key, goal.shape), jnp.inf)
     count = jnp.ceil(share * (positive | negative).sum()).astype(jnp.int32)
     kept = draws < jnp.append(jnp.sort(draws), jnp.inf)[count.clip(0, len(goal))]

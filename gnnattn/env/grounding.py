@@ -60,8 +60,10 @@ class Grounding:
     """
 
     def __init__(self, task: Task, max_instances: int) -> None:
-        self.task, self.program = task, task.program
-        program, instances = task.program, _instances(task, max_instances)
+        self.task = task
+        self.program = task.program
+        program = task.program
+        instances = _instances(task, max_instances)
         tables = [columns.ground(i, range(own.shape[1]), own) for i, own in enumerate(instances.actions)]
         self.actions = columns.distinct(tables if any(map(len, tables)) else [*tables, _NO_ACTION])
         self.schemas = [self._of_schema(i, own.shape[1]) for i, own in enumerate(instances.actions)]
@@ -124,8 +126,10 @@ class Grounding:
 
     def tables(self) -> Tables:
         """Call it once."""
-        facts, task = self.facts, self.task
-        actions, (effects, updates) = self._action_table(), self._effect_tables()
+        facts = self.facts
+        task = self.task
+        actions = self._action_table()
+        (effects, updates) = self._effect_tables()
         comparisons, rules = facts.tables()
         numbers, fluent, operations = self.registers.tables(np.append(updates.result, updates.change))
 
@@ -155,7 +159,9 @@ class Grounding:
         )
 
     def _goal(self) -> np.ndarray:
-        task, find, goal = self.task, self.facts.find, np.zeros(self.facts.count, np.uint8)
+        task = self.task
+        find = self.facts.find
+        goal = np.zeros(self.facts.count, np.uint8)
         goal[find(task.instance.goal)] |= WANTED
         goal[find(task.instance.negative_goal)] |= UNWANTED
         goal[find(task.required[0])] |= REQUIRED

@@ -26,7 +26,8 @@ from gnnattn.pddl.rationals import Number
 from gnnattn.planning.task import Task
 from gnnattn.runtime.errors import InputError
 
-MAX_INSTANCES, ROOM = 200_000, 1.5
+MAX_INSTANCES = 200_000
+ROOM = 1.5
 
 
 class _Compiled(NamedTuple):
@@ -59,7 +60,8 @@ def make_env(
     _check_arguments(tasks, max_steps, max_instances, room)
     config, encoding = _encoding(tasks, model)
     compiled = tables.stack([_compile(task, config, encoding, max_instances, room) for task in tasks])
-    objects, rows = int(compiled.view.objects.max()), compiled.capacities.rows.max(axis=0)
+    objects = int(compiled.view.objects.max())
+    rows = compiled.capacities.rows.max(axis=0)
     env = Env(
         tables=compiled.tables,
         views=compiled.view,
@@ -85,9 +87,12 @@ def _check_arguments(tasks: list[Task], max_steps: int | None, max_instances: in
 
 def _encoding(tasks: list[Task], model: Model | Config) -> tuple[Config, Encoding]:
     if isinstance(model, Model):
-        config, signature, owner = model.config, model.signature, "the model"
+        config = model.config
+        signature = model.signature
+        owner = "the model"
     elif isinstance(model, Config):
-        config, owner = model, tasks[0].source
+        config = model
+        owner = tasks[0].source
         signature = Signature.from_domain(tasks[0].domain, [task.problem for task in tasks])
     else:
         raise InputError(f"model={model!r}: expected a model or a configuration, as from load_model or preset")
@@ -102,7 +107,8 @@ def _encoding(tasks: list[Task], model: Model | Config) -> tuple[Config, Encodin
 def _compile(task: Task, config: Config, encoding: Encoding, max_instances: int, room: float) -> _Compiled:
     if task.problem.objective and not task.problem.objective.is_linear:
         raise InputError(f"{task.source}: its metric is not linear, so it is no sum of rewards; leave the :metric out")
-    grounding, encoder = Grounding(task, max_instances), Encoder(encoding, task.instance)
+    grounding = Grounding(task, max_instances)
+    encoder = Encoder(encoding, task.instance)
     view = make_view(encoder, grounding)
     own = grounding.tables()
     _check_range(task, grounding.registers.starting_values(), np.append(own.actions.cost, own.updates.weight))
@@ -118,7 +124,8 @@ def _compile(task: Task, config: Config, encoding: Encoding, max_instances: int,
 def _check_range(task: Task, values: list[Number], costs: np.ndarray) -> None:
     """A float must be able to stand for each number, and for a value it must have the right sign."""
     kind = jnp.finfo(jax.dtypes.canonicalize_dtype(float))
-    least, most = float(kind.smallest_normal), float(kind.max)
+    least = float(kind.smallest_normal)
+    most = float(kind.max)
     unfit = [value for value in values if value and not least <= abs(rationals.to_float(value)) < most]
     unfit += [rationals.exact(cost) for cost in costs[abs(costs) > most][:1]]
     if unfit:

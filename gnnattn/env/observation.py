@@ -96,7 +96,8 @@ def counts(view: View, codes: jax.Array) -> jax.Array:
 
 def _cell_values(cells: Cells, codes: jax.Array, values: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Each cell's value or NaN, and the largest magnitude of its quantity."""
-    count, readings = len(cells.quantity), take(values, cells.register)
+    count = len(cells.quantity)
+    readings = take(values, cells.register)
     counted = _is_open(cells.gates, codes) & ~jnp.isnan(readings)
     best = jax.ops.segment_max(readings, jnp.where(counted, cells.cell, count), count)
     given = best > -jnp.inf
@@ -211,7 +212,8 @@ def as_batch(layout: Layout, seen: Seen) -> Batch:
 def scores_by_action(tables: Tables, view: View, slots: Slots, state: EnvState, scores: jax.Array) -> jax.Array:
     """From the scores [T] of a batch's rows to [A]. An illegal action gets −∞, and so does one that overflowed."""
     shown = Counted.of(_is_open(view.entries.gates, source_codes(tables, view, state)))
-    rows, count = _rows(view, slots.actions, shown), len(state.legal_action_mask)
+    rows = _rows(view, slots.actions, shown)
+    count = len(state.legal_action_mask)
     places = jnp.where(rows.real, _actions(view, rows), count)
     scores = jnp.full(count, -jnp.inf, scores.dtype).at[places].set(scores, mode="drop")
     if view.twins:

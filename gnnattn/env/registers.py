@@ -100,7 +100,8 @@ class Registers:
 
     def tables(self, amounts: np.ndarray) -> tuple[Rationals, np.ndarray, Operations]:
         """The `numbers`, `fluent` and `operations` of `Tables`. `amounts` are the registers that updates read."""
-        starts, operations = self._registers["start"], self._operations.arrays()
+        starts = self._registers["start"]
+        operations = self._operations.arrays()
         operands = np.concatenate([operations["left"], operations["right"], self.of_terms, amounts])
         read = [self.static.numbers[place] for place in np.unique(starts[operands])]
         shared = math.lcm(*(number.denominator for number in read if number is not None))

@@ -21,9 +21,14 @@ OPERATORS = ("+", "-", "*", "/", "compare", "negate", "absolute")  # A compariso
 # A number's accuracy: its fraction is exact; only its float is of use, and has the right sign; or not even that.
 EXACT, ROUNDED, LOST = range(3)
 ADDS, ASSIGNS, SCALES = range(3)  # The kinds of update.
-LESS, EQUAL, GREATER = 1, 2, 4
+LESS = 1
+EQUAL = 2
+GREATER = 4
 # The flags of a fact in a goal: a network is shown it as one to make true, or false; and it must be true, or false.
-WANTED, UNWANTED, REQUIRED, FORBIDDEN = 2, 4, 8, 16
+WANTED = 2
+UNWANTED = 4
+REQUIRED = 8
+FORBIDDEN = 16
 
 _Tree = TypeVar("_Tree")
 

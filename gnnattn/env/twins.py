@@ -40,7 +40,9 @@ class Twins(NamedTuple):
 
 
 def make_twins(grounding: Grounding) -> Twins:
-    facts, registers, count = grounding.facts, grounding.registers, len(grounding.task.instance.objects)
+    facts = grounding.facts
+    registers = grounding.registers
+    count = len(grounding.task.instance.objects)
     visible = facts.atoms[:, 0] < grounding.program.visible
     return Twins(
         classes=np.append(_static_classes(grounding.task) + 1, 0).astype(np.int32),
@@ -99,7 +101,8 @@ def representatives(tables: Tables, twins: Twins, state: EnvState) -> jax.Array:
     """[A] for each legal action, the first of its orbit that has no spare twin."""
     classes, ranks = _classes(twins, state)
     arguments = tables.actions.rows[:, 1:] - 1
-    used, actions = arguments >= 0, jnp.arange(len(arguments))
+    used = arguments >= 0
+    actions = jnp.arange(len(arguments))
     has_spare = (used & (ranks >= twins.needed)[arguments]).any(axis=1)
     first_slots = (arguments[:, :, None] == arguments[:, None, :]).argmax(axis=2)
     parts = _mixed(_mixed(classes[arguments] * used, first_slots), jnp.arange(used.shape[1])[None])

@@ -23,7 +23,8 @@ from gnnattn.planning import numbers
 from gnnattn.planning.program import Expression, Operation, Term, Test
 
 FACT, ACTION, OBJECT = range(KINDS := 3)  # A source is `KINDS` times its number, plus its kind.
-SHOWN, ENABLED = 1, 2
+SHOWN = 1
+ENABLED = 2
 NO_CELL = 0
 _SPARE = -1  # The relation of the first entry, which padding reads.
 
@@ -79,7 +80,8 @@ def _codes(opens: Callable[[int], object]) -> int:
     return sum(bool(opens(code)) << code for code in range(8))
 
 
-_IF_TRUE, _IF_ENABLED = _codes(lambda code: code & 1), _codes(lambda code: code & ENABLED)
+_IF_TRUE = _codes(lambda code: code & 1)
+_IF_ENABLED = _codes(lambda code: code & ENABLED)
 _GOALS = {
     "goal": _codes(lambda code: code & WANTED),
     "achieved": _codes(lambda code: code & WANTED and code & 1),
@@ -97,8 +99,11 @@ def make_view(encoder: Encoder, grounding: Grounding) -> View:
 
 class _Lister:
     def __init__(self, encoder: Encoder, grounding: Grounding) -> None:
-        self._encoder, self._encoding, self._grounding = encoder, encoder.encoding, grounding
-        self._task, self._objects = grounding.task, max(len(grounding.task.instance.objects), 1)
+        self._encoder = encoder
+        self._encoding = encoder.encoding
+        self._grounding = grounding
+        self._task = grounding.task
+        self._objects = max(len(grounding.task.instance.objects), 1)
         self._entries = Columns(relation=INTEGERS, arguments=MATRIX, source=INTEGERS, codes=BYTES, cell=INTEGERS)
         self._readings = Columns(cell=INTEGERS, register=INTEGERS, source=INTEGERS, codes=BYTES)
         self._cells = Columns(quantity=INTEGERS)
@@ -116,7 +121,8 @@ class _Lister:
         quantities = columns_of - len(encoding.senders)
 
         def grid(name: str, places: np.ndarray, width: int) -> np.ndarray:
-            table, own = np.zeros((self._objects + 1, width), entries[name].dtype), (places >= 0) & (places < width)
+            table = np.zeros((self._objects + 1, width), entries[name].dtype)
+            own = (places >= 0) & (places < width)
             table[entries["arguments"][own, 0], places[own]] = entries[name][own]
             return table
 
@@ -124,12 +130,14 @@ class _Lister:
         object_cells = grid("cell", quantities, len(encoding.unary_quantities))
         readings = self._readings
         cells = Cells(self._cells["quantity"], readings["cell"], readings["register"], _gates(readings.arrays()))
-        objects, twins = np.int32(self._objects), make_twins(self._grounding) if encoding.action_atoms else None
+        objects = np.int32(self._objects)
+        twins = make_twins(self._grounding) if encoding.action_atoms else None
         of_actions = self._links(), *self._action_numbers()
         return View(objects, self._listed(), features, cells, object_cells, *of_actions, twins)
 
     def _listed(self) -> Entries:
-        encoding, count = self._encoding, len(self._encoding.relations)
+        encoding = self._encoding
+        count = len(self._encoding.relations)
         listed = [*range(encoding.num_features, encoding.num_features + len(encoding.senders))]
         listed += range(count, count + len(encoding.schemas))
         relations = self._entries["relation"]
@@ -155,7 +163,8 @@ class _Lister:
             self._show(relation, facts.atoms[own, 1:], source=KINDS * facts.of_atoms[own] + FACT, codes=codes)
 
     def _add_atoms(self) -> None:
-        shared, task = self._encoder.shared, self._task
+        shared = self._encoder.shared
+        task = self._task
         for relation, (name, _) in enumerate(self._encoding.relations):
             if name.startswith(("type:", "constant:", "state:")):
                 self._show(relation, shared[shared[:, 0] == relation, 1:], source=KINDS * ALWAYS, codes=_IF_TRUE)
@@ -165,7 +174,8 @@ class _Lister:
         self._show(self._encoding.index.get(FOCUS), objects[:, None], source=KINDS * objects + OBJECT, codes=_IF_TRUE)
 
     def _add_goals(self) -> None:
-        facts, instance = self._grounding.facts, self._task.instance
+        facts = self._grounding.facts
+        instance = self._task.instance
         wanted, unwanted = (
             np.isin(facts.of_atoms, facts.find(goal)) for goal in (instance.goal, instance.negative_goal)
         )
@@ -180,7 +190,8 @@ class _Lister:
                 self._show(relation, arguments, source=KINDS * actions + ACTION, codes=_IF_TRUE)
 
     def _links(self) -> np.ndarray:
-        encoding, grounding = self._encoding, self._grounding
+        encoding = self._encoding
+        grounding = self._grounding
         links = np.full((len(grounding.actions), encoding.link_width // LINK_FEATURES), NEVER, np.int32)
         for action, (actions, arguments) in zip(encoding.signature.actions, grounding.schemas):
             for i, (predicate, positions) in enumerate(action.links[: links.shape[1]]):
@@ -189,11 +200,14 @@ class _Lister:
         return links
 
     def _action_numbers(self) -> tuple[np.ndarray, np.ndarray]:
-        encoding, grounding, first = self._encoding, self._grounding, int(self._encoding.sees_costs)
+        encoding = self._encoding
+        grounding = self._grounding
+        first = int(self._encoding.sees_costs)
         table = np.full((len(grounding.actions), encoding.action_width), ZERO, np.int32)
         scales = np.full(encoding.action_width, np.inf, np.float32)
         if encoding.sees_costs:
-            table[:, 0], scales[0] = grounding.shown_costs(), self._encoder.numbers.cost_scale
+            table[:, 0] = grounding.shown_costs()
+            scales[0] = self._encoder.numbers.cost_scale
         for schema, (actions, arguments) in zip(grounding.program.schemas, grounding.schemas):
             for column, test in zip(range(first, encoding.action_width), schema.comparisons):
                 table[actions, column] = grounding.registers.margins(test, arguments)
@@ -202,11 +216,13 @@ class _Lister:
     def _add_numbers(self) -> None:
         if not self._encoding.valued:
             return
-        registers, static = self._grounding.registers, self._task.instance.numbers
+        registers = self._grounding.registers
+        static = self._task.instance.numbers
         self._read(static.rows, registers.constants(static.values), KINDS * ALWAYS, _IF_TRUE)
         self._read(registers.terms, registers.of_terms, KINDS * ALWAYS, _IF_TRUE)
 
-        goal, (facts, differences) = self._task.numbers.goal_view, self._grounding.numeric_goal
+        goal = self._task.numbers.goal_view
+        (facts, differences) = self._grounding.numeric_goal
         gaps = np.column_stack([differences, registers.negated(differences)]).ravel()
         rows = goal.rows.repeat(np.diff(goal.starts, append=len(goal.sources)), axis=0)
         self._read(rows, gaps[goal.sources], KINDS * facts[goal.sources // 2] + FACT, _GOALS["goal"])

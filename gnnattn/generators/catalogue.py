@@ -46,7 +46,8 @@ def generate(family: str, sizes: Iterable[int], count: int, output: PathLike, se
     A file does not depend on the other sizes or on `count`, so a set can be extended in place. If any file exists with
     other content, nothing is written.
     """
-    folder, sizes = pathlib.Path(output), list(dict.fromkeys(sizes))
+    folder = pathlib.Path(output)
+    sizes = list(dict.fromkeys(sizes))
     texts = {folder / "domain.pddl": domain_text(family)}
     if not sizes:
         raise InputError("sizes: give at least one size")

@@ -37,7 +37,8 @@ DOMAIN = """\
 
 
 def draw(size: int, rng: random.Random) -> Instance:
-    passengers, floors = names("p", size), names("f", size + 1)
+    passengers = names("p", size)
+    floors = names("f", size + 1)
     init = [f"lift-at {rng.choice(floors)}"]
     for passenger in passengers:
         origin, destination = rng.sample(floors, 2)

@@ -30,7 +30,8 @@ DOMAIN = """\
 
 def draw(size: int, rng: random.Random) -> Instance:
     """The robot starts in either room, and up to a quarter of the balls are already where they belong."""
-    balls, rooms = names("ball", size), ["west", "east"]
+    balls = names("ball", size)
+    rooms = ["west", "east"]
     source, target = rng.sample(rooms, 2)
     done = set(rng.sample(balls, rng.randint(0, size // 4)))
     init = [f"robot-in {rng.choice(rooms)}", "door west east", "door east west", "free left", "free right"]

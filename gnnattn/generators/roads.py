@@ -33,8 +33,11 @@ DOMAIN = """\
 
 def draw(size: int, rng: random.Random) -> Instance:
     """A van's roads are a random spanning tree, which keeps the problem solvable and its paths short."""
-    towns, vans, parcels = names("town", size), names("van", 2), names("parcel", size // 2)
-    init, goal = [], []
+    towns = names("town", size)
+    vans = names("van", 2)
+    parcels = names("parcel", size // 2)
+    init = []
+    goal = []
     for van in vans:
         init += [f"parked {van} {rng.choice(towns)}", f"empty {van}"]
         order = rng.sample(towns, size)

@@ -33,7 +33,9 @@ DOMAIN = """\
 
 
 def draw(size: int, rng: random.Random) -> Instance:
-    spots, tools, bolts = names("spot", size // 2 + rng.randint(2, 3)), names("tool", size), names("bolt", size)
+    spots = names("spot", size // 2 + rng.randint(2, 3))
+    tools = names("tool", size)
+    bolts = names("bolt", size)
     init = [f"worker-at {spots[0]}", *(f"path {here} {there}" for here, there in itertools.pairwise(spots))]
     init += [f"tool-at {tool} {rng.choice(spots[:-1])}" for tool in tools]
     init += [f"loose {bolt} {spots[-1]}" for bolt in bolts]

@@ -23,7 +23,8 @@ class CompiledNetwork:
     """`instruction_set` is a place in `INSTRUCTION_SETS` of the compiled module. The first is the fastest."""
 
     def __init__(self, model: Model, seed: int, instruction_set: int = 0) -> None:
-        self._model, self._seed = model, seed
+        self._model = model
+        self._seed = seed
         packed = packing.packing(model.config, model.signature)
         weights = packing.flatten(packed, model.params)
         self._network = native.load("_network").Network(packed.architecture, packed.index, weights, instruction_set)

@@ -24,8 +24,10 @@ class Evaluator:
     """`rounds` is how many the network runs for, and `work` is as in `Guide`."""
 
     def __init__(self, model: Model, network: Network, task: Task, budget: Budget) -> None:
-        self._model, self._task = model, task
-        config, encoder = model.config, Encoder(model.encoding, task.instance)
+        self._model = model
+        self._task = task
+        config = model.config
+        encoder = Encoder(model.encoding, task.instance)
         self._network = network.for_task(task, encoder)
         with limited():
             sizes = backend.initial_sizes(task, encoder, budget.deadline)

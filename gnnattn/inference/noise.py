@@ -14,12 +14,14 @@ _PARITY = 0x1BD11BDA
 def _threefry(key: tuple[np.ndarray, np.ndarray], counter: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Threefry-2x32 with 20 rounds (Salmon et al. 2011), of the block (0, counter)."""
     keys = (*key, key[0] ^ key[1] ^ np.uint32(_PARITY))
-    x, y = keys[0], counter + keys[1]
+    x = keys[0]
+    y = counter + keys[1]
     for i in range(1, 6):
         for bits in _ROTATIONS[(i - 1) % 2]:
             x = x + y
             y = (y << bits | y >> (32 - bits)) ^ x
-        x, y = x + keys[i % 3], y + keys[(i + 1) % 3] + np.uint32(i)
+        x = x + keys[i % 3]
+        y = y + keys[(i + 1) % 3] + np.uint32(i)
     return x, y
 
 

@@ -75,7 +75,8 @@ class TaskEncoder:
 
 def _split_goals(task: Task, encoder: Encoder) -> np.ndarray:
     """For each goal atom that the network sees, the relations for when it is true and false, and then its row."""
-    encoding, tables = encoder.encoding, []
+    encoding = encoder.encoding
+    tables = []
     for negative, goal in ((False, task.instance.goal), (True, task.instance.negative_goal)):
         relations = np.full((len(task.predicates), 2), -1, np.int32)
         for row, predicate in zip(relations, task.predicates if encoding.split_goals else ()):

@@ -165,7 +165,8 @@ class WindowEvaluator:
 
     def _move_to(self, state: int, arguments: np.ndarray) -> None:
         """A window also has all that moves on the map, such as keys and boxes, with their places and goals."""
-        task, is_place = self._task, self._map.is_place
+        task = self._task
+        is_place = self._map.is_place
         is_kept = self._map.within(self.rounds + _MARGIN, arguments) | self._map.is_hub
         for rows in (task.atoms(state), task.instance.goal, task.instance.negative_goal):
             objects = rows[:, 1:]

@@ -79,7 +79,8 @@ def role_concat_mean(weights: Weights, wiring: Wiring) -> Aggregator:
 
 def from_function(function: Function, weights: Weights, wiring: Wiring) -> Aggregator:
     """g = function(param, the messages [E, k], their receivers [E], f)."""
-    send, own = sending.make_sender(weights, wiring), weights / "aggregation"
+    send = sending.make_sender(weights, wiring)
+    own = weights / "aggregation"
 
     def builtin(name: str, messages: jax.Array, receivers: jax.Array, f: jax.Array) -> jax.Array:
         rule = rules.built_in("aggregation", name)
@@ -116,7 +117,8 @@ def _pooling(weights: Weights, wiring: Wiring, pool: Pool) -> Aggregator:
 
 def _cells(wiring: Wiring) -> tuple[jax.Array, int]:
     """A number for each message's pair of receiver and role, and how many such pairs there can be."""
-    count, is_padding = len(wiring.degree) * wiring.num_roles, wiring.receivers == wiring.batch.layout.objects
+    count = len(wiring.degree) * wiring.num_roles
+    is_padding = wiring.receivers == wiring.batch.layout.objects
     return jnp.where(is_padding, count - 1, wiring.receivers * wiring.num_roles + wiring.roles), count
 
 

@@ -19,7 +19,8 @@ class Block(nn.Module):
     @nn.compact
     def __call__(self, graph: Graph, tokens: Array, to: Array, sources: Array, of: Array, context: Array) -> tuple:
         """Message e joins `tokens[to[e]]` and `sources[of[e]]`. Returns the new tokens and the weights [E, heads]."""
-        k, heads = self.config.width, self.config.heads
+        k = self.config.width
+        heads = self.config.heads
 
         def with_role(name: str, width: int) -> Array:
             projected = nn.Dense(heads * width, name=name)(sources)[of]

@@ -22,13 +22,18 @@ Aggregator = Callable[[jax.Array], tuple[jax.Array, jax.Array | None]]
 
 def over_messages(weights: Weights, wiring: Wiring) -> Aggregator:
     """Attention by each object over the messages that reach it."""
-    config, ids, count = weights.config, wiring.receivers, len(wiring.degree)
-    k, heads, own = config.width, config.heads, weights / "attention"
+    config = weights.config
+    ids = wiring.receivers
+    count = len(wiring.degree)
+    k = config.width
+    heads = config.heads
+    own = weights / "attention"
     key_width = 0 if config.rules.attention_score.by_role else heads * config.key_width
     widths = {name: size for name, size in (("key", key_width), ("value", heads * config.value_width)) if size}
 
     def project(weights: Weights, group: Group) -> tuple[jax.Array, jax.Array]:
-        m, own = group.arity, weights / "attention"
+        m = group.arity
+        own = weights / "attention"
         where, lead = (own.of(group), (m,)) if config.attention_weights == "role" else (own, ())
         matrix = jnp.concatenate([(where / name)("w", (*lead, k, size)) for name, size in widths.items()], axis=-1)
         bias = jnp.concatenate([(where / name).bias((*lead, size)) for name, size in widths.items()], axis=-1)
@@ -41,7 +46,8 @@ def over_messages(weights: Weights, wiring: Wiring) -> Aggregator:
         (matrix,), (bias,) = project(weights, Group(arity=1))
         send = sending.between_objects(weights, wiring, lambda x: layers.dense(x, matrix, bias, dtype=config.dtype))
     score = config.rules.attention_score(own, wiring)
-    sharpness, finish = _sharpness(own, wiring.degree), finisher(own, wiring.degree)
+    sharpness = _sharpness(own, wiring.degree)
+    finish = finisher(own, wiring.degree)
 
     def aggregate(f: jax.Array) -> tuple[jax.Array, jax.Array]:
         sent = send(f)
@@ -56,12 +62,16 @@ def over_messages(weights: Weights, wiring: Wiring) -> Aggregator:
 
 def over_channels(weights: Weights, wiring: Wiring) -> Aggregator:
     """Attention with a head for each channel, in which a message is its own key and value."""
-    config, ids, own = weights.config, wiring.receivers, weights / "attention"
-    send, gate = sending.make_sender(weights, wiring), (own / "gate").dense(config.width, config.width, gain=0.0)
+    config = weights.config
+    ids = wiring.receivers
+    own = weights / "attention"
+    send = sending.make_sender(weights, wiring)
+    gate = (own / "gate").dense(config.width, config.width, gain=0.0)
     largest = 2 * config.smooth_max_alpha * (jnp.log1p(wiring.degree) if config.attention_scale == "log_degree" else 1)
 
     def aggregate(f: jax.Array) -> tuple[jax.Array, jax.Array]:
-        sent, queries = send(f), largest * jax.nn.sigmoid(gate(f))
+        sent = send(f)
+        queries = largest * jax.nn.sigmoid(gate(f))
         outputs, _, shares = weigh(own, segments.take(queries, ids) * sent, sent[..., None], ids, len(f))
         return outputs[..., 0], shares
 
@@ -92,7 +102,8 @@ def _sharpness(weights: Weights, degree: jax.Array) -> Layer | None:
 
 def finisher(weights: Weights, degree: jax.Array) -> Callable[[jax.Array, jax.Array | None], jax.Array]:
     """From the heads' outputs [N + 1, H, d] and log-normalisers [N + 1, H] to the aggregate."""
-    config, scale = weights.config, weights.config.attention_scale
+    config = weights.config
+    scale = weights.config.attention_scale
     extra = {"count_degree": 1, "count_normaliser": config.heads}.get(scale, 0)
     mix = (weights / "output").dense(config.heads * config.value_width + extra, config.width)
 
@@ -109,12 +120,18 @@ def finisher(weights: Weights, degree: jax.Array) -> Callable[[jax.Array, jax.Ar
 
 def over_states(weights: Weights, wiring: Wiring) -> Aggregator:
     """Attention within each state, on arrays [S + 1, n, ...] for n the most objects that one state may have."""
-    config, batch, own = weights.config, wiring.batch, weights / "attention"
-    k, heads, spare = config.width, config.heads, batch.layout.objects
-    states, n = batch.layout.states + 1, batch.layout.largest
+    config = weights.config
+    batch = wiring.batch
+    own = weights / "attention"
+    k = config.width
+    heads = config.heads
+    spare = batch.layout.objects
+    states = batch.layout.states + 1
+    n = batch.layout.largest
     if not n:
         raise ValueError("dense attention needs a layout with `largest` set")
-    state, rank = jnp.asarray(batch.state), jnp.asarray(batch.rank)
+    state = jnp.asarray(batch.state)
+    rank = jnp.asarray(batch.rank)
     members = (
         jnp.full((states, n), spare).at[state, rank].set(jnp.where(state < states - 1, jnp.arange(spare + 1), spare))
     )
@@ -127,8 +144,11 @@ def over_states(weights: Weights, wiring: Wiring) -> Aggregator:
     degree = mask.sum(axis=-1, dtype=jnp.float32)[state, rank][:, None]
     widths = {"query": config.key_width, "key": config.key_width, "value": config.value_width}
     query, key, value = ((own / name).dense(k, heads * width) for name, width in widths.items())
-    message, sharpness, finish = sending.object_message(weights), _sharpness(own, degree), finisher(own, degree)
-    terms, uses_terms = functools.partial(sending.by_role, own, wiring), config.dense_relations == "terms"
+    message = sending.object_message(weights)
+    sharpness = _sharpness(own, degree)
+    finish = finisher(own, degree)
+    terms = functools.partial(sending.by_role, own, wiring)
+    uses_terms = config.dense_relations == "terms"
     numbers = None if config.dense_relations == "none" else sending.pair_numbers(weights, wiring)
     score = config.rules.attention_score.function
     value_terms = [] if numbers is None else [sending.linear_part(value, numbers)]
@@ -155,7 +175,8 @@ def over_states(weights: Weights, wiring: Wiring) -> Aggregator:
         value_terms.append(terms("value", heads * config.value_width))
 
     def aggregate(f: jax.Array) -> tuple[jax.Array, jax.Array]:
-        sent, queries = message(f), query(f)
+        sent = message(f)
+        queries = query(f)
         q, keys, values = (
             segments.take(x, members).reshape(states, n, heads, -1) for x in (queries, key(sent), value(sent))
         )

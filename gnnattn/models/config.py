@@ -129,9 +129,12 @@ class Config:
         return self.processor != "rounds"
 
     def _refusals(self) -> list[tuple[bool, str]]:
-        far, scope = self.scope != "local", f"scope={self.scope}"
-        message, aggregation = self.rules.message, self.rules.aggregation
-        shown, sharpens = describe(self), self.attention_scale in ("log_degree", "adaptive")
+        far = self.scope != "local"
+        scope = f"scope={self.scope}"
+        message = self.rules.message
+        aggregation = self.rules.aggregation
+        shown = describe(self)
+        sharpens = self.attention_scale in ("log_degree", "adaptive")
         return [
             *(
                 (

@@ -25,17 +25,26 @@ def first_embeddings(weights: Weights, wiring: Wiring) -> jax.Array:
 
 def attend(weights: Weights, wiring: Wiring) -> Attend:
     """The products w that `scores.edge` sums also update the edge, by O_e w."""
-    config, ids, count = weights.config, wiring.receivers, len(wiring.degree)
-    k, heads, own, block = config.width, config.heads, weights / "attention", weights / "edge_update"
-    score, key = config.rules.attention_score(own, wiring), (own / "key").dense(k, heads * config.key_width)
+    config = weights.config
+    ids = wiring.receivers
+    count = len(wiring.degree)
+    k = config.width
+    heads = config.heads
+    own = weights / "attention"
+    block = weights / "edge_update"
+    score = config.rules.attention_score(own, wiring)
+    key = (own / "key").dense(k, heads * config.key_width)
     value = (own / "value").dense(k, heads * config.value_width)
     keys_of, values_of = (sending.between_objects(weights, wiring, layer) for layer in (key, value))
-    finish, mix = attention_lib.finisher(own, wiring.degree), (block / "output").dense(heads * config.key_width, k)
-    step, step_again = updates.residual_step(block / "norm"), updates.residual_step(block / "second_norm")
+    finish = attention_lib.finisher(own, wiring.degree)
+    mix = (block / "output").dense(heads * config.key_width, k)
+    step = updates.residual_step(block / "norm")
+    step_again = updates.residual_step(block / "second_norm")
     feed_forward = (block / "mlp").mlp(k, k, hidden=2 * k)
 
     def one_round(f: jax.Array, e: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        keys, values = keys_of(f), values_of(f)
+        keys = keys_of(f)
+        values = values_of(f)
         scores, w = score(f, keys, e)
         values = values.reshape(-1, heads, config.value_width)
         outputs, normalisers, shares = attention_lib.weigh(own, scores, values, ids, count)

@@ -25,7 +25,9 @@ __all__ = [
     "rgcn_as_linear",
 ]
 
-_MESSAGE, _ATTENTION, _UPDATE = "round/message/", "round/attention/", "round/update/"
+_MESSAGE = "round/message/"
+_ATTENTION = "round/attention/"
+_UPDATE = "round/update/"
 
 
 def mean_or_sum_as_attention(model: Model) -> Model:
@@ -52,7 +54,8 @@ def rgcn_as_heads(model: Model) -> Model:
     `aggregation=role_mean`, becomes heads whose adjacencies have normalised rows.
     """
     _require("rgcn_as_heads", model, scope=("local",), message=("sender",), aggregation=("sum", "role_mean"))
-    config, roles = model.config, sum(relation.arity for relation in model.encoding.senders)
+    config = model.config
+    roles = sum(relation.arity for relation in model.encoding.senders)
     if config.rules.update.mixes_roles:  # W_O folds into the MLP's first layer.
         own, incoming = np.split(np.asarray(model.params[_UPDATE + "inner/w"]), 2, axis=-2)
         values = {_UPDATE + "inner/w": np.concatenate([own, *[incoming] * roles], axis=-2)}
@@ -74,7 +77,8 @@ def rgcn_as_linear(model: Model) -> Model:
         return _rewrite(model, {}, message="linear")
     values = {f"{_MESSAGE}{name}/b": model.params[f"{_MESSAGE}{name}/vector"] for name in unary}
     if _MESSAGE + "others" in model.params:
-        tied, by_direction = np.asarray(model.params[_MESSAGE + "others"]), model.config.message_weights != "shared"
+        tied = np.asarray(model.params[_MESSAGE + "others"])
+        by_direction = model.config.message_weights != "shared"
         for name, arity in model.encoding.senders:
             values[f"{_MESSAGE}{name}/others"] = tied.take(messages.directions(arity), -3) if by_direction else tied
     return _rewrite(model, values, message="linear", message_weights="directed", biases=True)
@@ -103,7 +107,8 @@ def max_as_attention(model: Model, *, beta: float = 1e4) -> Model:
     _require_free_heads("max_as_attention", model)
     _require_query(beta)
     assert config.rules.aggregation.sharpness
-    sharpness, identity = config.rules.aggregation.sharpness(config.smooth_max_alpha), np.eye(config.width)
+    sharpness = config.rules.aggregation.sharpness(config.smooth_max_alpha)
+    identity = np.eye(config.width)
     smooth = sharpness < math.inf
     query = sharpness if smooth else beta
     values = {
@@ -166,7 +171,8 @@ def _rewrite(model: Model, values: Mapping[str, Any], **changes: Any) -> Model:
 
     Broadcasting repeats a value for each round, and a tied matrix for each pair of slots.
     """
-    config, known = model.config.replace(**changes), {**model.params, **values}
+    config = model.config.replace(**changes)
+    known = {**model.params, **values}
     params = {
         name: np.array(np.broadcast_to(known.get(name, 0.0), spec.shape), np.float32)
         for name, spec in network.parameter_specs(config, model.signature).items()

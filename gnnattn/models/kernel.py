@@ -16,7 +16,8 @@ from gnnattn.models.config import Config
 from gnnattn.models.network import Outputs
 from gnnattn.runtime.errors import InputError
 
-_FORWARD, _BACKWARD = "gnnattn_forward", "gnnattn_backward"
+_FORWARD = "gnnattn_forward"
+_BACKWARD = "gnnattn_backward"
 _Ends = tuple[jax.Array, ...]  # The values, the dead ends and the scores.
 
 

@@ -78,7 +78,8 @@ def repeat(
     elif depth.own is None:
         tokens, trace = as_step(layer)(tokens)
     elif depth.rounds is not None:
-        tokens, trace = _counted(as_step(_pure(layer)), tokens, depth.rounds, states), None
+        tokens = _counted(as_step(_pure(layer)), tokens, depth.rounds, states)
+        trace = None
     else:
         step = as_step(_pure(layer))
         if depth.warm_up is not None:

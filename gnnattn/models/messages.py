@@ -38,7 +38,8 @@ def mlp(weights: Weights, group: Group) -> RowLayer:
 
 def linear(weights: Weights, group: Group) -> Affine:
     """m_j = b_{p,j} + Σ_t f(o_t) W_{p,t,j}: the MLP of Ståhlberg, Bonet and Geffner (2022) cut to one dense layer."""
-    m, k = group.arity, weights.config.width
+    m = group.arity
+    k = weights.config.width
     stored = m if weights.config.message_weights == "directed" else 1
     own = jnp.broadcast_to(_matrices(weights, group, "own", stored), (m, k, k))
     bias = jnp.broadcast_to(_owner(weights, group).bias((stored, k)), (m, k))
@@ -54,7 +55,9 @@ def compgcn(weights: Weights, group: Group) -> Affine:
     """m_j = Σ_{t≠j} φ(f(o_t), z_{p,t,j}) W: CompGCN (Vashishth et al. 2020), where W depends on the direction alone."""
     if group.arity == 1:
         return sender(weights, group)
-    k, phi, matrices = weights.config.width, weights.config.composition, _between_slots(weights, group)
+    k = weights.config.width
+    phi = weights.config.composition
+    matrices = _between_slots(weights, group)
     std, mean = {"subtract": (0.5, 0.0), "product": (0.5, 1.0), "correlation": (k**-0.5, 0.0)}[phi]
     z = weights.of(group)("z", (len(matrices), k), std=std, mean=mean)
     matrices, constants = jax.vmap(functools.partial(messages.compose, phi))(z, matrices)
@@ -64,12 +67,15 @@ def compgcn(weights: Weights, group: Group) -> Affine:
 
 def self_attention(weights: Weights, group: Group) -> RowLayer:
     """m_j = MLP(x_j + Attention(x)_j) for x_j = f(o_j) + e_{p,j}: a block of Vaswani et al. (2017) within the atom."""
-    config, m = weights.config, group.arity
-    k, heads = config.width, config.heads
+    config = weights.config
+    m = group.arity
+    k = config.width
+    heads = config.heads
     slots = weights.of(group)("slots", (m, k), std=1.0)
     widths = {"query": config.key_width, "key": config.key_width, "value": config.value_width}
     projections = [(weights / name).dense(k, heads * width) for name, width in widths.items()]
-    mix, feed_forward = (weights / "output").dense(heads * config.value_width, k), (weights / "mlp").mlp(k, k)
+    mix = (weights / "output").dense(heads * config.value_width, k)
+    feed_forward = (weights / "mlp").mlp(k, k)
 
     def send(f: jax.Array, atoms: jax.Array) -> jax.Array:
         x = (segments.take(f, atoms) + slots[None]).reshape(-1, k)
@@ -81,7 +87,8 @@ def self_attention(weights: Weights, group: Group) -> RowLayer:
 
 def identity(weights: Weights, group: Group) -> Affine:
     """m_j = Σ_{t≠j} f(o_t), as in a graph transformer (Dwivedi and Bresson 2021), whose attention has the weights."""
-    m, k = group.arity, weights.config.width
+    m = group.arity
+    k = weights.config.width
     return _from_others(weights, group, jnp.broadcast_to(jnp.eye(k), (m * (m - 1), k, k)))
 
 
@@ -105,14 +112,17 @@ def from_function(function: Function, weights: Weights, group: Group) -> Callabl
 
 def _from_others(weights: Weights, group: Group, matrices: jax.Array) -> Affine:
     """m_j = Σ_{t≠j} f(o_t) matrices_{t,j}. A unary atom has no other slot, and sends a learned vector."""
-    m, k = group.arity, weights.config.width
+    m = group.arity
+    k = weights.config.width
     bias = weights.of(group)("vector", (1, k), std=1.0) if m == 1 else jnp.zeros((m, k))
     return Affine(messages.by_slot_pair(matrices, jnp.zeros((m, k, k))), bias)
 
 
 def _between_slots(weights: Weights, group: Group) -> jax.Array:
     """[m(m−1), k, k] W_{p,t,j} for t ≠ j, tied as `message_weights` says."""
-    m, k, tying = group.arity, weights.config.width, weights.config.message_weights
+    m = group.arity
+    k = weights.config.width
+    tying = weights.config.message_weights
     if m == 1:
         return jnp.zeros((0, k, k))
     if tying == "by_direction":
@@ -122,7 +132,8 @@ def _between_slots(weights: Weights, group: Group) -> jax.Array:
 
 
 def _matrices(weights: Weights, group: Group, name: str, count: int) -> jax.Array:
-    k, owner = weights.config.width, _owner(weights, group)
+    k = weights.config.width
+    owner = _owner(weights, group)
     arity = 2 if owner is weights else group.arity  # What all relations share starts as if they were binary.
     return owner(name, (count, k, k), std=1 / math.sqrt(k * arity))
 

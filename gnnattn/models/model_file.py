@@ -41,9 +41,11 @@ def read(path: pathlib.Path, custom: Sequence[rules.Function] = ()) -> Contents:
     header, params = archive.read(path, "model", FORMAT_VERSION)
     header = migrations.model_header(header)
     try:
-        fields, plugins = migrations.config_fields(header["config"]), header["plugins"]
+        fields = migrations.config_fields(header["config"])
+        plugins = header["plugins"]
         fields |= {kind: _stored_rule(path, kind, fields[kind], plugins.get(kind), custom) for kind in rules.KINDS}
-        config, signature = Config(**fields), Signature.from_json(header["signature"])
+        config = Config(**fields)
+        signature = Signature.from_json(header["signature"])
         search = header["search"]
         encoding = config.encoding(signature)
         _ = encoding.relations, encoding.link_width, encoding.action_width  # They fail on a damaged signature.

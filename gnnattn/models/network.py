@@ -181,7 +181,8 @@ def _heads(weights: Weights, batch: Batch, f: jax.Array) -> Outputs:
 
 
 def _first_embeddings(weights: Weights, batch: Batch, noise: jax.Array | None) -> jax.Array:
-    config, encoding = weights.config, batch.layout.encoding
+    config = weights.config
+    encoding = batch.layout.encoding
     f = jnp.zeros((batch.layout.objects + 1, config.width))
     if config.noise:
         if noise is None:
@@ -211,10 +212,12 @@ def _without_padding(batch: Batch, f: jax.Array) -> jax.Array:
 
 def _make_round(weights: Weights, *, wiring: Wiring, first: jax.Array, trace: bool) -> Round:
     rules = weights.config.rules
-    attend, update = _aggregator(weights, wiring), rules.update(weights / "update", Frame(wiring, first))
+    attend = _aggregator(weights, wiring)
+    update = rules.update(weights / "update", Frame(wiring, first))
 
     def one_round(rows: jax.Array) -> tuple[jax.Array, Trace | None]:
-        f, e = rows[: len(first)], rows[len(first) :]
+        f = rows[: len(first)]
+        e = rows[len(first) :]
         aggregated, shares, e = attend(f, e)
         after = _without_padding(wiring.batch, update(f, aggregated))
         rows = jnp.concatenate([after, e]) if len(e) else after

@@ -116,7 +116,8 @@ def _architecture(config: Config, signature: Signature) -> np.ndarray:
     def choice(name: str) -> int:
         return _COVERED[name].index(getattr(config, name))
 
-    encoding, summary = config.encoding(signature), config.global_summary != "none"
+    encoding = config.encoding(signature)
+    summary = config.global_summary != "none"
     numbers = [config.width, config.heads, config.key_width, config.value_width, config.noise, choice("message")]
     numbers += [config.message_residual, choice("attention_scale"), config.residual, config.recall, summary]
     numbers += [config.dead_end_head, config.action_head, choice("aggregation")]
@@ -151,8 +152,12 @@ class _Matrices:
     def __init__(
         self, config: Config, signature: Signature, starts: Mapping[str, int], given: Mapping[str, Any] | None = None
     ) -> None:
-        self.config, self.signature, self.starts, self.given = config, signature, starts, given
-        self.encoding, self.k = config.encoding(signature), config.width
+        self.config = config
+        self.signature = signature
+        self.starts = starts
+        self.given = given
+        self.encoding = config.encoding(signature)
+        self.k = config.width
         self.shapes: dict[str, tuple[int, ...]] = {}
 
     def take(self, name: str, *shape: int) -> np.ndarray:
@@ -174,7 +179,8 @@ class _Matrices:
 
     def by_slot(self, layer: str, slots: int, *outputs: int) -> Iterator[np.ndarray]:
         """A dense layer whose input is several embeddings, and whose output may be too."""
-        k, width = self.k, math.prod(outputs)
+        k = self.k
+        width = math.prod(outputs)
         yield _pad(self.take(f"{layer}/w", slots * k, width).reshape(slots, k, *outputs), 1, -1)
         yield _pad(self.bias(layer, width).reshape(outputs), -1)
 
@@ -183,7 +189,9 @@ class _Matrices:
         yield from self.dense(f"{name}/outer", self.k, outputs)
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        config, encoding, k = self.config, self.encoding, self.k
+        config = self.config
+        encoding = self.encoding
+        k = self.k
         for name, _ in encoding.relations[: encoding.num_features]:
             yield _pad(self.take(f"feature/{name}", k), 0)
         for name in encoding.unary_quantities:
@@ -210,7 +218,9 @@ class _Matrices:
                 yield from self.schema(action)
 
     def message(self, relation: Relation) -> Iterator[np.ndarray]:
-        name, m, k = f"round/message/{relation.name}", relation.arity, self.k
+        name = f"round/message/{relation.name}"
+        m = relation.arity
+        k = self.k
         if self.config.message == "mlp":
             yield from self.by_slot(f"{name}/inner", m, m, k)
             yield from self.by_slot(f"{name}/outer", m, m, k)
@@ -221,7 +231,9 @@ class _Matrices:
         yield from (_pad(blocks.transpose(0, 2, 1, 3), 1, 3), _pad(self.bias(name, m, k), 1))
 
     def attention(self) -> Iterator[np.ndarray]:
-        config, k, heads = self.config, self.k, self.config.heads
+        config = self.config
+        k = self.k
+        heads = self.config.heads
 
         def quads(indices: np.ndarray) -> np.ndarray:
             """From [rows, heads · d] to [quads, rows, 4d], where channel c of a quad's head h is column 4c + h."""
@@ -230,13 +242,17 @@ class _Matrices:
             by_quad = by_head.reshape(len(indices), -1, _QUAD, by_head.shape[2]).transpose(1, 0, 3, 2)
             return _pad(by_quad.reshape(len(by_quad), len(indices), -1), 2)
 
-        matrices, output = [], self.take("round/attention/output/w", heads * config.value_width, k)
+        matrices = []
+        output = self.take("round/attention/output/w", heads * config.value_width, k)
         for part, width in (("query", config.key_width), ("key", config.key_width), ("value", config.value_width)):
-            layer, size = f"round/attention/{part}", heads * width
+            layer = f"round/attention/{part}"
+            size = heads * width
             if part == "query" or self.encoding.senders:
-                weight, bias = self.take(f"{layer}/w", k, size), self.bias(layer, size)
+                weight = self.take(f"{layer}/w", k, size)
+                bias = self.bias(layer, size)
             else:  # Without messages, there are no keys and no values.
-                weight, bias = np.full((k, size), _ZERO), np.full(size, _ZERO)
+                weight = np.full((k, size), _ZERO)
+                bias = np.full(size, _ZERO)
             matrices += [quads(_pad(weight, 0)), quads(bias[None])]
         biases = np.full((len(matrices[0]), k), _ZERO)
         biases[0] = self.bias("round/attention/output", k)
@@ -248,7 +264,8 @@ class _Matrices:
             yield from quad
 
     def update(self) -> Iterator[np.ndarray]:
-        config, k = self.config, self.k
+        config = self.config
+        k = self.k
         yield from self.by_slot("round/update/inner", 2, 2 * k)
         yield from self.dense("round/update/outer", 2 * k, k)
         if config.recall:
@@ -259,7 +276,8 @@ class _Matrices:
             yield from (_pad(self.take(f"round/update/norm/{name}", k), 0) for name in ("scale", "b"))
 
     def schema(self, action: ActionSignature) -> Iterator[np.ndarray]:
-        name, k = f"action/schema:{action.name}", self.k
+        name = f"action/schema:{action.name}"
+        k = self.k
         yield from self.by_slot(f"{name}/inner", action.arity, 2 * k)
         if action.links:
             yield _pad(self.take(f"{name}/links", LINK_FEATURES * len(action.links), 2 * k), 1)

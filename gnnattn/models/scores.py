@@ -48,7 +48,8 @@ def clip(scores: jax.Array) -> jax.Array:
 
 def receiver(weights: Weights, wiring: Wiring) -> Scorer:
     """s = f(o)·w_{p,j}, as in the dense synthesiser (Tay et al. 2021)."""
-    k, heads = weights.config.width, weights.config.heads
+    k = weights.config.width
+    heads = weights.config.heads
 
     def of_receivers(weights: Weights, group: Group) -> RowLayer:
         vectors = weights.of(group)("score", (group.arity, k, heads))

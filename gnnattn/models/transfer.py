@@ -30,7 +30,8 @@ def carry_over(source: Model, config: Config, signature: Signature, seed: int = 
     if config.width != source.config.width:
         raise InputError(f"width={config.width}: the initial model's weights have the width {source.config.width}")
     target = Model.initial(config, signature, seed)
-    params, fresh = dict(target.params), set()
+    params = dict(target.params)
+    fresh = set()
     for name in params:
         carried = _carried(name, source, target) if name in source.params else None
         if carried is None:
@@ -48,7 +49,8 @@ def _carried(name: str, source: Model, target: Model) -> np.ndarray | None:
             return None
         each = value[None] if source.config.shared_rounds else value
         value = each[np.minimum(np.arange(target.config.rounds), len(each) - 1)]  # Further rounds repeat the last.
-    before, after = _blocks(name, source), _blocks(name, target)
+    before = _blocks(name, source)
+    after = _blocks(name, target)
     if before != after:
         if not before or not after:
             return None

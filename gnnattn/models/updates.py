@@ -37,28 +37,31 @@ class Frame(NamedTuple):
 def mlp(weights: Weights, frame: Frame) -> Update:
     """u = MLP(f ‖ g) (Ståhlberg, Bonet and Geffner 2022)."""
     k = weights.config.width
-    inner, outer = (weights / "inner").dense(k + _incoming(weights, frame), 2 * k), (weights / "outer").dense(2 * k, k)
-    with_context, step = _context(weights, frame, 2 * k), residual_step(weights / "norm")
+    inner = (weights / "inner").dense(k + _incoming(weights, frame), 2 * k)
+    outer = (weights / "outer").dense(2 * k, k)
+    with_context = _context(weights, frame, 2 * k)
+    step = residual_step(weights / "norm")
     return lambda f, g: step(f, outer(weights.activation(with_context(f, inner(jnp.concatenate([f, g], 1))))))
 
 
 def linear(weights: Weights, frame: Frame) -> Update:
     """u = σ(f W₀ + g) (Schlichtkrull et al. 2018; Morris et al. 2019)."""
     k = weights.config.width
-    own, mix = (weights / "own").dense(k, k), _mixer(weights, frame)
-    with_context, step = _context(weights, frame, k), residual_step(weights / "norm")
+    own = (weights / "own").dense(k, k)
+    mix = _mixer(weights, frame)
+    with_context = _context(weights, frame, k)
+    step = residual_step(weights / "norm")
     return lambda f, g: step(f, weights.activation(with_context(f, own(f) + mix(g))))
 
 
 def transformer(weights: Weights, frame: Frame) -> Update:
     """Two steps, u = g and then u = MLP(f): a transformer block (Vaswani et al. 2017; Dwivedi and Bresson 2021)."""
     k = weights.config.width
-    mix, feed_forward = _mixer(weights, frame), (weights / "mlp").mlp(k, k, hidden=2 * k)
-    with_context, step, step_again = (
-        _context(weights, frame, k),
-        residual_step(weights / "norm"),
-        residual_step(weights / "second_norm"),
-    )
+    mix = _mixer(weights, frame)
+    feed_forward = (weights / "mlp").mlp(k, k, hidden=2 * k)
+    with_context = _context(weights, frame, k)
+    step = residual_step(weights / "norm")
+    step_again = residual_step(weights / "second_norm")
 
     def block(f: jax.Array, g: jax.Array) -> jax.Array:
         attended = step(f, with_context(f, mix(g)))
@@ -105,7 +108,8 @@ def _mixer(weights: Weights, frame: Frame) -> Layer:
 
 def _context(weights: Weights, frame: Frame, width: int) -> Update:
     """From f and a layer's output x to x with the terms of f₀ and of the state's summary added."""
-    config, batch = weights.config, frame.wiring.batch
+    config = weights.config
+    batch = frame.wiring.batch
     recalled = (weights / "recall").dense(config.width, width, bias=False)(frame.first) if config.recall else None
     pool = _SUMMARIES.get(config.global_summary)
     summarise = (weights / "summary").dense(config.width, width, bias=False) if pool else None

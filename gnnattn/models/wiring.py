@@ -78,7 +78,9 @@ def wire(config: Config, batch: Batch) -> Wiring:
     is_local = config.scope == "local"
     first_roles = rows_lib.offsets([m if is_local else m * (m - 1) for _, m in layout.encoding.senders])
 
-    all_senders, all_receivers, all_roles = [], [], []
+    all_senders = []
+    all_receivers = []
+    all_roles = []
     for table in tables:
         arity = table.group.arity
         if is_local:

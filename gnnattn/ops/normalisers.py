@@ -27,7 +27,8 @@ def segment_entmax(x: jax.Array, ids: jax.Array, count: int) -> jax.Array:
         norm = jnp.sqrt(segments.at_least_one(segments.segment_sum(above**2, ids, count)))
         return threshold + (norm - 1) * norm / segments.at_least_one(segments.segment_sum(above, ids, count))
 
-    constant, lowest = jax.lax.stop_gradient(z), jnp.full((count, *x.shape[1:]), -1, z.dtype)
+    constant = jax.lax.stop_gradient(z)
+    lowest = jnp.full((count, *x.shape[1:]), -1, z.dtype)
     threshold = jax.lax.fori_loop(0, _NEWTON_STEPS, lambda _, threshold: newton_step(constant, threshold), lowest)
     return excess(z, newton_step(z, threshold)) ** 2
 

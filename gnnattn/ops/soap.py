@@ -70,8 +70,11 @@ def scale_by_soap(
         return SoapState(jnp.zeros((), jnp.int32), zeros, zeros, jnp.zeros_like(bases), bases)
 
     def update(gradient: Any, state: Any, params: Any = None) -> tuple[Any, SoapState]:
-        steps, mean, matrices = state.steps + 1, b1 * state.mean + (1 - b1) * gradient, take(gradient)
-        rotated, rotated_mean = _rotate(state.bases, matrices), _rotate(state.bases, take(mean))
+        steps = state.steps + 1
+        mean = b1 * state.mean + (1 - b1) * gradient
+        matrices = take(gradient)
+        rotated = _rotate(state.bases, matrices)
+        rotated_mean = _rotate(state.bases, take(mean))
         square = b2 * state.square + (1 - b2) * put(gradient, rotated) ** 2
         direction = put(mean, rotated_mean) / (1 - b1**steps) / (jnp.sqrt(square / (1 - b2**steps)) + eps)
         bounded = jnp.clip(take(direction), -1, 1)  # After a change of basis, `square` is only about right.

@@ -72,7 +72,8 @@ def renamed(formula: Formula, names: Mapping[str, str]) -> Formula:
 
 def reachable(start: str, edges: Mapping[str, set[str]]) -> set[str]:
     """`start` and all that it leads to."""
-    found, frontier = {start}, [start]
+    found = {start}
+    frontier = [start]
     while frontier:
         new = edges.get(frontier.pop(), set()) - found
         found |= new
@@ -86,7 +87,8 @@ def components(edges: Mapping[str, set[str]]) -> list[frozenset[str]]:
     for node, targets in edges.items():
         for target in targets & incoming.keys():
             incoming[target].append(node)
-    finished, seen = [], set()
+    finished = []
+    seen = set()
     stack = [(node, False) for node in edges]
     while stack:
         node, leaving = stack.pop()
@@ -95,7 +97,8 @@ def components(edges: Mapping[str, set[str]]) -> list[frozenset[str]]:
         elif node not in seen:
             seen.add(node)
             stack += [(node, True), *((source, False) for source in incoming[node])]
-    groups, unplaced = [], set(edges)
+    groups = []
+    unplaced = set(edges)
     for root in reversed(finished):
         if root in unplaced:
             unplaced.remove(root)

@@ -98,7 +98,8 @@ def _interval(expression: Expression, values: Mapping[Atom, Number]) -> tuple[fl
         return min(found, default=0.0), max(found, default=0.0)
     if not isinstance(expression, Operation):
         return rationals.to_float(expression), rationals.to_float(expression)
-    left, right = _interval(expression.left, values), _interval(expression.right, values)
+    left = _interval(expression.left, values)
+    right = _interval(expression.right, values)
     if expression.operator == "/" and right[0] <= 0 <= right[1]:
         return (0.0 if min(*left, *right) >= 0 else -math.inf), math.inf
     corners = [_ON_FLOATS[expression.operator](a, b) for a in left for b in right]
@@ -107,7 +108,8 @@ def _interval(expression: Expression, values: Mapping[Atom, Number]) -> tuple[fl
 
 def _allowed(terms: list[Atom], schema: Schema, domain: Domain, problem: Problem) -> Iterator[Binding]:
     """The bindings that give some terms a value, and meet the types and the static preconditions among them."""
-    static, updated = analysis.static_predicates(domain), expressions.updated_functions(domain)
+    static = analysis.static_predicates(domain)
+    updated = expressions.updated_functions(domain)
     variables = {arg for term in terms for arg in term.args}
     conjuncts = analysis.conjuncts(schema.precondition)
     atoms = [c for c in conjuncts if isinstance(c, Atom) and c.predicate in static and variables.intersection(c.args)]

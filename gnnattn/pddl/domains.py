@@ -160,7 +160,8 @@ def _functions(sections: list[Node], types: Mapping[str, frozenset[str]]) -> Sig
 def _axiom(node: Node, reader: FormulaReader) -> Axiom:
     forms.expect_operands(node, 2)
     head = forms.child(node, 1, "a derived predicate")
-    name, parameters = forms.head(head), forms.parameters(head, 1, reader.types)
+    name = forms.head(head)
+    parameters = forms.parameters(head, 1, reader.types)
     if len(parameters) != (arity := len(reader.predicates[name])):
         raise Fault(f"wrong number of arguments for {show(name)}: expected {arity}, found {len(parameters)}", head)
     body = reader.condition(forms.child(node, 2, "a condition"), {p.name: p.name for p in parameters})

@@ -58,7 +58,8 @@ def _walk(folder: str) -> list[str]:
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename}: cannot list this folder: {error.strerror}")
 
-    files, seen = [], {os.path.realpath(folder)}
+    files = []
+    seen = {os.path.realpath(folder)}
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         fresh = []
         for name in sorted(folders):

@@ -49,7 +49,9 @@ def undefined(
 ) -> Fault:
     """An unknown name, with the likely cause if a declared one shows it: a slip, or one of `types` glued to it."""
     hint = ""
-    name, glue, kinds = re.escape(word), f"[-:{DASHES}]", "|".join(map(re.escape, types))
+    name = re.escape(word)
+    glue = f"[-:{DASHES}]"
+    kinds = "|".join(map(re.escape, types))
     pattern = f"{name}{glue}.+|.+{glue}{name}" if what == "type" else f"{name}{glue}({kinds})?"
     if glued := next(filter(re.compile(pattern).fullmatch, known), None):
         hint = f"; {show(glued)} is one name, and {_DASH_ADVICE}"
@@ -204,7 +206,8 @@ def _starts_type(word: str, types: Collection[str] | None) -> bool:
 
 def _is_harmless_slip(node: Node, index: int, pending: list[int], types: Collection[str], document: Document) -> bool:
     """Whether this is `name- type`, and the file uses none of the names that the type was perhaps meant for."""
-    word, following = str(node[index]), node[index + 1] if index + 1 < len(node) else "-"
+    word = str(node[index])
+    following = node[index + 1] if index + 1 < len(node) else "-"
     is_type = isinstance(following, str) and following in types
     if not (is_type and word[0].isalnum() and word.endswith("-")) or any(node[i] == following for i in pending):
         return False
@@ -223,7 +226,8 @@ def _warn_of_slip(words: str) -> None:
 
 def _check_separator(node: Node, index: int, types: Collection[str] | None) -> None:
     """Refuses what people write for the dash of a typed list, or in it, and what would otherwise pass for names."""
-    word, following = str(node[index]), node[index + 1] if index + 1 < len(node) else "-"
+    word = str(node[index])
+    following = node[index + 1] if index + 1 < len(node) else "-"
     if _FOREIGN_COMMENT.fullmatch(word) or _NOT_A_NAME.fullmatch(word):
         raise _expected("a name, or one dash before a type", node, index)
     is_type = head(following) == "either" or (following != "-" if types is None else str(following) in types)
@@ -244,7 +248,8 @@ def _types(node: Node, index: int) -> tuple[str, ...]:
 
 def parameters(node: Node, start: int, types: Collection[str], *, distinct: bool = True) -> tuple[Parameter, ...]:
     """Typed variables. In a predicate's declaration their names mean nothing, so they need not be `distinct`."""
-    found, seen = [], set()
+    found = []
+    seen = set()
     for index, variable_types in typed_list(node, start, types):
         variable = node[index]
         if not isinstance(variable, str) or variable[0] != "?" or variable == "?":

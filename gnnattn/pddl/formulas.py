@@ -90,7 +90,8 @@ class FormulaReader:
 
     def _is_numeric(self, node: Node) -> bool:
         """Whether a form that starts like a comparison or an update is one, and not an atom."""
-        word, operands = forms.head(node), node[1:]
+        word = forms.head(node)
+        operands = node[1:]
         if any(isinstance(item, list) for item in operands):
             return True
         if word == "=":
@@ -162,7 +163,8 @@ class FormulaReader:
                 visit(forms.child(node, 2, "an effect"), scope, variables, condition)
             elif word in _UPDATES and self._is_numeric(node):
                 forms.expect_operands(node, 2)
-                term, amount = self.function_term(node, 1, scope), self.expression(node, 2, scope)
+                term = self.function_term(node, 1, scope)
+                amount = self.expression(node, 2, scope)
                 updates.append(Update(word, term, amount, variables, condition))
             else:
                 if word == "not":
@@ -182,14 +184,16 @@ class FormulaReader:
     def _quantify(self, node: Node, scope: Scope) -> tuple[tuple[Parameter, ...], Scope]:
         """Renames a variable that hides another, so that flattening nested effects cannot confuse the two."""
         forms.expect_operands(node, 2)
-        inner, variables = dict(scope), []
+        inner = dict(scope)
+        variables = []
         for variable, types in forms.parameters(forms.child(node, 1, "variables"), 0, self.types):
             inner[variable] = scope[variable] + "?" if variable in scope else variable  # No file can spell `?x?`.
             variables.append(Parameter(inner[variable], types))
         return tuple(variables), inner
 
     def _apply(self, node: Node, arity: int, scope: Scope) -> Atom:
-        word, args = forms.head(node), []
+        word = forms.head(node)
+        args = []
         for index, item in enumerate(node[1:], 1):
             if isinstance(item, list):
                 raise Fault(f"an argument of {show(word)} must be a name or a variable, not {show(item)}", item)

@@ -42,8 +42,12 @@ class GoalGrounder:
     def __init__(
         self, domain: Domain, objects: Mapping[str, str], init: Container[Atom], values: Mapping[Atom, Number]
     ) -> None:
-        self._domain, self._objects, self._init, self._values = domain, objects, init, values
-        self._static, self._updated = analysis.static_predicates(domain), expressions.updated_functions(domain)
+        self._domain = domain
+        self._objects = objects
+        self._init = init
+        self._values = values
+        self._static = analysis.static_predicates(domain)
+        self._updated = expressions.updated_functions(domain)
         self._members: dict[tuple[str, ...], list[str]] = {}
         self._spent = 0
         self._ways = _Ways({}, {})
@@ -171,7 +175,8 @@ def _all(parts: Iterator[_Ways | None]) -> _Ways | None:
 
 
 def _any(parts: Iterator[_Ways | None]) -> _Ways | None:
-    first, optional = None, Literals()
+    first = None
+    optional = Literals()
     for ways in filter(None, parts):
         if ways == _TRUE:
             return ways

@@ -42,7 +42,9 @@ class MetricReader:
     """Gives a problem its metric. Whatever is refused is blamed on `node`, the `:metric` section."""
 
     def __init__(self, domain: Domain, problem: Problem, node: Node) -> None:
-        self._domain, self._problem, self._node = domain, problem, node
+        self._domain = domain
+        self._problem = problem
+        self._node = node
         self._changing = expressions.updated_functions(domain) | {TOTAL_COST.predicate, TOTAL_TIME.predicate}
 
     def with_metric(self, expression: Expression, initial_cost: Number) -> Problem:

@@ -69,7 +69,8 @@ class Normaliser:
     """
 
     def __init__(self, domain: Domain, problem: Problem) -> None:
-        self.domain, self.problem = domain, problem
+        self.domain = domain
+        self.problem = problem
         self.objects = {name: f"o{i}" for i, name in enumerate(problem.objects)}
         self.predicates = {name: f"p{i}" for i, name in enumerate(sorted(domain.predicates))}
         self.arities = {alias: len(domain.predicates[name]) for name, alias in self.predicates.items()}

@@ -116,7 +116,8 @@ def _label(line: str, position: int) -> tuple[re.Match[str], int]:
 
 class _Reader:
     def __init__(self, source: str, domain: Domain, problem: Problem) -> None:
-        self._source, self._objects = source, problem.objects
+        self._source = source
+        self._objects = problem.objects
         self.arities: dict[str, set[int]] = {}
         for schema in domain.schemas:
             self.arities.setdefault(schema.name, set()).add(len(schema.parameters))
@@ -136,7 +137,8 @@ class _Reader:
         for number, line in lines:
             if _FENCE.match(line) or _DECORATION.fullmatch(line):
                 continue
-            parts, depth = [line], line.count("(") - line.count(")")
+            parts = [line]
+            depth = line.count("(") - line.count(")")
             start = _label(line, 0)[1]
             is_open = start == len(line) or (depth > 0 and self._opens_step(line, start))
             while is_open and (following := next(lines, None)):
@@ -148,7 +150,8 @@ class _Reader:
     def line(self, number: int, line: str) -> _Line:
         """A line is all steps, or other text."""
         steps: list[PlanLine] = []
-        position, is_firm = 0, False
+        position = 0
+        is_firm = False
         while not _DECORATION.fullmatch(line, position):
             label, start = _label(line, position)
             match = _ENCLOSED.match(line, start) or _CALL.match(line, start)
@@ -161,7 +164,8 @@ class _Reader:
                 return _Line(number, line, [], False)
             time = float(label["time"]) if label["time"] and label["time"].count(".") < 2 else None
             steps.append(PlanLine(number + line.count("\n", 0, start), Atom(name, tuple(args)), time))
-            position, is_firm = match.end(), is_firm or marked
+            position = match.end()
+            is_firm = is_firm or marked
         return _Line(number, line, steps, is_firm)
 
     def misspelt(self, line: _Line) -> _Line:

@@ -25,7 +25,8 @@ from gnnattn.runtime.files import PathLike
 _SECTIONS = (":domain", ":requirements", ":objects", ":init", ":goal", ":metric", ":length")
 _FIRST_WORD = operator.itemgetter(slice(1))  # As a list, which is empty for `()`.
 # Environment variables, so that worker processes inherit them.
-_SAID_OTHER_DOMAIN, _SAID_STRAY_VALUE = "GNNATTN_SAID_OTHER_DOMAIN", "GNNATTN_SAID_STRAY_VALUE"
+_SAID_OTHER_DOMAIN = "GNNATTN_SAID_OTHER_DOMAIN"
+_SAID_STRAY_VALUE = "GNNATTN_SAID_STRAY_VALUE"
 
 
 def read_problem(path: PathLike, domain: Domain) -> Problem:
@@ -143,7 +144,8 @@ class _Facts:
     """
 
     def __init__(self, domain: Domain, objects: dict[str, str]) -> None:
-        self.domain, self.objects = domain, objects
+        self.domain = domain
+        self.objects = objects
         self.init: dict[Atom, None] = {}
         self.values: dict[Atom, Number] = {}
         self.initial_cost: Number = 0

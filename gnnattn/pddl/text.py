@@ -41,7 +41,8 @@ class Fault(Exception):
 
     def __init__(self, cause: str, node: Node, index: int | None = None) -> None:
         super().__init__(cause)
-        self.node, self.index = node, index
+        self.node = node
+        self.index = index
 
 
 def read_text(path: PathLike) -> str:

@@ -66,7 +66,9 @@ class _Writer:
     """Writes one task once."""
 
     def __init__(self, domain: Domain, problem: Problem, price: Price = Decimal) -> None:
-        self._domain, self._problem, self._price = domain, problem, price
+        self._domain = domain
+        self._problem = problem
+        self._price = price
         self._functions = ["(total-cost) - number"]
         self._values = ["(= (total-cost) 0)"] if problem.metric else []
         self._normal = normal.Normaliser(domain, problem)
@@ -77,7 +79,9 @@ class _Writer:
         goal = [Literal(self._normal.atom(atom, {})) for atom in self._problem.goal]
         goal += [Literal(self._normal.atom(atom, {}), False) for atom in self._problem.negative_goal]
         goal += self._normal.add_goal_choice()
-        domain, problem, aliases = self._domain, self._problem, self._normal.objects
+        domain = self._domain
+        problem = self._problem
+        aliases = self._normal.objects
         named = {*domain.constants, *(problem.goal_choice.named if problem.goal_choice else ())}
         constants = [alias for name, alias in aliases.items() if name in named]
         domain_parts = [

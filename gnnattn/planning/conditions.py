@@ -50,7 +50,8 @@ class World:
     """
 
     def __init__(self, domain: Domain, problem: Problem) -> None:
-        self.domain, self.problem = domain, problem
+        self.domain = domain
+        self.problem = problem
         self.numeric = expressions.state_functions(domain, problem)
         self.values = {term: rationals.exact(number) for term, number in problem.values.items()}
         self.watch: Callable[[], None] | None = None

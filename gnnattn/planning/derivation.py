@@ -54,7 +54,8 @@ class Derivation:
 
     def __init__(self, levels: Mapping[str, int], answer: Callable[[Query], set[Atom]]) -> None:
         self.facts = Facts(())
-        self._levels, self._answer = levels, answer
+        self._levels = levels
+        self._answer = answer
         self._counts: dict[Query, int] = {}
         self._readers: dict[Query, dict[Query, None]] = collections.defaultdict(dict)
         self._heap: list[tuple[int, int, Query]] = []

@@ -112,7 +112,8 @@ def find_plan(
     is_plain = strips.is_strips(domain) and not problem.goal_choice
     searches: Sequence[Sequence[str]] = [_LMCUT, _LMCUT_ON_ATOMS, _BLIND] if is_plain else [_BLIND]
     if alias:
-        searches, price = [("--alias", alias)], _unit if dearest > _MAX_SCALED_COST else price
+        searches = [("--alias", alias)]
+        price = _unit if dearest > _MAX_SCALED_COST else price
     elif dearest >= _MAX_PATH_COST:
         return _OUT_OF_RANGE
     command = [sys.executable, str(script), *_memory_options(megabytes)]

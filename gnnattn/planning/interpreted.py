@@ -62,15 +62,18 @@ class Interpreted:
     refine = staticmethod(symmetry.refine)
 
     def __init__(self, domain: Domain, problem: Problem) -> None:
-        self._domain, self._problem = domain, problem
+        self._domain = domain
+        self._problem = problem
         self._world = Interpreter(domain, problem, rationals.MAX_STATE_BITS)
         self.has_left_out_actions = False
-        self._names, self._objects = tuple(problem.objects), _positions(problem.objects)
+        self._names = tuple(problem.objects)
+        self._objects = _positions(problem.objects)
         self._predicates = _positions(sorted(domain.predicates))
         self._twins_needed = symmetry.twins_needed(domain, problem)
         self._pinned = [analysis.pinned(schema, domain, problem.objects) for schema in domain.schemas]
         self._comparisons = [expressions.fluent_preconditions(schema, domain) for schema in domain.schemas]
-        self._states, self._actions = _Numbering[frozenset[Fact]](), _Numbering[tuple[int, tuple[str, ...]]]()
+        self._states = _Numbering[frozenset[Fact]]()
+        self._actions = _Numbering[tuple[int, tuple[str, ...]]]()
         self._derived: dict[int, frozenset[Atom]] = {}
         static = analysis.static_predicates(domain)
         fluent = [atom for atom in problem.init if atom.predicate not in static]
@@ -110,7 +113,8 @@ class Interpreted:
 
     def atoms_of(self, states: Numbers) -> tuple[np.ndarray, np.ndarray]:
         held = [[*self._basic(state), *self._derived_in(state)] for state in states]
-        rows, counts = self._atom_rows([*itertools.chain(*held)]), _counts(held)
+        rows = self._atom_rows([*itertools.chain(*held)])
+        counts = _counts(held)
         return rows[_by_key(rows, counts)], counts
 
     def _values(self, states: Numbers) -> tuple[np.ndarray, list[Value], np.ndarray]:
@@ -139,7 +143,8 @@ class Interpreted:
 
     def _meeting(self, schema: int, condition: Formula, spare: Container[str] = ()) -> set[tuple[str, ...]]:
         """The arguments of a schema that meet a condition in the current state."""
-        parameters, pinned = self._domain.schemas[schema].parameters, self._pinned[schema]
+        parameters = self._domain.schemas[schema].parameters
+        pinned = self._pinned[schema]
         free = [parameter for i, parameter in enumerate(parameters) if i not in pinned]
         ways = self._world.bindings(free, condition, {parameters[i].name: name for i, name in pinned.items()}, spare)
         return {tuple(way[parameter.name] for parameter in parameters) for way in ways}
@@ -207,7 +212,8 @@ class Interpreted:
         return self._actions.number((schema, tuple(self._names[o] for o in arguments)))
 
     def is_applicable(self, state: int, action: int) -> bool:
-        world, step = self._at(state), self._step(action)
+        world = self._at(state)
+        step = self._step(action)
         return world.holds(step.schema.precondition, step.binding) and self._is_defined(step)
 
     def successor(self, state: int, action: int) -> int:
@@ -226,7 +232,8 @@ class Interpreted:
         taken = np.zeros(len(actions), bool)
         for position, action in enumerate(actions):
             if self.is_applicable(state, action):
-                taken[position], state = True, self.successor(state, action)
+                taken[position] = True
+                state = self.successor(state, action)
         return taken, state
 
     def successors(self, states: Numbers, actions: Numbers, limits: Limits) -> np.ndarray:
@@ -259,7 +266,8 @@ class Interpreted:
     def gauge(self, comparisons: Sequence[Comparison]) -> Callable[[Numbers], tuple[np.ndarray, np.ndarray]]:
         def read(states: Numbers) -> tuple[np.ndarray, np.ndarray]:
             shape = len(states), len(comparisons)
-            holding, differences = np.zeros(shape, bool), np.zeros(shape)
+            holding = np.zeros(shape, bool)
+            differences = np.zeros(shape)
             for row, world in enumerate(map(self._at, states)):
                 holding[row] = [world.holds(comparison, {}) for comparison in comparisons]
                 differences[row] = [self._difference(comparison) for comparison in comparisons]
@@ -282,13 +290,18 @@ class Interpreted:
 
     def expand(self, start: int, limits: Limits) -> Expansion:
         """Breadth first."""
-        states, seen, applied = [start], {start}, 0
-        targets, costs, degrees = array.array("i"), array.array("d"), array.array("i")
+        states = [start]
+        seen = {start}
+        applied = 0
+        targets = array.array("i")
+        costs = array.array("d")
+        degrees = array.array("i")
         with self._within(limits):
             for state in states:
                 cheapest: dict[int, float] = {}
                 for action in self._applicable(state).tolist():
-                    target, applied = self.successor(state, action), applied + 1
+                    target = self.successor(state, action)
+                    applied = applied + 1
                     cheapest[target] = min(self._cost(state, action), cheapest.get(target, math.inf))
                     if target not in seen:
                         seen.add(target)
@@ -302,7 +315,8 @@ class Interpreted:
             rows, counts = self.atoms_of(ordered)
         _, firsts, held = np.unique(rows_lib.keys(rows), return_index=True, return_inverse=True)
         position = rows_lib.inverse(ordered)
-        children, parents = position[np.array(targets, np.int64)], position[np.repeat(states, np.array(degrees))]
+        children = position[np.array(targets, np.int64)]
+        parents = position[np.repeat(states, np.array(degrees))]
         edge_order = np.lexsort((parents, children))
         return Expansion(
             states=ordered,

@@ -102,12 +102,14 @@ class _Reading(NamedTuple):
     before: _Reading | None = None
 
     def replay(self, domain: Domain, problem: Problem, flaw: Flaw | None) -> Replay:
-        steps, reading = [], self
+        steps = []
+        reading = self
         while reading.step and reading.before:
             steps.append(reading.step)
             reading = reading.before
         steps.reverse()
-        cost, objective = self.cost, problem.objective
+        cost = self.cost
+        objective = problem.objective
         metric = _final_metric(domain, problem, steps, cost)
         if metric is None:
             return Replay(tuple(steps), rationals.to_float(cost), flaw)
@@ -143,7 +145,9 @@ def replay(domain: Domain, problem: Problem, plan: Iterable[Step | Atom]) -> Rep
     """
     world = Interpreter(domain, problem)
     readings = {frozenset[Fact](): _Reading()}  # Each by the facts in which its state differs from the world's.
-    flaw, tried_all, index = None, True, -1
+    flaw = None
+    tried_all = True
+    index = -1
     for index, action in enumerate(plan):
         following, flaw = _advance(world, readings, action, index)
         if not following:
@@ -180,7 +184,8 @@ def _advance(
             if flaw := world.flaw(step, index):
                 flaws.append(flaw)
                 continue
-            after, longer = changes ^ set(world.changes(step)), _Reading(reading.cost + world.cost(step), step, reading)
+            after = changes ^ set(world.changes(step))
+            longer = _Reading(reading.cost + world.cost(step), step, reading)
             if after not in following or longer.cost < following[after].cost:
                 following[after] = longer
         world.flip(changes)

@@ -40,7 +40,9 @@ class Translator:
     """Numbers one task's formulas. `in_state` are its `state_functions`."""
 
     def __init__(self, domain: Domain, problem: Problem, in_state: frozenset[str]) -> None:
-        self._domain, self._problem, self._in_state = domain, problem, in_state
+        self._domain = domain
+        self._problem = problem
+        self._in_state = in_state
         self._objects = {name: i for i, name in enumerate(problem.objects)}
         self._functions = {name: i for i, name in enumerate(sorted(domain.functions))}
         self._normal = normal.Normaliser(domain, problem)
@@ -51,7 +53,9 @@ class Translator:
 
     def program(self, static: np.ndarray, init: np.ndarray) -> Program:
         """`static` and `init` are the rows of the static and the fluent true atoms."""
-        domain, problem, source = self._domain, self._problem, self._normal
+        domain = self._domain
+        problem = self._problem
+        source = self._normal
         source.add_axioms()
         schemas = [self._schema(schema) for schema in domain.schemas]
         for_actions = {rule.head.predicate for rule in source.rules}
@@ -116,7 +120,8 @@ class Translator:
 
     def _condition(self, variables: Sequence[str], cases: normal.Cases) -> Condition:
         """The parameters stand in for the literals that keep variables to their types."""
-        places, numbered = {name: i for i, name in enumerate(variables)}, []
+        places = {name: i for i, name in enumerate(variables)}
+        numbered = []
         for case in cases:
             numbered.append(own := Case([], []))
             for atom, positive in case:
@@ -167,7 +172,9 @@ class Translator:
         return effect
 
     def _strata(self, for_actions: set[str]) -> list[Stratum]:
-        source, rules, uses = self._normal, collections.defaultdict(list), collections.defaultdict[str, set](set)
+        source = self._normal
+        rules = collections.defaultdict(list)
+        uses = collections.defaultdict[str, set](set)
         for head, body in source.rules:
             variables = normal.variables_of(body)
             places = {name: i for i, name in enumerate(variables)}

@@ -69,7 +69,8 @@ def adjacency(pairs: Iterable[Sequence[Place]]) -> dict[Place, list[Place]]:
 
 def rings(neighbours: Mapping[Place, list[Place]], start: Place) -> list[set[Place]]:
     """The places at each distance."""
-    found, seen = [{start}], {start}
+    found = [{start}]
+    seen = {start}
     while ring := set().union(*map(neighbours.__getitem__, found[-1])) - seen:
         found.append(ring)
         seen |= ring

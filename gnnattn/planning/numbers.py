@@ -60,7 +60,8 @@ def quantities(domain: Domain) -> tuple[Quantity, ...]:
 
 def margins(domain: Domain) -> list[Quantity]:
     """One for each variable of each of `fluent_preconditions`, or a nullary one if it has none."""
-    found, counts = [], collections.defaultdict[str, itertools.count](itertools.count)
+    found = []
+    counts = collections.defaultdict[str, itertools.count](itertools.count)
     for schema in sorted(domain.schemas, key=lambda schema: schema.name):
         for comparison in expressions.fluent_preconditions(schema, domain):
             for arity in [1] * len(expressions.variables(comparison)) or [0]:
@@ -178,7 +179,8 @@ def goal_view(
     domain: Domain, goals: Sequence[Comparison], values: Mapping[Atom, Number], objects: Mapping[str, int]
 ) -> GoalView:
     """Which way a term moves a goal is judged at the initial `values`, where one without a value counts as 1."""
-    updated, sources = expressions.updated_functions(domain), collections.defaultdict(list)
+    updated = expressions.updated_functions(domain)
+    sources = collections.defaultdict(list)
     for number, goal in enumerate(goals):
         difference = Operation("-", goal.left, goal.right)
         here = {term: rationals.exact(values.get(term, 1)) for term in expressions.terms(goal)}

@@ -69,7 +69,8 @@ def cost_functions(domain: Domain, problems: Iterable[Problem] | None) -> set[st
 
 def occurring(domain: Domain, problems: Sequence[Problem]) -> set[str]:
     """The names of the quantities that the problems' states can have."""
-    updated, functions = expressions.updated_functions(domain), cost_functions(domain, problems)
+    updated = expressions.updated_functions(domain)
+    functions = cost_functions(domain, problems)
     names = {quantity.name for quantity in numbers.margins(domain)}
     for problem in problems if domain.functions else ():
         functions |= expressions.read_functions(domain, problem) | expressions.state_functions(domain, problem)

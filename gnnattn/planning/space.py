@@ -66,8 +66,10 @@ class StateSpace:
 
     def distances(self, goal: np.ndarray, negative_goal: np.ndarray) -> np.ndarray:
         """V* of each state for a conjunction of literals, given as rows."""
-        goal, static = goal[rows_lib.firsts(goal)], self.task.instance.static
-        wanted, unwanted = rows_lib.isin(self.atoms, goal), rows_lib.isin(self.atoms, negative_goal)
+        goal = goal[rows_lib.firsts(goal)]
+        static = self.task.instance.static
+        wanted = rows_lib.isin(self.atoms, goal)
+        unwanted = rows_lib.isin(self.atoms, negative_goal)
         possible = wanted.sum() + rows_lib.isin(goal, static).sum() == len(goal) and not (wanted & unwanted).any()
         goal_states = np.flatnonzero(self.truth @ (wanted.astype(np.int8) - unwanted) == wanted.sum())
         reachable = possible and not rows_lib.isin(negative_goal, static).any()
@@ -100,5 +102,6 @@ def expand(task: Task, *, max_states: int, max_transitions: float = math.inf, de
     whole = Expansion(*task.engine.expand(task.initial_state, Limits(deadline, max_states, max_transitions)))
     if task.incompleteness:
         raise OverLimit(task.incompleteness)
-    truth, parents = Lists(whole.held_offsets, whole.held), Lists(whole.parent_offsets, whole.parents)
+    truth = Lists(whole.held_offsets, whole.held)
+    parents = Lists(whole.parent_offsets, whole.parents)
     return StateSpace(task, whole.states, rows_lib.inverse(whole.states), whole.atoms, truth, parents, whole.costs)

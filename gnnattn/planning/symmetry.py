@@ -25,7 +25,8 @@ def refine(classes: np.ndarray, atoms: np.ndarray) -> np.ndarray:
     """Splits the classes by distinct `atoms`: twins must have the same atoms, with their own place blanked out."""
     has_twin = np.append(np.bincount(classes)[classes] > 1, False)  # Padding, -1, reads the last entry.
     rows, slots = np.nonzero(has_twin[atoms[:, 1:]])
-    contexts, owners = atoms[rows], atoms[rows, slots + 1]
+    contexts = atoms[rows]
+    owners = atoms[rows, slots + 1]
     contexts[np.arange(len(rows)), slots + 1] = _BLANK
     numbers = np.unique(rows_lib.as_items(contexts), return_inverse=True)[1]
     numbers = numbers[np.lexsort((numbers, owners))]

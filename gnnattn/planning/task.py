@@ -58,8 +58,10 @@ class Task:
 
     def __init__(self, domain: Domain, problem: Problem) -> None:
         domain = dataclasses.replace(domain, schemas=tuple(sorted(domain.schemas, key=lambda schema: schema.name)))
-        self.domain, self._parsed = domain, problem
-        self.problem, self.source = problem, problem.source
+        self.domain = domain
+        self._parsed = problem
+        self.problem = problem
+        self.source = problem.source
         self.objective = problem.objective
         self.predicates = tuple(sorted(domain.predicates))
         self.is_strips = strips.is_strips(domain)
@@ -109,7 +111,8 @@ class Task:
         task = self._copy(*_OF_THE_GOAL)
         goal, negative_goal = map(self._checked, (goal, negative_goal))
         task.instance = dataclasses.replace(self.instance, goal=goal, negative_goal=negative_goal)
-        task.required, task.goal_choice = (goal, negative_goal), None
+        task.required = (goal, negative_goal)
+        task.goal_choice = None
         task.numbers = dataclasses.replace(self.numbers, goals=tuple(numeric_goal), optional=())
         return task
 
@@ -138,7 +141,8 @@ class Task:
     def _checked(self, atoms: np.ndarray) -> np.ndarray:
         """The distinct rows of a table of this task's atoms."""
         arities = np.array([len(self.domain.predicates[name]) for name in self.predicates], np.int32)
-        predicates, objects = atoms[:, 0], atoms[:, 1:]
+        predicates = atoms[:, 0]
+        objects = atoms[:, 1:]
         if ((predicates >= 0) & (predicates < len(arities))).all() and (arities[predicates] <= objects.shape[1]).all():
             filled = np.arange(objects.shape[1]) < arities[predicates, None]
             if np.where(filled, (objects >= 0) & (objects < len(self.instance.objects)), objects == -1).all():
@@ -241,7 +245,9 @@ class Task:
         has_literals = self.engine.goal_test(*(rows[self._changes[rows[:, 0]]] for rows in self.required))
         if not (self.goal_choice or self.numeric_goal):
             return has_literals
-        engine, goals_met, has_choice = self.engine, self.numbers.goals_met, bool(self.goal_choice)
+        engine = self.engine
+        goals_met = self.numbers.goals_met
+        has_choice = bool(self.goal_choice)
         return lambda state: bool(
             has_literals(state) and all(goals_met(state)) and (not has_choice or engine.meets_choice(state))
         )
@@ -392,7 +398,8 @@ class Task:
 
     def representatives(self, state: int) -> np.ndarray:
         """For each of `actions(state)`, the position among them of the action that stands for it under `prune`."""
-        every, kept = self.actions(state), self.actions(state, prune=True)
+        every = self.actions(state)
+        kept = self.actions(state, prune=True)
         orbits, kept_orbits = map(rows_lib.as_items, self._orbits(state, every, kept))
         order = kept_orbits.argsort()
         return rows_lib.inverse(every)[kept[order[kept_orbits.searchsorted(orbits, sorter=order)]]]
@@ -417,7 +424,8 @@ class Task:
     @functools.cached_property
     def static_twins(self) -> np.ndarray:
         """The classes of objects by their types, static atoms, static values and weights in the metric."""
-        domain, problem = self.domain, self._parsed
+        domain = self.domain
+        problem = self._parsed
         classes = self.engine.refine(symmetry.by_type(domain, problem), self.instance.static)
         if not (problem.values or problem.term_weights):
             return classes

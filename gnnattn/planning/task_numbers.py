@@ -41,7 +41,8 @@ class TaskNumbers:
     def values(self, state: int) -> dict[Atom, Number]:
         """The exact values of the function terms that actions change, but for tallies that nothing reads."""
         rows, _, _ = self.engine.values_of([state])
-        names, objects = sorted(self.domain.functions), list(self.problem.objects)
+        names = sorted(self.domain.functions)
+        objects = list(self.problem.objects)
         terms = (Atom(names[function], tuple(objects[o] for o in args if o >= 0)) for function, *args in rows.tolist())
         return dict(zip(terms, self.engine.exact_values(state)))
 

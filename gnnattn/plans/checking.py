@@ -17,7 +17,8 @@ from gnnattn.runtime.files import PathLike
 
 def steps(task: Task, plan: Sequence[int]) -> list[interpreter.Step]:
     """A task's actions as schemas and names."""
-    schemas, objects = task.domain.schemas, task.instance.objects
+    schemas = task.domain.schemas
+    objects = task.instance.objects
     rows = task.action_rows(plan).tolist()
     return [interpreter.Step(schemas[s], tuple([objects[o] for o in args if o >= 0])) for s, *args in rows]
 
@@ -62,7 +63,8 @@ def from_rows(task: Task, rows: Iterable[Sequence[int]]) -> list[int]:
     """The task's numbers for actions that apply in turn, given as rows of schema and arguments."""
     pinned = [analysis.pinned(schema, task.domain, task.problem.objects) for schema in task.domain.schemas]
     number = {name: i for i, name in enumerate(task.instance.objects)}
-    state, plan = task.initial_state, []
+    state = task.initial_state
+    plan = []
     for schema, *args in rows:
         objects = [number[pinned[schema][slot]] if slot in pinned[schema] else o for slot, o in enumerate(args)]
         plan.append(task.engine.action_of(schema, objects))

@@ -21,7 +21,9 @@ _LONGEST_REPLAYED = 1000  # The work grows as the square of a plan's length.
 
 def by_replaying(task: Task, plan: Sequence[int], deadline: float = math.inf) -> list[int]:
     """The steps that stay, for any task. Each trial replays the rest of the plan."""
-    state, kept, rest = task.initial_state, [], list(plan)
+    state = task.initial_state
+    kept = []
+    rest = list(plan)
     while rest and len(plan) <= _LONGEST_REPLAYED and time.monotonic() < deadline:
         first, *rest = rest
         with task.scratch():

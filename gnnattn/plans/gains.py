@@ -50,7 +50,8 @@ class GainSeeker:
 
     def extensions(self, plan: Sequence[int]) -> Iterator[list[int]]:
         """Ever cheaper plans that begin with this one. Each action is tried once, and the largest gains first."""
-        task, best = self._task, list(plan)
+        task = self._task
+        best = list(plan)
         end = task.follow(task.initial_state, best)[1]
         for action in self._gaining_actions(end):
             if self._work_left <= 0:

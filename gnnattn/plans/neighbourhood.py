@@ -60,7 +60,8 @@ class Neighbourhood:
         """[T] which transitions begin a cheapest path to a goal, if each costs `step_cost` more than it does."""
         weights = self.costs + step_cost
         distances = self.distances(weights)
-        before, after = distances[self.sources], distances[self.targets]
+        before = distances[self.sources]
+        after = distances[self.targets]
         return (after < before) & (weights + after <= before * (1 + TOLERANCE))  # The tolerance alone allows cycles.
 
     def plans_along(self, chosen: np.ndarray) -> Callable[[int], list[int]]:
@@ -136,6 +137,7 @@ def around(
 
 def _distinct(states: np.ndarray) -> np.ndarray:
     """In the order in which they first occur."""
-    places, first = np.arange(len(states)), np.empty(states.max() + 1, np.int64)
+    places = np.arange(len(states))
+    first = np.empty(states.max() + 1, np.int64)
     first[states[::-1]] = places[::-1]
     return states[first[states] == places]

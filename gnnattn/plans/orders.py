@@ -24,16 +24,21 @@ class Orders:
     """
 
     def __init__(self, task: Task, plan: Sequence[int]) -> None:
-        self._task, self._plan = task, list(plan)
+        self._task = task
+        self._plan = list(plan)
         self.movable: dict[int, set[int]] = collections.defaultdict(set)
         self._is_strips = task.is_strips and not (task.goal_choice or task.numeric_goal)
         self._before = _predecessors(checking.operators(task, plan)) if self._is_strips else []
 
     def follow(self, rng: np.random.Generator | None) -> list[int]:
         """The plan's own order, or a random one that stays with the last action's objects, as a policy will."""
-        task, plan = self._task, self._plan
+        task = self._task
+        plan = self._plan
         arguments = [set(row[1:]) - {-1} for row in task.action_rows(plan).tolist()]
-        state, rest, last, path = task.initial_state, list(range(len(plan))), set[int](), []
+        state = task.initial_state
+        rest = list(range(len(plan)))
+        last = set[int]()
+        path = []
         while rest:
             with task.scratch():
                 ready = self._ready(state, rest)
@@ -43,7 +48,8 @@ class Orders:
                 step = max(ready, key=lambda step: len(last & arguments[step]) + _STRAYING * rng.random())
             rest.remove(step)
             path.append(plan[step])
-            state, last = task.apply(state, plan[step]), arguments[step]
+            state = task.apply(state, plan[step])
+            last = arguments[step]
         return path
 
     def _ready(self, state: int, rest: list[int]) -> list[int]:
@@ -51,7 +57,8 @@ class Orders:
         if self._is_strips:
             waiting = set(rest)
             return [step for step in rest if self._before[step].isdisjoint(waiting)]
-        task, actions = self._task, [self._plan[step] for step in rest[:_LOOKAHEAD]]
+        task = self._task
+        actions = [self._plan[step] for step in rest[:_LOOKAHEAD]]
         ready = rest[:1]
         for action in dict.fromkeys(actions):
             place = actions.index(action)

@@ -31,9 +31,12 @@ def substituted(task: Task, plan: Sequence[int], step_cost: float, deadline: flo
     """One pass along a valid plan. A step counts for `step_cost` on top of its own. Beyond STRIPS, nothing changes."""
     if not task.is_strips or task.numeric_goal:
         return list(plan)
-    run, result = Run(task, checking.operators(task, plan)), list(plan)
-    similar, weights = _Similar(task, plan), task.costs(plan) + step_cost
-    grounders, objects = [strips.grounder(schema) for schema in task.domain.schemas], task.instance.objects
+    run = Run(task, checking.operators(task, plan))
+    result = list(plan)
+    similar = _Similar(task, plan)
+    weights = task.costs(plan) + step_cost
+    grounders = [strips.grounder(schema) for schema in task.domain.schemas]
+    objects = task.instance.objects
 
     @functools.cache
     def effects(schema: int, *args: int) -> dict[Atom, bool]:
@@ -42,12 +45,15 @@ def substituted(task: Task, plan: Sequence[int], step_cost: float, deadline: flo
     state = task.initial_state
     with contextlib.suppress(OverLimit):
         for step in run:
-            best, least_gain = None, TOLERANCE * weights[step]
+            best = None
+            least_gain = TOLERANCE * weights[step]
             for action, row in similar.to(step, task.actions(state, prune=True, deadline=deadline)):
                 if trial := run.instead(effects(*row), most=_MOST_DROPPED):
                     gain = weights[[step, *trial.dropped]].sum() - task.cost(action) - step_cost
                     if gain > least_gain:
-                        best, least_gain, result[step] = trial, gain, action
+                        best = trial
+                        least_gain = gain
+                        result[step] = action
             if best:
                 run.accept(best)
             state = task.apply(state, result[step])
@@ -58,7 +64,8 @@ class _Similar:
     """The actions that may stand in for a step: they have its objects, and at most one more, which those meet soon."""
 
     def __init__(self, task: Task, plan: Sequence[int]) -> None:
-        self._task, self._plan = task, plan
+        self._task = task
+        self._plan = plan
         self._objects = [[o for o in args if o >= 0] for _, *args in task.action_rows(plan).tolist()]
         self._steps_of = collections.defaultdict(list)
         for step, objects in enumerate(self._objects):
@@ -67,7 +74,8 @@ class _Similar:
 
     def to(self, step: int, actions: np.ndarray) -> list[tuple[int, list[int]]]:
         """Those of `actions`, each with its schema and arguments."""
-        own, near = self._objects[step], []
+        own = self._objects[step]
+        near = []
         for steps in map(self._steps_of.__getitem__, own):
             first = bisect.bisect_right(steps, step)
             near += [o for later in steps[first : first + _AHEAD] for o in self._objects[later]]

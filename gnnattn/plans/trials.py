@@ -43,7 +43,8 @@ class Run:
     """
 
     def __init__(self, task: Task, plan: Sequence[Operator]) -> None:
-        problem, changing = task.problem, task.changing
+        problem = task.problem
+        changing = task.changing
         self.initial = {atom for atom in problem.init if atom.predicate in changing}
         final = {atom: value for operator in plan for atom, value in operator.effects.items()}
         goal_atoms = problem.shown_goal + problem.shown_negative_goal
@@ -78,10 +79,12 @@ class Run:
 
     def instead(self, effects: Mapping[Atom, bool], kept: Container[int] = (), most: float = math.inf) -> Trial | None:
         """Tries other effects for the step at hand. None if it loses the goal, a `kept` step or over `most` steps."""
-        trial, goal = Trial(effects, [], []), len(self.steps) - 1
+        trial = Trial(effects, [], [])
+        goal = len(self.steps) - 1
         arriving: dict[int, set[Atom]] = {}  # The atoms that differ, by the step that next touches them.
         queue: list[int] = []
-        step, leaving = _AT_HAND, self._flipped(self._effects) ^ self._flipped(effects)
+        step = _AT_HAND
+        leaving = self._flipped(self._effects) ^ self._flipped(effects)
         while True:
             for atom in leaving:
                 if (later := self._next[step].get(atom)) == goal:

@@ -10,7 +10,8 @@ from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workers import ON_CPU, Worker, WorkerFailed
 
 _MEMORY_SHARE = 0.8  # Of a GPU, for all the processes on it. Each also needs room for its own CUDA context.
-_FRACTION, _OLD_FRACTION = "XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION"
+_FRACTION = "XLA_CLIENT_MEM_FRACTION"
+_OLD_FRACTION = "XLA_PYTHON_CLIENT_MEM_FRACTION"
 _PROBING_SECONDS = 300.0
 
 

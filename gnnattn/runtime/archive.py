@@ -15,7 +15,8 @@ import safetensors.numpy
 from gnnattn.runtime import files, migrations
 from gnnattn.runtime.errors import InputError
 
-_KEY, _CHECKSUM = "gnnattn", "crc32"
+_KEY = "gnnattn"
+_CHECKSUM = "crc32"
 
 
 def checksum(arrays: Mapping[str, np.ndarray]) -> int:

@@ -77,9 +77,12 @@ class Mirror:
     """A bucket's folder and its copy in `local`. The run is named after `scratch`, which is locked while it lives."""
 
     def __init__(self, url: str, scratch: pathlib.Path) -> None:
-        self.url, self.local, self.is_owner = url, files.make_folder(scratch / "copy"), False
+        self.url = url
+        self.local = files.make_folder(scratch / "copy")
+        self.is_owner = False
         self._system, self._root = _open(url)
-        self._name, self._beats = scratch.name, itertools.count()
+        self._name = scratch.name
+        self._beats = itertools.count()
         self._known: dict[str, object] = {}  # What the bucket has, and each file's `_stamp` when it was the same here.
         self._busy = threading.Lock()
         with _reporting(url):
@@ -166,9 +169,11 @@ class Mirror:
 
     def _scan(self) -> dict[str, tuple[int, ...]]:
         """Scans until two scans agree, as a folder may be renamed during one."""
-        before, now = None, dict[str, tuple[int, ...]]()
+        before = None
+        now = dict[str, tuple[int, ...]]()
         while now != before:
-            before, now = now, {}
+            before = now
+            now = {}
             for folder, _, names in os.walk(self.local):
                 for path in (pathlib.Path(folder, name) for name in names):
                     if _is_kept(name := path.relative_to(self.local).as_posix()):
@@ -202,7 +207,8 @@ def _checkpoint_of(name: str) -> str | None:
 
 def _is_kept(name: str) -> bool:
     """Not a lock, a file or checkpoint that is being written, or a name that would lead out of the folder."""
-    parts, checkpoint = name.split("/"), _checkpoint_of(name) or ""
+    parts = name.split("/")
+    checkpoint = _checkpoint_of(name) or ""
     transient = parts[-1] in (_OWNER, locks.FILE) or (parts[-1].startswith(".") and name.endswith(".partial"))
     return not (transient or {"", ".."}.intersection(parts) or checkpoint.rpartition("/")[2] in _UNFINISHED)
 

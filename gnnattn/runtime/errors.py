@@ -16,7 +16,9 @@ class TrainingStopped(RuntimeError):
 
     def __init__(self, message: str, status: int = 1, *, advice: str = "") -> None:
         super().__init__(f"{message}; {advice}" if advice else message)
-        self.cause, self.status, self.by_signal = message, status, status > SIGNALLED
+        self.cause = message
+        self.status = status
+        self.by_signal = status > SIGNALLED
 
 
 @contextlib.contextmanager

@@ -33,11 +33,13 @@ def _parts(entry: str) -> list[str]:
     """Splits at commas, except those that are in the name of something that exists."""
     if os.path.exists(entry):
         return [entry]
-    pieces, parts = entry.split(","), []
+    pieces = entry.split(",")
+    parts = []
     while pieces:
         ends = range(min(len(pieces), 8), 1, -1)
         end = next((end for end in ends if _matches(",".join(pieces[:end]))), 1)
-        part, pieces = ",".join(pieces[:end]), pieces[end:]
+        part = ",".join(pieces[:end])
+        pieces = pieces[end:]
         parts.append(part if os.path.exists(part) else part.strip())
     return [part for part in parts if part]
 

@@ -22,7 +22,8 @@ class WorkFolder:
     """The paths of one run. Making the object touches no file."""
 
     def __init__(self, path: files.PathLike, mirror: buckets.Mirror | None = None) -> None:
-        self.path, self._mirror = pathlib.Path(path), mirror
+        self.path = pathlib.Path(path)
+        self._mirror = mirror
         self.record = self.path / "run.json"
         self.flags = self.path / "flags.txt"
         self.model = self.path / MODEL_FILE
@@ -63,7 +64,8 @@ class WorkFolder:
             return None
         try:
             run = json.loads(self.record.read_text())
-            version, settings = run["format_version"], dict(run["settings"])
+            version = run["format_version"]
+            settings = dict(run["settings"])
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(f"{self.record}: damaged, or not the record of a gnnattn run") from None
         archive.check_version(self.record, "work folder", version, FORMAT_VERSION)

@@ -82,7 +82,8 @@ class Worker:
 
     def close(self) -> None:
         if self._running:
-            (process, janitor, pipe), self._running = self._running, None
+            (process, janitor, pipe) = self._running
+            self._running = None
             janitor.communicate()
             process.kill()
             process.wait()

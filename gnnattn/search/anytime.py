@@ -25,13 +25,17 @@ _NEARBY = 10  # The neighbourhood of each attempt is so many times smaller than 
 
 def improved(task: Task, guide: Guide, plan: list[int], options: SearchOptions) -> list[int]:
     """The cheapest plan that `options.improvement` finds. A limit that is reached ends it early."""
-    left, first, nearby = float(options.improvement), plan, options.neighbourhood // _NEARBY
+    left = float(options.improvement)
+    first = plan
+    nearby = options.neighbourhood // _NEARBY
     searches = BestFirst(task, guide, options, OF_THE_NETWORK), BestFirst(task, guide, options, OF_RELAXED_PLANS)
-    scale, turns = guide.work / SMALL_WORK, itertools.cycle(searches)
+    scale = guide.work / SMALL_WORK
+    turns = itertools.cycle(searches)
     with contextlib.suppress(Stopped):
         while plan and left > scale * len(plan):
             search = next(turns)
-            before, other = search.effort, search.again(min(_PER_STEP * len(plan), left / scale))
+            before = search.effort
+            other = search.again(min(_PER_STEP * len(plan), left / scale))
             left -= scale * (1 + search.effort - before) + nearby / _TRANSITIONS
             if other:
                 other = shortening.shorten(task, other, nearby, guide.budget.deadline, rivals=[plan])
@@ -43,7 +47,8 @@ def improved(task: Task, guide: Guide, plan: list[int], options: SearchOptions) 
 
 def cheaper(task: Task, guide: Guide, *, bound: float, length: int, seed: int) -> list[int]:
     """The first plan that costs less than `bound`, which is the cost of a plan of this `length`."""
-    options, effort = SearchOptions(seed=seed), float(_PER_STEP * length)
+    options = SearchOptions(seed=seed)
+    effort = float(_PER_STEP * length)
     ways = (OF_THE_NETWORK, OF_RELAXED_PLANS) if guide.policy else ()
     noisy: list[Callable] = [BestFirst(task, guide, options, queues).again for queues in ways]
     weighted: list[Callable] = [functools.partial(_weighted_astar, task, guide, weight) for weight in _WEIGHTS]

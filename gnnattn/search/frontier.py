@@ -152,7 +152,8 @@ class Frontier:
     def advance(self, node: Node) -> Node | None:
         """Visits the successor by the best action that leads to a state without a node, if there is one."""
         while node.tried < len(node.actions):
-            action, gap = int(node.actions[node.tried]), float(node.gaps[node.tried])
+            action = int(node.actions[node.tried])
+            gap = float(node.gaps[node.tried])
             node.tried += 1
             if (successor := self.step(node.state, action)) not in self.nodes:
                 return self.visit(successor, node.discrepancy + gap)

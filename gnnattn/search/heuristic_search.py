@@ -29,7 +29,9 @@ def _successors(task: Task, guide: Guide, state: int) -> dict[int, int]:
 def greedy(task: Task, guide: Guide, *, gives_up: bool = False) -> list[int]:
     """Moves to the unvisited successor with the least cost + V, and never backs up. It may give up when V stalls."""
     patience = SearchOptions.patience + len(task.instance.objects) if gives_up else math.inf
-    state, least, stalled = task.initial_state, math.inf, 0
+    state = task.initial_state
+    least = math.inf
+    stalled = 0
     tree = Tree({state: None})
     while not task.is_goal(state):
         guide.progress.walked(tree, state)
@@ -58,7 +60,8 @@ def gbfs(task: Task, guide: Guide) -> list[int]:
 def weighted_astar(task: Task, guide: Guide, weight: float = WEIGHT, cost_weight: float = 1.0) -> list[int]:
     """Expands the open state with the least g + weight · V, and reopens a state when a cheaper path reaches it."""
     tree = Tree({task.initial_state: None})
-    costs, values = {task.initial_state: 0.0}, {task.initial_state: 0.0}
+    costs = {task.initial_state: 0.0}
+    values = {task.initial_state: 0.0}
     order = itertools.count()
     queue = [(0.0, 0.0, next(order), task.initial_state)]
     least_plan_cost = math.inf
@@ -85,6 +88,7 @@ def weighted_astar(task: Task, guide: Guide, weight: float = WEIGHT, cost_weight
         for successor, action in successors.items():
             cost = costs[state] + cost_weight * task.cost(action, state)
             if cost < costs.get(successor, math.inf):
-                costs[successor], tree[successor] = cost, (state, action)
+                costs[successor] = cost
+                tree[successor] = (state, action)
                 heapq.heappush(queue, (cost + weight * values[successor], -cost, next(order), successor))
     raise Stopped("unsolvable")

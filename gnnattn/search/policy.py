@@ -87,7 +87,9 @@ class Dives:
     """
 
     def __init__(self, frontier: Frontier, ordering: Callable[[Node, float], float], options: SearchOptions) -> None:
-        self._frontier, self._ordering, self._options = frontier, ordering, options
+        self._frontier = frontier
+        self._ordering = ordering
+        self._options = options
         self._heap: list[tuple[float, int, int, Node]] = []
         self._order = itertools.count()
         frontier.listeners.append(self._push)

@@ -27,7 +27,8 @@ def distinct_stems(paths: Sequence[pathlib.Path]) -> list[str]:
     sharing = collections.defaultdict(list)
     for path in paths:
         sharing[path.stem.casefold()].append(os.path.dirname(os.path.abspath(path)))
-    names, taken = {}, set()
+    names = {}
+    taken = set()
     for i, path in sorted(enumerate(paths), key=lambda item: len(sharing[item[1].stem.casefold()])):
         folder = pathlib.Path(os.path.abspath(path)).parent
         name = "-".join([*folder.relative_to(os.path.commonpath(sharing[path.stem.casefold()])).parts, path.stem])

@@ -31,7 +31,8 @@ _log = logging.getLogger("gnnattn")
 
 
 def write_labels(path: PathLike, sets: Sequence[Labels], header: dict[str, Any]) -> None:
-    arrays, entries = {}, []
+    arrays = {}
+    entries = []
     for i, found in enumerate(sets):
         arrays.update({f"{i}/{name}": getattr(found, name) for name in _LABEL_ARRAYS})
         arrays.update({f"{i}/{name}": getattr(found.instance, name) for name in _INSTANCE_ARRAYS})
@@ -76,7 +77,8 @@ class Dataset:
     """A folder of labels. A file's name holds a hash of its PDDL, so labels of other PDDL are never used."""
 
     def __init__(self, folder: PathLike, domain: Domain) -> None:
-        self.folder, self._domain = pathlib.Path(folder), domain
+        self.folder = pathlib.Path(folder)
+        self._domain = domain
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError(f"{folder}: a dataset is a folder, and this is a file")
 
@@ -88,7 +90,8 @@ class Dataset:
         """The stored result, if it was made under `limits`, or with `any_limits` if it has labels at all."""
         if not (os.path.isfile(problem) and os.access(problem, os.R_OK)):  # Reading it will say what is wrong.
             return None
-        path, problem = self._path(problem), os.fspath(problem)
+        path = self._path(problem)
+        problem = os.fspath(problem)
         if not path.exists():
             for other in self.folder.glob(f"{path.stem[:-DIGEST_DIGITS]}{'?' * DIGEST_DIGITS}.safetensors"):
                 if read_labels(other)[1].get("source") == str(pathlib.Path(problem).resolve()):

@@ -65,7 +65,8 @@ def _on_the_way(task: Task, goal: int, share: float) -> Task | None:
     """
     if goal >= len(task.required[0]) or not task.can_relax:
         return None
-    atom, types = task.required[0][goal], task.instance.types
+    atom = task.required[0][goal]
+    types = task.instance.types
     atoms = [atom]
     for slot in np.flatnonzero(atom[1:] >= 0) + 1:
         for other in range(len(types)):
@@ -136,7 +137,8 @@ def in_hindsight(attempts: Sequence[Frontier]) -> tuple[Task, list[int]]:
 
 
 def _with_moved_numbers(task: Task, frontier: Frontier) -> tuple[Task, list[int]] | None:
-    states, count = list(frontier.tree), len(task.numeric_goal)
+    states = list(frontier.tree)
+    count = len(task.numeric_goal)
     differences = task.numbers.goal_differences(states)
     gaps = np.abs(differences[:, task.open_goals(task.initial_state)[-count:]]).sum(axis=1)
     if not (nearest := int(np.nan_to_num(gaps, nan=np.inf).argmin())):
@@ -155,7 +157,8 @@ def _with_moved_numbers(task: Task, frontier: Frontier) -> tuple[Task, list[int]
 
 def _discoveries(frontier: Frontier) -> tuple[np.ndarray, np.ndarray]:
     """In the order in which the search first made them true, atoms like the goal's, and the state of each."""
-    task, states = frontier.task, np.array(list(frontier.tree))
+    task = frontier.task
+    states = np.array(list(frontier.tree))
     atoms, counts = task.atoms_of(states)
     first = np.sort(np.unique(rows_lib.keys(atoms), return_index=True)[1])
     first = first[(first >= counts[0]) & np.isin(atoms[first, 0], task.instance.goal[:, 0])]

@@ -148,7 +148,8 @@ def _first_half(labels: Labels, task: Task, plan: list[int], guide: Guide) -> La
 
 def _dead_ends(search: BestFirst, probes: int, rng: np.random.Generator) -> dict[int, list[int]]:
     """Some reached states that the relaxation proves to be dead ends, each the first on its path, with that path."""
-    frontier, relaxation = search.attempts[-1], search.grounding.relaxation
+    frontier = search.attempts[-1]
+    relaxation = search.grounding.relaxation
     if relaxation is None:
         return {}
     is_dead = functools.cache(lambda state: math.isinf(relaxation.evaluate(state)))

@@ -76,10 +76,12 @@ def label(
     options = LabelOptions(**limits)
     if options.planner:
         downward.require("planner=True")
-    paths, effort = pddl.find_problems(problems), Effort(each=time_limit, megabytes=memory_limit)
+    paths = pddl.find_problems(problems)
+    effort = Effort(each=time_limit, megabytes=memory_limit)
     with Worker() as worker:
         parsed = reading.read_domain(worker, domain, time_limit, memory_limit)
-        dataset, results = Dataset(files.make_folder(output), parsed), []
+        dataset = Dataset(files.make_folder(output), parsed)
+        results = []
         for result in label_each(worker, parsed, paths, options, dataset, effort):
             results.append(result)
             if result.labels:
@@ -113,7 +115,8 @@ def label_each(
             elif result is None:
                 result = _label_in_worker(worker, domain, path, options, effort, expand)
         except InputError as error:
-            stored, result = None, Labelled(path, "bad_input", detail=str(error))
+            stored = None
+            result = Labelled(path, "bad_input", detail=str(error))
         conclusive = not effort.any_limits or (expand and math.isinf(effort.each))
         if dataset and not stored and (result.labels or conclusive):
             dataset.put(path, options, result)

@@ -32,7 +32,8 @@ def match(folder: PathLike, problems: Sequence[str]) -> dict[str, list[pathlib.P
     """Each problem's plan files, for those that have any: the ones that share most of the end of its path."""
     if not os.path.isdir(folder):
         raise InputError(f"plans={folder}: no such folder")
-    by_name, every = collections.defaultdict(list), []
+    by_name = collections.defaultdict(list)
+    every = []
     for path in sorted(pathlib.Path(folder).rglob("*")):
         if (name := _PLAN_NAME.fullmatch(path.name)) and path.is_file():
             every.append(path)
@@ -62,7 +63,8 @@ def cheapest(domain: Domain, problem: PathLike, paths: Sequence[pathlib.Path]) -
     Raises:
       InputError: if a file is not a plan for the problem. The message gives the line and what is missing.
     """
-    task, rng = Task(domain, pddl.read_problem(problem, domain)), np.random.default_rng(0)
+    task = Task(domain, pddl.read_problem(problem, domain))
+    rng = np.random.default_rng(0)
     shortened = (checking.eliminate_actions(task, checking.read(task, path)) for path in paths)
     sets = (plan_labels.from_plan(task, plan, "policy", rng, orders=ORDERS, successors=True) for plan in shortened)
     return min(sets, key=lambda labels: labels.values[0])

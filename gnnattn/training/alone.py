@@ -60,7 +60,9 @@ class Pupil:
 
     def rounds(self, budget: Budget) -> Generator[Model]:
         """Yields the model after each round. Past the budget's deadline, it raises `Stopped`."""
-        domain, settings, model = self._task.domain, self._settings, self.model
+        domain = self._task.domain
+        settings = self._settings
+        model = self.model
         problems = resizing.smaller_outlines(domain, self._given, settings.smaller_problems or 0, settings.seed)
         if not problems or inputs.is_small_enough(self._task):
             problems.append(self._given)

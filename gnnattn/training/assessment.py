@@ -30,7 +30,8 @@ def progress(line: Mapping[str, float], problems: Sequence[Outline]) -> str:
     parts = []
     for size, objects in zip(_SIZES, np.array_split([problem.size.objects for problem in problems], len(_SIZES))):
         if f"search_solves_{size}" in line:
-            search, policy = line[f"search_solves_{size}"], line[f"policy_solves_{size}"]
+            search = line[f"search_solves_{size}"]
+            policy = line[f"policy_solves_{size}"]
             parts.append(f"{search:.0%} ({policy:.0%}) up to {objects.max()} objects")
     texts = ["the search (the policy alone) solves " + ", ".join(parts)] if parts else []
     if "validation_solved" in line:
@@ -42,7 +43,8 @@ def advice(line: Mapping[str, float]) -> str:
     """The last message of a run, from its last line of metrics."""
     if not line.get("validation_problems"):
         return "the model was validated on no problem"
-    solved, problems = line["validation_solved"], line["validation_problems"]
+    solved = line["validation_solved"]
+    problems = line["validation_problems"]
     text = f"by itself, the model solved {solved} of {problems} validation problems"
     if objects := line.get("validation_objects"):
         text += f", the largest with {objects} objects"

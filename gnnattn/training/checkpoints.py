@@ -95,7 +95,9 @@ def load(path: pathlib.Path) -> tuple[dict[str, np.ndarray], dict[str, Any]] | N
     """One checkpoint's arrays and record, or None if it is damaged. One from a newer release is an error."""
     try:
         header = json.loads((path / _HEADER).read_text())
-        version, record, checksum = int(header["format_version"]), header["record"], header["crc32"]
+        version = int(header["format_version"])
+        record = header["record"]
+        checksum = header["crc32"]
     except (OSError, ValueError, KeyError, TypeError):
         return None
     archive.check_version(path, "checkpoint", version, FORMAT_VERSION)

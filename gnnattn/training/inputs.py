@@ -70,7 +70,8 @@ def read(
         unread = [path for path in own if os.fspath(path) not in sources]
         fingerprint[part] = _hash([*sources, *unread])
         fingerprint[_UNREAD] += map(digest, unread)
-    training, held_out = outlines["problems"], outlines["validation"]
+    training = outlines["problems"]
+    held_out = outlines["validation"]
     if not training:
         raise InputError("no problem is small enough to train on within the limits of time and memory")
     if not held_out and len(training) > 1:
@@ -88,7 +89,8 @@ def _outlines(
     worker: Worker, domain: Domain, paths: Sequence[pathlib.Path], largest: float, limits: Mapping[str, float]
 ) -> list[Outline]:
     """The problems from small to large. One that is over a limit costs a note, and so do all larger files."""
-    by_size, done = sorted(paths, key=os.path.getsize), {}
+    by_size = sorted(paths, key=os.path.getsize)
+    done = {}
     for place, path in enumerate(by_size):
         try:
             if outline := reading.call(worker, _admit, domain, path, largest, **limits):

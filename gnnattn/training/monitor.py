@@ -28,7 +28,8 @@ from gnnattn.training.inputs import Inputs
 from gnnattn.training.replay import Replay
 from gnnattn.training.run import Run
 
-_POLL_SECONDS, _FLUSH_SECONDS = 0.05, 2.0
+_POLL_SECONDS = 0.05
+_FLUSH_SECONDS = 2.0
 _RESERVE = 0.02, 0.08  # The least and the most of `max_minutes`.
 _FIRST_VALIDATION = 1000  # The step, in a run of unknown length. Each later one is twice as far in.
 _log = logging.getLogger("gnnattn")
@@ -67,7 +68,8 @@ class Monitor:
 
     def after_steps(self) -> bool:
         """Returns whether the run is finished."""
-        settings, step = self.run.settings, self.run.record.step
+        settings = self.run.settings
+        step = self.run.record.step
         at_line = step % settings.log_every == 0 or step == settings.steps
         if at_line:
             self._add_line()
@@ -105,7 +107,8 @@ class Monitor:
         return (step // _FIRST_VALIDATION).bit_length()
 
     def _add_line(self) -> None:
-        line, settings = self.run.add_line(), self.run.settings
+        line = self.run.add_line()
+        settings = self.run.settings
         if settings.max_minutes:
             line["seconds"] = round(time.monotonic() - self.started, 1)
         if self.run.curriculum.spent:
@@ -119,7 +122,9 @@ class Monitor:
 
     def _validate(self) -> None:
         """Also saves the model. A signal cuts it short, and so does the end of the run's time."""
-        model, line, before = self.run.model(), self.run.record.metrics[-1], time.monotonic()
+        model = self.run.model()
+        line = self.run.record.metrics[-1]
+        before = time.monotonic()
         with devices.on_writer() as writing:
             if not writing or "validation_solved" in line:
                 return

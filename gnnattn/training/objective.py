@@ -130,7 +130,8 @@ def needs_successors(objective: Objective, config: Config | None = None) -> bool
 
 def totals(objective: Objective, batch: Batch, outputs: Outputs, targets: Targets) -> dict[str, jax.Array]:
     """Each loss, and |V − V*| as `error`, summed over one batch's examples; and the counts to divide by."""
-    alive, count = targets.example & targets.known, targets.example.sum(dtype=jnp.float32)
+    alive = targets.example & targets.known
+    count = targets.example.sum(dtype=jnp.float32)
     sums = {"error": jnp.where(alive, losses.regression(outputs.values, targets.values), 0).sum()}
     for name, (term, _) in zip(names(objective), objective):
         each = term(outputs, targets) if callable(term) else LOSSES[term](batch, outputs, targets)

@@ -27,7 +27,8 @@ from gnnattn.training.objective import Objective
 from gnnattn.training.settings import DEFAULT_STEPS, SOAP_EVERY, Settings
 from gnnattn.training.step import Learner
 
-_MAX_STATES, _MAX_STATES_WITH_ACTIONS = 100_000, 20_000
+_MAX_STATES = 100_000
+_MAX_STATES_WITH_ACTIONS = 20_000
 _ACCELERATOR_BATCH = 256
 _STEPS_PER_CALL = 25
 _STEPS_PER_CALL_ON_A_CPU = 5  # A signal or a deadline waits for two calls.

@@ -84,7 +84,8 @@ class Run:
             known = {field.name for field in dataclasses.fields(Record)}
             if shapes != {name: array.shape for name, array in arrays.items()} or record.keys() - known:
                 raise InputError(f"{folder}: these checkpoints are from another run; remove them to train again")
-            self._acting, self.record = arrays["acting"], Record(**record)
+            self._acting = arrays["acting"]
+            self.record = Record(**record)
             if self.record.finished and self._has_more_to_do():
                 self.record.finished = False
                 self.was_extended = True
@@ -98,7 +99,8 @@ class Run:
 
     def _has_more_to_do(self) -> bool:
         """Whether a run that was finished has since been given more steps or more minutes."""
-        settings, record = self.settings, self.record
+        settings = self.settings
+        record = self.record
         has_steps = settings.steps is None or record.step < settings.steps
         has_time = settings.max_minutes is None or settings.max_minutes > (record.minutes or 0)
         return has_steps and has_time
@@ -119,7 +121,8 @@ class Run:
 
     def finished_model(self) -> Model | None:
         """None if there is more to do. A run is never trained again while its folder has the model in some form."""
-        folder, config = self._folder, self._model.config
+        folder = self._folder
+        config = self._model.config
         custom = [rule for kind in rules.KINDS if callable(rule := getattr(config, kind))]
         if not self.record.finished:
             has_only_a_model = not self.record.step and folder.model.exists()

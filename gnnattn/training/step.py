@@ -93,7 +93,8 @@ class Learner:
 
     def start(self, params: Params) -> TrainState:
         """The state before the first step, on the host."""
-        weights, optimizer = self.flat(params), self.optimizer
+        weights = self.flat(params)
+        optimizer = self.optimizer
         if optimizer is None:
             return TrainState(weights, weights, jax.device_get(jax.jit(self._default_optimizer().init)(weights)))
         arrays = jax.jit(lambda flat: optimizers.to_arrays(optimizer.init(self.params(flat))))(weights)

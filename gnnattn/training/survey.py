@@ -76,7 +76,8 @@ def take(worker: Worker, model: Model, domain: Domain, problems: Sequence[Outlin
 def _on_a_walk(task: Task, rng: np.random.Generator) -> Query:
     """A dead end starts the walk again."""
     state = task.initial_state
-    states, actions = [], []
+    states = []
+    actions = []
     for step in range(_WALK + 1):
         options = task.actions(state, prune=True)
         if step % _EVERY == 0:

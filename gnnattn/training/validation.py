@@ -19,7 +19,9 @@ from gnnattn.teaching.actors import Holdings
 from gnnattn.teaching.reading import Outline
 
 STATES = 512
-_STEPS, _STEPS_PER_GOAL, _STEPS_PER_OBJECT = 100, 10, 5
+_STEPS = 100
+_STEPS_PER_GOAL = 10
+_STEPS_PER_OBJECT = 5
 _EVALUATIONS_PER_DESCENT = 10
 
 
@@ -65,7 +67,8 @@ def validate(
     holdings: Holdings, problems: Sequence[Outline], states: tuple[Graphs, np.ndarray] | None, seconds: float
 ) -> tuple[dict[str, float], list[Outline]]:
     """Returns the metrics, and the problems that turn out to be unsolvable. Those not reached in time do not count."""
-    deadline, costs = time.monotonic() + seconds, {}
+    deadline = time.monotonic() + seconds
+    costs = {}
     for number, problem in reversed(list(enumerate(problems))):
         cost = _plan_cost(holdings.predictor, holdings.task(problem), deadline)
         if cost == math.inf and time.monotonic() > deadline:

@@ -12,7 +12,12 @@ from gnnattn.pddl.rationals import Number
 from gnnattn.pddl.syntax import Atom, Domain, Formula, Problem
 
 # The parts of a problem. A condition is a conjunct of the goal that is not a literal.
-STATIC, START, VALUE, GOAL, NEGATIVE_GOAL, CONDITION = "static", "start", "value", "goal", "negative goal", "condition"
+STATIC = "static"
+START = "start"
+VALUE = "value"
+GOAL = "goal"
+NEGATIVE_GOAL = "negative goal"
+CONDITION = "condition"
 GOALS = (GOAL, NEGATIVE_GOAL, CONDITION)
 
 
