@@ -62,6 +62,8 @@ class Planner:
             if model_file and os.path.exists(model_file):
                 self.model = model_file
                 self.options = {**self.options, "learn": False}
+            elif self.model_file:
+                print(f"warning: {self.model_file} was not written, as the time ran out first", file=sys.stderr)
             solution = first
             if self.fallback and first.status not in ("solved", "unsolvable"):
                 print(f"the network found no plan: {first.summary()}; LAMA has the time that is left", file=sys.stderr)

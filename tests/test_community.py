@@ -154,6 +154,13 @@ def test_the_engine_writes_numeric_plans_that_unified_planning_accepts(tmp_path)
     assert result and list(result.metric_evaluations.values()) == [FULL_COST]
 
 
+@pytest.mark.filterwarnings("ignore:.*parseString")
+def test_the_engine_needs_no_model(tmp_path):
+    (path,) = gnnattn.generate("gripper", [5], 1, tmp_path)
+    problem = PDDLReader().parse_problem(str(tmp_path / "domain.pddl"), str(path))
+    assert SequentialPlanValidator().validate(problem, gnnattn.up.Engine().solve(problem).plan)
+
+
 def test_the_engine_takes_a_model_of_the_pddl_that_was_read_with_its_unused_constants(tmp_path):
     (tmp_path / "domain").write_text("""(define (domain d) (:requirements :typing) (:types side) (:constants up - side)
         (:predicates (faces ?s - side)) (:action turn :parameters (?s - side) :effect (faces ?s)))""")

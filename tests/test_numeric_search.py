@@ -15,7 +15,7 @@ from gnnattn.plans.orders import Orders
 from gnnattn.search import best_first, blank, table
 from gnnattn.search.base import Budget, Stopped
 from gnnattn.search.options import SearchOptions
-from gnnattn.teaching import derived
+from gnnattn.teaching import hindsight
 
 compiled = pytest.mark.skipif(not native.load("_engine"), reason=native.MISSING)
 TANKS = """(define (domain tanks) (:predicates (open ?t)) (:functions (level ?t) (stock) (spilt))
@@ -101,7 +101,7 @@ def test_in_hindsight_a_numeric_goal_moves_to_the_nearest_that_the_search_came()
     search = best_first.BestFirst(task, gnnattn.Predictor(untrained(task)).guide(task), SearchOptions(), ("value",))
     with pytest.raises(Stopped):
         search.run(1000)
-    easier, plan = derived.in_hindsight(search.attempts)
+    easier, plan = hindsight.solved_by(search.attempts)
     assert checking.is_valid(easier, plan) and not easier.is_goal(easier.initial_state)
     assert task.numbers.values(task.follow(task.initial_state, plan)[1])[gnnattn.pddl.Atom("level", ("a",))] == 6
 

@@ -16,7 +16,7 @@ from gnnattn.plans import checking
 from gnnattn.search import best_first
 from gnnattn.search.base import Advice, Stopped
 from gnnattn.search.options import SearchOptions
-from gnnattn.teaching import derived, episodes, plan_labels
+from gnnattn.teaching import derived, episodes, hindsight, plan_labels
 from gnnattn.teaching.curriculum import Curriculum, Outcome
 from gnnattn.teaching.teacher import Teacher
 from gnnattn.training import assessment
@@ -174,7 +174,7 @@ def test_a_failed_search_has_solved_something_in_hindsight(goal):
     search = best_first.BestFirst(task, guide, SearchOptions(), best_first.OF_THE_NETWORK)
     with pytest.raises(Stopped):
         search.run()
-    easier, plan = derived.in_hindsight(search.attempts)
+    easier, plan = hindsight.solved_by(search.attempts)
     assert plan and checking.is_valid(easier, plan) and not easier.is_goal(easier.initial_state)
 
 

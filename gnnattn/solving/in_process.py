@@ -117,7 +117,7 @@ def solve(
       **options: fields of `SearchOptions`, for `auto` and the searches that are parts of it.
     """
     started = time.monotonic()
-    learns = model is None or learn is not False
+    learns = model is None or isinstance(learn, Mapping) or bool(learn)
     check(model, task.domain, search)
     if learns:
         _check_learning(model, search=search not in (None, "auto"), rounds=bool(rounds), untrained=untrained)

@@ -106,6 +106,9 @@ class Solver:
         **options: Any,
     ) -> None:
         text = read_text(domain)
+        learn = options.get("learn")
+        if model is None or learn:  # Each actor gets the limit too.
+            options["learn"] = {"memory_limit": memory_limit, **(learn if isinstance(learn, Mapping) else {})}
         self._job = Job(model=fetched(model), domain_text=text, domain_file=str(domain), options=options)
         self._seconds = time_limit
         self._megabytes = memory_limit

@@ -19,7 +19,7 @@ from gnnattn.plans import neighbourhood, shortening
 from gnnattn.search.base import SMALL_WORK, Guide, Stopped
 from gnnattn.search.best_first import OF_RELAXED_PLANS, OF_THE_NETWORK, BestFirst
 from gnnattn.search.options import SearchOptions
-from gnnattn.teaching import derived, plan_labels
+from gnnattn.teaching import hindsight, plan_labels
 from gnnattn.teaching.teacher import Teacher
 
 _MOST_TO_GO = 5  # After a plan in hindsight, V counts for at most so many times its cost.
@@ -115,7 +115,7 @@ class _Labeller:
         if dead_ends := _dead_ends(self.search, self.teacher.dead_end_probes, self.rng):
             detours = list(dead_ends.values())
             sets.append(self._labels(self.task, [], detours=detours, dead_ends=dead_ends, transitions=0))
-        easier, found = derived.in_hindsight(self.search.attempts)
+        easier, found = hindsight.solved_by(self.search.attempts)
         plan = self._shortened(easier, found) if found else []
         if plan:
             labels = self._labels(easier, plan, orders=self.teacher.label_orders)
