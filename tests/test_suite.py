@@ -10,7 +10,7 @@ import shutil
 
 import numpy as np
 import pytest
-from jobs import ROOT, TINY, call, expect
+from jobs import ROOT, SWITCH, TINY, call, expect
 from planning_cases import task_of
 
 import gnnattn
@@ -234,3 +234,27 @@ def test_the_studys_table_of_attentions_time_is_what_its_rows_give(name):
     sums = map(math.fsum, columns)  # A set has no fixed order, and a plain sum depends on it.
     expected = [f"{figure:,.0f}" for figure in (*map(len, sides), *sums)]
     assert expected in [line[1:] for line in cells((ROOT / "docs/study.md").read_text("utf-8"))]
+
+
+@pytest.mark.parametrize("status", [0, 11])
+def test_other_planners_are_columns_whose_plans_are_replayed(status, tmp_path, monkeypatch):
+    """This `kairos` always gives the plan for the first task, which is none for the second."""
+    pytest.importorskip("up_fast_downward")
+    tests = tmp_path / "root/switch/test"
+    tests.mkdir(parents=True)
+    tests.with_name("train").mkdir()
+    tests.with_name("domain.pddl").write_text(SWITCH)
+    for name in "ab":
+        (tests / f"{name}.pddl").write_text(f"(define (problem p) (:domain switch) (:objects a b) (:goal (on {name})))")
+    program = tmp_path / "kairos"
+    program.write_text(f'#!/bin/sh\nwhile [ "$1" != --output ]; do shift; done\necho "(flip a)" >"$2"\nexit {status}\n')
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    columns = ["kairos"] if status else ["lama", "kairos"]
+    flags = f"--root={tmp_path / 'root'}", f"--workdir={tmp_path / 'work'}", "--noplots"
+    expect(call("suite", *flags, f"--columns={','.join(columns)}"), 0, "Kairos")
+    found = {name: [row["status"] for row in rows(tmp_path / "work", f"results-{name}").values()] for name in columns}
+    if status:
+        assert found == {"kairos": ["time_limit"] * 2}
+    else:
+        assert found == {"lama": ["solved"] * 2, "kairos": ["solved", "invalid_plan"]}
