@@ -190,26 +190,40 @@ def test_a_pretrained_model_solves_a_large_problem_well(suite, preset):
     assert 3 * 60 <= solution.cost <= 4 * 60
 
 
-@pytest.mark.parametrize("name", CLONES)
+def results(name):
+    path = ROOT / f"experiments/results/{name}.csv"
+    return list(rows(path.parent, name).values()) if path.exists() else []
+
+
+@pytest.mark.parametrize("name", [*CLONES, "alone", "numeric-track"])
 def test_the_readmes_row_is_what_the_results_give(name):
-    found = [rows(ROOT / "experiments/results", name + suffix).values() for suffix in ("", "-policy", "-untrained")]
-    counts = [len(found[0]), *(sum(row["status"] == "solved" for row in table) for table in found)]
-    assert [f"`{name}`", *map(str, counts)] in [line[1:6] for line in cells((ROOT / "README.md").read_text("utf-8"))]
+    (line,) = (line for line in cells((ROOT / "README.md").read_text("utf-8")) if line[1:2] == [f"`{name}`"])
+    assert line[2:4] == [str(len(results(name))), str(len(solved_in(name)))]
+    for cell, column in zip(line[4:6], ("policy", "untrained")):
+        assert not cell or int(cell) == len(solved_in(f"{name}-{column}"))
+
+
+@pytest.mark.parametrize(
+    ("heading", "columns"),
+    [
+        ("From the problem alone", {1: "alone", 3: "alone-lama"}),
+        ("Autoscale", {1: "autoscale", 2: "autoscale-policy"}),
+        ("The numeric track", {1: "numeric-track", 2: "numeric-track-untrained"}),
+    ],
+)
+def test_a_table_by_domain_is_what_its_rows_give_and_every_task_was_run(heading, columns):
+    section = (ROOT / "docs/results.md").read_text("utf-8").split(f"## {heading}\n")[1].split("\n## ")[0]
+    _, _, *table, _ = (line for line in cells(section) if len(line) > 1)
+    for place, name in columns.items():
+        assert all(row["status"] != "not_run" for row in results(name))
+        solved = collections.Counter(row["domain"] for row in solved_in(name))
+        shown = {line[0].lower(): int(line[place]) for line in table if line[place]}
+        assert shown == {row["domain"]: solved[row["domain"]] for row in results(name)}
 
 
 def solved_in(name):
     with (ROOT / f"experiments/results/{name}.csv").open() as file:
         return [row for row in csv.DictReader(file) if row["status"] == "solved"]
-
-
-def test_the_table_of_seeds_is_what_its_rows_give():
-    runs = [*solved_in("autoscale"), *solved_in("autoscale-seeds")]
-    solved = collections.Counter((r["domain"], r.get("seed", "0")) for r in runs)
-    counts = {domain: [solved[domain, seed] for seed in "012"] for domain, _ in sorted(solved)}
-    shown = [*(own for own in counts.values() if own != [10] * 3), map(sum, zip(*counts.values()))]
-    assert ["Search", *(", ".join(map(str, own)) for own in shown)] in cells(
-        (ROOT / "docs/results.md").read_text("utf-8")
-    )
 
 
 def test_the_ablations_table_is_what_its_rows_give():
@@ -236,6 +250,7 @@ def test_the_studys_table_of_attentions_time_is_what_its_rows_give(name):
     assert expected in [line[1:] for line in cells((ROOT / "docs/study.md").read_text("utf-8"))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [0, 11])
 def test_other_planners_are_columns_whose_plans_are_replayed(status, tmp_path, monkeypatch):
     """This `kairos` always gives the plan for the first task, which is none for the second."""

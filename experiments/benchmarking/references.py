@@ -46,7 +46,8 @@ def kairos(domain: PathLike, problem: PathLike, *, seconds: float, megabytes: fl
         replay = validation.validate(parsed, pddl.read_problem(problem, parsed), plan_file).replay
     if not replay.valid:
         return Solution("invalid_plan", seconds=taken, detail=str(replay.flaw))
-    return Solution("solved", tuple(map(str, replay.steps)), replay.cost, seconds=taken, metric=replay.metric)
+    steps = tuple(map(str, replay.steps))
+    return Solution("solved", steps, replay.cost, evaluations=0, seconds=taken, metric=replay.metric)
 
 
 def lama(domain: PathLike, problem: PathLike, *, seconds: float, megabytes: float) -> Solution:
