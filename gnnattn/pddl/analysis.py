@@ -60,7 +60,7 @@ def atoms(formula: Formula) -> Iterator[Atom]:
 
 
 def renamed(formula: Formula, names: Mapping[str, str]) -> Formula:
-    """The formula with other objects in place of some."""
+    """The formula with other names in place of some objects or variables."""
     if isinstance(formula, Atom):
         return expressions.ground_term(formula, names)
     if isinstance(formula, Comparison):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -117,7 +116,7 @@ class World:
         parts = formula.parts if isinstance(formula, And) else (formula,)
         for part in parts:
             if not self.holds(part, binding):
-                return self.missing(part, binding) if isinstance(part, And) else _substituted(part, binding)
+                return self.missing(part, binding) if isinstance(part, And) else analysis.renamed(part, binding)
         return None
 
     def fits(self, name: str, parameter: Parameter) -> bool:
@@ -207,16 +206,6 @@ class World:
                 for binding in self.bindings(unbound, rule.body, {p.name: name for p, name in given.items()}):
                     atoms.add(Atom(query.predicate, tuple(binding[p.name] for p in rule.parameters)))
         return atoms
-
-
-def _substituted(formula: Formula, binding: Binding) -> Formula:
-    if isinstance(formula, Atom):
-        return expressions.ground_term(formula, binding)
-    if isinstance(formula, Comparison):
-        return expressions.ground_comparison(formula, binding)
-    if isinstance(formula, And | Or):
-        return type(formula)(tuple(_substituted(part, binding) for part in formula.parts))
-    return dataclasses.replace(formula, body=_substituted(formula.body, binding))
 
 
 def _conjuncts(wanted: Iterable[Signed]) -> Iterator[Signed]:
