@@ -15,6 +15,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from unittest import mock
 
@@ -117,6 +118,7 @@ class InProcess:
     """Stands in for a `Worker`, without its limits, so that what it compiles serves the test too."""
 
     is_running = True
+    _one_at_a_time = threading.Lock()  # Real workers each hold a model of their own, and these share one.
 
     def __init__(self, *_):
         sys.modules["gnnattn.teaching.actors"]._holdings = None  # A new worker holds nothing.
@@ -130,7 +132,8 @@ class InProcess:
     interrupt = close = __exit__
 
     def call(self, function, **limits):
-        return function()
+        with self._one_at_a_time:
+            return function()
 
 
 @pytest.fixture
@@ -138,7 +141,7 @@ def in_process(monkeypatch):
     """For tests of training that are not about its worker."""
     monkeypatch.setattr("gnnattn.training.pipeline.Worker", InProcess)
     monkeypatch.setattr("gnnattn.teaching.actors.Worker", InProcess)
-    monkeypatch.setattr("gnnattn.runtime.cores.available", lambda: [min(os.sched_getaffinity(0))])
+    monkeypatch.setattr("gnnattn.runtime.cores.count", lambda: 1)
 
 
 def metrics(folder):

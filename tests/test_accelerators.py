@@ -83,6 +83,7 @@ def test_a_sweep_gives_the_same_rows_with_its_seeds_together(blocks, tmp_path):
 def shares(monkeypatch, devices, cpus):
     monkeypatch.setattr(accelerators, "available", lambda: devices)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(cpus)), raising=False)
+    monkeypatch.setattr(cores, "count", lambda: cpus)
     monkeypatch.setattr(os, "sched_setaffinity", lambda *_: None, raising=False)
     given, done = [], []
     cores.share_out(lambda items, environment: (given.append(environment), done.extend(items)), range(1, 10))

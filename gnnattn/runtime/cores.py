@@ -61,7 +61,7 @@ def share_out(
 ) -> None:
     """`in_threads` on each core, or on `most` of them, each with its share of the accelerators. A TPU gets one."""
     if items:
-        environments = accelerators.environments(min(len(available()[:most]), len(items)))
+        environments = accelerators.environments(min(count(), most or len(items), len(items)))
         in_threads(work, items, environments, interruptions)
 
 
