@@ -59,7 +59,7 @@ def _measure_part(output: pathlib.Path) -> None:
         measures = environment.measure_all(FLAGS.backend, FLAGS.pddlgym)
     else:
         sizes = [int(size) for size in FLAGS.sizes]
-        run = real_run.Run(FLAGS.train_minutes, FLAGS.domain, FLAGS.problems) if FLAGS.train_minutes else None
+        run = real_run.Request(FLAGS.train_minutes, FLAGS.domain, FLAGS.problems) if FLAGS.train_minutes else None
         measures = accelerator.measure_all(sizes, with_peer=FLAGS.peer, backend=FLAGS.backend, run=run)
     with csv_files.growing(output, speed.Measure._fields) as add:
         for measure in measures:

@@ -58,7 +58,7 @@ class Example(NamedTuple):
     target: jax.Array
 
 
-class Run(NamedTuple):
+class Carry(NamedTuple):
     """What one seed has on one device."""
 
     key: jax.Array
@@ -78,7 +78,7 @@ def flat(tree: Any) -> Any:
 
 
 def make_learner(env: gnnattn.Env, forward: Callable[..., network.Outputs], rounds: int, s: Settings) -> tuple:
-    """The functions that start a `Run`, and that take it through an epoch. `rounds` is the most to warm up for."""
+    """The functions that start a `Carry`, and that take it through an epoch. `rounds` is the most to warm up for."""
     total = s.epochs * s.iterations * s.updates
     schedule = optax.warmup_cosine_decay_schedule(0.0, s.learning_rate, total // 50, total + 1)
     optimizer = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(schedule, b2=0.99))
@@ -118,7 +118,7 @@ def make_learner(env: gnnattn.Env, forward: Callable[..., network.Outputs], roun
         values = forward(weights, env.observe(examples.state), warm_up=warm_up if rounds else None).values
         return optax.l2_loss(values, examples.target).mean()
 
-    def update(run: Run, key: jax.Array) -> tuple[Run, jax.Array]:
+    def update(run: Carry, key: jax.Array) -> tuple[Carry, jax.Array]:
         """Extra rounds at random keep V steady under the many rounds that a large task gets."""
         keys = jax.random.split(key, 3)
         stored = jnp.minimum(run.iteration + 1, s.replay) * s.horizon * s.actors
@@ -128,7 +128,7 @@ def make_learner(env: gnnattn.Env, forward: Callable[..., network.Outputs], roun
         changes, moments = optimizer.update(gradient, run.optimizer)
         return run._replace(weights=run.weights + changes, optimizer=moments), loss
 
-    def iterate(run: Run, _: None) -> tuple[Run, dict[str, jax.Array]]:
+    def iterate(run: Carry, _: None) -> tuple[Carry, dict[str, jax.Array]]:
         key, *keys = jax.random.split(run.key, 4)
         step: Callable[..., tuple[Any, Any]] = functools.partial(act, run.weights, new_episodes(keys[0]))
         actors, (met, ended) = jax.lax.scan(step, run.actors, jax.random.split(keys[1], s.horizon))
@@ -138,14 +138,14 @@ def make_learner(env: gnnattn.Env, forward: Callable[..., network.Outputs], roun
         seen |= {"solved": met.state.solved, "overflow": met.state.overflow}
         return run._replace(key=key, iteration=run.iteration + 1, actors=actors), jax.tree.map(jnp.mean, seen)
 
-    def start(key: jax.Array, weights: jax.Array) -> Run:
+    def start(key: jax.Array, weights: jax.Array) -> Carry:
         key = jax.random.fold_in(key, jax.lax.axis_index("devices"))
         actors = jax.vmap(env.init, (None, 0))(key, jnp.arange(s.actors) % env.num_tasks)
         shape = s.replay, s.horizon * s.actors
         replay = jax.tree.map(lambda x: jnp.zeros((*shape, *x.shape[1:]), x.dtype), Example(actors, weights))
-        return Run(key, jnp.int32(0), weights, optimizer.init(weights), actors, replay)
+        return Carry(key, jnp.int32(0), weights, optimizer.init(weights), actors, replay)
 
-    def epoch(run: Run) -> tuple[Run, dict[str, jax.Array]]:
+    def epoch(run: Carry) -> tuple[Carry, dict[str, jax.Array]]:
         return jax.lax.scan(iterate, run, length=s.iterations)
 
     return start, epoch

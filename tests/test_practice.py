@@ -187,7 +187,7 @@ def test_the_curriculum_moves_to_the_edge():
             Outcome(number, 0, goals, goals == 20, False, number < 10 or goals <= 6, number < 10, 500)
         )
     assert min(curriculum.goals[:4]) >= 20 and 3 < np.mean(curriculum.goals[20:]) < 9
-    shares = assessment.by_size(curriculum, len(curriculum.solved))
+    shares = assessment.by_size(curriculum)
     assert shares["policy_solves_small"] > 0.6 and shares["search_solves_large"] < 0.05
 
 

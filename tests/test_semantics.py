@@ -111,7 +111,7 @@ def test_the_planners_failures_are_told_apart(tmp_path, monkeypatch, script, sta
 def test_the_planner_is_stopped_at_its_time_limit():
     task = bundled("blocks", 30)
     outcome = downward.find_plan(task.domain, task.problem, max_evaluations=10**9, seconds=0.2)
-    assert outcome == downward.Outcome("over_limit", detail="Fast Downward ran out of time")
+    assert outcome == downward.Answer("over_limit", detail="Fast Downward ran out of time")
 
 
 def test_a_task_with_nothing_in_it():

@@ -52,7 +52,7 @@ def test_shortening_is_greedy_action_elimination(family):
 def test_a_trial_drops_what_a_replay_would_whatever_was_accepted_before(family, seed):
     task, plan = wandering(family, seed)
     oracle, steps, rng = Oracle(task), dict(enumerate(map(task.step, plan))), np.random.default_rng(seed)
-    run, state, dropped = trials.Run(task, checking.operators(task, plan)), task.initial_state, 0
+    run, state, dropped = trials.Execution(task, checking.operators(task, plan)), task.initial_state, 0
     for place in run:
         actions, working = task.actions(state).tolist(), []
         for action, operator in zip(actions, checking.operators(task, actions)):

@@ -17,15 +17,15 @@ from test_maps import grid, pairs
 from gnnattn import native
 from gnnattn.planning import interpreter, space
 from gnnattn.planning.task import Task
-from gnnattn.teaching.sizes import resizing
 from gnnattn.teaching.sizes.resizing import Resizer
+from gnnattn.teaching.teacher import Teacher
 
 compiled = pytest.mark.skipif(not native.load("_engine"), reason=native.MISSING)
 seeds = pytest.mark.parametrize("seed", range(3))
 
 
 def smaller(task, seed):
-    problems = Resizer(task.domain, task.problem).smaller(2, np.random.default_rng(seed))
+    problems = Resizer(task.domain, task.problem).smaller(Teacher(smaller_problems=2), np.random.default_rng(seed))
     versions = [Task(task.domain, problem) for problem in problems]
     assert versions and all(len(version.problem.objects) < len(task.problem.objects) for version in versions)
     return versions
@@ -210,7 +210,7 @@ def test_a_goal_whose_only_means_is_dropped_goes_too(seed):
 
 def test_a_tiny_problem_has_no_smaller_version():
     task = bundled("blocks", 4)
-    assert not list(Resizer(task.domain, task.problem).smaller(3, np.random.default_rng(0)))
+    assert not list(Resizer(task.domain, task.problem).smaller(Teacher(smaller_problems=3), np.random.default_rng(0)))
 
 
 @pytest.mark.slow
@@ -225,13 +225,12 @@ def test_versions_depend_on_the_seed_alone():
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_any_task_can_be_resized_to_tasks_that_can_be_stepped_through(seed, monkeypatch):
+def test_any_task_can_be_resized_to_tasks_that_can_be_stepped_through(seed):
     """Random tasks have quantifiers, rules, choices, numbers and metrics. They are grown, and that is shrunk."""
-    monkeypatch.setattr(resizing, "_LEAST_RATIO", 1.1)
     rng = np.random.default_rng(seed)
     for task in (Task(*random_task(seed, numeric=seed % 2)[:2]), task_of(*ExactTask(seed).texts())):
         grown = Resizer(task.domain, task.problem).larger(4, rng) or task
-        problems = Resizer(grown.domain, grown.problem).smaller(1, rng)
+        problems = Resizer(grown.domain, grown.problem).smaller(Teacher(smaller_problems=1, size_ratio=1.1), rng)
         for version in (grown, *(Task(task.domain, problem) for problem in problems)):
             own = version.problem
             assert own.objects.keys() >= task.domain.constants.keys()

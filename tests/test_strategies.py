@@ -91,7 +91,7 @@ def test_a_goal_that_fails_waits_for_the_others_and_then_half_the_stages_are_und
             failures.append(int((~task.open_goals(start)).sum()))
         return plan or None, 1
 
-    queue = Stages(task, one_step, np.random.default_rng(0), 10)
+    queue = Stages(task, one_step, gnnattn.SearchOptions(), np.random.default_rng(0), 10)
     frontier = Frontier(task, Predictor(untrained(task)).guide(task))
     with pytest.raises(Found):
         for _ in range(100):

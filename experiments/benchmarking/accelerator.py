@@ -16,7 +16,9 @@ _RELATIONS = (4, 32)
 _CALLS = 8  # That are timed.
 
 
-def measure_all(sizes: Sequence[int], *, with_peer: bool, backend: str, run: real_run.Run | None) -> Iterator[Measure]:
+def measure_all(
+    sizes: Sequence[int], *, with_peer: bool, backend: str, run: real_run.Request | None
+) -> Iterator[Measure]:
     """A size is the states of a training step, and the episodes of the environment. `run` is what to train on."""
     workload = Workload()
     task = Task(workload.task.domain, workload.task.problem)

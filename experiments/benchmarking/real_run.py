@@ -24,7 +24,7 @@ _BLOCKS = range(4, 31, 2)
 _PAUSE = 1.0  # The seconds between two calls of the device, from which the learner counts as waiting.
 
 
-class Run(NamedTuple):
+class Request(NamedTuple):
     """How long to train, and on what. Without a `domain` and its `problems`, on generated ones of 4 to 30 blocks."""
 
     minutes: float
@@ -32,7 +32,7 @@ class Run(NamedTuple):
     problems: str | None = None
 
 
-def measure(run: Run, backend: str) -> Iterator[Measure]:
+def measure(run: Request, backend: str) -> Iterator[Measure]:
     """Rates are those after the first step. The start does not include importing JAX, or its taking the device."""
     with tempfile.TemporaryDirectory() as name:
         folder = WorkFolder(pathlib.Path(name) / "run")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import json
 import logging
 import math
 import pathlib
@@ -16,6 +15,7 @@ from typing import Any
 
 from gnnattn.experiments.benchmarking import references, suites
 from gnnattn.experiments.benchmarking.suites import SuiteDomain
+from gnnattn.experiments.study import store
 from gnnattn.models import loading
 from gnnattn.models.model import Model
 from gnnattn.runtime import cores, csv_files, files, signals, tables
@@ -188,15 +188,10 @@ class Suite:
     def _rows_file(self, name: str, column: str) -> pathlib.Path:
         return self.output / name / f"rows{_suffix(column)}.json"
 
-    def _stored(self, name: str, column: str) -> tuple[str | None, list[str], dict[str, Row]]:
-        """What a domain's rows depend on, the keys of its tasks, and the rows by key, each with its limits."""
-        try:
-            stored = json.loads(self._rows_file(name, column).read_text())
-            _, limits = json.loads(stored["stamp"])
-            rows = {key: row | limits for key, row in stored["rows"].items()}
-            return stored["stamp"], list(stored.get("tests", rows)), rows
-        except (OSError, ValueError, KeyError, TypeError, AttributeError):
-            return None, [], {}
+    def _stored(self, name: str, column: str) -> store.Stored:
+        """A domain's result in a column. Its row has the keys of its `tests`, and by key their `outcomes` so far."""
+        nothing = store.Stored(settings={"limits": {}}, row={"tests": [], "outcomes": {}})
+        return store.read(self._rows_file(name, column)) or nothing
 
     def _evaluate(self, domain: SuiteDomain, model: pathlib.Path | None, column: str) -> None:
         """Runs the tasks that have no row from this model and these limits."""
@@ -204,9 +199,10 @@ class Suite:
         keys = self._keys[domain.name]
         options = protocol.testing(column, model)
         shared = [*([model] if model else []), *(dict.fromkeys(domain.tests.values()) if domain.domain else [])]
-        stamp = json.dumps([files.digest(*shared), options], sort_keys=True)
-        earlier_stamp, _, earlier = self._stored(domain.name, column)
-        done = self._done[column, domain.name] = earlier if earlier_stamp == stamp else {}
+        settings = {"inputs": files.digest(*shared), "limits": options}
+        earlier = self._stored(domain.name, column)
+        done = earlier.row["outcomes"] if earlier.settings == settings else {}
+        self._done[column, domain.name] = done
         plan_files = plan_dirs.files_for(self.output / domain.name / f"plans{_suffix(column)}", list(domain.tests))
         failures = 0
         for path, key in zip(domain.tests, keys):
@@ -217,8 +213,8 @@ class Suite:
                     outcome = self._solve(model, domain.tests[path], path, plan_files[path], options)
                 _log.info(f"{path.relative_to(self._root)}, {column}: {outcome.solution.summary()}")
                 done[key] = outcome.row()
-                stored = {"stamp": stamp, "tests": keys, "rows": done}
-                files.write_atomically(self._rows_file(domain.name, column), json.dumps(stored))
+                stored = store.Stored(settings=settings, row={"tests": keys, "outcomes": done})
+                store.write(self._rows_file(domain.name, column), stored)
                 self._write_table(column)
             failures = 0 if done.get(key, {}).get("status") == "solved" else failures + 1
 
@@ -265,8 +261,9 @@ class Suite:
             earlier = {path.parent.name for path in self.output.glob(f"*/rows{_suffix(column)}.json")}
             rows = []
             for name in sorted({*self._keys, *earlier}):
-                _, keys, done = self._stored(name, column)
-                rows += self._rows(name, self._keys.get(name, keys), done)
+                settings, stored = self._stored(name, column)
+                done = {key: outcome | settings["limits"] for key, outcome in stored["outcomes"].items()}
+                rows += self._rows(name, self._keys.get(name, stored["tests"]), done)
             csv_files.write(self.output / f"results{_suffix(column)}.csv", FIELDS, rows)
 
     def _write_steps(self) -> None:

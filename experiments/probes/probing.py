@@ -33,8 +33,18 @@ from gnnattn.runtime.errors import InputError
 TRAINING_DEGREE = 8  # The largest. The least is `MOST_MARKED`.
 DEGREES = tuple(TRAINING_DEGREE * times for times in (1, 3, 10, 30, 100))
 SETTINGS = (
-    *("width", "message", "aggregation", "smooth_max_alpha", "heads", "key_width", "value_width"),
-    *("attention_score", "attention_normaliser", "attention_weights", "attention_scale", "layer_norm"),
+    "width",
+    "message",
+    "aggregation",
+    "smooth_max_alpha",
+    "heads",
+    "key_width",
+    "value_width",
+    "attention_score",
+    "attention_normaliser",
+    "attention_weights",
+    "attention_scale",
+    "layer_norm",
 )
 VARIANTS: Mapping[str, Mapping[str, Any]] = {
     "sum": {"aggregation": "sum"},

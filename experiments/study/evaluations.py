@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import collections
-import csv
 import math
 import os
 import pathlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from gnnattn.runtime import csv_files
 from gnnattn.runtime.errors import InputError
 from gnnattn.solving import plan_dirs
 
@@ -37,13 +37,7 @@ Results = Mapping[Key, Result]
 
 def is_table(path: pathlib.Path) -> bool:
     """Whether a file has the header of a table of `evaluate` or `suite`."""
-    if not path.is_file():
-        return False
-    try:
-        with open(path, newline="", encoding="utf-8-sig", errors="replace") as file:
-            return set(next(csv.reader(file), ())) >= _COLUMNS
-    except (OSError, csv.Error):
-        return False
+    return path.is_file() and set(csv_files.header(path)) >= _COLUMNS
 
 
 def read(paths: Sequence[pathlib.Path]) -> dict[str, Results]:
@@ -66,24 +60,20 @@ def read(paths: Sequence[pathlib.Path]) -> dict[str, Results]:
 
 def _read(path: pathlib.Path) -> dict[Key, Result]:
     results = {}
-    with open(path, newline="", encoding="utf-8-sig", errors="replace") as file:
-        reader = csv.DictReader(file)
+    for place, row in csv_files.read(path):
         try:
-            for row in reader:
-                key, result = _parse(row)
-                if key in results:
-                    raise ValueError(f"a second result for {row['problem']}")
-                results[key] = result
-        except (csv.Error, ValueError) as error:
-            raise InputError(f"{path}:{reader.line_num}: {error}") from None
+            key, result = _parse(row)
+        except ValueError as error:
+            raise InputError(f"{place}: {error}") from None
+        if key in results:
+            raise InputError(f"{place}: a second result for {row['problem']}")
+        results[key] = result
     if not results:
         raise InputError(f"{path}: this table has no rows")
     return results
 
 
 def _parse(row: dict[str, str]) -> tuple[Key, Result]:
-    if None in row or None in row.values():
-        raise ValueError("this row is cut short, or does not match the header")
     parts = pathlib.PurePath(os.path.normpath(row["problem"].removeprefix("'"))).parts
     if not (key := tuple(part for part in parts if part != "..")):
         raise ValueError("this row names no problem")

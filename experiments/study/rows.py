@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import json
 import math
 import pathlib
@@ -11,22 +10,36 @@ from typing import Any
 
 import numpy as np
 
+from gnnattn.experiments.study.store import FORMAT_VERSION
 from gnnattn.runtime import archive, csv_files
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workdir import WorkFolder
 
-FORMAT_VERSION = 1
 FILE_NAME = "results.csv"
 DONE = "done"
 Row = dict[str, Any]
 
 _TEXTS = ("variant", "domain", "seed", "status")
 _NUMBERS = (
-    *("parameters", "steps", "learning_rate", "train_error", "validation_error", "test_error"),
-    *("train_constant_error", "test_constant_error", "solved", "problems", "coverage", "timed_out"),
-    *("progress", "validation_progress"),
-    *("train_seconds", "train_cpu_seconds", "compile_seconds", "test_seconds"),
+    "parameters",
+    "steps",
+    "learning_rate",
+    "train_error",
+    "validation_error",
+    "test_error",
+    "train_constant_error",
+    "test_constant_error",
+    "solved",
+    "problems",
+    "coverage",
+    "timed_out",
+    "progress",
+    "validation_progress",
+    "train_seconds",
+    "train_cpu_seconds",
+    "compile_seconds",
+    "test_seconds",
 )
 # The lists of one of these have the same length.
 _LISTS = (
@@ -65,21 +78,17 @@ def write(path: PathLike, rows: Iterable[Row]) -> None:
 
 def read(path: PathLike) -> list[Row]:
     """Reads a table. Only variant, domain and seed are required; a blank cell is a missing key."""
-    try:
-        with open(path, newline="", encoding="utf-8-sig") as file:
-            reader = csv.DictReader(file)
-            if missing := [name for name in _TEXTS[:3] if name not in (reader.fieldnames or ())]:
-                raise InputError(f"{path}: not a sweep's table: it has no column {missing[0]}")
-            return [_parse(f"{path}:{reader.line_num}", cells) for cells in reader]
-    except OSError as error:
-        raise InputError(f"{path}: cannot read: {error.strerror}") from None
-    except (UnicodeError, csv.Error) as error:
-        raise InputError(f"{path}: not a CSV file: {error}") from None
+    header = csv_files.header(path)
+    for name in _TEXTS[:3]:
+        if name not in header:
+            raise InputError(f"{path}: not a sweep's table: it has no column {name}")
+    return [_parse(place, cells) for place, cells in csv_files.read(path)]
 
 
-def _parse(place: str, cells: dict[str, Any]) -> Row:
-    if None in cells or None in cells.values() or not all(cells[name].strip() for name in _TEXTS[:3]):
-        raise InputError(f"{place}: this row is cut short, or does not match the header")
+def _parse(place: str, cells: dict[str, str]) -> Row:
+    for name in _TEXTS[:3]:
+        if not cells[name].strip():
+            raise InputError(f"{place}: this row has no {name}")
     row: Row = {"status": DONE, **{name: text for name, text in cells.items() if text.strip() and name in COLUMNS}}
     version = row.get("format_version", "1")
     archive.check_version(place, "table", int(version) if version.isdecimal() else None, FORMAT_VERSION)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import dataclasses
 import math
 import pathlib
@@ -18,6 +17,7 @@ from gnnattn.models import loading
 from gnnattn.models import model as model_lib
 from gnnattn.models.config import describe
 from gnnattn.models.presets import PRESETS
+from gnnattn.runtime import csv_files
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workdir import FREE_TO_CHANGE, WorkFolder
 from gnnattn.teaching import dataset
@@ -83,13 +83,8 @@ def _test_rows(folder: pathlib.Path) -> Iterator[tuple[pathlib.Path, dict[str, s
     """The rows of `evaluate`'s tables in the folder, or of the table of the suite that it belongs to."""
     suite = [folder.parent / rows_lib.FILE_NAME] if (folder / "rows.json").exists() else []
     for path in filter(pathlib.Path.is_file, suite or sorted(folder.glob("*.csv"))):
-        with open(path, newline="", encoding="utf-8-sig", errors="replace") as file:
-            try:
-                reader = csv.DictReader(file)
-                if set(reader.fieldnames or ()) >= _TEST_COLUMNS:
-                    yield from ((path, row) for row in reader if row.get("domain", folder.name) == folder.name)
-            except csv.Error as error:
-                raise InputError(f"{path}: not a CSV file: {error}") from None
+        if set(csv_files.header(path)) >= _TEST_COLUMNS:
+            yield from ((path, row) for _, row in csv_files.read(path) if row.get("domain", folder.name) == folder.name)
 
 
 def _tests(folder: pathlib.Path) -> Row:

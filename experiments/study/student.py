@@ -37,7 +37,7 @@ class Student:
         self.settings = settings
         self._folder = WorkFolder(files.make_folder(folder))
         self._mixture = _replay_buffer(teacher, learner)
-        self._run = Run(model, learner, settings, self._folder, [])
+        self._run = Run(model, learner, settings, self._folder, recipe.first_curriculum([], 0, settings))
 
     def learn(self) -> tuple[Model, list[dict[str, float]]]:
         """Returns the model, which it also saves, and the lines of metrics."""

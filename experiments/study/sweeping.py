@@ -19,12 +19,13 @@ import tqdm
 from gnnattn.experiments.study import design as design_lib
 from gnnattn.experiments.study import materials as materials_lib
 from gnnattn.experiments.study import rows as rows_lib
+from gnnattn.experiments.study import store
 from gnnattn.experiments.study.design import Design, Variant
 from gnnattn.experiments.study.materials import Materials
 from gnnattn.experiments.study.rows import DONE, Row
 from gnnattn.models import presets
 from gnnattn.models.config import describe
-from gnnattn.runtime import archive, buckets, cores, files, locks, migrations
+from gnnattn.runtime import buckets, cores, files, locks, migrations
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
 from gnnattn.runtime.workdir import FREE_TO_CHANGE, WorkFolder
@@ -117,18 +118,11 @@ class _Cell(NamedTuple):
     fingerprint: dict[str, Any]
 
     def stored(self, run: str) -> Row | None:
-        path = self.folder / run / _RECORD
-        if not path.exists():
+        stored = store.read(self.folder / run / _RECORD)
+        if stored is None:
             return None
-        try:
-            record = json.loads(path.read_text())
-            version = record["format_version"]
-            before = dict(record["settings"])
-            row = dict(record["row"])
-        except (OSError, ValueError, KeyError, TypeError):
-            raise InputError(f"{path}: damaged; remove its folder to do that run again") from None
-        archive.check_version(path, "run record", version, rows_lib.FORMAT_VERSION)
-        before = migrations.sweep_settings(before)
+        row = stored.row
+        before = migrations.sweep_settings(stored.settings)
         changed = [name for name, now in self.fingerprint.items() if before.get(name, now) != now]
         if changed and row.get("status") not in _FINAL:
             return None
@@ -139,9 +133,8 @@ class _Cell(NamedTuple):
             raise InputError(f"{self.folder} holds runs with other settings: {differences}. Rename or remove it")
         return row
 
-    def store(self, run: str, row: Row) -> None:
-        record = {"format_version": rows_lib.FORMAT_VERSION, "settings": self.fingerprint, "row": row}
-        files.write_atomically(self.folder / run / _RECORD, json.dumps(record))
+    def keep(self, run: str, row: Row) -> None:
+        store.write(self.folder / run / _RECORD, store.Stored(settings=self.fingerprint, row=row))
         if row["status"] in _FINAL:
             work = WorkFolder(self.folder / run)
             for path in (work.labels, work.checkpoints):  # Only resuming needs them.
@@ -234,7 +227,7 @@ class _Sweep:
                 runs = {f"seed-{seed}": {"seed": seed, "learning_rate": tuned["learning_rate"]} for seed in seeds}
                 rows = [tuned | row for row in self._attempt(worker, cell, runs, testing=True)]
             for seed, row in zip(seeds, rows):
-                cell.store(f"seed-{seed}", row)
+                cell.keep(f"seed-{seed}", row)
                 name = f"{cell.variant.name} on {cell.materials.name}, seed {seed}"
                 if row["status"] != DONE:
                     _log.warning(f"{name}: {row['status']}: {row['detail']}")
@@ -273,7 +266,7 @@ class _Sweep:
             if row is None or not (settled or row["status"] in _FINAL):
                 changes = {"seed": _TUNING_SEED, "learning_rate": rate, "steps": variant.tuning_steps, "validations": 1}
                 (row,) = self._attempt(worker, cell, {f"rate-{rate}": changes}, testing=False)
-                cell.store(f"rate-{rate}", row)
+                cell.keep(f"rate-{rate}", row)
             results[rate] = row
         errors = {rate: row.get("validation_error", math.nan) for rate, row in results.items()}
         if not (done := [rate for rate in rates if results[rate]["status"] == DONE]):

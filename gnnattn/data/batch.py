@@ -13,9 +13,10 @@ import numpy.typing as npt
 
 from gnnattn.data import features as features_lib
 from gnnattn.data import magnitudes
-from gnnattn.data.encoding import LINK_FEATURES, Encoding, Group
+from gnnattn.data.encoding import Encoding, Group
 from gnnattn.data.graphs import LENGTH, START, Graphs
 from gnnattn.data.layout import Layout
+from gnnattn.data.shown import LINK_FEATURES
 from gnnattn.planning import rows as rows_lib
 from gnnattn.runtime.errors import InputError
 

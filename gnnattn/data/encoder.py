@@ -5,13 +5,15 @@ from __future__ import annotations
 import functools
 import logging
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from gnnattn.data import features, number_encoder, pairs
-from gnnattn.data.encoding import FOCUS, LINK_FEATURES, Encoding
+from gnnattn.data import features, number_encoder, pairs, shown
+from gnnattn.data.encoding import Encoding
 from gnnattn.data.graphs import ACTIONS, LENGTH, OWN, SHARED, START, Graphs, concatenate
 from gnnattn.data.number_encoder import NO_NUMBERS, NumberEncoder
+from gnnattn.data.shown import FOCUS, LINK_FEATURES
 from gnnattn.data.state import State
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.numbers import Valued
@@ -20,10 +22,38 @@ from gnnattn.planning.task import Instance
 from gnnattn.runtime.errors import InputError
 
 _NO_KEY = np.zeros(1, np.uint64)  # That of no atom, so that a table of keys is never empty.
+_LINK_FLAGS = np.array(shown.LINK_FLAGS, np.uint8)
+
+
+class Goals(NamedTuple):
+    """The goals that a network sees.
+
+    Attributes:
+      atoms: [G, 1 + arity].
+      if_true, if_false: [G] the relation that has each while it is true, and while it is false.
+    """
+
+    atoms: np.ndarray
+    if_true: np.ndarray
+    if_false: np.ndarray
+
+
+class _Rows(NamedTuple):
+    """Atoms of several states. `numbers` has no rows unless the encoding has valued relations."""
+
+    rows: np.ndarray
+    owners: np.ndarray
+    numbers: np.ndarray
 
 
 class Encoder:
-    """Encodes states of one problem. What they share, such as static atoms, is encoded once, in `shared`."""
+    """Encodes states of one problem.
+
+    Attributes:
+      shared: the rows that all its states have, such as static atoms.
+      split_goals: the goals whose relation depends on the state.
+      state_relations: for each predicate, the relation of its true atoms.
+    """
 
     def __init__(self, encoding: Encoding, instance: Instance) -> None:
         self.encoding = encoding
@@ -31,37 +61,19 @@ class Encoder:
         index = encoding.index
         self._num_objects = max(len(instance.objects), 1)  # A task without objects gets a dummy.
         self._width = 1 + max([1, *(relation.arity for relation in encoding.base)])
-        self._names = [name for name, _ in signature.predicates]
-        self._state_relations = self._relations("state")
-        self._action_relations = np.array([index.get(f"action:{a.name}", -1) for a in signature.actions], np.int32)
-        self._known_keys, self._known_facts = _known_atoms(instance)
+        self.state_relations = encoding.predicate_relations(shown.STATE)
+        self._known_keys, self._known_standings = _known_atoms(instance)
         self._state_salt = rows_lib.multipliers(self._width + 1)[-1]
 
-        marks = [(f"type:{kind}", i) for i, kinds in enumerate(instance.types) for kind in kinds]
-        marks += [(f"constant:{name}", i) for i, name in enumerate(instance.objects)]
+        marks = [(shown.TYPE.relation(kind), i) for i, kinds in enumerate(instance.types) for kind in kinds]
+        marks += [(shown.CONSTANT.relation(name), i) for i, name in enumerate(instance.objects)]
         shared = [rows_lib.table(((index[name], i) for name, i in marks if name in index), self._width)]
-        is_table = np.array([name in signature.tables for name in self._names], bool)
-        shared.append(self._renamed(instance.static[~is_table[instance.static[:, 0]]], self._state_relations))
-        if_true = []
-        if_false = []
-        goal_keys = []
-        for prefix, goal in (("", instance.goal), ("not-", instance.negative_goal)):
-            seen = self._relations(prefix + ("pending" if encoding.split_goals else "goal"))[goal[:, 0]] >= 0
-            for predicate in np.unique(goal[~seen, 0]):
-                _warn_of_unseen_goal(self._names[predicate], bool(prefix))
-            if encoding.split_goals:
-                kinds = ("not-pending", "not-achieved") if prefix else ("achieved", "pending")
-                if_true.append(self._renamed(goal[seen], self._relations(kinds[0])))
-                if_false.append(self._renamed(goal[seen], self._relations(kinds[1])))
-                goal_keys.append(rows_lib.keys(goal[seen]))
-            else:
-                shared.append(self._renamed(goal[seen], self._relations(prefix + "goal")))
-        self._split = None
-        if encoding.split_goals:
-            keys = np.concatenate(goal_keys)
-            is_static = self._facts(keys)[:, :1]
-            achieved = np.concatenate(if_true)
-            self._split = achieved, np.where(is_static, achieved, np.concatenate(if_false)), keys
+        is_table = np.array([name in signature.tables for name, _ in signature.predicates], bool)
+        shared.append(self._renamed(instance.static[~is_table[instance.static[:, 0]]], self.state_relations))
+        goals = _seen_goals(encoding, instance)
+        is_split = goals.if_true != goals.if_false
+        shared.append(self._under(goals.if_true[~is_split], goals.atoms[~is_split]))
+        self.split_goals = Goals(*(array[is_split] for array in goals))
         rows = np.concatenate(shared)
         self.shared = self._spread_nullary(rows, np.zeros(len(rows), np.int64))[0]
         self.numbers = NumberEncoder(signature, index, encoding.action_width, encoding.sees_costs, instance.numbers)
@@ -74,12 +86,14 @@ class Encoder:
         self._shared_projections = 0 if encoding.pairs else _projections(encoding, self.shared, self._num_objects)
         self._link_bases, self._link_weights = _link_keys(encoding)
 
-    def _relations(self, kind: str) -> np.ndarray:
-        return np.array([self.encoding.index.get(f"{kind}:{name}", -1) for name in self._names], np.int32)
-
     def _renamed(self, rows: np.ndarray, relations: np.ndarray) -> np.ndarray:
+        """`relations` has one for each predicate or schema."""
+        return self._under(relations[rows[:, 0]], rows)
+
+    def _under(self, relations: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The rows' arguments, each after its own relation."""
         renamed = rows_lib.widen(rows, self._width).copy()
-        renamed[:, 0] = relations[rows[:, 0]]
+        renamed[:, 0] = relations
         return renamed
 
     def _spread_nullary(self, rows: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -98,15 +112,30 @@ class Encoder:
         rows, origins = self._spread_nullary(self._renamed(rows, self.numbers.relations), np.arange(len(rows)))
         return rows, owners[origins], numbers[origins]
 
-    def _facts(self, keys: np.ndarray) -> np.ndarray:
-        """For the keys of some atoms, whether each is static, is a goal and is a negative goal, on a last axis."""
+    def _standings(self, true_keys: np.ndarray, keys: np.ndarray, owners: np.ndarray) -> np.ndarray:
+        """[R, K] those of some atoms, where row r of `keys` is asked of the state `owners[r]`."""
         places = self._known_keys.searchsorted(keys)
         places[self._known_keys.take(places, mode="clip") != keys] = len(self._known_keys)
-        return self._known_facts.take(places, axis=0)
+        is_true = rows_lib.contains(true_keys, keys + owners[:, None].astype(np.uint64) * self._state_salt)
+        return self._known_standings.take(places) | is_true * np.uint8(shown.TRUE)
 
-    def _is_true(self, true_keys: np.ndarray, keys: np.ndarray, owners: np.ndarray) -> np.ndarray:
-        """Whether atoms are among those of their owners' states. Static ones are not."""
-        return rows_lib.contains(true_keys, keys + owners[:, None].astype(np.uint64) * self._state_salt)
+    def _goal_rows(self, true_keys: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """Those of `split_goals` in each state in turn."""
+        goals = self.split_goals
+        is_true = self._standings(true_keys, rows_lib.keys(goals.atoms)[None], states) & shown.TRUE
+        relations = np.where(is_true, goals.if_true, goals.if_false)
+        return self._under(relations.ravel(), np.tile(goals.atoms, (len(states), 1)))
+
+    def _focus_rows(self, previous: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A row for each distinct argument of each state's last action, and its state."""
+        marked = np.sort(previous[:, 1:], axis=1)
+        is_new = marked >= 0
+        is_new[:, 1:] &= marked[:, 1:] != marked[:, :-1]
+        states, slots = is_new.nonzero()
+        rows = np.full((len(slots), self._width), -1, np.int32)
+        rows[:, 0] = self.encoding.index[FOCUS]
+        rows[:, 1] = marked[states, slots]
+        return rows, states
 
     def __call__(
         self,
@@ -118,10 +147,14 @@ class Encoder:
         *,
         numbers: StateNumbers | None = None,
     ) -> Graphs:
-        """Encodes several states, given each one's atoms and actions in turn.
+        """Encodes several states.
 
-        `previous` has a row for each of the first states: the action that led to it, or -1s.
-        `numbers` are needed if the encoding `has_numbers`.
+        Args:
+          atoms: each state's in turn.
+          atom_counts: how many each has.
+          actions, action_counts: the same for their applicable actions.
+          previous: a row for each of the first states: the action that led to it, or -1s.
+          numbers: needed if the encoding `has_numbers`.
         """
         encoding = self.encoding
         count = len(atom_counts)
@@ -131,88 +164,96 @@ class Encoder:
         if actions is None or action_counts is None or not encoding.needs_actions:
             actions = np.zeros((0, 2), np.int32)
             action_counts = np.zeros(count, np.int64)
-        owner = states.repeat(atom_counts)
-        actor = states.repeat(action_counts)
-        true_keys = np.sort(rows_lib.keys(atoms) + owner.astype(np.uint64) * self._state_salt)
-        parts = [self._renamed(atoms, self._state_relations)]
-        owners = [owner]
-        if self._split:
-            if_true, if_false, goal_keys = self._split
-            true = self._is_true(true_keys, goal_keys[None], states)
-            parts.append(np.where(true[..., None], if_true, if_false).reshape(-1, self._width))
-            owners.append(states.repeat(len(goal_keys)))
+        owners = states.repeat(atom_counts)
+        actors = states.repeat(action_counts)
+        true_keys = np.sort(rows_lib.keys(atoms) + owners.astype(np.uint64) * self._state_salt)
+        parts = [
+            (self._renamed(atoms, self.state_relations), owners),
+            (self._goal_rows(true_keys, states), states.repeat(len(self.split_goals.atoms))),
+        ]
         if encoding.action_atoms:
-            parts.append(self._renamed(actions, self._action_relations))
-            owners.append(actor)
+            parts.append((self._renamed(actions, encoding.action_relations), actors))
         if encoding.focus and previous is not None:
-            marked = np.sort(previous[:, 1:], axis=1)
-            is_new = marked >= 0
-            is_new[:, 1:] &= marked[:, 1:] != marked[:, :-1]
-            states_marked, slots = is_new.nonzero()
-            marks = np.full((len(slots), self._width), -1, np.int32)
-            marks[:, 0] = encoding.index[FOCUS]
-            marks[:, 1] = marked[states_marked, slots]
-            parts.append(marks)
-            owners.append(states_marked)
-        rows, owner = self._spread_nullary(np.concatenate(parts), np.concatenate(owners))
-        row_numbers = NO_NUMBERS
-        if numbers and encoding.valued:
-            valued, holder, found = self._valued(Valued(numbers.rows, numbers.values), states.repeat(numbers.counts))
-            row_numbers = number_encoder.after_zeros(len(rows), found)
-            rows = np.concatenate([rows, valued])
-            owner = np.concatenate([owner, holder])
+            parts.append(self._focus_rows(previous))
+        rows, owners = self._spread_nullary(*map(np.concatenate, zip(*parts)))
+        own = self._with_values(rows, owners, numbers)
 
         if not encoding.score_actions:
             actions = actions[:0]
-            actor = actor[:0]
-            action_counts = action_counts * 0
-        actions = rows_lib.widen(actions, 1 + max([1, *(schema.arity for schema in encoding.schemas)]))
-        links = self._links(actions, actor, true_keys)
+            actors = actors[:0]
+        actions = rows_lib.widen(actions, 1 + max(encoding.action_arity, 1))
+        links = self._links(actions, actors, true_keys)
         action_numbers = self.numbers.of_actions(numbers.actions if numbers else NO_NUMBERS, len(actions))
-        shared = self.shared
-        shared_numbers = self.shared_numbers
-        shared_counts = self._shared_counts
-        num_objects = read = np.full(count, self._num_objects)
-        if encoding.pairs:
-            rows = np.concatenate([shared, rows])
-            owner = np.concatenate([np.full(len(shared), -1), owner])
-            rows, owner, origins, num_objects = pairs.lift(rows, owner, count, self._num_objects, encoding.index)
-            if encoding.valued:
-                row_numbers = np.concatenate([shared_numbers, row_numbers, np.zeros((1, 2), np.float32)])[origins]
-            rows = rows_lib.widen(rows, 1 + max(relation.arity for relation in encoding.relations))
-            shared = rows[:0]
-            shared_counts = shared_counts * 0
-        elif count > 1:
-            order = owner.argsort(kind="stable")
-            rows = rows[order]
-            owner = owner[order]
-            row_numbers = row_numbers[order] if encoding.valued else row_numbers
+        return self._graphs(own, count, actions=actions, actors=actors, links=links, action_numbers=action_numbers)
 
-        atom_sizes = _histogram(owner, rows[:, 0], count, len(encoding.relations))
-        lengths = atom_sizes.sum(axis=1)
-        spans = np.zeros((count, 3, 2), np.int64)
-        spans[:, SHARED, LENGTH] = len(shared)
-        spans[:, OWN, START] = lengths.cumsum() - lengths + len(shared)
-        spans[:, OWN, LENGTH] = lengths
-        spans[:, ACTIONS, START] = action_counts.cumsum() - action_counts
-        spans[:, ACTIONS, LENGTH] = action_counts
+    def _with_values(self, rows: np.ndarray, owners: np.ndarray, numbers: StateNumbers | None) -> _Rows:
+        """Some atoms, followed by the states' valued ones."""
+        if not (numbers and self.encoding.valued):
+            return _Rows(rows=rows, owners=owners, numbers=NO_NUMBERS)
+        holders = np.arange(len(numbers.counts)).repeat(numbers.counts)
+        valued, holders, values = self._valued(Valued(numbers.rows, numbers.values), holders)
+        return _Rows(
+            rows=np.concatenate([rows, valued]),
+            owners=np.concatenate([owners, holders]),
+            numbers=number_encoder.after_zeros(len(rows), values),
+        )
+
+    def _over_pairs(self, own: _Rows, count: int) -> tuple[_Rows, np.ndarray]:
+        """All the atoms of so many states, shared ones too, over pairs of objects; and how many pairs each has."""
+        encoding = self.encoding
+        rows = np.concatenate([self.shared, own.rows])
+        owners = np.concatenate([np.full(len(self.shared), -1), own.owners])
+        rows, owners, origins, num_pairs = pairs.lift(rows, owners, count, self._num_objects, encoding.index)
+        numbers = own.numbers
+        if encoding.valued:
+            numbers = np.concatenate([self.shared_numbers, own.numbers, np.zeros((1, 2), np.float32)])[origins]
+        rows = rows_lib.widen(rows, 1 + max(relation.arity for relation in encoding.relations))
+        return _Rows(rows=rows, owners=owners, numbers=numbers), num_pairs
+
+    def _graphs(
+        self,
+        own: _Rows,
+        count: int,
+        *,
+        actions: np.ndarray,
+        actors: np.ndarray,
+        links: np.ndarray,
+        action_numbers: np.ndarray,
+    ) -> Graphs:
+        """Those of so many states, from their own atoms and their actions."""
+        encoding = self.encoding
+        shared = self.shared
+        shared_counts = self._shared_counts
+        read = np.full(count, self._num_objects)
+        num_objects = read
+        if encoding.pairs:
+            own, num_objects = self._over_pairs(own, count)
+            shared = own.rows[:0]
+            shared_counts = np.zeros_like(shared_counts)
+        elif count > 1:
+            order = own.owners.argsort(kind="stable")
+            numbers = own.numbers[order] if encoding.valued else own.numbers
+            own = _Rows(rows=own.rows[order], owners=own.owners[order], numbers=numbers)
+
+        by_relation = _histogram(own.owners, own.rows[:, 0], count, len(encoding.relations))
+        by_schema = _histogram(actors, actions[:, 0], count, len(encoding.schemas))
         senders = slice(encoding.num_features, encoding.first_quantity)
         sizes = (
             np.ones((count, 1), np.int64),
             num_objects[:, None],
-            (atom_sizes + shared_counts)[:, senders],
-            _histogram(actor, actions[:, 0], count, len(encoding.schemas)),
+            (by_relation + shared_counts)[:, senders],
+            by_schema,
         )
-        most_in_a_slot = np.minimum(atom_sizes[:, senders], num_objects[:, None])
+        most_in_a_slot = np.minimum(by_relation[:, senders], num_objects[:, None])
         return Graphs(
-            rows=np.concatenate([shared, rows]),
-            spans=spans,
+            rows=np.concatenate([shared, own.rows]),
+            spans=_spans(len(shared), atom_counts=by_relation.sum(axis=1), action_counts=by_schema.sum(axis=1)),
             actions=actions,
             links=links,
             sizes=np.concatenate(sizes, axis=1),
             projections=(most_in_a_slot * encoding.arities) @ encoding.membership + self._shared_projections,
             read=read,
-            numbers=np.concatenate([shared_numbers[: len(shared)], row_numbers]),
+            numbers=np.concatenate([self.shared_numbers[: len(shared)], own.numbers]),
             action_numbers=action_numbers,
             features=np.full(count if encoding.has_vectors else 0, None),
         )
@@ -223,18 +264,47 @@ class Encoder:
         schemas = actions[:, 0]
         arguments = (actions[:, 1:] + 1).astype(np.uint64)
         keys = self._link_bases[schemas] + np.einsum("ta,tal->tl", arguments, self._link_weights[schemas])
-        features = self._facts(keys)
-        features[..., 0] |= self._is_true(true_keys, keys, actor)
-        return features.reshape(len(actions), -1).view(np.uint8)
+        has_flag = self._standings(true_keys, keys, actor)[..., None] & _LINK_FLAGS != 0
+        return has_flag.reshape(len(actions), -1).view(np.uint8)
+
+
+def _spans(shared: int, *, atom_counts: np.ndarray, action_counts: np.ndarray) -> np.ndarray:
+    """`Graphs.spans`, where each state's own rows follow so many `shared` ones."""
+    spans = np.zeros((len(atom_counts), 3, 2), np.int64)
+    spans[:, SHARED, LENGTH] = shared
+    spans[:, OWN, START] = shared + atom_counts.cumsum() - atom_counts
+    spans[:, OWN, LENGTH] = atom_counts
+    spans[:, ACTIONS, START] = action_counts.cumsum() - action_counts
+    spans[:, ACTIONS, LENGTH] = action_counts
+    return spans
+
+
+def _seen_goals(encoding: Encoding, instance: Instance) -> Goals:
+    """It warns of the others."""
+    parts = []
+    for flag, atoms in ((shown.WANTED, instance.goal), (shown.UNWANTED, instance.negative_goal)):
+        if_true = encoding.goal_relations_at(flag | shown.TRUE)[atoms[:, 0]]
+        if_false = encoding.goal_relations_at(flag)[atoms[:, 0]]
+        is_seen = if_true >= 0
+        for predicate in np.unique(atoms[~is_seen, 0]):
+            name, _ = encoding.signature.predicates[predicate]
+            _warn_of_unseen_goal(name, negative=flag == shown.UNWANTED)
+        parts.append(Goals(atoms=atoms[is_seen], if_true=if_true[is_seen], if_false=if_false[is_seen]))
+    return Goals(*map(np.concatenate, zip(*parts)))
 
 
 def _known_atoms(instance: Instance) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted keys of the static and goal atoms; and `Encoder._facts` of each, followed by a row for all others."""
-    tables = [rows_lib.keys(rows) for rows in (instance.static, instance.goal, instance.negative_goal)]
-    keys, places = np.unique(np.concatenate([*tables, _NO_KEY]), return_inverse=True)
-    facts = np.zeros((len(keys) + 1, len(tables)), bool)
-    facts[places[:-1], np.arange(len(tables)).repeat([len(table) for table in tables])] = True
-    return keys, facts
+    """The sorted keys of the static and goal atoms; and the flags that each has in every state, followed by a 0."""
+    by_flag = {
+        shown.TRUE: rows_lib.keys(instance.static),
+        shown.WANTED: rows_lib.keys(instance.goal),
+        shown.UNWANTED: rows_lib.keys(instance.negative_goal),
+    }
+    keys = np.unique(np.concatenate([*by_flag.values(), _NO_KEY]))
+    standings = np.zeros(len(keys) + 1, np.uint8)
+    for flag, own in by_flag.items():
+        standings[keys.searchsorted(own)] |= flag
+    return keys, standings
 
 
 @functools.cache
@@ -266,7 +336,7 @@ def _histogram(owners: np.ndarray, symbols: np.ndarray, count: int, width: int) 
 
 
 @functools.cache
-def _warn_of_unseen_goal(predicate: str, negative: bool) -> None:
+def _warn_of_unseen_goal(predicate: str, *, negative: bool) -> None:
     form = f"(not ({predicate} ...))" if negative else f"({predicate} ...)"
     logging.getLogger("gnnattn").warning(f"No training problem had a goal {form}, so the network cannot see these.")
 

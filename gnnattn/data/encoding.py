@@ -8,16 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gnnattn.data import pairs
+from gnnattn.data import pairs, shown
 from gnnattn.data.graphs import ROWS
+from gnnattn.data.shown import FOCUS, LINK_FEATURES
 from gnnattn.data.signature import ActionSignature, Signature
-
-FOCUS = "focus:last"
-LINK_FEATURES = 3  # A link's atom is true; is a goal; is a negative goal.
 
 
 class Relation(NamedTuple):
-    """A relation of the network. Its name is a kind, a colon and a PDDL name, such as `state:on` or `type:block`."""
+    """A relation of the network. `shown` says how it is named."""
 
     name: str
     arity: int
@@ -62,22 +60,41 @@ class Encoding:
     object_feature_width: int = 0
     atom_feature_width: int = 0
 
+    @property
+    def goal_kinds(self) -> tuple[shown.Kind, ...]:
+        return shown.SPLIT_GOALS if self.split_goals else shown.WHOLE_GOALS
+
     def goal_relations(self, predicate: str, *, negative: bool) -> list[str]:
         """The names of the relations that hold a predicate's positive or negative goals."""
-        kinds = ("achieved", "pending") if self.split_goals else ("goal",)
-        return [f"{'not-' if negative else ''}{kind}:{predicate}" for kind in kinds]
+        flag = shown.UNWANTED if negative else shown.WANTED
+        return [kind.relation(predicate) for kind in self.goal_kinds if kind.needs & flag]
+
+    def predicate_relations(self, kind: shown.Kind) -> np.ndarray:
+        """For each predicate, the place in `relations` of its relation of this kind, or -1."""
+        return np.array([self.index.get(kind.relation(name), -1) for name, _ in self.signature.predicates], np.int32)
+
+    def goal_relations_at(self, standing: int) -> np.ndarray:
+        """`predicate_relations` of the kind that has a goal of this standing."""
+        (kind,) = (kind for kind in self.goal_kinds if kind.has(standing))
+        return self.predicate_relations(kind)
+
+    @functools.cached_property
+    def action_relations(self) -> np.ndarray:
+        """For each schema, the place in `relations` of its actions as atoms. It is empty without `action_atoms`."""
+        actions = self.signature.actions if self.action_atoms else ()
+        return np.array([self.index[shown.ACTION.relation(action.name)] for action in actions], np.int32)
 
     @functools.cached_property
     def base(self) -> tuple[Relation, ...]:
         """The relations over objects, by arity and then name, and last `valued`. A nullary one becomes unary."""
         signature = self.signature
         arity = dict(self.signature.predicates)
-        named = [(f"state:{p}", m) for p, m in signature.predicates]
-        named += [(f"type:{name}", 1) for name in signature.types]
-        named += [(f"constant:{name}", 1) for name in signature.constants]
+        named = [(shown.STATE.relation(p), m) for p, m in signature.predicates]
+        named += [(shown.TYPE.relation(name), 1) for name in signature.types]
+        named += [(shown.CONSTANT.relation(name), 1) for name in signature.constants]
         named += [(name, arity[p]) for p in signature.goals for name in self.goal_relations(p, negative=False)]
         named += [(name, arity[p]) for p in signature.negative_goals for name in self.goal_relations(p, negative=True)]
-        named += [(f"action:{a.name}", a.arity) for a in signature.actions if self.action_atoms]
+        named += [(shown.ACTION.relation(a.name), a.arity) for a in signature.actions if self.action_atoms]
         named += [(FOCUS, 1)] if self.focus else []
         named += [(pairs.DIAGONAL, 1), (pairs.TRIANGLE, 3)] if self.pairs else []
         plain = sorted((Relation(name, max(m, 1)) for name, m in named), key=lambda r: (r.arity, r.name))

@@ -10,10 +10,9 @@ import numpy as np
 import numpy.typing as npt
 
 from gnnattn.data.encoding import Encoding
+from gnnattn.data.shown import STATE
 from gnnattn.planning import rows as rows_lib
 from gnnattn.runtime.errors import InputError
-
-STATE = "state:"  # Starts the names of the relations whose atoms can have a vector.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -47,7 +46,7 @@ def check(encoding: Encoding, features: Features) -> None:
         _check_width("object_feature_width", encoding.object_feature_width, features.objects)
     for predicate, (arguments, own) in features.atoms.items():
         _check_width("atom_feature_width", encoding.atom_feature_width, own)
-        if (STATE + predicate, arguments.shape[1]) not in encoding.senders:
+        if (STATE.relation(predicate), arguments.shape[1]) not in encoding.senders:
             raise InputError(
                 f"atom_features: the atoms of {predicate} have no arguments, or send no messages in this model; "
                 "give their vectors to the objects"
@@ -76,7 +75,7 @@ def of_atoms(encoding: Encoding, states: Sequence[Features | None], firsts: np.n
     for features, first in zip(states, firsts):
         for predicate, (arguments, own) in features.atoms.items() if features else ():
             if arguments.shape[1] == atoms.arguments.shape[1]:
-                relation = encoding.index[STATE + predicate] - encoding.num_features
+                relation = encoding.index[STATE.relation(predicate)] - encoding.num_features
                 rows = np.column_stack([np.full(len(arguments), relation), arguments + first])
                 table[order[keys.searchsorted(rows_lib.keys(rows), sorter=order)]] = own
     return table

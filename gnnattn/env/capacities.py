@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gnnattn.data import shown
 from gnnattn.data.encoding import Encoding
 from gnnattn.env.view import View
 from gnnattn.planning.task import Task
@@ -22,19 +23,24 @@ class Capacities(NamedTuple):
 def estimate(encoding: Encoding, task: Task, view: View, actions: int, room: float) -> Capacities:
     """`room` times the most that a random walk meets, or the number of objects; and never more than there can be."""
     atoms, by_schema, branching = _most_on_a_walk(task)
-    most = {f"action:{action.name}": count for action, count in zip(encoding.signature.actions, by_schema)}
+    most = {shown.ACTION.relation(action.name): count for action, count in zip(encoding.signature.actions, by_schema)}
     for predicate, name in enumerate(task.predicates):
         if name in task.changing:
             goals = max(atoms[predicate], (task.instance.goal[:, 0] == predicate).sum())
-            most |= {f"state:{name}": atoms[predicate]}
+            most |= {shown.STATE.relation(name): atoms[predicate]}
             most |= dict.fromkeys(encoding.goal_relations(name, negative=False), goals)
-    seen = [most.get(name, np.inf) for name, _ in encoding.senders] + by_schema[: len(encoding.schemas)].tolist()
+    of_senders = [most.get(name, np.inf) for name, _ in encoding.senders]
+    of_schemas = by_schema[: len(encoding.schemas)].tolist()
 
     def with_room(seen: np.ndarray, possible: np.ndarray | int) -> np.ndarray:
-        return np.minimum(np.maximum(np.ceil(room * np.maximum(seen, 1)), view.objects), possible).astype(int)
+        wanted = np.ceil(room * np.maximum(seen, 1))
+        wanted = np.maximum(wanted, view.objects)
+        return np.minimum(wanted, possible).astype(int)
 
-    rows = with_room(np.array(seen, float), np.diff(view.entries.starts))
-    return Capacities(rows, int(with_room(np.array(branching), max(actions, 1))))
+    return Capacities(
+        rows=with_room(np.array(of_senders + of_schemas, float), possible=np.diff(view.entries.starts)),
+        branching=int(with_room(np.array(branching), possible=max(actions, 1))),
+    )
 
 
 def _most_on_a_walk(task: Task) -> tuple[np.ndarray, np.ndarray, int]:
@@ -49,5 +55,8 @@ def _most_on_a_walk(task: Task) -> tuple[np.ndarray, np.ndarray, int]:
         atoms = np.maximum(atoms, np.bincount(task.atoms(state)[:, 0], minlength=len(atoms)))
         schemas = np.maximum(schemas, np.bincount(task.action_rows(actions)[:, 0], minlength=len(schemas)))
         branching = max(branching, len(actions))
-        state = task.apply(state, int(actions[rng.integers(len(actions))])) if len(actions) else task.initial_state
+        if len(actions):
+            state = task.apply(state, int(actions[rng.integers(len(actions))]))
+        else:
+            state = task.initial_state
     return atoms, schemas, branching

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 
@@ -23,27 +24,42 @@ class World(NamedTuple):
 
 
 def holds(facts: jax.Array, literals: jax.Array) -> jax.Array:
-    return take(facts, literals >> 1) ^ (literals & 1 > 0)
+    """Whether each literal is true."""
+    is_negated = literals & 1 > 0
+    return take(facts, literals >> 1) ^ is_negated
 
 
-def marked(flags: jax.Array, places: jax.Array, where: jax.Array, value: bool) -> jax.Array:
-    """`flags` with `value` at some of the places."""
+def marked(flags: jax.Array, places: jax.Array, where: jax.Array, *, value: bool) -> jax.Array:
+    """`flags` with `value` at those of the `places` that `where` picks."""
+    chex.assert_equal_shape([places, where])
     return flags.at[jnp.where(where, places, len(flags))].set(value, mode="drop")
 
 
 def complete(tables: Tables, facts: jax.Array, numbers: Rationals, inexact: jax.Array) -> World:
-    """From the basic facts and the fluent values: expressions, comparisons, rules, and then the legal actions."""
+    """Works out expressions, comparisons, rules, and then the legal actions.
+
+    Args:
+      tables: the task's.
+      facts: [F] of which only the basic ones are read.
+      numbers: [V] of which only the fluent values and the constants are read.
+      inexact: whether rounding may have changed something on the way here.
+    """
+    chex.assert_equal_shape([facts, tables.basic])
     numbers = arithmetic.evaluate(tables.operations, numbers)
     if len(tables.rules.head) or len(tables.comparisons.fact):
-        true = arithmetic.compare(tables.comparisons, numbers.values)
-        facts = _derive(tables.rules, marked(facts & tables.basic, tables.comparisons.fact, true, True))
-    legal = enabled(tables, facts) & holds(facts, tables.actions.comparisons).all(axis=1)
+        is_met = arithmetic.compare(tables.comparisons, numbers.values)
+        facts = marked(facts & tables.basic, tables.comparisons.fact, is_met, value=True)
+        facts = _derive(tables.rules, facts)
+    has_margins = holds(facts, tables.actions.comparisons).all(axis=1)
+    legal = enabled(tables, facts) & has_margins
     if len(tables.updates.action):
-        fails, in_doubt = updating.failures(tables, holds(facts, tables.updates.condition), numbers)
-        legal = marked(legal, tables.updates.action, fails, False)
+        fires = holds(facts, tables.updates.condition)
+        fails, in_doubt = updating.failures(tables, fires, numbers)
+        legal = marked(legal, tables.updates.action, fails, value=False)
         inexact |= in_doubt
-    inexact |= jnp.where(tables.fluent, numbers.accuracy != EXACT, numbers.accuracy == LOST).any()
-    return _with_costs(tables, World(facts, numbers, legal, inexact))
+    is_rounded = jnp.where(tables.fluent, numbers.accuracy != EXACT, numbers.accuracy == LOST)
+    world = World(facts=facts, numbers=numbers, legal=legal, inexact=inexact | is_rounded.any())
+    return _with_costs(tables, world)
 
 
 def costs(tables: Tables, world: World) -> jax.Array:
@@ -76,10 +92,17 @@ def _derive(rules: Rules, facts: jax.Array) -> jax.Array:
 
     def fire(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         level, facts = carry
-        new = (rules.level == level) & holds(facts, rules.body).all(axis=1) & ~take(facts, rules.head)
-        return level + ~(rules.recursive[level] & new.any()), marked(facts, rules.head, new, True)
+        fires = (rules.level == level) & holds(facts, rules.body).all(axis=1)
+        is_new = fires & ~take(facts, rules.head)
+        must_repeat = rules.recursive[level] & is_new.any()
+        return level + ~must_repeat, marked(facts, rules.head, is_new, value=True)
 
-    return jax.lax.while_loop(lambda carry: carry[0] < len(rules.recursive), fire, (jnp.int32(0), facts))[1]
+    def has_levels_left(carry: tuple[jax.Array, jax.Array]) -> jax.Array:
+        level, _ = carry
+        return level < len(rules.recursive)
+
+    _, facts = jax.lax.while_loop(has_levels_left, fire, (jnp.int32(0), facts))
+    return facts
 
 
 def apply(tables: Tables, world: World, action: jax.Array) -> World:
@@ -105,11 +128,15 @@ def _facts_after(effects: Effects, world: World, action: jax.Array) -> jax.Array
     rows, fires = _firing(effects.spans, effects.condition, world, action)
     literals = take(effects.literal, rows)
     deletes = literals & 1 > 0
-    return marked(marked(world.facts, literals >> 1, fires & deletes, False), literals >> 1, fires & ~deletes, True)
+    facts = marked(world.facts, literals >> 1, fires & deletes, value=False)
+    return marked(facts, literals >> 1, fires & ~deletes, value=True)
 
 
 def meets(goal: jax.Array, facts: jax.Array) -> jax.Array:
-    return (goal & jnp.where(facts, FORBIDDEN, REQUIRED) == 0).all()
+    """Whether no true fact is forbidden, and no false one required."""
+    chex.assert_equal_shape([goal, facts])
+    violated = goal & jnp.where(facts, FORBIDDEN, REQUIRED)
+    return (violated == 0).all()
 
 
 def nth(mask: jax.Array, ranks: jax.Array) -> jax.Array:
@@ -119,14 +146,16 @@ def nth(mask: jax.Array, ranks: jax.Array) -> jax.Array:
 
 def random_action(key: jax.Array, legal: jax.Array) -> jax.Array:
     """Each legal action is as likely. It draws one number, however many actions there are."""
-    return nth(legal, jax.random.randint(key, (1,), 0, legal.sum(), jnp.int32))[0]
+    rank = jax.random.randint(key, (1,), 0, legal.sum(), jnp.int32)
+    return nth(legal, rank)[0]
 
 
 def walk(tables: Tables, key: jax.Array, world: World, steps: jax.Array | int) -> World:
     """Takes random actions, past goal states. It stays in a state that has no action."""
 
     def step(i: jax.Array, world: World) -> World:
-        after = apply(tables, world, random_action(jax.random.fold_in(key, i), world.legal))
+        action = random_action(jax.random.fold_in(key, i), world.legal)
+        after = apply(tables, world, action)
         return jax.tree.map(lambda new, old: jnp.where(world.legal.any(), new, old), after, world)
 
     return jax.lax.fori_loop(0, steps, step, world)

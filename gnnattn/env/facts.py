@@ -10,12 +10,12 @@ from gnnattn.env import columns
 from gnnattn.env.columns import BYTES, INTEGERS, MATRIX, Columns, Index
 from gnnattn.env.registers import Registers
 from gnnattn.env.tables import ALWAYS, EQUAL, FALSE, GREATER, LESS, NEVER, TRUE, Comparisons, Rules
-from gnnattn.planning.program import EQUALITY, Case, Literal, Program, Rule, Test
+from gnnattn.planning.program import EQUALITY, Axiom, Case, Literal, Program, Test
 
 _SIGNS = {"<": LESS, "<=": LESS | EQUAL, "=": EQUAL, "!=": LESS | GREATER, ">=": EQUAL | GREATER, ">": GREATER}
 _LAST = -1  # Stands for the level after all strata.
 
-GroundRules = Sequence[tuple[Rule, np.ndarray]]
+GroundRules = Sequence[tuple[Axiom, np.ndarray]]
 
 
 class Facts:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import jax
 import jax.numpy as jnp
 
-from gnnattn.env.tables import FORBIDDEN, REQUIRED, UNWANTED, WANTED, Tables
+from gnnattn.data.shown import UNWANTED, WANTED
+from gnnattn.env.tables import FORBIDDEN, REQUIRED, Tables
 
 _POSITIVE = WANTED | REQUIRED
 _NEGATIVE = UNWANTED | FORBIDDEN

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gnnattn.data.shown import UNWANTED, WANTED
 from gnnattn.env import columns
 from gnnattn.env.columns import FLOATS, INTEGERS, MATRIX, Columns, Index
 from gnnattn.env.facts import Facts, GroundRules
@@ -20,8 +21,6 @@ from gnnattn.env.tables import (
     NEVER,
     REQUIRED,
     SCALES,
-    UNWANTED,
-    WANTED,
     ZERO,
     Actions,
     Effects,

@@ -14,10 +14,11 @@ from gnnattn.data import magnitudes
 from gnnattn.data.batch import Array, Atoms, Batch
 from gnnattn.data.encoding import Encoding, Group
 from gnnattn.data.layout import Layout
-from gnnattn.env import dynamics, twins
+from gnnattn.data.shown import LINK_FEATURES, LINK_FLAGS, UNWANTED, WANTED
+from gnnattn.env import dynamics, symmetry
 from gnnattn.env.state import NO_ACTION, EnvState
-from gnnattn.env.tables import UNWANTED, WANTED, Tables
-from gnnattn.env.view import ENABLED, KINDS, SHOWN, Cells, Gates, View
+from gnnattn.env.tables import Tables
+from gnnattn.env.view import ENABLED, KINDS, SHOWN, Conditions, Maxima, View
 from gnnattn.ops.counting import Counted
 from gnnattn.ops.segments import take
 from gnnattn.planning import rows as rows_lib
@@ -76,30 +77,31 @@ def source_codes(tables: Tables, view: View, state: EnvState) -> jax.Array:
     facts = state.facts | (state.goal & (WANTED | UNWANTED))
     actions = SHOWN * state.legal_action_mask
     if view.twins:
-        actions *= twins.representatives(tables, view.twins, state) == jnp.arange(len(actions))
+        actions *= symmetry.representatives(tables, view.twins, state) == jnp.arange(len(actions))
     if len(view.cells.cell):
         actions += ENABLED * dynamics.enabled(tables, state.facts)
     arguments = jnp.where(state.last_action == NO_ACTION, -1, tables.actions.rows[state.last_action, 1:])
     objects = (jnp.arange(len(view.object_cells))[:, None] == arguments[None] - 1).any(axis=1)
     length = max(len(facts), len(actions), len(objects))
-    return jnp.stack([jnp.pad(x.astype(jnp.uint8), (0, length - len(x))) for x in (facts, actions, objects)], 1).ravel()
+    by_kind = [jnp.pad(codes.astype(jnp.uint8), (0, length - len(codes))) for codes in (facts, actions, objects)]
+    return jnp.stack(by_kind, axis=1).ravel()
 
 
-def _is_open(gates: Gates, codes: jax.Array) -> jax.Array:
-    return (gates.codes >> take(codes, gates.source)) & 1 > 0
+def _are_met(conditions: Conditions, codes: jax.Array) -> jax.Array:
+    return (conditions.codes >> take(codes, conditions.source)) & 1 > 0
 
 
 def counts(view: View, codes: jax.Array) -> jax.Array:
     """How many entries each relation and schema has to show. Atoms with numbers, which all have room, do not count."""
-    return jnp.diff(Counted.of(_is_open(view.entries.gates, codes)).rank(view.entries.starts))
+    return jnp.diff(Counted.of(_are_met(view.entries.conditions, codes)).rank(view.entries.starts))
 
 
-def _cell_values(cells: Cells, codes: jax.Array, values: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _cell_values(cells: Maxima, codes: jax.Array, values: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Each cell's value or NaN, and the largest magnitude of its quantity."""
     count = len(cells.quantity)
-    readings = take(values, cells.register)
-    counted = _is_open(cells.gates, codes) & ~jnp.isnan(readings)
-    best = jax.ops.segment_max(readings, jnp.where(counted, cells.cell, count), count)
+    candidates = take(values, cells.register)
+    counted = _are_met(cells.conditions, codes) & ~jnp.isnan(candidates)
+    best = jax.ops.segment_max(candidates, jnp.where(counted, cells.cell, count), count)
     given = best > -jnp.inf
     sizes = jnp.where(given, jnp.minimum(abs(best), magnitudes.LIMIT), 0).astype(jnp.float32)
     return jnp.where(given, best, jnp.nan), take(jax.ops.segment_max(sizes, cells.quantity, count), cells.quantity)
@@ -118,7 +120,7 @@ def _rows(view: View, places: Places, shown: Counted) -> _Rows:
 
 
 def _actions(view: View, rows: _Rows) -> jax.Array:
-    return take(view.entries.gates.source, rows.entries) // KINDS
+    return take(view.entries.conditions.source, rows.entries) // KINDS
 
 
 class Listed(NamedTuple):
@@ -146,7 +148,7 @@ def look(tables: Tables, view: View, slots: Slots, state: EnvState) -> Seen:
     codes = source_codes(tables, view, state)
     values, scales = _cell_values(view.cells, codes, state.values)
     numbers = magnitudes.features(values, scales, jnp)
-    shown = _is_open(view.entries.gates, codes)
+    shown = _are_met(view.entries.conditions, codes)
     if len(view.cells.cell):
         shown |= ~jnp.isnan(take(values, view.entries.cell))
     counted = Counted.of(shown)
@@ -156,16 +158,16 @@ def look(tables: Tables, view: View, slots: Slots, state: EnvState) -> Seen:
     actions = _actions(view, scored)
     real = scored.real[:, None]
     link_codes = take(codes, KINDS * view.links[actions]) * real
-    links = jnp.stack([link_codes & flag > 0 for flag in (1, WANTED, UNWANTED)], axis=-1)
+    links = jnp.stack([link_codes & flag > 0 for flag in LINK_FLAGS], axis=-1)
     action_values = jnp.where(real, take(state.values, view.action_registers[actions]), jnp.nan)
     return Seen(
         objects=view.objects,
-        features=_is_open(view.features, codes).astype(jnp.uint8),
+        features=_are_met(view.features, codes).astype(jnp.uint8),
         object_numbers=take(numbers, view.object_cells),
         atoms=Listed(atoms.real, slots.atoms.relation, view.entries.arguments[atoms.entries]),
         atom_numbers=take(numbers, take(view.entries.cell, atoms.entries)),
         actions=Listed(scored.real, slots.actions.relation, view.entries.arguments[scored.entries]),
-        links=links.reshape(len(links), 3 * links.shape[1]).astype(jnp.uint8),
+        links=links.reshape(len(links), LINK_FEATURES * links.shape[1]).astype(jnp.uint8),
         action_numbers=magnitudes.features(action_values, view.action_scales[None], jnp),
     )
 
@@ -211,11 +213,13 @@ def as_batch(layout: Layout, seen: Seen) -> Batch:
 
 def scores_by_action(tables: Tables, view: View, slots: Slots, state: EnvState, scores: jax.Array) -> jax.Array:
     """From the scores [T] of a batch's rows to [A]. An illegal action gets −∞, and so does one that overflowed."""
-    shown = Counted.of(_is_open(view.entries.gates, source_codes(tables, view, state)))
+    shown = Counted.of(_are_met(view.entries.conditions, source_codes(tables, view, state)))
     rows = _rows(view, slots.actions, shown)
     count = len(state.legal_action_mask)
     places = jnp.where(rows.real, _actions(view, rows), count)
     scores = jnp.full(count, -jnp.inf, scores.dtype).at[places].set(scores, mode="drop")
     if view.twins:
-        scores = jnp.where(state.legal_action_mask, scores[twins.representatives(tables, view.twins, state)], -jnp.inf)
+        scores = jnp.where(
+            state.legal_action_mask, scores[symmetry.representatives(tables, view.twins, state)], -jnp.inf
+        )
     return scores

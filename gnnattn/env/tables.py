@@ -24,9 +24,7 @@ ADDS, ASSIGNS, SCALES = range(3)  # The kinds of update.
 LESS = 1
 EQUAL = 2
 GREATER = 4
-# The flags of a fact in a goal: a network is shown it as one to make true, or false; and it must be true, or false.
-WANTED = 2
-UNWANTED = 4
+# The flags of a fact in a goal, beside `shown.WANTED` and `shown.UNWANTED`: it must be true, or false.
 REQUIRED = 8
 FORBIDDEN = 16
 

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import chex
 import jax
 import jax.numpy as jnp
 
@@ -27,6 +28,7 @@ def failures(tables: Tables, fires: jax.Array, numbers: Rationals) -> tuple[jax.
     One does if it has no result, or if it meets another of the same term, unless both add or both assign one value.
     """
     updates = tables.updates
+    chex.assert_equal_shape([fires, updates.action])
     results = arithmetic.taken(numbers, updates.result)
     is_undefined = fires & jnp.isnan(results.values)
     if len(updates.turns) <= 1:
@@ -38,7 +40,9 @@ def failures(tables: Tables, fires: jax.Array, numbers: Rationals) -> tuple[jax.
     led = arithmetic.taken(results, leaders)
     differences = arithmetic.operate(arithmetic.COMPARE, results, led, tables.operations.has_fractions)
     agree = both_add | (both_assign & (differences.values == 0))
-    return is_undefined | (follows & ~agree), (follows & both_assign & (differences.accuracy == LOST)).any()
+    clashes = follows & ~agree
+    is_in_doubt = follows & both_assign & (differences.accuracy == LOST)
+    return is_undefined | clashes, is_in_doubt.any()
 
 
 def costs(tables: Tables, fires: jax.Array, values: jax.Array) -> jax.Array:
@@ -55,6 +59,7 @@ def costs(tables: Tables, fires: jax.Array, values: jax.Array) -> jax.Array:
 def numbers_after(tables: Tables, rows: jax.Array, fires: jax.Array, numbers: Rationals) -> Rationals:
     """The registers with the fluent values after one action's updates, which are these `rows` of the table."""
     updates = tables.updates
+    chex.assert_equal_shape([rows, fires])
     has_fractions = tables.operations.has_fractions
     terms = updates.term[rows]
     fires &= terms != ZERO

@@ -1,7 +1,7 @@
 """All that a network could be shown of a task, and when. The host lists it, and `observation` picks from it.
 
-Each thing is shown or not by the code of one source. A fact's code is its truth plus its `WANTED` and `UNWANTED`
-flags; an action's is `SHOWN` plus `ENABLED`; an object's is 1 if the last action had it.
+Each thing is shown or not by the code of one source. A fact's code is its standing, as in `data/shown.py`; an
+action's is `SHOWN` plus `ENABLED`; an object's is 1 if the last action had it.
 """
 
 from __future__ import annotations
@@ -11,14 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gnnattn.data import shown
 from gnnattn.data.batch import Array
 from gnnattn.data.encoder import Encoder
-from gnnattn.data.encoding import FOCUS, LINK_FEATURES
+from gnnattn.data.shown import FOCUS, LINK_FEATURES
 from gnnattn.env import columns
 from gnnattn.env.columns import BYTES, INTEGERS, MATRIX, Columns
 from gnnattn.env.grounding import Grounding
-from gnnattn.env.tables import ALWAYS, NEVER, UNWANTED, WANTED, ZERO
-from gnnattn.env.twins import Twins, make_twins
+from gnnattn.env.symmetry import Twins, make_twins
+from gnnattn.env.tables import ALWAYS, NEVER, ZERO
 from gnnattn.planning import numbers
 from gnnattn.planning.program import Expression, Operation, Term, Test
 
@@ -29,27 +30,32 @@ NO_CELL = 0
 _SPARE = -1  # The relation of the first entry, which padding reads.
 
 
-class Gates(NamedTuple):
+class Conditions(NamedTuple):
+    """When each of some things is shown."""
+
     source: Array
-    codes: Array  # Bit c says whether the code c opens the gate.
+    codes: Array  # Bit c is set if it is shown while its source has the code c.
 
 
 class Entries(NamedTuple):
     """The possible atoms of each sending relation, and then the actions of each scored schema."""
 
-    gates: Gates  # [M] closed for an atom with a number, which is shown when its cell has a value.
+    conditions: Conditions  # [M] never met for an atom with a number, which is shown when its cell has a value.
     arguments: Array  # [M, width]
     cell: Array  # [M]
     starts: Array  # [senders + schemas + 1]
 
 
-class Cells(NamedTuple):
-    """Each number that is shown is in a cell, and is the largest of the cell's readings whose gates are open."""
+class Maxima(NamedTuple):
+    """Each number that is shown has a cell, and is the largest of the cell's candidates whose conditions are met.
+
+    For example, the margin that an object has in a precondition is the best over the actions that have the object.
+    """
 
     quantity: Array  # [cells] the first cell of the same quantity.
-    cell: Array  # [readings]
-    register: Array  # [readings]
-    gates: Gates  # [readings]
+    cell: Array  # [candidates]
+    register: Array  # [candidates]
+    conditions: Conditions  # [candidates]
 
 
 class View(NamedTuple):
@@ -67,8 +73,8 @@ class View(NamedTuple):
 
     objects: Array
     entries: Entries
-    features: Gates
-    cells: Cells
+    features: Conditions
+    cells: Maxima
     object_cells: Array
     links: Array
     action_registers: Array
@@ -77,19 +83,13 @@ class View(NamedTuple):
 
 
 def _codes(opens: Callable[[int], object]) -> int:
-    return sum(bool(opens(code)) << code for code in range(8))
+    """As `Conditions.codes` has them."""
+    return sum(bool(opens(code)) << code for code in shown.STANDINGS)
 
 
-_IF_TRUE = _codes(lambda code: code & 1)
+_IF_TRUE = _codes(shown.STATE.has)
+_IF_WANTED = _codes(lambda code: code & shown.WANTED)
 _IF_ENABLED = _codes(lambda code: code & ENABLED)
-_GOALS = {
-    "goal": _codes(lambda code: code & WANTED),
-    "achieved": _codes(lambda code: code & WANTED and code & 1),
-    "pending": _codes(lambda code: code & WANTED and not code & 1),
-    "not-goal": _codes(lambda code: code & UNWANTED),
-    "not-achieved": _codes(lambda code: code & UNWANTED and not code & 1),
-    "not-pending": _codes(lambda code: code & UNWANTED and code & 1),
-}
 
 
 def make_view(encoder: Encoder, grounding: Grounding) -> View:
@@ -105,7 +105,7 @@ class _Lister:
         self._task = grounding.task
         self._objects = max(len(grounding.task.instance.objects), 1)
         self._entries = Columns(relation=INTEGERS, arguments=MATRIX, source=INTEGERS, codes=BYTES, cell=INTEGERS)
-        self._readings = Columns(cell=INTEGERS, register=INTEGERS, source=INTEGERS, codes=BYTES)
+        self._candidates = Columns(cell=INTEGERS, register=INTEGERS, source=INTEGERS, codes=BYTES)
         self._cells = Columns(quantity=INTEGERS)
         self._cells.add(1, quantity=NO_CELL)
         self._entries.add(1, relation=_SPARE, arguments=[[0]], source=0, codes=0, cell=NO_CELL)
@@ -115,25 +115,47 @@ class _Lister:
         self._add_atoms()
         self._add_goals()
         self._add_actions()
-        self._add_numbers()
+        if encoding.valued:
+            self._add_values()
+            self._add_gaps()
+            self._add_margins()
         entries = self._entries.arrays()
-        columns_of = entries["relation"] - encoding.num_features  # As in `Layout.sizes`, but for unary quantities.
-        quantities = columns_of - len(encoding.senders)
+        relations = entries["relation"]
 
-        def grid(name: str, places: np.ndarray, width: int) -> np.ndarray:
-            table = np.zeros((self._objects + 1, width), entries[name].dtype)
-            own = (places >= 0) & (places < width)
-            table[entries["arguments"][own, 0], places[own]] = entries[name][own]
+        def by_object(name: str, first: int, count: int) -> np.ndarray:
+            """[n + 1, count] a field of the entries of so many unary relations, from the `first`."""
+            table = np.zeros((self._objects + 1, count), entries[name].dtype)
+            own = (relations >= first) & (relations < first + count)
+            table[entries["arguments"][own, 0], relations[own] - first] = entries[name][own]
             return table
 
-        features = Gates(*(grid(name, entries["relation"], encoding.num_features) for name in Gates._fields))
-        object_cells = grid("cell", quantities, len(encoding.unary_quantities))
-        readings = self._readings
-        cells = Cells(self._cells["quantity"], readings["cell"], readings["register"], _gates(readings.arrays()))
+        features = Conditions(
+            source=by_object("source", 0, encoding.num_features),
+            codes=by_object("codes", 0, encoding.num_features),
+        )
+        object_cells = by_object("cell", encoding.first_quantity, len(encoding.unary_quantities))
+        candidates = self._candidates.arrays()
+        cells = Maxima(
+            quantity=self._cells["quantity"],
+            cell=candidates["cell"],
+            register=candidates["register"],
+            conditions=_conditions(candidates),
+        )
         objects = np.int32(self._objects)
         twins = make_twins(self._grounding) if encoding.action_atoms else None
-        of_actions = self._links(), *self._action_numbers()
-        return View(objects, self._listed(), features, cells, object_cells, *of_actions, twins)
+        links = self._links()
+        action_registers, action_scales = self._action_numbers()
+        return View(
+            objects=objects,
+            entries=self._listed(),
+            features=features,
+            cells=cells,
+            object_cells=object_cells,
+            links=links,
+            action_registers=action_registers,
+            action_scales=action_scales,
+            twins=twins,
+        )
 
     def _listed(self) -> Entries:
         encoding = self._encoding
@@ -144,7 +166,12 @@ class _Lister:
         parts = [np.flatnonzero(relations == relation) for relation in (_SPARE, *listed)]
         entries = self._entries.arrays(np.concatenate(parts))
         starts = np.cumsum(list(map(len, parts)), dtype=np.int32)
-        return Entries(_gates(entries), entries["arguments"].clip(min=0), entries["cell"], starts)
+        return Entries(
+            conditions=_conditions(entries),
+            arguments=entries["arguments"].clip(min=0),
+            cell=entries["cell"],
+            starts=starts,
+        )
 
     def _show(self, relation: int | None, arguments: np.ndarray, **fields: np.ndarray | int) -> None:
         """Lists atoms, if the network has their relation. A nullary one stands on every object."""
@@ -155,38 +182,39 @@ class _Lister:
             arguments = np.tile(np.arange(self._objects), len(arguments))[:, None]
         self._entries.add(len(arguments), relation=relation, arguments=arguments, **{"cell": NO_CELL} | fields)
 
-    def _show_facts(self, kind: str, chosen: np.ndarray, codes: int) -> None:
+    def _show_facts(self, kind: shown.Kind, chosen: np.ndarray) -> None:
         facts = self._grounding.facts
+        codes = _codes(kind.has)
         for predicate, name in enumerate(self._task.predicates):
             own = chosen & (facts.atoms[:, 0] == predicate)
-            relation = self._encoding.index.get(f"{kind}:{name}")
+            relation = self._encoding.index.get(kind.relation(name))
             self._show(relation, facts.atoms[own, 1:], source=KINDS * facts.of_atoms[own] + FACT, codes=codes)
 
     def _add_atoms(self) -> None:
         shared = self._encoder.shared
         task = self._task
+        always_true = tuple(kind.relation("") for kind in (shown.TYPE, shown.CONSTANT, shown.STATE))
         for relation, (name, _) in enumerate(self._encoding.relations):
-            if name.startswith(("type:", "constant:", "state:")):
+            if name.startswith(always_true):
                 self._show(relation, shared[shared[:, 0] == relation, 1:], source=KINDS * ALWAYS, codes=_IF_TRUE)
         changing = [p for p, name in enumerate(task.predicates) if name in task.changing]
-        self._show_facts("state", np.isin(self._grounding.facts.atoms[:, 0], changing), _IF_TRUE)
+        self._show_facts(shown.STATE, np.isin(self._grounding.facts.atoms[:, 0], changing))
         objects = np.arange(self._objects)
         self._show(self._encoding.index.get(FOCUS), objects[:, None], source=KINDS * objects + OBJECT, codes=_IF_TRUE)
 
     def _add_goals(self) -> None:
         facts = self._grounding.facts
         instance = self._task.instance
-        wanted, unwanted = (
-            np.isin(facts.of_atoms, facts.find(goal)) for goal in (instance.goal, instance.negative_goal)
-        )
-        for kind, codes in _GOALS.items():
-            self._show_facts(kind, unwanted if kind.startswith("not-") else wanted | self._grounding.hindsight, codes)
+        may_be_wanted = np.isin(facts.of_atoms, facts.find(instance.goal)) | self._grounding.hindsight
+        may_be_unwanted = np.isin(facts.of_atoms, facts.find(instance.negative_goal))
+        for kind in self._encoding.goal_kinds:
+            self._show_facts(kind, may_be_wanted if kind.needs & shown.WANTED else may_be_unwanted)
 
     def _add_actions(self) -> None:
         encoding = self._encoding
         for i, (action, (actions, arguments)) in enumerate(zip(encoding.signature.actions, self._grounding.schemas)):
             scored = len(encoding.relations) + i if encoding.score_actions else None
-            for relation in (encoding.index.get(f"action:{action.name}"), scored):
+            for relation in (encoding.index.get(shown.ACTION.relation(action.name)), scored):
                 self._show(relation, arguments, source=KINDS * actions + ACTION, codes=_IF_TRUE)
 
     def _links(self) -> np.ndarray:
@@ -213,31 +241,35 @@ class _Lister:
                 table[actions, column] = grounding.registers.margins(test, arguments)
         return table, scales
 
-    def _add_numbers(self) -> None:
-        if not self._encoding.valued:
-            return
+    def _add_values(self) -> None:
         registers = self._grounding.registers
         static = self._task.instance.numbers
-        self._read(static.rows, registers.constants(static.values), KINDS * ALWAYS, _IF_TRUE)
-        self._read(registers.terms, registers.of_terms, KINDS * ALWAYS, _IF_TRUE)
+        self._add_candidates(static.rows, registers.constants(static.values), KINDS * ALWAYS, _IF_TRUE)
+        self._add_candidates(registers.terms, registers.of_terms, KINDS * ALWAYS, _IF_TRUE)
 
+    def _add_gaps(self) -> None:
+        """Those of the numeric goals, in both directions."""
+        registers = self._grounding.registers
         goal = self._task.numbers.goal_view
-        (facts, differences) = self._grounding.numeric_goal
+        facts, differences = self._grounding.numeric_goal
         gaps = np.column_stack([differences, registers.negated(differences)]).ravel()
         rows = goal.rows.repeat(np.diff(goal.starts, append=len(goal.sources)), axis=0)
-        self._read(rows, gaps[goal.sources], KINDS * facts[goal.sources // 2] + FACT, _GOALS["goal"])
+        self._add_candidates(rows, gaps[goal.sources], KINDS * facts[goal.sources // 2] + FACT, _IF_WANTED)
 
+    def _add_margins(self) -> None:
+        """Those of the numeric preconditions. They are the last quantities, one for each parameter that one names."""
+        registers = self._grounding.registers
         quantity = len(self._encoding.signature.quantities) - len(numbers.margins(self._task.domain))
         for schema, (actions, arguments) in zip(self._grounding.program.schemas, self._grounding.schemas):
             for test in schema.comparisons:
                 margins = registers.margins(test, arguments)
                 for terms in [[parameter] for parameter in dict.fromkeys(_parameters(test))] or [[]]:
                     rows = columns.ground(quantity, terms, arguments)
-                    self._read(rows, margins, KINDS * actions + ACTION, _IF_ENABLED)
+                    self._add_candidates(rows, margins, KINDS * actions + ACTION, _IF_ENABLED)
                     quantity += 1
 
-    def _read(self, rows: np.ndarray, registers: np.ndarray, sources: np.ndarray | int, codes: int) -> None:
-        """Lists readings of valued atoms. All those of one atom come in one call."""
+    def _add_candidates(self, rows: np.ndarray, registers: np.ndarray, sources: np.ndarray | int, codes: int) -> None:
+        """Lists candidates of valued atoms. All those of one atom come in one call."""
         sources = np.broadcast_to(sources, len(rows))
         for quantity, relation in enumerate(self._encoder.numbers.relations):
             own = rows[:, 0] == quantity
@@ -246,11 +278,11 @@ class _Lister:
                 cells = self._cells.add(len(atoms), quantity=self._cells.length)
                 self._show(relation, atoms, source=0, codes=0, cell=cells)
                 fields = {"cell": cells[places.ravel()], "register": registers[own], "source": sources[own]}
-                self._readings.add(own.sum(), **fields, codes=codes)
+                self._candidates.add(own.sum(), **fields, codes=codes)
 
 
-def _gates(table: dict[str, np.ndarray]) -> Gates:
-    return Gates(table["source"], table["codes"])
+def _conditions(table: dict[str, np.ndarray]) -> Conditions:
+    return Conditions(table["source"], table["codes"])
 
 
 def _parameters(expression: Expression | Test) -> Iterator[int]:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from gnnattn import native
+from gnnattn.data import shown
 from gnnattn.data.encoder import Encoder
-from gnnattn.data.encoding import FOCUS
 from gnnattn.inference.backend import Query
 from gnnattn.planning.numbers import Valued
 from gnnattn.planning.task import Task
@@ -29,8 +29,8 @@ class TaskEncoder:
         """`architecture` is the compiled module's, and `encoder` is the host's for the same task."""
         encoding = encoder.encoding
         instance = task.instance
-        actions = encoding.signature.actions
-        scored = actions if encoding.score_actions else ()
+        goals = encoder.split_goals
+        scored = encoding.signature.actions if encoding.score_actions else ()
         self.objects = max(len(instance.objects), 1)
         self.compiled = native.load("_network").Encoder(
             architecture=architecture,
@@ -40,12 +40,13 @@ class TaskEncoder:
             static=instance.static,
             goal=instance.goal,
             negative_goal=instance.negative_goal,
-            split_goals=_split_goals(task, encoder),
-            predicate_relations=[encoding.index[f"state:{name}"] for name in task.predicates],
-            schema_relations=[encoding.index[f"action:{action.name}"] for action in actions if encoding.action_atoms],
+            split_goals=np.column_stack([goals.if_true, goals.if_false, goals.atoms]),
+            predicate_relations=encoder.state_relations,
+            schema_relations=encoding.action_relations,
             quantity_relations=encoder.numbers.relations,
-            focus=encoding.index.get(FOCUS, -1),
+            focus=encoding.index.get(shown.FOCUS, -1),
             links=[[(task.predicates.index(name), places) for name, places in action.links] for action in scored],
+            link_flags=shown.LINK_FLAGS,
             sees_costs=encoding.sees_costs,
             cost_scale=encoder.numbers.cost_scale,
         )
@@ -71,17 +72,3 @@ class TaskEncoder:
         if self._has_fluents:
             return self._task.numbers.of_actions([state] * len(actions), actions)
         return self._task.costs(actions, state)[:, None]
-
-
-def _split_goals(task: Task, encoder: Encoder) -> np.ndarray:
-    """For each goal atom that the network sees, the relations for when it is true and false, and then its row."""
-    encoding = encoder.encoding
-    tables = []
-    for negative, goal in ((False, task.instance.goal), (True, task.instance.negative_goal)):
-        relations = np.full((len(task.predicates), 2), -1, np.int32)
-        for row, predicate in zip(relations, task.predicates if encoding.split_goals else ()):
-            names = encoding.goal_relations(predicate, negative=negative)
-            row[:] = [encoding.index.get(name, -1) for name in (names[::-1] if negative else names)]
-        tables.append(np.column_stack([relations[goal[:, 0]], goal]))
-    table = np.concatenate(tables)
-    return table[table[:, 0] >= 0]

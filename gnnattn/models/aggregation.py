@@ -16,6 +16,7 @@ from gnnattn.models import attention as attention_lib
 from gnnattn.models import rules, sending
 from gnnattn.models.attention import Aggregator
 from gnnattn.models.custom import call_custom, graph_of, with_keywords
+from gnnattn.models.dense_attention import DenseAttention
 from gnnattn.models.rules import Function
 from gnnattn.models.weights import Layer, Weights
 from gnnattn.models.wiring import Wiring
@@ -48,8 +49,9 @@ def smooth_max(weights: Weights, wiring: Wiring) -> Aggregator:
 
 def attention(weights: Weights, wiring: Wiring) -> Aggregator:
     """g(o) = (‖_h Σ_m softmax_m((f(o) W_Q^h)·(m W_K^h) / √d_k) m W_V^h) W_O (Vaswani et al. 2017)."""
-    dense = weights.config.scope == "dense"
-    return (attention_lib.over_states if dense else attention_lib.over_messages)(weights, wiring)
+    if weights.config.scope == "dense":
+        return DenseAttention(weights, wiring)
+    return attention_lib.over_messages(weights, wiring)
 
 
 def channel_attention(weights: Weights, wiring: Wiring) -> Aggregator:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Sequence
 
+import chex
 import jax
 import jax.numpy as jnp
 
 from gnnattn.data import magnitudes
 from gnnattn.data.batch import Batch
-from gnnattn.data.encoding import LINK_FEATURES, Encoding
+from gnnattn.data.encoding import Encoding
+from gnnattn.data.shown import LINK_FEATURES
 from gnnattn.models import tiling
 from gnnattn.models.stacking import Spec
 from gnnattn.models.weights import BIAS_STD, NUMBERS_STD, Listed, Weights, matrix
@@ -37,6 +39,7 @@ def action_scores(weights: Weights, batch: Batch, f: jax.Array) -> jax.Array:
     """[T] MLP_schema(the arguments' embeddings ‖ the links between them ‖ numbers ‖ max_o f(o)) for every action."""
     layout = batch.layout
     k = weights.config.width
+    chex.assert_shape(f, (layout.objects + 1, k))
     pooled = segments.segment_max(f, _readers(batch), layout.states + 1)
     context = (weights / "summary").dense(k, 2 * k, bias=False)(pooled)
     if not (layout.actions and layout.encoding.schemas):

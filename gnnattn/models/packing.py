@@ -10,13 +10,14 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gnnattn import native
 from gnnattn.data import magnitudes
-from gnnattn.data.encoding import LINK_FEATURES, Relation
+from gnnattn.data.encoding import Relation
+from gnnattn.data.shown import LINK_FEATURES
 from gnnattn.data.signature import ActionSignature, Signature
 from gnnattn.models.config import Config
 from gnnattn.runtime.errors import InputError
@@ -112,23 +113,66 @@ def architecture_of_inputs(config: Config, signature: Signature) -> np.ndarray:
     return _architecture(Config(**seen_alike), signature)
 
 
-def _architecture(config: Config, signature: Signature) -> np.ndarray:
-    def choice(name: str) -> int:
-        return _COVERED[name].index(getattr(config, name))
+class _Settings(NamedTuple):
+    """The first numbers of an architecture, with the names and in the order that architecture.h reads them."""
 
+    width: int
+    heads: int
+    key_width: int
+    value_width: int
+    noise: bool
+    mlp_messages: bool
+    message_residual: bool
+    log_degree: bool
+    residual: bool
+    recall: bool
+    summary: bool
+    dead_end_head: bool
+    action_head: bool
+    aggregation: int
+    summary_pooling: int
+    norm: int
+    activation: int
+    readout: int
+    alpha_bits: int
+    features: int
+    unary_quantities: int
+    valued_senders: int
+
+
+def _architecture(config: Config, signature: Signature) -> np.ndarray:
+    """The settings, the arities of the relations that send, and the scored schemas. Each list follows its length."""
     encoding = config.encoding(signature)
-    summary = config.global_summary != "none"
-    numbers = [config.width, config.heads, config.key_width, config.value_width, config.noise, choice("message")]
-    numbers += [config.message_residual, choice("attention_scale"), config.residual, config.recall, summary]
-    numbers += [config.dead_end_head, config.action_head, choice("aggregation")]
-    numbers += [_COVERED["aggregation"].index(config.global_summary) if summary else 0]
-    numbers += [*map(choice, ("layer_norm", "activation", "readout"))]
-    numbers += [int(np.float32(config.smooth_max_alpha).view(np.int32)), encoding.num_features]
-    numbers += [len(encoding.unary_quantities), len(encoding.valued_senders)]
-    numbers += [len(encoding.senders), *(relation.arity for relation in encoding.senders), len(encoding.schemas)]
+    has_summary = config.global_summary != "none"
+    settings = _Settings(
+        width=config.width,
+        heads=config.heads,
+        key_width=config.key_width,
+        value_width=config.value_width,
+        noise=config.noise,
+        mlp_messages=config.message == "mlp",
+        message_residual=config.message_residual,
+        log_degree=config.attention_scale == "log_degree",
+        residual=config.residual,
+        recall=config.recall,
+        summary=has_summary,
+        dead_end_head=config.dead_end_head,
+        action_head=config.action_head,
+        aggregation=_COVERED["aggregation"].index(config.aggregation),
+        summary_pooling=_COVERED["aggregation"].index(config.global_summary) if has_summary else 0,
+        norm=_COVERED["layer_norm"].index(config.layer_norm),
+        activation=_COVERED["activation"].index(config.activation),
+        readout=_COVERED["readout"].index(config.readout),
+        alpha_bits=int(np.float32(config.smooth_max_alpha).view(np.int32)),
+        features=encoding.num_features,
+        unary_quantities=len(encoding.unary_quantities),
+        valued_senders=len(encoding.valued_senders),
+    )
+    numbers = [*settings, len(encoding.senders), *encoding.arities, len(encoding.schemas)]
     if config.action_head:
         for action in signature.actions:
-            numbers += [action.arity, LINK_FEATURES * len(action.links), encoding.number_count(action)]
+            link_features = LINK_FEATURES * len(action.links)
+            numbers += [action.arity, link_features, encoding.number_count(action)]
     return np.array(numbers, np.int32)
 
 

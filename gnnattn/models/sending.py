@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gnnattn.data import features, magnitudes
+from gnnattn.data import magnitudes, shown
 from gnnattn.data.encoding import Group
 from gnnattn.models.stacking import Spec
 from gnnattn.models.weights import NUMBERS_STD, Layer, Weights
@@ -184,7 +184,7 @@ def _inputs(weights: Weights, table: Table, *shape: int) -> Iterator[tuple[jax.A
         specs = [spec if is_valued else None for is_valued in group.valued]
         yield table.numbers, weights.of(group).stack("numbers", specs)
     width = weights.config.atom_feature_width
-    are_given = [name.startswith(features.STATE) for name in group.names]
+    are_given = [name.startswith(shown.STATE.relation("")) for name in group.names]
     if width and any(are_given):
         spec = Spec((width, *shape), width**-0.5)
         matrices = weights.of(group).stack("vectors", [spec if is_given else None for is_given in are_given])

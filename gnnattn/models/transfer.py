@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gnnattn.data import magnitudes
-from gnnattn.data.encoding import LINK_FEATURES
+from gnnattn.data.shown import LINK_FEATURES
 from gnnattn.data.signature import Signature
 from gnnattn.models.config import Config
 from gnnattn.models.model import Model

@@ -15,6 +15,8 @@ def segment_attention(scores: jax.Array, values: jax.Array, ids: jax.Array, coun
     Args:
       scores: [E, H].
       values: [E, H, d].
+      ids: [E] each row's segment.
+      count: the number of segments.
 
     Returns:
       [count, H, d] and [count, H], both zero on an empty segment.
@@ -27,12 +29,14 @@ def segment_attention(scores: jax.Array, values: jax.Array, ids: jax.Array, coun
 
 def weighted_sum(weights: jax.Array, values: jax.Array, ids: jax.Array, count: int) -> jax.Array:
     """y_s^h = Σ_i weight_i^h · value_i^h over the rows of segment s: from [E, H] and [E, H, d] to [count, H, d]."""
+    chex.assert_shape(weights, (len(ids), values.shape[1]))
     weighted = (weights[..., None] * values).reshape(len(ids), values.shape[1] * values.shape[2])
     return segments.segment_sum(weighted, ids, count).reshape(count, *values.shape[1:])
 
 
 def adaptive_sharpness(slope: jax.Array, power: jax.Array, degree: jax.Array) -> jax.Array:
     """1 + softplus(slope) · log(1 + degree)^(1 + tanh power): an inverse temperature, after arXiv 2506.16640."""
+    chex.assert_equal_shape([slope, power])
     return 1 + jax.nn.softplus(slope) * jnp.log1p(jnp.maximum(degree, 1)) ** (1 + jnp.tanh(power))
 
 

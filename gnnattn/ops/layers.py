@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import chex
 import jax
 import jax.numpy as jnp
 
@@ -16,8 +17,9 @@ def dense(x: jax.Array, weight: jax.Array, bias: jax.Array | None = None, *, dty
 
 def layer_norm(x: jax.Array, scale: jax.Array, bias: jax.Array) -> jax.Array:
     """(x − mean) / √(variance + 10⁻⁵) · scale + bias, over each row of a matrix."""
-    centred = x - x.mean(axis=-1, keepdims=True)
-    return centred * jax.lax.rsqrt((centred * centred).mean(axis=-1, keepdims=True) + 1e-5) * scale[None] + bias[None]
+    chex.assert_shape([scale, bias], x.shape[-1:])
+    standard = jax.nn.standardize(x, variance=x.var(axis=-1, keepdims=True), epsilon=1e-5)
+    return standard * scale[None] + bias[None]
 
 
 @jax.custom_jvp

@@ -42,7 +42,7 @@ _BLIND = ("--search", "astar(blind())")
 
 
 @dataclasses.dataclass(frozen=True)
-class Outcome:
+class Answer:
     """What the planner came to.
 
     Attributes:
@@ -55,18 +55,18 @@ class Outcome:
     detail: str = ""
 
 
-_ODD_COSTS = Outcome("unsupported", detail="Fast Downward needs costs that are fixed, and never negative")
-_UNSOLVABLE = Outcome("unsolvable", detail="Fast Downward proved that there is no plan")
-_OUT_OF_MEMORY = Outcome("over_limit", detail="Fast Downward ran out of memory")
-_OUT_OF_TIME = Outcome("over_limit", detail="Fast Downward ran out of time")
-_OUT_OF_RANGE = Outcome("unsupported", detail="the costs span more than Fast Downward's whole numbers can hold")
-_NUMERIC = Outcome("unsupported", detail="Fast Downward does not support numeric fluents")
+_ODD_COSTS = Answer("unsupported", detail="Fast Downward needs costs that are fixed, and never negative")
+_UNSOLVABLE = Answer("unsolvable", detail="Fast Downward proved that there is no plan")
+_OUT_OF_MEMORY = Answer("over_limit", detail="Fast Downward ran out of memory")
+_OUT_OF_TIME = Answer("over_limit", detail="Fast Downward ran out of time")
+_OUT_OF_RANGE = Answer("unsupported", detail="the costs span more than Fast Downward's whole numbers can hold")
+_NUMERIC = Answer("unsupported", detail="Fast Downward does not support numeric fluents")
 _EXITS = {  # As in its driver/returncodes.py. All the searches used are complete, so 12 is a proof too.
-    0: Outcome("solved"),
+    0: Answer("solved"),
     **dict.fromkeys((10, 11, 12), _UNSOLVABLE),
     **dict.fromkeys((20, 22, 24), _OUT_OF_MEMORY),
     **dict.fromkeys((21, 23), _OUT_OF_TIME),
-    **dict.fromkeys((31, 34, 37), Outcome("unsupported", detail="Fast Downward does not support this task")),
+    **dict.fromkeys((31, 34, 37), Answer("unsupported", detail="Fast Downward does not support this task")),
 }
 
 
@@ -91,7 +91,7 @@ def find_plan(
     seconds: float = math.inf,
     megabytes: float = _MEGABYTES,
     alias: str | None = None,
-) -> Outcome:
+) -> Answer:
     """Asks Fast Downward for a plan.
 
     The limit on evaluations is read off the planner's progress lines, so the outcome does not depend on the clock
@@ -132,8 +132,8 @@ def find_plan(
     if not alias and every_cost and replay.cost * dearest >= (_MAX_PATH_COST - dearest) * float(max(every_cost)) > 0:
         return _OUT_OF_RANGE
     if replay.flaw:
-        return Outcome("crashed", detail=f"Fast Downward's plan is wrong: {replay.flaw}")
-    return Outcome("solved", plan)
+        return Answer("crashed", detail=f"Fast Downward's plan is wrong: {replay.flaw}")
+    return Answer("solved", plan)
 
 
 def steps(domain: Domain, problem: Problem, plan: Sequence[Sequence[int]]) -> list[interpreter.Step]:
@@ -168,7 +168,7 @@ def _memory_options(megabytes: float) -> list[str]:
 
 def _run(
     command: Sequence[str], folder: pathlib.Path, search: Sequence[str], max_evaluations: int, deadline: float
-) -> Outcome:
+) -> Answer:
     inputs = "domain.pddl", "problem.pddl"
     with subprocess.Popen(
         [*command, *((*search, *inputs) if "--alias" in search else (*inputs, *search))],
@@ -182,7 +182,7 @@ def _run(
         try:
             for line in process.stdout or ():
                 if (progress := _EVALUATED.search(line)) and int(progress[1]) > max_evaluations:
-                    return Outcome("over_limit", detail=f"Fast Downward evaluated over {max_evaluations} states")
+                    return Answer("over_limit", detail=f"Fast Downward evaluated over {max_evaluations} states")
             code = process.wait()
         finally:
             timer.cancel()
@@ -190,7 +190,7 @@ def _run(
                 _kill(process)
     if code not in _EXITS and time.monotonic() >= deadline:
         return _OUT_OF_TIME
-    return _EXITS.get(code, Outcome("crashed", detail=f"Fast Downward crashed with exit code {code}"))
+    return _EXITS.get(code, Answer("crashed", detail=f"Fast Downward crashed with exit code {code}"))
 
 
 def _kill(process: subprocess.Popen[str]) -> None:

@@ -16,6 +16,7 @@ from gnnattn.planning import numbers, symmetry
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.program import (
     EQUALITY,
+    Axiom,
     Case,
     Condition,
     Effect,
@@ -23,7 +24,6 @@ from gnnattn.planning.program import (
     Literal,
     Operation,
     Program,
-    Rule,
     Schema,
     Stratum,
     Symbol,
@@ -178,7 +178,7 @@ class Translator:
         for head, body in source.rules:
             variables = normal.variables_of(body)
             places = {name: i for i, name in enumerate(variables)}
-            rules[head.predicate].append(Rule(self._literal(head, True, places), self._condition(variables, [body])))
+            rules[head.predicate].append(Axiom(self._literal(head, True, places), self._condition(variables, [body])))
             uses[head.predicate].update(atom.predicate for atom, _ in body)
         basic = dataclasses.replace(self._domain, axioms=())
         changing = {source.predicates[name] for name in basic.predicates.keys() - analysis.static_predicates(basic)}

@@ -97,7 +97,7 @@ class Schema(NamedTuple):
     cost: Expression
 
 
-class Rule(NamedTuple):
+class Axiom(NamedTuple):
     """The body has one case."""
 
     head: Literal
@@ -111,7 +111,7 @@ class Stratum(NamedTuple):
       stage: 0 if it is the same in every state, 2 if only the goal needs it, and otherwise 1.
     """
 
-    rules: list[Rule]
+    rules: list[Axiom]
     stage: int
 
 

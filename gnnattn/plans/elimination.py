@@ -14,7 +14,7 @@ from collections.abc import Container, Sequence
 from gnnattn.pddl.syntax import Atom
 from gnnattn.planning.strips import Operator
 from gnnattn.planning.task import Task
-from gnnattn.plans.trials import Run
+from gnnattn.plans.trials import Execution
 
 _LONGEST_REPLAYED = 1000  # The work grows as the square of a plan's length.
 
@@ -39,7 +39,7 @@ def by_replaying(task: Task, plan: Sequence[int], deadline: float = math.inf) ->
 
 def kept_steps(task: Task, plan: Sequence[Operator], deadline: float = math.inf) -> list[int]:
     """The indices of the steps that stay in a STRIPS plan."""
-    run = Run(task, plan)
+    run = Execution(task, plan)
     landmarks = _landmarks(run.steps, run.initial)
     for step in run:
         if time.monotonic() >= deadline:

@@ -21,7 +21,7 @@ from gnnattn.planning.limits import OverLimit
 from gnnattn.planning.task import Task
 from gnnattn.plans import checking
 from gnnattn.plans.neighbourhood import TOLERANCE
-from gnnattn.plans.trials import Run
+from gnnattn.plans.trials import Execution
 
 _AHEAD = 4  # A substitute's new object is from so many of the next steps of each object of the step.
 _MOST_DROPPED = 32  # By one substitute. It keeps the work linear in the plan's length.
@@ -31,7 +31,7 @@ def substituted(task: Task, plan: Sequence[int], step_cost: float, deadline: flo
     """One pass along a valid plan. A step counts for `step_cost` on top of its own. Beyond STRIPS, nothing changes."""
     if not task.is_strips or task.numeric_goal:
         return list(plan)
-    run = Run(task, checking.operators(task, plan))
+    run = Execution(task, checking.operators(task, plan))
     result = list(plan)
     similar = _Similar(task, plan)
     weights = task.costs(plan) + step_cost

@@ -33,7 +33,7 @@ class Trial(NamedTuple):
     overwritten: list[tuple[int, set[Atom]]]
 
 
-class Run:
+class Execution:
     """A walk along a valid plan, in which the step at hand may be changed.
 
     Attributes:

@@ -1,4 +1,4 @@
-"""Writing CSV files. None is a blank, and text that a spreadsheet would run as a formula gets a leading `'`."""
+"""CSV files. None is a blank, and text that a spreadsheet would run as a formula gets a leading `'`."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from gnnattn.runtime import files, streams
+from gnnattn.runtime.errors import InputError
 
 Row = Mapping[str, object]
 
@@ -16,6 +17,33 @@ Row = Mapping[str, object]
 class Adder(Protocol):
     def __call__(self, row: Row, place: int | None = None, /) -> None:
         """Adds a row. Rows may come in any order, if each has its place, from 0."""
+
+
+def header(path: files.PathLike) -> list[str]:
+    """The names of a table's columns."""
+    with _reading(path) as reader:
+        return list(reader.fieldnames or ())
+
+
+def read(path: files.PathLike) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each row of a table, after its place as `FILE:LINE`."""
+    with _reading(path) as reader:
+        for row in reader:
+            place = f"{path}:{reader.line_num}"
+            if None in row or None in row.values():
+                raise InputError(f"{place}: this row is cut short, or does not match the header")
+            yield place, row
+
+
+@contextlib.contextmanager
+def _reading(path: files.PathLike) -> Iterator[csv.DictReader[str]]:
+    try:
+        with open(path, newline="", encoding="utf-8-sig", errors="replace") as file:
+            yield csv.DictReader(file)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read: {error.strerror}") from None
+    except csv.Error as error:
+        raise InputError(f"{path}: not a CSV file: {error}") from None
 
 
 def text(columns: Sequence[str], rows: Iterable[Row]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -83,6 +84,15 @@ def preset_changes(name: str, recorded: Fields) -> dict[str, Any]:
     """What turns today's preset into the one that a run with the `recorded` settings meant by its name."""
     earlier = _EARLIER_PRESETS.get(name, {})
     return {field: value for field, value in earlier.items() if recorded.get(field) == value}
+
+
+def stored_result(record: Fields) -> Fields:
+    """A result of `sweep` or `suite`. Before 0.4.0 a suite's had no version, and its settings were one text."""
+    if "stamp" not in record:
+        return record
+    inputs, limits = json.loads(record["stamp"])
+    row = {"tests": record.get("tests", list(record["rows"])), "outcomes": record["rows"]}
+    return {"format_version": 1, "settings": {"inputs": inputs, "limits": limits}, "row": row}
 
 
 def sweep_settings(settings: Fields) -> dict[str, Any]:

@@ -71,9 +71,13 @@ class BestFirst:
         self.grounding = Grounding(task, guide, options, keep)
         self._stages: dict[str, Stages] = {}  # They last from one attempt to the next.
         if "serial" in queues:
-            self._stages["serial"] = Stages(task, self._solve_stage, self._rng, _SERIAL_SHARE * options.restart)
+            self._stages["serial"] = Stages(
+                task, self._solve_stage, options, self._rng, _SERIAL_SHARE * options.restart
+            )
         if "isolated" in queues:
-            self._stages["isolated"] = Stages(task, self._solve_stage, self._rng, options.restart, self.grounding)
+            self._stages["isolated"] = Stages(
+                task, self._solve_stage, options, self._rng, options.restart, self.grounding
+            )
         self.attempts = [Frontier(task, guide)]
         self.effort = 0.0
         self.fewest_open_goals = math.inf

@@ -13,11 +13,10 @@ import numpy as np
 
 from gnnattn.search.frontier import Frontier
 from gnnattn.search.grounding import Grounding
+from gnnattn.search.options import SearchOptions
 
 _ALWAYS_FRESH = 20_000  # With fewer operators, the relaxed costs are computed at every step.
-_LEAST_PATIENCE = 10  # Steps.
-_PATIENCE_PER_COST = 3
-_NEARER_STEP = 0.02  # What a step that brings numeric subgoals nearer counts for against that patience.
+_NEARER_STEP = 0.02  # What a step that brings numeric subgoals nearer counts for against the patience for a goal.
 _FORCED_STEP = 1500.0  # The work of a step that needs no advice, in units of `Guide.work`.
 _LONG_CHAIN = 24  # Subgoals.
 
@@ -33,11 +32,12 @@ class _Steps(NamedTuple):
 class Follower:
     """Steps from state to state on a frontier, by a relaxation that has been made."""
 
-    def __init__(self, frontier: Frontier, grounding: Grounding) -> None:
+    def __init__(self, frontier: Frontier, grounding: Grounding, options: SearchOptions) -> None:
         assert grounding.relaxation
         self._frontier = frontier
         self._task = frontier.task
         self._grounding = grounding
+        self._options = options
         self._relaxation = grounding.relaxation
         self._visited: set[Hashable] = set()
 
@@ -64,7 +64,7 @@ class Follower:
     def _achieve(self, state: int, goal: int, action: int | None = None) -> int:
         """Takes the best-scored step until the goal holds, no step is new, or the goal has long come no nearer."""
         least_cost = self._relaxation.costs()[goal]
-        patience = _LEAST_PATIENCE + _PATIENCE_PER_COST * int(least_cost)
+        patience = self._options.least_steps_to_a_goal + self._options.steps_per_cost * int(least_cost)
         steps = _Steps(actions=[], subgoals=[goal], are_nearer=False)
         stalled = 0.0
         self._visited.clear()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 
 from gnnattn.runtime import options
-from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.options import option
 
 FEW_OPERATORS = 200_000  # The largest relaxation to ground for a part of a task.
@@ -28,12 +27,20 @@ class SearchOptions:
     goals_in_view: int = option(
         8, "Among how many of the nearest goals the network chooses; 0 for single actions.", least=0
     )
+    least_steps_to_a_goal: int = option(10, "Steps that may bring a goal no nearer, along a relaxed plan.", least=1)
+    steps_per_cost: int = option(3, "So many more for each unit of the goal's relaxed cost.", least=0)
+    most_stages: int = option(
+        32, "With more goals than this, a stage of `serial` or `isolated` takes several.", least=1
+    )
+    stage_tries: int = option(4, "So many failed stages in a row are a dead end.", least=1)
+    first_stage_tries: int = option(8, "So many before any success mean that goals cannot be reached apart.", least=1)
+    stage_growth: float = option(1.2, "What a dead end multiplies a stage's effort by.", least=1)
     most_operators: int = option(6_000_000, "The largest delete relaxation to ground.", least=0)
-    cost_share: float = option(0.5, "The share of an action's weight in relaxed plans that goes by its cost.", least=0)
+    cost_share: float = option(
+        0.5, "The share of an action's weight in relaxed plans that goes by its cost.", least=0, most=1
+    )
     improvement: int = option(4000, "Effort, as on a small task, for a cheaper plan where actions have costs.", least=0)
     neighbourhood: int = option(50_000, "Transitions around the plan in which to look for a cheaper one.", least=0)
 
     def __post_init__(self) -> None:
         options.check(self)
-        if self.cost_share > 1:
-            raise InputError(f"cost_share={self.cost_share}: must be at most 1")

@@ -119,7 +119,7 @@ class _Search:
         self._grounding = grounding
         self._relaxation = grounding.relaxation
         self._options = options
-        self._follower = Follower(frontier, grounding)
+        self._follower = Follower(frontier, grounding, options)
         self._expanded = set[int]()
         self._numbers = itertools.count()
         self._by_open_goals: list[_WaitingJumps] = []

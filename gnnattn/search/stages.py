@@ -11,12 +11,9 @@ from gnnattn.planning.task import Task
 from gnnattn.search.base import Guide
 from gnnattn.search.frontier import Frontier
 from gnnattn.search.grounding import Grounding
+from gnnattn.search.options import SearchOptions
 
-_MOST_STAGES = 32  # With more goals than this, a stage takes several.
-_TRIES = 4  # So many failures in a row are a dead end.
-_FIRST_FAILURES = 8  # So many before any success mean that the goals cannot be reached apart.
 _LEAST_EFFORT = 100  # Beyond this, a stage takes at most as much as the whole search has had.
-_GROWTH = 1.2  # Of a stage's effort, at each dead end.
 _HOPELESS = 1e5  # The effort for one stage, at which the queue gives up.
 # From a stage, its guide, the atoms that it may not delete and a limit, to a plan if one is found, and the effort.
 Solver = Callable[[Task, Guide, np.ndarray | None, float], tuple[list[int] | None, float]]
@@ -28,6 +25,7 @@ class Stages:
     Args:
       task: the whole task.
       solver: searches on one stage.
+      options: the search's numbers.
       rng: breaks ties between goals.
       effort: what a stage may spend at first.
       isolate: the whole task's relaxation. With it, the first arguments of all other goals stay as they are, as in a
@@ -35,20 +33,27 @@ class Stages:
     """
 
     def __init__(
-        self, task: Task, solver: Solver, rng: np.random.Generator, effort: float, isolate: Grounding | None = None
+        self,
+        task: Task,
+        solver: Solver,
+        options: SearchOptions,
+        rng: np.random.Generator,
+        effort: float,
+        isolate: Grounding | None = None,
     ) -> None:
         self._task = task
         self._solver = solver
+        self._options = options
         self._effort = effort
         self._isolate = isolate
         self._plans: list[list[int]] = []
         self._missed = rng.random(task.num_goals)  # At how many dead ends each goal was open, and a tie-break.
         self._failed = np.zeros(task.num_goals, int)  # How often, since the last dead end.
-        self._at_once = math.ceil(max(task.num_open_goals, 1) / _MOST_STAGES)
+        self._at_once = math.ceil(max(task.num_open_goals, 1) / options.most_stages)
         self._tries = 0
         self._is_retreating = False
         can_split = task.num_goals > 1 and (task.can_relax or not isolate)
-        self._failures_left: float = _FIRST_FAILURES if can_split else 0
+        self._failures_left: float = options.first_stage_tries if can_split else 0
 
     def expand(self, frontier: Frontier) -> bool:
         """Tries one stage."""
@@ -105,9 +110,9 @@ class Stages:
         if not self._is_retreating:
             self._failed[goals] += 1
             self._tries += 1
-        is_dead_end = self._tries >= min(_TRIES, is_open.sum() / self._at_once)
+        is_dead_end = self._tries >= min(self._options.stage_tries, is_open.sum() / self._at_once)
         if is_dead_end:
-            self._effort *= _GROWTH
+            self._effort *= self._options.stage_growth
             self._missed += is_open
             if self._plans:  # With nothing to undo, other goals must get their turn.
                 self._failed[:] = 0

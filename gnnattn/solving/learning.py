@@ -65,10 +65,9 @@ class LearningSearch:
         seed: int,
         model_file: PathLike | None,
     ) -> None:
-        names = {field.name for field in dataclasses.fields(Turns)}
-        self._turns = Turns(**{name: value for name, value in learning.items() if name in names})
-        self._training = {name: value for name, value in learning.items() if name not in names}
-        self._training = {"backend": backend, "seed": seed} | self._training
+        turns, training = options.split(learning, Turns)
+        self._turns = Turns(**turns)
+        self._training = {"backend": backend, "seed": seed} | training
         self._predictor = functools.partial(Predictor, backend=backend, seed=seed)
         self._given = model
         self._task = task

@@ -20,10 +20,6 @@ from gnnattn.teaching.curriculum import Curriculum, Outcome
 from gnnattn.teaching.reading import Outline
 from gnnattn.teaching.teacher import Teacher
 
-_OVERHEAD = 150  # The effort of setting up and labelling an episode.
-_WANDERING = 1.5  # A policy that takes more than this many evaluations for each step of the plan has had help.
-_LEAST_THINNING = 0.5
-
 
 class Experience(NamedTuple):
     labels: list[Labels]
@@ -101,7 +97,7 @@ class _Actor:
 
     def practise(self, problem: Outline, number: int) -> None:
         """One episode on a version of a problem, and perhaps more, each of which goes on from the last one's plan."""
-        task, is_resized = self._draw_version(problem, mastery=self.curriculum.by_policy[number])
+        task, is_resized = self._draw_version(problem)
         longest_walk = 1 + int(self._teacher.longest_walk * self.curriculum.moved)
 
         def draw_steps() -> int:
@@ -117,17 +113,17 @@ class _Actor:
             task = derived.going_on(task, plan, draw_steps(), self.rng)
             has_other_start = True
 
-    def _draw_version(self, problem: Outline, mastery: float) -> tuple[Task, bool]:
+    def _draw_version(self, problem: Outline) -> tuple[Task, bool]:
         """A problem as it is given, or grown, or on a sparser map; and whether it has changed."""
         teacher = self._teacher
         grown = None
-        if self.rng.random() < teacher.grown_share * mastery:
+        if self.curriculum.mastery >= teacher.mastery_to_grow and self.rng.random() < teacher.grown_share:
             factor = self.rng.uniform(1, teacher.most_growth)
             grown = self._holdings.resizer(problem).larger(factor, self.rng)
         task = grown or self._holdings.task(problem)
         thinned = task
         if self.rng.random() < teacher.thinned_share:
-            thinned = maps.thinned(task, self.rng.uniform(_LEAST_THINNING, 1), self.rng)
+            thinned = maps.thinned(task, self.rng.uniform(teacher.least_thinning, 1), self.rng)
         return thinned, grown is not None or thinned is not task
 
     def _episode(self, task: Task, number: int, *, has_other_start: bool, is_resized: bool) -> list[int] | None:
@@ -152,8 +148,8 @@ class _Actor:
             is_whole=part is task,
             is_moved=is_moved,
             solved=plan is not None,
-            by_policy=plan is not None and episode.effort <= _WANDERING * len(plan) + 1,
-            effort=episode.effort * guide.work / SMALL_WORK + _OVERHEAD,
+            by_policy=plan is not None and episode.effort <= self._teacher.wandering * len(plan) + 1,
+            effort=episode.effort * guide.work / SMALL_WORK + self._teacher.episode_overhead,
         )
         self.experience.labels.extend(episode.labels)
         self.experience.outcomes.append(outcome)

@@ -4,22 +4,41 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-_FIRST_GOALS = 2.0
-_FEWEST_GOALS = 0.1
-_FIRST_EFFORT = 500.0
-_GROWTH = 1.5  # Of the number of goals, after a success.
-_SHRINKAGE = 0.6  # And after a failure.
-_REACH = 0.1  # An outcome also counts for problems of about its size: within this share of them all.
-_WALKS = 0.6  # The most of the attempts that begin with a random walk.
-_ONWARD = 0.3  # How much more often a plan is gone on from, in a problem that the policy solves.
-_SAFE = 0.9  # Of the attempts from other starts. While so many are solved, dead ends are not looked for.
-_RATE = 0.3  # Of the moving averages.
-_SLOW_RATE = _RATE / 3  # Of those that all problems share.
-_LEAST_SHARE = 0.2  # Of its turns, that a problem or a kind of attempt keeps however it has gone.
+from gnnattn.runtime import options
+from gnnattn.runtime.options import option
+
+_FEWEST_GOALS = 0.1  # Never none, from which no factor would lead back.
+_FIRST_EFFORT = 500.0  # A guess for the smallest problem, which the first attempts replace.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Pace:
+    """The numbers that steer the curriculum."""
+
+    first_goals: float = option(2.0, "How many open goals a problem gets at first.", least=_FEWEST_GOALS)
+    goals_after_success: float = option(1.5, "What a success multiplies their number by.", least=1)
+    goals_after_failure: float = option(0.6, "What a failure multiplies it by.", least=0, most=1)
+    outcome_rate: float = option(0.3, "An outcome's weight in its problem's moving averages.", least=0, most=1)
+    outcome_reach: float = option(
+        0.1, "An outcome also counts for problems of about its size: within this share of them all.", least=1e-3
+    )
+    least_share: float = option(
+        0.2, "The share of its turns that a problem or a kind of attempt keeps however it has gone.", least=1e-3, most=1
+    )
+    walk_share: float = option(0.6, "The most of the attempts that begin with a random walk.", least=0, most=1)
+    onward_share: float = option(
+        0.3, "How much more often a plan is gone on from, in a problem that the policy solves.", least=0, most=1
+    )
+    safe_share: float = option(
+        0.9, "While so many attempts from other starts are solved, dead ends are not looked for.", least=0, most=1
+    )
+
+    def __post_init__(self) -> None:
+        options.check(self)
 
 
 class Outcome(NamedTuple):
@@ -56,6 +75,8 @@ class Curriculum:
       ways: for each way to search, the share that it solved of what the policy alone did not.
       moved: the share of attempts from other starts that were solved.
       spent: the effort of all attempts so far.
+      smaller: how many of the first problems are smaller versions of a given one.
+      pace: its numbers.
     """
 
     goals: Sequence[float]
@@ -67,33 +88,53 @@ class Curriculum:
     ways: Sequence[float]
     moved: float = 0.5
     spent: float = 0.0
+    smaller: int = 0
+    pace: Pace = Pace()
 
     @classmethod
-    def first(cls, sizes: Sequence[int], ways: int) -> Curriculum:
+    def first(cls, sizes: Sequence[int], ways: int, smaller: int = 0, pace: Pace | None = None) -> Curriculum:
         """That of problems of these `sizes`, from small to large, which can be searched in so many `ways`."""
+        pace = pace or Pace()
         count = len(sizes)
         return cls(
-            goals=[_FIRST_GOALS] * count,
-            goals_elsewhere=[_FIRST_GOALS] * count,
+            goals=[pace.first_goals] * count,
+            goals_elsewhere=[pace.first_goals] * count,
             solved=[0.0] * count,
             by_policy=[0.0] * count,
             has_failed=[False] * count,
             effort=[_FIRST_EFFORT * size / sizes[0] for size in sizes],
             ways=[0.5] * ways,
+            smaller=smaller,
+            pace=pace,
         )
+
+    def progress(self) -> dict[str, Any]:
+        """The fields that attempts change, for a checkpoint."""
+        fields = dataclasses.asdict(self)
+        del fields["smaller"], fields["pace"]
+        return fields
 
     @property
     def meets_dead_ends(self) -> bool:
-        return self.moved < _SAFE
+        return self.moved < self.pace.safe_share
+
+    @property
+    def mastery(self) -> float:
+        """The share of the given problems that the policy solves; without any, that of the largest derived one."""
+        return float(np.mean(self.by_policy[self.smaller :] or self.by_policy[-1:]))
 
     def choose(self, rng: np.random.Generator) -> int:
         """Problems get about equal time, but less if the search cannot solve them yet, or the policy can already.
 
-        Of those that it cannot solve, the cheapest get the most. So practice starts small, and moves up.
+        Practice starts small and moves up. Until the search solves the smallest given problem, its smaller versions
+        take part, and of the unsolved problems the cheapest get the most time.
         """
-        least = _LEAST_SHARE * np.min(self.effort) / self.effort
+        footing = self.solved[self.smaller] if self.smaller < len(self.solved) else 0.0
+        cheapness = np.min(self.effort) / self.effort
+        least = self.pace.least_share * (footing + (1 - footing) * cheapness)
         in_reach = least + (1 - least) * self.solved
-        to_learn = np.interp(self.by_policy, (0, 1), (1, _LEAST_SHARE))
+        in_reach[: self.smaller] *= 1 - footing
+        to_learn = np.interp(self.by_policy, (0, 1), (1, self.pace.least_share))
         weights = in_reach * to_learn / self.effort
         return int(rng.choice(len(weights), p=weights / weights.sum()))
 
@@ -106,27 +147,30 @@ class Curriculum:
             return self.goals_elsewhere[problem]
         if rng.random() < self.by_policy[problem] / 2:
             return max(self.goals[problem], 1) ** rng.random()
-        return np.inf if rng.random() < max(self.solved[problem], _LEAST_SHARE / 2) else self.goals[problem]
+        if rng.random() < max(self.solved[problem], self.pace.least_share / 2):
+            return np.inf
+        return self.goals[problem]
 
     def draw_way(self, rng: np.random.Generator) -> int:
         """Mostly those that work in this domain, at this stage of learning."""
-        weights = np.add(self.ways, _LEAST_SHARE) ** 3
+        weights = np.add(self.ways, self.pace.least_share) ** 3
         return int(rng.choice(len(weights), p=weights / weights.sum()))
 
     def draw_going_on(self, problem: int, rng: np.random.Generator) -> bool:
         """Whether to go on from a plan: rarely where that leads to dead ends, and often where all else is mastered."""
-        return rng.random() < max(self.moved, _LEAST_SHARE) / 2 + _ONWARD * self.by_policy[problem]
+        safety = max(self.moved, self.pace.least_share)
+        return rng.random() < safety / 2 + self.pace.onward_share * self.by_policy[problem]
 
     def draw_walk(self, rng: np.random.Generator) -> bool:
         """Whether to start from the end of a random walk, which is rare there too."""
-        return rng.random() < max(self.moved, _LEAST_SHARE) * _WALKS
+        return rng.random() < max(self.moved, self.pace.least_share) * self.pace.walk_share
 
     def after(self, outcome: Outcome) -> Curriculum:
         count = len(self.goals)
         distances = np.abs(np.arange(count) - outcome.problem)
-        nearness = np.exp(-distances / (_REACH * count))
+        nearness = np.exp(-distances / (self.pace.outcome_reach * count))
         updated = dataclasses.replace(
-            self, effort=_towards(self.effort, outcome.effort, nearness), spent=self.spent + outcome.effort
+            self, effort=self._towards(self.effort, outcome.effort, nearness), spent=self.spent + outcome.effort
         )
         updated = updated._with_way(outcome)
         updated = updated._with_success(outcome, nearness)
@@ -136,25 +180,25 @@ class Curriculum:
         if outcome.by_policy or not outcome.goals:
             return self
         ways = list(self.ways)
-        ways[outcome.way] += _SLOW_RATE * (outcome.solved - ways[outcome.way])
+        ways[outcome.way] += self._slow_rate * (outcome.solved - ways[outcome.way])
         return dataclasses.replace(self, ways=ways)
 
     def _with_success(self, outcome: Outcome, nearness: np.ndarray) -> Curriculum:
         if outcome.is_moved:
-            return dataclasses.replace(self, moved=self.moved + _SLOW_RATE * (outcome.solved - self.moved))
+            return dataclasses.replace(self, moved=self.moved + self._slow_rate * (outcome.solved - self.moved))
         if not outcome.is_whole:
             return self
-        solved = _towards(self.solved, outcome.solved, nearness)
-        by_policy = _towards(self.by_policy, outcome.by_policy, nearness)
+        solved = self._towards(self.solved, outcome.solved, nearness)
+        by_policy = self._towards(self.by_policy, outcome.by_policy, nearness)
         return dataclasses.replace(self, solved=solved, by_policy=by_policy)
 
     def _with_goals(self, outcome: Outcome, nearness: np.ndarray) -> Curriculum:
         """A success raises the number of goals, and a failure lowers it, for problems of about that size too."""
         before = np.array(self.goals_elsewhere if outcome.is_moved else self.goals)
         if outcome.solved:
-            wanted = np.maximum(before, max(outcome.goals * _GROWTH, _FEWEST_GOALS))
+            wanted = np.maximum(before, max(outcome.goals * self.pace.goals_after_success, _FEWEST_GOALS))
         else:
-            wanted = np.minimum(before, max(outcome.goals * _SHRINKAGE, _FEWEST_GOALS))
+            wanted = np.minimum(before, max(outcome.goals * self.pace.goals_after_failure, _FEWEST_GOALS))
         weights = nearness
         if outcome.solved and outcome.is_whole:  # It has not met the edge, so it says little of where that is.
             weights = nearness * ~np.array(self.has_failed)
@@ -165,7 +209,11 @@ class Curriculum:
             return dataclasses.replace(self, goals_elsewhere=goals, has_failed=has_failed)
         return dataclasses.replace(self, goals=goals, has_failed=has_failed)
 
+    def _towards(self, averages: Sequence[float], value: float, nearness: np.ndarray) -> list[float]:
+        """A step of each problem's moving average."""
+        return (averages + self.pace.outcome_rate * nearness * np.subtract(value, averages)).tolist()
 
-def _towards(averages: Sequence[float], value: float, nearness: np.ndarray) -> list[float]:
-    """A step of each problem's moving average."""
-    return (averages + _RATE * nearness * np.subtract(value, averages)).tolist()
+    @property
+    def _slow_rate(self) -> float:
+        """That of the moving averages that all problems share."""
+        return self.pace.outcome_rate / 3

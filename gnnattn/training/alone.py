@@ -8,9 +8,9 @@ import dataclasses
 from collections.abc import Generator, Mapping
 from typing import Any
 
-from gnnattn.models.config import Config
 from gnnattn.models.model import Model
 from gnnattn.planning.task import Task
+from gnnattn.runtime import options as options_lib
 from gnnattn.runtime import workdir
 from gnnattn.search.base import Budget
 from gnnattn.teaching import reading
@@ -49,9 +49,9 @@ class Pupil:
     """
 
     def __init__(self, task: Task, init: Model | None, options: Mapping[str, Any]) -> None:
-        options = {**DEFAULTS, **options}
-        own = {field.name: options.pop(field.name) for field in dataclasses.fields(Settings) if field.name in options}
-        config: Config = recipe.configuration(options.pop("preset", None), init, options, {})
+        own, changes = options_lib.split({**DEFAULTS, **options}, Settings)
+        preset = changes.pop("preset", None)
+        config = recipe.configuration(preset, init, changes, {})
         self._task = task
         self._settings = dataclasses.replace(recipe.resolved(Settings(**own), config, None, {}), steps=None)
         self._given = reading.outline_of(task.domain, task.problem, keep=True)
@@ -63,7 +63,7 @@ class Pupil:
         domain = self._task.domain
         settings = self._settings
         model = self.model
-        problems = resizing.smaller_outlines(domain, self._given, settings.smaller_problems or 0, settings.seed)
+        problems = resizing.smaller_outlines(domain, self._given, settings, settings.seed)
         if not problems or inputs.is_small_enough(self._task):
             problems.append(self._given)
         budget.spend(0)
@@ -71,7 +71,7 @@ class Pupil:
         with contextlib.ExitStack() as stack:
             folder = stack.enter_context(workdir.opened(None))
             write_labels(folder.phase_labels(0), [], {})
-            run = Run(model, learner, settings, folder, [problem.size for problem in problems])
+            run = Run(model, learner, settings, folder, recipe.first_curriculum(problems, len(problems), settings))
             replay = Replay(learner, folder, settings.replay_rounds, 0, hold_out=False)
             survey = Survey(model.encoding, model.config.rounds, domain, problems)
             acting = stack.enter_context(practice.opened(run, replay, domain, problems, survey))

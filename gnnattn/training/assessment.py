@@ -16,11 +16,11 @@ _SIZES = ("small", "medium", "large")
 _MOSTLY = 0.6
 
 
-def by_size(curriculum: Curriculum, given: int) -> dict[str, float]:
-    """For each third of the `given` training problems, the share of recent attempts that solved one whole."""
+def by_size(curriculum: Curriculum) -> dict[str, float]:
+    """For each third of the given training problems, the share of recent attempts that solved one whole."""
     metrics = {}
     for name, shares in (("search", curriculum.solved), ("policy", curriculum.by_policy)):
-        parts = zip(_SIZES, np.array_split(shares[-given:], len(_SIZES)))
+        parts = zip(_SIZES, np.array_split(shares[curriculum.smaller :], len(_SIZES)))
         metrics.update({f"{name}_solves_{size}": round(float(part.mean()), 3) for size, part in parts if len(part)})
     return metrics
 

@@ -23,36 +23,42 @@ from gnnattn.teaching.sources import LabelOptions
 from gnnattn.training.inputs import Inputs
 from gnnattn.training.settings import Settings
 
-_FAILED_EXPANSIONS, _FAILED_PLANS = 3, 6  # In a row, after which larger problems are not tried in that way.
+_FAILED_EXPANSIONS = 3  # In a row, after which larger problems are not expanded.
+_FAILED_PLANS = 6  # The same for the planner.
 _log = logging.getLogger("gnnattn")
 
 
-def write(
-    worker: Worker, inputs: Inputs, settings: Settings, dataset: Dataset | None, folder: WorkFolder, deadline: float
-) -> None:
-    """Labels the training problems and, where that is cheap, the validation problems."""
-    states = settings.max_states or 1
-    transitions, examples = (12 * states, 1500) if settings.practice else (50 * states, 4000)
-    options = LabelOptions(max_states=states, max_transitions=transitions, examples=examples)
-    effort = Effort(
-        each=settings.time_limit or math.inf,
-        megabytes=settings.memory_limit,
-        end=deadline,
-        failed_expansions=_FAILED_EXPANSIONS,
-        failed_plans=_FAILED_PLANS,
-        any_limits=True,
-    )
+class _Labeller:
+    """Labels must not depend on the clock, so past the deadline it refuses the run."""
 
-    def time_left() -> float:
-        if (left := deadline - time.monotonic()) <= 0:  # The labels would depend on the clock.
+    def __init__(
+        self, worker: Worker, inputs: Inputs, settings: Settings, dataset: Dataset | None, deadline: float
+    ) -> None:
+        self._worker = worker
+        self._inputs = inputs
+        self._minutes = settings.max_minutes
+        self._dataset = dataset
+        self._effort = Effort(
+            each=settings.time_limit or math.inf,
+            megabytes=settings.memory_limit,
+            end=deadline,
+            failed_expansions=_FAILED_EXPANSIONS,
+            failed_plans=_FAILED_PLANS,
+            any_limits=True,
+        )
+
+    def _time_left(self) -> float:
+        left = self._effort.end - time.monotonic()
+        if left <= 0:
             advice = "raise it, or lower max_states"
-            raise InputError(f"max_minutes={settings.max_minutes}: the time ran out before the first step; {advice}")
+            raise InputError(f"max_minutes={self._minutes}: the time ran out before the first step; {advice}")
         return left
 
-    def label(problems: Sequence[Outline], options: LabelOptions) -> Iterator[Labelled]:
+    def of_problems(self, problems: Sequence[Outline], options: LabelOptions) -> Iterator[Labelled]:
         paths = [problem.source for problem in problems]
-        for result in labelling.label_each(worker, inputs.domain, paths, options, dataset, effort):
-            time_left()
+        domain = self._inputs.domain
+        for result in labelling.label_each(self._worker, domain, paths, options, self._dataset, self._effort):
+            self._time_left()
             if result.status == "bad_input":
                 raise InputError(result.detail)
             if result.status not in ("expanded", "planned", "not_tried", "state_limit"):
@@ -61,17 +67,49 @@ def write(
                 _log.warning(f"{result.problem}: this problem is unsolvable")
             yield result
 
-    given = []
-    for source, paths in inputs.plans.items():
-        limits = {"seconds": min(effort.each, time_left()), "megabytes": effort.megabytes}
-        try:
-            given.append(reading.call(worker, plan_folder.cheapest, inputs.domain, source, paths, **limits))
-        except WorkerFailed as failure:
-            _log.warning(f"{paths[0]}: passed over: {failure}")
-    given = [labels for labels in given if labels.name in {problem.source for problem in inputs.training}]
+    def of_given_plans(self) -> list[Labels]:
+        """Those of the training problems. The validation problems' plans are only checked."""
+        inputs = self._inputs
+        given = []
+        for source, paths in inputs.plans.items():
+            limits = {"seconds": min(self._effort.each, self._time_left()), "megabytes": self._effort.megabytes}
+            try:
+                given.append(reading.call(self._worker, plan_folder.cheapest, inputs.domain, source, paths, **limits))
+            except WorkerFailed as failure:
+                _log.warning(f"{paths[0]}: passed over: {failure}")
+        trained_on = {problem.source for problem in inputs.training}
+        return [labels for labels in given if labels.name in trained_on]
+
+
+def _options(settings: Settings) -> LabelOptions:
+    """A run that practises soon has labels of its own, so it spends less on these."""
+    states = settings.max_states or 1
+    if settings.practice:
+        return LabelOptions(max_states=states, max_transitions=12 * states, examples=1500)
+    return LabelOptions(max_states=states, max_transitions=50 * states, examples=4000)
+
+
+def write(
+    worker: Worker, inputs: Inputs, settings: Settings, dataset: Dataset | None, folder: WorkFolder, deadline: float
+) -> None:
+    """Labels the training problems and, where that is cheap, the validation problems.
+
+    Args:
+      worker: does the work, within the limits of `settings`.
+      inputs: the problems and the user's plans.
+      settings: the run's.
+      dataset: labels to use and add to.
+      folder: gets the labels.
+      deadline: the end of the run's time, on `time.monotonic`'s clock.
+    """
+    labeller = _Labeller(worker, inputs, settings, dataset, deadline)
+    options = _options(settings)
+    given = labeller.of_given_plans()
     for_training = dataclasses.replace(options, more_goals=settings.more_goals, planner=bool(settings.planner))
-    results = list(label(inputs.training, for_training))
-    checks = list(label(inputs.held_out, options)) if results[-1].status == "expanded" else []
+    results = list(labeller.of_problems(inputs.training, for_training))
+    checks = []
+    if results[-1].status == "expanded":
+        checks = list(labeller.of_problems(inputs.held_out, options))
     sets = [*_sets(results), *given]
     unsolvable = [i for i, result in enumerate(checks) if result.initial_cost == math.inf]
     if all(result.initial_cost == math.inf for result in results):

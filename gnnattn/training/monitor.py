@@ -112,7 +112,7 @@ class Monitor:
         if settings.max_minutes:
             line["seconds"] = round(time.monotonic() - self.started, 1)
         if self.run.curriculum.spent:
-            line.update(assessment.by_size(self.run.curriculum, len(self.inputs.training)))
+            line.update(assessment.by_size(self.run.curriculum))
         share = max(line["step"] / (settings.steps or math.inf), (time.monotonic() - self.started) / self._seconds)
         self.bar.set_postfix_str(f"step {line['step']}, loss {line['loss']:.3f}", refresh=False)
         self.bar.update(max(0.0, min(share, 0.999) - self.bar.n))

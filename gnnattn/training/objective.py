@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 
@@ -130,14 +131,19 @@ def needs_successors(objective: Objective, config: Config | None = None) -> bool
 
 def totals(objective: Objective, batch: Batch, outputs: Outputs, targets: Targets) -> dict[str, jax.Array]:
     """Each loss, and |V − V*| as `error`, summed over one batch's examples; and the counts to divide by."""
+    chex.assert_equal_shape([outputs.values, targets.values, targets.example])
     alive = targets.example & targets.known
     count = targets.example.sum(dtype=jnp.float32)
     sums = {"error": jnp.where(alive, losses.regression(outputs.values, targets.values), 0).sum()}
     for name, (term, _) in zip(names(objective), objective):
         each = term(outputs, targets) if callable(term) else LOSSES[term](batch, outputs, targets)
-        if (shape := getattr(each, "shape", None)) not in ((), alive.shape):
+        shape = getattr(each, "shape", None)
+        if shape == alive.shape:
+            counted = targets.example if term == "dead_end" else alive
+            sums[name] = jnp.where(counted, each, 0).sum()
+        elif shape == ():
+            sums[name] = jnp.where(count > 0, each, 0) * count
+        else:
             returned = type(each).__name__ if shape is None else f"the shape {shape}"
             raise InputError(f"loss: {name} returned {returned}; expected a number for each state, or a single one")
-        counted = targets.example if term == "dead_end" else alive
-        sums[name] = jnp.where(counted, each, 0).sum() if shape else jnp.where(count > 0, each, 0) * count
     return {**sums, "examples": count, "alive": alive.sum(dtype=jnp.float32)}

@@ -18,6 +18,7 @@ import tqdm
 from gnnattn.models.config import Config, describe
 from gnnattn.models.loading import load_model
 from gnnattn.models.model import Model
+from gnnattn.runtime import options as options_lib
 from gnnattn.runtime import workdir as workdir_lib
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.files import PathLike
@@ -81,14 +82,14 @@ def train(
     """
     started = time.monotonic() if started is None else started
     first = init if init is None or isinstance(init, Model) else load_model(init)
-    own = {field.name: options.pop(field.name) for field in dataclasses.fields(Settings) if field.name in options}
+    own, changes = options_lib.split(options, Settings)
     if workdir is None and jax.process_count() > 1:
         raise InputError("workdir: several processes need a work folder that they all see")
 
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(workdir_lib.opened(workdir))
         recorded = folder.recorded() or {}
-        config = recipe.configuration(preset, first, options, recorded)
+        config = recipe.configuration(preset, first, changes, recorded)
         terms = objective.parse(loss, config)
         settings = recipe.resolved(Settings(loss=objective.describe(loss), **own), config, optimizer, recorded)
         with Worker() as worker:
@@ -107,11 +108,11 @@ def train(
                         stored = Dataset(dataset, inputs.domain) if dataset else None
                         deadline = started + 60 * (settings.max_minutes or math.inf)
                         first_labels.write(worker, inputs, settings, stored, folder, deadline)
-            practised = [*_smaller_problems(worker, inputs, settings), *inputs.training]
+            smaller = _smaller_problems(worker, inputs, settings)
+            practised = [*smaller, *inputs.training]
             survey = survey_lib.take(worker, model, inputs.domain, practised, settings.memory_limit)
-        run = Run(
-            model, learner, settings, folder, [problem.size for problem in practised], recorded.get("max_minutes")
-        )
+        curriculum = recipe.first_curriculum(practised, len(smaller), settings)
+        run = Run(model, learner, settings, folder, curriculum, recorded.get("max_minutes"))
         if finished := run.finished_model():
             _log.info(f"{folder} already holds this run, finished; nothing was trained")
             return finished
@@ -144,8 +145,7 @@ def _smaller_problems(worker: Worker, inputs: Inputs, settings: Settings) -> lis
     if settings.practice is False:
         return []
     smallest = inputs.training[0]
-    each = settings.smaller_problems or 0
-    derive = functools.partial(resizing.smaller_outlines, inputs.domain, smallest, each, settings.seed)
+    derive = functools.partial(resizing.smaller_outlines, inputs.domain, smallest, settings, settings.seed)
     try:
         return worker.call(derive, megabytes=settings.memory_limit)
     except WorkerFailed as failure:

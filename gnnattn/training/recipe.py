@@ -7,7 +7,7 @@ import hashlib
 import logging
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -20,6 +20,9 @@ from gnnattn.models.config import Config
 from gnnattn.models.model import Model
 from gnnattn.planning import downward
 from gnnattn.runtime import archive, cores, migrations
+from gnnattn.teaching.curriculum import Curriculum
+from gnnattn.teaching.episodes import WAYS
+from gnnattn.teaching.reading import Outline
 from gnnattn.teaching.teacher import SMALLER_PROBLEMS
 from gnnattn.training import devices, objective, optimizers
 from gnnattn.training.inputs import Inputs
@@ -137,6 +140,12 @@ def first_model(config: Config, inputs: Inputs, init: Model | None, seed: int, r
     if fresh:
         _log.warning(f"--init has no weights for these, which start fresh: {', '.join(fresh)}")
     return model
+
+
+def first_curriculum(problems: Sequence[Outline], smaller: int, settings: Settings) -> Curriculum:
+    """That of problems from small to large, of which the first `smaller` are not given but derived."""
+    sizes = [1 + sum(problem.size) for problem in problems]
+    return Curriculum.first(sizes, len(WAYS), smaller, pace=settings)
 
 
 def fingerprint(init: Model | None, optimizer: optax.GradientTransformation | None, model: Model) -> dict[str, Any]:

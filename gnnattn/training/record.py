@@ -16,7 +16,7 @@ class Record:
       episodes: how many the actors have played.
       finished: whether it has reached a limit, and its model has been written.
       minutes: the `max_minutes` that it then had. Under more, it goes on.
-      curriculum: the fields of its `Curriculum`.
+      curriculum: its `Curriculum.progress`.
       metrics: the lines of metrics so far.
       pending: the metrics of each step since the last line.
       layout: the batches' `Layout.sizes`.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextvars
 import dataclasses
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -18,8 +18,6 @@ from gnnattn.runtime import migrations
 from gnnattn.runtime.errors import InputError, TrainingStopped
 from gnnattn.runtime.workdir import WorkFolder
 from gnnattn.teaching.curriculum import Curriculum
-from gnnattn.teaching.episodes import WAYS
-from gnnattn.teaching.reading import Size
 from gnnattn.training import checkpoints, devices
 from gnnattn.training.batches import Batches, Forecast
 from gnnattn.training.record import Record
@@ -44,7 +42,7 @@ class Run:
         learner: Learner,
         settings: Settings,
         folder: WorkFolder,
-        sizes: Sequence[Size],
+        curriculum: Curriculum,
         minutes_before: float | None = None,
     ) -> None:
         """Takes up the folder's run.
@@ -54,7 +52,7 @@ class Run:
           learner: its step.
           settings: with their defaults resolved.
           folder: the work folder.
-          sizes: those of the problems to practise on, from small to large.
+          curriculum: the one to start from.
           minutes_before: the `max_minutes` that the folder had recorded.
         """
         self.settings = settings
@@ -68,10 +66,7 @@ class Run:
         state = learner.start(model.params)
         self._acting = np.array(state.weights)
         self._state = self._placement.replicate(self._resume(state))
-        stored = self.record.curriculum
-        self.curriculum = (
-            Curriculum(**stored) if stored else Curriculum.first([1 + sum(size) for size in sizes], len(WAYS))
-        )
+        self.curriculum = dataclasses.replace(curriculum, **self.record.curriculum)
         self._batches = Batches(learner, settings, self._placement, self.record)
         self._in_flight: list[tuple[jax.Array, int]] = []  # Each call's metrics, and how many steps it takes.
 
@@ -112,7 +107,7 @@ class Run:
     def snapshot(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         """The arrays and the record of a checkpoint."""
         self.collect_metrics()
-        self.record.curriculum = dataclasses.asdict(self.curriculum)
+        self.record.curriculum = self.curriculum.progress()
         return self._arrays(self._host_state()), dataclasses.asdict(self.record)
 
     def model(self) -> Model:

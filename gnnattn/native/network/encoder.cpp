@@ -5,8 +5,6 @@
 namespace gnnattn {
 namespace {
 
-constexpr int kLinkFeatures = 3;  // Its atom is true; is a goal; is a negative goal.
-
 Index relation_of(const Indices& relations, Index symbol) {
   require(0 <= symbol && symbol < Size(relations.size()), "a predicate or schema is out of range");
   return relations[symbol];
@@ -70,7 +68,7 @@ Encoder::Encoder(const Architecture& architecture, Vocabulary vocabulary, Index 
   };
   for (size_t s = 0; s < vocabulary_.links.size(); ++s) {
     const Schema& schema = architecture.schemas[s];
-    require(Size(vocabulary_.links[s].size()) * kLinkFeatures == schema.link_features,
+    require(Size(vocabulary_.links[s].size() * vocabulary_.link_flags.size()) == schema.link_features,
             "the links are not the schema's");
     for (const Link& link : vocabulary_.links[s]) {
       ask(link.predicate);
@@ -93,11 +91,11 @@ Encoder::Encoder(const Architecture& architecture, Vocabulary vocabulary, Index 
   }
   for (Size i = 0; i < goal.count; ++i) {
     const Index atom = learn(goal, i);
-    atoms_.facts[atom].goal = true;
+    atoms_.facts[atom].goal_flags |= kWanted;
   }
   for (Size i = 0; i < negative_goal.count; ++i) {
     const Index atom = learn(negative_goal, i);
-    atoms_.facts[atom].negative_goal = true;
+    atoms_.facts[atom].goal_flags |= kUnwanted;
   }
 }
 
@@ -158,9 +156,8 @@ void Encoder::add_actions(Graph& graph, RowTable actions, const StateNumbers& nu
       for (size_t slot = 1; slot < row.size(); ++slot)
         row[slot] = slot <= link.positions.size() ? arguments[link.positions[slot - 1]] : -1;
       const Index atom = atoms_.find(row.data());
-      *feature++ = atom >= 0 && holds(atom);
-      *feature++ = atom >= 0 && atoms_.facts[atom].goal;
-      *feature++ = atom >= 0 && atoms_.facts[atom].negative_goal;
+      const int standing = atom < 0 ? 0 : atoms_.facts[atom].goal_flags | (holds(atom) ? kTrue : 0);
+      for (Index flag : vocabulary_.link_flags) *feature++ = (standing & flag) != 0;
     }
     const int skipped = !vocabulary_.sees_costs, count = architecture_.schemas[schema].numbers;
     require(!count || skipped + count <= numbers.action_width, "an action has too few numbers");

@@ -1,4 +1,4 @@
-// data/encoding.py's Encoder for one state at a time, with the task's shared rows indexed once.
+// data/encoder.py's Encoder for one state at a time, with the task's shared rows indexed once.
 #pragma once
 
 #include <vector>
@@ -6,6 +6,8 @@
 #include "graph.h"
 
 namespace gnnattn {
+
+constexpr int kTrue = 1, kWanted = 2, kUnwanted = 4;  // The flags of an atom's standing, as in data/shown.py.
 
 // Rows of a symbol, its arguments and then −1s.
 struct RowTable {
@@ -34,7 +36,7 @@ class AtomSet {
  public:
   struct Facts {
     std::uint64_t true_in = 0;  // The last encoding in which it held, or kAlways.
-    bool goal = false, negative_goal = false;
+    int goal_flags = 0;
   };
   static constexpr std::uint64_t kAlways = ~std::uint64_t(0);
 
@@ -67,6 +69,7 @@ struct Vocabulary {
   Indices predicate_relations, schema_relations;  // The second is empty unless actions are atoms.
   Index focus;                                    // −1 without one.
   std::vector<std::vector<Link>> links;           // By schema.
+  Indices link_flags;                             // Each is a feature of every link.
   Indices quantity_relations;                     // −1 for one that is not seen.
   bool sees_costs;
   float cost_scale;

@@ -1,5 +1,7 @@
 #include "graph.h"
 
+#include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace gnnattn {
@@ -136,6 +138,35 @@ void Graph::index() {
       own.table =
           std::make_shared<Table>(schema, schema_arity(schema), Size(own.states.size()), own.arguments, objects());
   }
+}
+
+Grouping Graph::inboxes() const {
+  Grouping all;
+  for (const auto& table : tables) all.fan = std::max(all.fan, table->messages.fan + !table->messages.own.empty());
+  all.receivers.resize(objects());
+  std::iota(all.receivers.begin(), all.receivers.end(), 0);
+  std::vector<Size> next(objects() + 1);
+  for (const auto& table : tables)
+    for (Index object : table->arguments) ++next[object + 1];
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  Size rows = 1;
+  for (const auto& table : tables) rows += table->message_rows();
+  require(next.back() <= INT32_MAX && rows <= INT32_MAX, "a state has too many atoms");
+  all.starts.assign(next.begin(), next.end());
+  all.senders.resize(next.back() * all.fan);
+  Index first_row = 1;
+  for (const auto& table : tables) {
+    const Groups groups = table->messages.view();
+    for (Size g = 0; g < groups.count; ++g) {
+      for (Size e = groups.starts[g]; e < groups.starts[g + 1]; ++e) {
+        Index* terms = &all.senders[next[groups.receivers[g]]++ * all.fan];
+        for (int t = 0; t < groups.fan; ++t) terms[t] = first_row + groups.senders[e * groups.fan + t];
+        if (groups.own) terms[groups.fan] = first_row + groups.own[g];
+      }
+    }
+    first_row += Index(table->message_rows());
+  }
+  return all;
 }
 
 }  // namespace gnnattn

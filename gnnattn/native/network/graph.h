@@ -55,6 +55,11 @@ struct Table {
   Table(int symbol, int arity, Size count, Indices arguments, Size objects);
   // A linear message is a sum of rows of the projections; that of an MLP is a row of its output.
   void group_messages(bool linear);
+  // How many such rows there are.
+  Size message_rows() const {
+    if (messages.own.empty()) return count * arity;
+    return (Size(distinct.size()) + (numbers.depth ? count : 0)) * arity;
+  }
 };
 
 // (to[i], from[i]) says that a row has a binary feature.
@@ -91,6 +96,9 @@ class Graph {
                   const std::uint8_t* links, const float* numbers);
   // Indexes what was added. Copies of the graph share that work, and can take more atoms and actions.
   void index();
+  // A group for each object, with its messages from all tables. The tables' rows are numbered one table after another,
+  // from 1. Row 0 fills up the sums that have fewer terms than others.
+  Grouping inboxes() const;
 
   bool is_for(const Architecture& architecture) const { return architecture_ == &architecture; }
   int arity(int relation) const;

@@ -52,12 +52,12 @@ struct Attention {
   float *shares, *peaks, *totals;
 };
 
-// Attention with a head for each channel. Object i's queries are factors[i] times its gates. `peaks` has its largest
-// messages. That and `totals` have the shape of `output`.
+// Attention with a head for each channel. Object i's queries are factors[i] times its gates. For a gradient, `peaks`
+// gets its largest messages and `inverse_totals` 1 over the sums of their weights, each in the shape of `output`.
 struct Channels {
   Matrix gates, output;
   const float* factors;
-  float *peaks, *totals;
+  float *peaks = nullptr, *inverse_totals = nullptr;
 };
 
 struct Kernels {
@@ -99,11 +99,9 @@ struct Kernels {
   // Divides `output` by `totals`, and leaves their inverses there.
   void (*finish_attention)(const Attention& attention);
   void (*attend_backward)(Groups groups, const Attention& attention);
-  // Adds each message's weight to `totals`, and that times its gap to the peak to `output`.
-  void (*weigh_channels)(Groups groups, Matrix messages, const Channels& channels);
-  // Turns `output` into the messages' weighted mean, and `totals` into their inverses.
-  void (*finish_channels)(const Channels& channels);
-  void (*channels_backward)(Groups groups, Matrix messages, const Channels& channels);
+  // Group i of `inboxes` has all the messages of object i, which may be none.
+  void (*attend_by_channel)(Groups inboxes, Matrix messages, const Channels& channels);
+  void (*channels_backward)(Groups inboxes, Matrix messages, const Channels& channels);
   // Multiplies and adds on registers alone, `count` times over. Returns how many operations that was.
   double (*spin)(Size count);
 };

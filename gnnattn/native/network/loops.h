@@ -30,7 +30,6 @@ constexpr Kernels kKernels = {kName,
                               weigh,
                               finish_attention,
                               attend_backward,
-                              weigh_channels,
-                              finish_channels,
+                              attend_by_channel,
                               channels_backward,
                               spin};

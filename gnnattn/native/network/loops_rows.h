@@ -1,10 +1,12 @@
 // Kernels that treat each row, or each number, by itself.
 
+constexpr float kLog2E = 1.44269504f;
+
 // eˣ = 2ⁿ 2ʳ with |r| ≤ ½, and 2ʳ by a minimax polynomial, for x up to `most`. The relative error is under
 // (2 + |x|) · 10⁻⁷. Each step waits for the one before, so N vectors take their steps in turn.
 template <int N>
 [[gnu::always_inline]] inline void exponentials(Vector (&x)[N], float most = 87.0f) {
-  constexpr float kLog2E = 1.44269504f, kRounder = 12582912.0f + 127;  // Adding it leaves n + 127 in the lowest bits.
+  constexpr float kRounder = 12582912.0f + 127;  // Adding it leaves n + 127 in the lowest bits.
   constexpr float kTerms[] = {0.00132647352f, 0.00967151754f, 0.0555073377f, 0.24022242f, 0.693146978f, 1.0f};
   Vector shifted[N], r[N];
   UNROLLED for (int i = 0; i < N; ++i) x[i] = smaller(splat(most), larger(splat(-87.0f), x[i]));

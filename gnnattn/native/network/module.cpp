@@ -120,15 +120,10 @@ Encoder make_encoder(const Architecture& architecture, Index objects, const Arra
                      const Array<float>& shared_numbers, const Array<Index>& fixed, const Array<Index>& goal,
                      const Array<Index>& negative_goal, const Array<Index>& split_goals, Indices predicate_relations,
                      Indices schema_relations, Indices quantity_relations, Index focus,
-                     const std::vector<std::vector<std::pair<Index, Indices>>>& links, bool sees_costs,
-                     float cost_scale) {
-  Vocabulary vocabulary{std::move(predicate_relations),
-                        std::move(schema_relations),
-                        focus,
-                        {},
-                        std::move(quantity_relations),
-                        sees_costs,
-                        cost_scale};
+                     const std::vector<std::vector<std::pair<Index, Indices>>>& links, Indices link_flags,
+                     bool sees_costs, float cost_scale) {
+  Vocabulary vocabulary{std::move(predicate_relations), std::move(schema_relations),   focus,      {},
+                        std::move(link_flags),          std::move(quantity_relations), sees_costs, cost_scale};
   for (const auto& of_schema : links) {
     vocabulary.links.emplace_back();
     for (const auto& [predicate, positions] : of_schema) vocabulary.links.back().push_back({predicate, positions});
@@ -235,7 +230,8 @@ PYBIND11_MODULE(_network, module) {
   py::class_<Encoder>(module, "Encoder")
       .def(py::init(&make_encoder), py::keep_alive<1, 2>(), "architecture"_a, "objects"_a, "shared"_a,
            "shared_numbers"_a, "static"_a, "goal"_a, "negative_goal"_a, "split_goals"_a, "predicate_relations"_a,
-           "schema_relations"_a, "quantity_relations"_a, "focus"_a, "links"_a, "sees_costs"_a, "cost_scale"_a)
+           "schema_relations"_a, "quantity_relations"_a, "focus"_a, "links"_a, "link_flags"_a, "sees_costs"_a,
+           "cost_scale"_a)
       .def("encode", encode, py::keep_alive<0, 1>());
   py::class_<BatchArrays>(module, "Batch")
       .def(py::init(&batch_arrays), py::keep_alive<1, 2>())

@@ -197,6 +197,7 @@ View Pass::prepare_rounds(Tape& tape, Matrix first) {
     for (Size i = 0; i < first.rows; ++i)
       query_factors_[i] = architecture_.log_degree ? scale * std::log1p(graph_.degrees[i]) : scale;
   }
+  if (by_channel) inboxes_ = graph_.inboxes();
   if (!architecture_.recall) return each_row(weights_.update_bias);
   return tape.dense(first, {weights_.recall, weights_.update_bias});
 }
@@ -230,27 +231,38 @@ void Pass::round(Tape& tape, Matrix f, View recalled, Matrix after) const {
 // Each distinct object of each slot times that slot's matrix. The first slot carries the bias.
 // If the layer has a matrix for numbers, a row for each atom follows.
 Matrix Pass::project(Tape& tape, Matrix f, const Table& table, const BySlot& layer) const {
-  const Size objects = Size(table.distinct.size()), atoms = layer.numbers.value ? table.count : 0;
-  const Matrix out = tape.make(objects + atoms, layer.bias.columns);
+  const Size atoms = layer.numbers.value ? table.count : 0;
+  const Matrix out = tape.make(Size(table.distinct.size()) + atoms, layer.bias.columns);
+  project_into(out, tape, f, table, layer);
+  return out;
+}
+
+void Pass::project_into(Matrix out, Tape& tape, Matrix f, const Table& table, const BySlot& layer) const {
+  const Size objects = Size(table.distinct.size()), atoms = out.rows - objects;
   if (atoms) tape.multiply(slice(out, objects, atoms), {}, table.numbers.from(0), layer.numbers);
   for (int slot = 0; slot < table.arity; ++slot) {
     const Size first = table.slot_starts[slot], rows = table.slot_starts[slot + 1] - first;
     const View start = slot ? View() : each_row(layer.bias);
     tape.multiply(slice(out, first, rows), start, {f, table.distinct.data() + first}, layer.slots[slot]);
   }
-  return out;
 }
 
 // The rows that the table's messages are sums of.
 Matrix Pass::send(Tape& tape, Matrix f, const Table& table) const {
-  if (architecture_.mlp_messages) return send_by_mlp(tape, f, table);
-  return reshape(project(tape, f, table, weights_.messages[table.symbol].inner), f.columns);
+  const Matrix rows = tape.make(table.message_rows(), f.columns);
+  send_into(rows, tape, f, table);
+  return rows;
+}
+
+void Pass::send_into(Matrix rows, Tape& tape, Matrix f, const Table& table) const {
+  const Matrix out = reshape(rows, table.arity * f.columns);
+  if (architecture_.mlp_messages) return send_by_mlp(out, tape, f, table);
+  project_into(out, tape, f, table, weights_.messages[table.symbol].inner);
 }
 
 // Where no object fills a slot twice, there are no projections to share, and they are summed as they are made.
-Matrix Pass::send_by_mlp(Tape& tape, Matrix f, const Table& table) const {
+void Pass::send_by_mlp(Matrix out, Tape& tape, Matrix f, const Table& table) const {
   const MessageWeights& weights = weights_.messages[table.symbol];
-  const Matrix out = tape.make(table.count, table.arity * f.columns);
   Tape::Scope scope(tape);
   const bool shares = table.distinct.size() < table.arguments.size();
   const Matrix projected = shares ? project(tape, f, table, weights.inner) : Matrix();
@@ -276,7 +288,6 @@ Matrix Pass::send_by_mlp(Tape& tape, Matrix f, const Table& table) const {
     if (architecture_.message_residual && !residual_after_pooling())
       tape.add(sent, sent, {f, table.arguments.data() + first * table.arity}, sent.rows);
   }
-  return reshape(out, f.columns);
 }
 
 Matrix Pass::aggregate(Tape& tape, Matrix f) const {
@@ -301,28 +312,35 @@ Matrix Pass::aggregate(Tape& tape, Matrix f) const {
 
 // The gradient needs every message. They would be the largest of the checkpoints, so a replay sends them again.
 Matrix Pass::attend_by_channel(Tape& tape, Matrix f) const {
-  const Size cells = f.rows * f.columns;
   const Matrix logits = tape.make_checkpoint(f.rows, f.columns);
   tape.multiply(logits, each_row(weights_.channel_gates.bias), f, weights_.channel_gates.weight);
-  const Channels channels{tape.activate(logits, Activation::kSigmoid), tape.make_checkpoint(f.rows, f.columns),
-                          query_factors_, tape.checkpoint(cells), tape.checkpoint(cells)};
+  Channels channels{tape.activate(logits, Activation::kSigmoid), tape.make_checkpoint(f.rows, f.columns),
+                    query_factors_};
+  if (tape.recording || tape.has_checkpoints()) {
+    channels.peaks = tape.checkpoint(f.rows * f.columns);
+    channels.inverse_totals = tape.checkpoint(f.rows * f.columns);
+  }
   Tape::Scope scope(tape);
   const bool computing = std::exchange(tape.computing, true);
-  if (computing) kernels_.fill(channels.peaks, graph_.degrees.data(), -INFINITY, f.rows, f.columns);
-  std::vector<std::pair<Groups, Matrix>> sources;
-  for (const auto& table : graph_.tables) {
-    const Groups groups = table->messages.view();
-    const Matrix messages = send(tape, f, *table);
-    if (computing) kernels_.pool(Pooling::kMax, groups, messages, channels.peaks, nullptr, 0);
-    tape.record([this, groups, messages, channels] { kernels_.channels_backward(groups, messages, channels); });
-    sources.emplace_back(groups, messages);
-  }
+  const Matrix messages = send_all(tape, f);
   tape.computing = computing;
-  if (!computing) return channels.output;
-  for (float* sums : {channels.output.value, channels.totals}) std::fill_n(sums, cells, 0.0f);
-  for (const auto& [groups, messages] : sources) kernels_.weigh_channels(groups, messages, channels);
-  kernels_.finish_channels(channels);
+  if (computing) kernels_.attend_by_channel(inboxes_.view(), messages, channels);
+  tape.record([this, messages, channels] { kernels_.channels_backward(inboxes_.view(), messages, channels); });
   return channels.output;
+}
+
+// The rows of all tables, as `Graph::inboxes` numbers them.
+Matrix Pass::send_all(Tape& tape, Matrix f) const {
+  Size rows = 1;
+  for (const auto& table : graph_.tables) rows += table->message_rows();
+  const Matrix all = tape.make(rows, f.columns);
+  std::fill_n(all.value, f.columns, 0.0f);
+  Size first = 1;
+  for (const auto& table : graph_.tables) {
+    send_into(slice(all, first, table->message_rows()), tape, f, *table);
+    first += table->message_rows();
+  }
+  return all;
 }
 
 Matrix Pass::attend(Tape& tape, Matrix f) const {

@@ -43,8 +43,11 @@ class Pass {
   View prepare_rounds(Tape& tape, Matrix first);
   void round(Tape& tape, Matrix f, View recalled, Matrix after) const;
   Matrix project(Tape& tape, Matrix f, const Table& table, const BySlot& layer) const;
-  Matrix send_by_mlp(Tape& tape, Matrix f, const Table& table) const;
+  void project_into(Matrix out, Tape& tape, Matrix f, const Table& table, const BySlot& layer) const;
+  void send_by_mlp(Matrix out, Tape& tape, Matrix f, const Table& table) const;
+  void send_into(Matrix rows, Tape& tape, Matrix f, const Table& table) const;
   Matrix send(Tape& tape, Matrix f, const Table& table) const;
+  Matrix send_all(Tape& tape, Matrix f) const;
   Matrix aggregate(Tape& tape, Matrix f) const;
   Matrix attend_by_channel(Tape& tape, Matrix f) const;
   Matrix attend(Tape& tape, Matrix f) const;
@@ -66,6 +69,7 @@ class Pass {
   Arena& arena_;
   const Graph& graph_;
   float *query_factors_ = nullptr, *has_messages_ = nullptr;  // By object.
+  Grouping inboxes_;                                          // For attention by channel.
   bool few_winners_ = false;
 };
 

@@ -16,10 +16,9 @@ from gnnattn.teaching.reading import Outline
 from gnnattn.teaching.sizes import growing, shrinking
 from gnnattn.teaching.sizes.draft import GOAL, NEGATIVE_GOAL, Draft, Fact, Relation, condition_fact
 from gnnattn.teaching.sizes.shape import Shape
+from gnnattn.teaching.teacher import Teacher
 
-_FEWEST = 4  # Objects of the commonest kind in the smallest version, and of any kind that is on a map.
-_LEAST_RATIO = 1.4  # Between the sizes of two rungs.
-_MOST_RUNGS = 8
+_FEWEST_ON_A_MAP = 4  # Objects of one kind.
 _CHECKED_OPERATORS = 50_000  # A larger version is taken on trust.
 _FEW_FACTS = 5000  # A rung of larger versions has only one.
 _LEAST_GOALS_KEPT = 0.5
@@ -55,7 +54,7 @@ class Resizer:
         counts = {}
         for kind, count in self._counts.items():
             together = self._of_its_type[kind]
-            fewest = min(count, _FEWEST) if self._shape.roads[kind] else 2  # Levels and slots are counted on chains.
+            fewest = min(count, _FEWEST_ON_A_MAP) if self._shape.roads[kind] else 2
             counts[kind] = max(fewest, int(count / together * together**power + rounding))
         return counts
 
@@ -71,13 +70,14 @@ class Resizer:
                 draft = grown
         return _checked(draft) if len(draft.types) > len(self._draft.types) else None
 
-    def smaller(self, each: int, rng: np.random.Generator) -> Iterator[Problem]:
-        """A ladder of versions from large to small, with up to `each` on a rung. Each is made from one above it."""
+    def smaller(self, teacher: Teacher, rng: np.random.Generator) -> Iterator[Problem]:
+        """A ladder of versions from large to small, with a few on each rung. Each is made from one above it."""
         if len(self._draft.domain.constants) > max(self.size, _MANY_CONSTANTS):  # It would hardly get smaller.
             return
-        rungs = min(_MOST_RUNGS, int(math.log(self.size / _FEWEST, _LEAST_RATIO)))
+        each = teacher.smaller_problems or 0
+        rungs = min(teacher.most_sizes, int(math.log(self.size / teacher.fewest_objects, teacher.size_ratio)))
         drafts = [self._draft]
-        for size in np.geomspace(self.size, _FEWEST, max(rungs, 0) + 1)[1:].tolist():
+        for size in np.geomspace(self.size, teacher.fewest_objects, max(rungs, 0) + 1)[1:].tolist():
             wanted = each if len(drafts[0].facts) <= _FEW_FACTS else 1
             parents = [drafts[number % len(drafts)] for number in range(wanted)]
             drafts = []
@@ -108,9 +108,11 @@ class Resizer:
         return (smaller, task) if task else None
 
 
-def smaller_outlines(domain: Domain, given: Outline, each: int, seed: int) -> list[Outline]:
+def smaller_outlines(domain: Domain, given: Outline, teacher: Teacher, seed: int) -> list[Outline]:
     """`Resizer.smaller`, from small to large. Each problem has a name of its own, but no file."""
-    problems = Resizer(domain, given.problem(domain)).smaller(each, np.random.default_rng(seed)) if each else ()
+    if not teacher.smaller_problems:
+        return []
+    problems = Resizer(domain, given.problem(domain)).smaller(teacher, np.random.default_rng(seed))
     outlines = []
     for number, problem in enumerate(problems, 1):
         named = dataclasses.replace(problem, source=f"{given.source} (smaller version {number})")

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -91,10 +92,18 @@ def _classes(twins: Twins, state: EnvState) -> tuple[jax.Array, jax.Array]:
     values = numbers.values
     bits = _mixed(_folded(numbers.numerators), _folded(numbers.denominators))
     hashes = jnp.zeros(len(twins.classes), jnp.uint32)
-    for places, contents, held in ((twins.in_atoms, codes, codes > 0), (twins.in_terms, bits, ~jnp.isnan(values))):
-        hashes = hashes.at[places.object].add(_mixed(places.context, contents) * (held & (places.context > 0)))
-    same = (hashes[:, None] == hashes[None]) & (twins.classes[:, None] == twins.classes[None])
-    return same.argmax(axis=1), jnp.tril(same, -1).sum(axis=1)
+    hashes = _with_occurrences(hashes, twins.in_atoms, contents=codes, is_held=codes > 0)
+    hashes = _with_occurrences(hashes, twins.in_terms, contents=bits, is_held=~jnp.isnan(values))
+    are_alike = hashes[:, None] == hashes[None]
+    are_twins = are_alike & (twins.classes[:, None] == twins.classes[None])
+    return are_twins.argmax(axis=1), jnp.tril(are_twins, -1).sum(axis=1)
+
+
+def _with_occurrences(hashes: jax.Array, places: Occurrences, *, contents: jax.Array, is_held: jax.Array) -> jax.Array:
+    """Adds to each object's hash those of its places that hold something."""
+    chex.assert_equal_shape([places.object, contents, is_held])
+    counts = is_held & (places.context > 0)
+    return hashes.at[places.object].add(_mixed(places.context, contents) * counts)
 
 
 def representatives(tables: Tables, twins: Twins, state: EnvState) -> jax.Array:
@@ -105,9 +114,11 @@ def representatives(tables: Tables, twins: Twins, state: EnvState) -> jax.Array:
     actions = jnp.arange(len(arguments))
     has_spare = (used & (ranks >= twins.needed)[arguments]).any(axis=1)
     first_slots = (arguments[:, :, None] == arguments[:, None, :]).argmax(axis=2)
-    parts = _mixed(_mixed(classes[arguments] * used, first_slots), jnp.arange(used.shape[1])[None])
-    orbits = _mixed(parts.sum(axis=1, dtype=jnp.uint32), tables.actions.rows[:, 0])
-    keys = ~state.legal_action_mask, orbits, has_spare, twins.order
+    by_slot = _mixed(classes[arguments] * used, first_slots)
+    by_slot = _mixed(by_slot, jnp.arange(used.shape[1])[None])
+    schemas = tables.actions.rows[:, 0]
+    orbits = _mixed(by_slot.sum(axis=1, dtype=jnp.uint32), schemas)
+    keys = (~state.legal_action_mask, orbits, has_spare, twins.order)
     _, orbits, _, _, ordered = jax.lax.sort((*keys, actions), num_keys=len(keys))
     firsts = jax.lax.cummax(jnp.where(orbits != jnp.roll(orbits, 1), actions, 0))
     return actions.at[ordered].set(ordered[firsts])
