@@ -38,7 +38,7 @@ class Settings:
     rounds: int = option(2, "Layers.", least=1)
     steps: int = option(100, "Steps of Adam, each on all training nodes.", least=1)
     learning_rate: float = option(0.01, "Adam's.", least=0)
-    weight_decay: float = option(0.0, "The factor of the parameters that is added to their gradient.", least=0)
+    weight_decay: float = option(5e-4, "The factor of the parameters that is added to their gradient.", least=0)
     node_std: float = option(0.3, "The standard deviation of the nodes' first vectors.", least=0)
     node_dropout: float = option(0.5, "The share of the nodes whose vector a step leaves out.", least=0)
     seeds: int = option(10, "How many models to train.", least=1)

@@ -70,6 +70,7 @@ def test_a_recipe_takes_its_sample_from_a_whole_clone(name, asked, tmp_path):
     for domain in [*domains, "another"]:
         lay_out(tmp_path / "clone", *(f"{path.format(domain.split('|')[-1])}.pddl" for path in files))
     flags = f"--root={tmp_path / 'clone'}", f"--workdir={tmp_path / 'work'}", f"--flagfile={recipe}", "--noplots"
+    flags += tuple(f"--flagfile={path}" for path in recipe.parent.glob(f"{name}-sample.flags"))
     expect(call("suite", *flags, "--steps=7", "--max_minutes=1", "--domain_steps=rovers:9"), 0, "Policy", "Untrained")
     assert len(rows(tmp_path / "work")) == count and member in rows(tmp_path / "work")
     for domain in asked[0]._domains:
