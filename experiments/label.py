@@ -1,6 +1,11 @@
 """Expands small problems for exact costs to go, and stores the labels for `train --dataset`.
 
 usage: gnnattn label --domain=D --problems=P --output=DIR
+
+The summary has the columns problem,states,initial_cost,status,examples,detail. The cost is `inf` for an unsolvable
+problem and blank for one without labels. The status is expanded, planned, state_limit, time_limit, memory_limit,
+unsolvable, unsupported, crashed or bad_input. A problem that hangs is stopped 5 s after its time, and with --planner
+the planner gets the limit again.
 """
 
 from collections.abc import Sequence

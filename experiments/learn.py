@@ -3,6 +3,8 @@
 usage: gnnattn learn DK DOMAIN TASK... [FLAGS of train]
 
 The run's work folder is .DK-run, so the same command resumes.
+
+The track allows no other name that begins with DK.
 """
 
 import pathlib

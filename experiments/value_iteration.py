@@ -5,6 +5,8 @@ usage: gnnattn value_iteration --domain=D --problems=P --output=model.safetensor
 Actors follow V through `make_env`'s environment. Each state that they meet is stored with the target
 min (cost + V(successor)), and V is fitted to a replay of the latest (Agostinelli et al. 2019). With several seeds,
 each one's number goes before the suffix of --output.
+
+The defaults were developed on Blocks and Gripper, with generated tasks of the sizes of KR 2022's tests.
 """
 
 from __future__ import annotations

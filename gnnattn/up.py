@@ -1,4 +1,15 @@
-"""gnnattn as a one-shot planner of unified-planning. docs/integrations.md shows how to register it."""
+"""gnnattn as a one-shot planner of unified-planning. docs/integrations.md shows how to register it.
+
+  solved                      SOLVED_SATISFICING
+  unsolvable                  UNSOLVABLE_PROVEN
+  stuck, evaluation_limit     UNSOLVABLE_INCOMPLETELY
+  time_limit, memory_limit    TIMEOUT, MEMOUT
+  bad input                   UNSUPPORTED_PROBLEM, with the cause in `log_messages`
+  crashed, invalid_plan       INTERNAL_ERROR
+
+The bounds of a numeric type become preconditions of every action, and goals. A model needs no weights for them, and may
+say that it cannot see those goals. Such a fluent must have initial values.
+"""
 
 from __future__ import annotations
 

@@ -219,3 +219,10 @@ def blocks(tmp_path_factory, monkeypatch):
     """Made once for all modules. It also keeps the compilation cache out of the user's home."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
     return _blocks(tmp_path_factory.getbasetemp())
+
+
+def documented_programs():
+    """The examples of docs/extending.md, in it or beside it, by the name of their file."""
+    page = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+    programs = dict(re.findall(r"```python\n# (\S+)\n(.*?)```", page, re.DOTALL))
+    return programs | {path.name: path.read_text(encoding="utf-8") for path in ROOT.glob("docs/examples/*.py")}

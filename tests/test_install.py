@@ -11,7 +11,7 @@ import sys
 
 import jobs
 import pytest
-from jobs import ROOT, expect, finish, spawn, start
+from jobs import ROOT, documented_programs, expect, finish, spawn, start
 
 import gnnattn
 
@@ -58,8 +58,7 @@ def checkout(tmp_path):
 
 
 def run_the_examples_of_extending(python, folder):
-    page = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
-    examples = dict(re.findall(r"```python\n# (\S+)\n(.*?)```", page, re.DOTALL))
+    examples = documented_programs()
     assert examples.keys() == EXAMPLES.keys()
     for name, program in examples.items():
         assert program.count("\n") <= 30

@@ -26,7 +26,7 @@ def test_the_notebook_runs(tmp_path, monkeypatch):
     nbclient.NotebookClient(notebook, timeout=300, resources={"metadata": {"path": ROOT / "experiments"}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     printed = "".join(output.text for output in outputs if output.get("name") == "stdout")
-    assert len(re.findall("^solved", printed, re.MULTILINE)) == 4, printed
+    assert len(re.findall("^solved", printed, re.MULTILINE)) == 5, printed
     assert "floor 0.000" in printed
     assert "8 episodes reached the goal" in printed and "mctx chooses (" in printed
     assert sum("image/png" in output.get("data", ()) for output in outputs) == 1

@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import functools
-import re
 
 import flax.linen as nn
 import jax
@@ -13,7 +12,7 @@ import numpy as np
 import optax
 import pytest
 import test_models_plugins
-from jobs import ROOT, binary, expect, rows
+from jobs import binary, documented_programs, expect, rows
 from reference_cases import TINY, assert_close, packed, padded, random_model
 from reference_worlds import random_signature, random_worlds, with_functions, with_values
 
@@ -28,8 +27,7 @@ pytestmark = pytest.mark.usefixtures("quick_compilation")
 folder, blocks = test_models_plugins.folder, jobs.blocks
 slow = pytest.mark.slow
 
-PAGE = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
-EXAMPLES = dict(re.findall(r"```python\n# (\S+)\.py\n(.*?)```", PAGE, re.DOTALL))
+EXAMPLES = {name.removesuffix(".py"): program for name, program in documented_programs().items()}
 SIGNATURE = gnnattn.Signature.of({"e": 2, "red": 1, "t": 3}).with_goals((), ())
 ATOMS = [("e", "a", "b"), ("e", "b", "b"), ("t", "c", "a", "b"), ("red", "a")]
 STATE = gnnattn.State.from_atoms(SIGNATURE, "abcd", ATOMS)

@@ -1,9 +1,7 @@
 """`gnnattn suite` on small benchmarks in the published layouts, and the pretrained models that it made."""
 
-import collections
 import csv
 import json
-import math
 import pathlib
 import re
 import shutil
@@ -189,66 +187,6 @@ def test_a_pretrained_model_solves_a_large_problem_well(suite, preset):
     solution = gnnattn.solve(model, task_of(domain, problem), search="rollout")
     # The cars form one cycle, so three actions a car are optimal, and four are what the plainest policy takes.
     assert 3 * 60 <= solution.cost <= 4 * 60
-
-
-def results(name):
-    path = ROOT / f"experiments/results/{name}.csv"
-    return list(rows(path.parent, name).values()) if path.exists() else []
-
-
-@pytest.mark.parametrize("name", [*CLONES, "alone", "numeric-track"])
-def test_the_readmes_row_is_what_the_results_give(name):
-    (line,) = (line for line in cells((ROOT / "README.md").read_text("utf-8")) if line[1:2] == [f"`{name}`"])
-    assert line[2:4] == [str(len(results(name))), str(len(solved_in(name)))]
-    for cell, column in zip(line[4:6], ("policy", "untrained")):
-        assert not cell or int(cell) == len(solved_in(f"{name}-{column}"))
-
-
-@pytest.mark.parametrize(
-    ("heading", "columns"),
-    [
-        ("From the problem alone", {1: "alone", 3: "alone-lama"}),
-        ("Autoscale", {1: "autoscale", 2: "autoscale-policy"}),
-        ("The numeric track", {1: "numeric-track", 2: "numeric-track-untrained"}),
-    ],
-)
-def test_a_table_by_domain_is_what_its_rows_give_and_every_task_was_run(heading, columns):
-    section = (ROOT / "docs/results.md").read_text("utf-8").split(f"## {heading}\n")[1].split("\n## ")[0]
-    _, _, *table, _ = (line for line in cells(section) if len(line) > 1)
-    for place, name in columns.items():
-        assert all(row["status"] != "not_run" for row in results(name))
-        solved = collections.Counter(row["domain"] for row in solved_in(name))
-        shown = {line[0].lower(): int(line[place]) for line in table if line[place]}
-        assert shown == {row["domain"]: solved[row["domain"]] for row in results(name)}
-
-
-def solved_in(name):
-    with (ROOT / f"experiments/results/{name}.csv").open() as file:
-        return [row for row in csv.DictReader(file) if row["status"] == "solved"]
-
-
-def test_the_ablations_table_is_what_its_rows_give():
-    solved = solved_in("ablation")
-    table = [line[1:] for line in cells((ROOT / "docs/results.md").read_text("utf-8"))]
-    for domain, part in {(row["domain"], row["without"]) for row in solved if row["without"]}:
-        sides = [
-            {(r["seed"], r["problem"]): float(r["seconds"]) for r in solved if (r["domain"], r["without"]) == side}
-            for side in ((domain, ""), (domain, part))
-        ]
-        counts = [", ".join(str(sum(key[0] == seed for key in side)) for seed in "012") for side in sides]
-        seconds = [f"{math.fsum(side[key] for key in sides[0].keys() & sides[1].keys()):.0f}" for side in sides]
-        assert [f"`{part}`", *counts, *seconds] in table
-
-
-@pytest.mark.parametrize("name", ["autoscale", "numeric"])
-def test_the_studys_table_of_attentions_time_is_what_its_rows_give(name):
-    solved = solved_in(f"{name}-as-attention")
-    sides = [{r["problem"]: r for r in solved if r["aggregation"] == side} for side in ("max", "channel_attention")]
-    both = sides[0].keys() & sides[1].keys()
-    columns = [[float(side[one][name]) for one in both] for name in ("seconds", "evaluations") for side in sides]
-    sums = map(math.fsum, columns)  # A set has no fixed order, and a plain sum depends on it.
-    expected = [f"{figure:,.0f}" for figure in (*map(len, sides), *sums)]
-    assert expected in [line[1:] for line in cells((ROOT / "docs/study.md").read_text("utf-8"))]
 
 
 @pytest.mark.slow

@@ -1,4 +1,8 @@
-"""What to measure first on an accelerator: steps of several sizes, the environment, and a short real `train`."""
+"""What to measure first on an accelerator: steps of several sizes, the environment, and a short real `train`.
+
+The `run_*` rows have the seconds to the first step, the steps and episodes a second, the step's compilations, and the
+pauses of a second or more.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""The same work in pymimir-rgnn 0.2.10 (the `peer` extra), which takes pymimir's own objects."""
+"""The same work in pymimir-rgnn 0.2.10 (the `peer` extra), which takes pymimir's own objects.
+
+The peer's weights are copied into ours, and the values must agree to 10⁻⁴. The sides take turns in one process.
+"""
 
 from __future__ import annotations
 

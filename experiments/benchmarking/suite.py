@@ -274,6 +274,10 @@ class Suite:
             files.write_atomically(self._workdir / "steps.flags", text)
 
 
+def title(column: str) -> str:
+    return "LAMA" if column == "lama" else column.capitalize()
+
+
 def table(results: Mapping[str, Sequence[Row]]) -> str:
     """The tasks that each column solves, by domain, in Markdown. The costs are those of the first column."""
     first = next(iter(results.values()))
@@ -282,7 +286,7 @@ def table(results: Mapping[str, Sequence[Row]]) -> str:
         own = [[row for row in rows if name in (None, row["domain"])] for rows in results.values()]
         solved = [[row for row in rows if row["status"] == "solved"] for rows in own]
         lines.append([name or "all", len(own[0]), *map(len, solved), *_costs(solved[0])])
-    titles = ["LAMA" if column == "lama" else column.capitalize() for column in results]
+    titles = map(title, results)
     return tables.markdown(["Domain", "Tasks", *titles, "Total cost", "Reference", "Mean ratio"], lines)
 
 

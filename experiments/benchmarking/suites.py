@@ -1,4 +1,14 @@
-"""Finding the domains of a benchmark suite, and its reference costs, in the layouts that they are published in."""
+"""Finding the domains of a benchmark suite, and its reference costs, in the layouts that they are published in.
+
+Besides those clones, a suite may have a folder for each domain with a domain.pddl and one of these:
+
+- train/, test/ and perhaps validation/;
+- training/ and testing/;
+- instances/, of which the first half is trained on and the rest tested.
+
+A task's own domain file is named like domain-p01.pddl or p01-domain.pddl. Reference costs come from solutions/*.json or
+published.csv.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Trains tiny networks on the probes at a small in-degree, and measures them at up to 100 times that."""
+"""Trains tiny networks on the probes at a small in-degree, and measures them at up to 100 times that.
+
+The network is the `attention` preset at width 16, with one round, or two for `distance`. Only the asked object is read
+out. It trains for 800 steps, and is tested on 100 examples at each in-degree.
+"""
 
 from __future__ import annotations
 

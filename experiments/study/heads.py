@@ -1,4 +1,10 @@
-"""What attention heads have learned: the roles that each attends to, its entropy, and the plans without it."""
+"""What attention heads have learned: the roles that each attends to, its entropy, and the plans without it.
+
+This needs local attention, without a `count_` scale. `ablations.csv` has plan costs with each head removed or, if a
+zero query does that, made uniform, under a small limit on evaluations. Halfway along the whole model's plan,
+`roles.csv` has each head's weight on each relation and slot, and `entropy.csv` its entropy. `even` is what uniform
+attention would give.
+"""
 
 from __future__ import annotations
 

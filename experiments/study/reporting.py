@@ -1,4 +1,9 @@
-"""`report`: from sweeps, runs and evaluations to tables, plots and TensorBoard logs."""
+"""`report`: from sweeps, runs and evaluations to tables, plots and TensorBoard logs.
+
+Runs that differ only in their seed are one variant. A work folder gets its coverage from a table that `evaluate` wrote
+into it, and a lone run has no quality unless optimal costs are known. Tables of `evaluate` or `suite` are named after
+their files, and their costs, evaluations and seconds are summed over the tasks that all solve.
+"""
 
 from __future__ import annotations
 

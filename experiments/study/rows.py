@@ -1,4 +1,16 @@
-"""The table of a sweep, with a row for each run, and the same rows from work folders of `train`."""
+"""The table of a sweep, with a row for each run, and the same rows from work folders of `train`.
+
+  status, detail          `done`, or why not.
+  *_error                 The mean of |V − V*| on 512 states. *_constant_error is that of the best constant.
+  solved, coverage        Test results of the policy alone, or of greedy descent on V. Plans are not shortened.
+  *progress               With a teacher, the means over the test and the validation problems. There are then no errors.
+  test_objects, _costs    Each problem's size, and its plan's cost or `inf`. test_optimal is its optimal cost or `nan`.
+  *_seconds               Times, with compilation apart. A resumed run has no training time.
+  *_backend               What ran the network: `native` or `jax`.
+  curve_*, sample_*       The learning curve, and 32 pairs of V* and V. tuning_* has the rates that were tried.
+
+A list is one cell, with spaces. A measure that an earlier release did not record is blank.
+"""
 
 from __future__ import annotations
 

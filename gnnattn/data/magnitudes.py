@@ -1,4 +1,13 @@
-"""A number as the bounded features φ that a network takes. native/network/magnitudes.h has the same function."""
+"""A number as the bounded features φ that a network takes. native/network/magnitudes.h has the same function.
+
+    φ(v) = (1, [v > 0], [v < 0], v/(1 + |v|), v/(8 + |v|), v/(64 + |v|), sign(v) λ/(4 + λ), v/s)
+
+Here λ = log(1 + |v|), and s is the largest |v| of the same quantity in the state. The last feature is linear and free
+of scale: with it, linear messages and the maximum can sum tolls along a best path.
+
+For an action's cost, s is the largest |v| of the functions that costs use, and v/s is cut at 4. For its margin, v/s is
+0. A score thus does not depend on which other actions are scored.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,13 @@
-"""The environment, in the manner of pgx (Koyamada et al. 2023)."""
+"""The environment, in the manner of pgx (Koyamada et al. 2023).
+
+Unlike pgx's, a terminated state keeps its true `legal_action_mask`, and a state carries no observation. After
+`auto_reset`, the new episode's first state has the ended one's `rewards`, `terminated`, `truncated`, `solved`,
+`illegal` and `overflow`. `observe` takes pgx's `current_player` and ignores it; Booleans in that place choose which
+states of a stack to observe.
+
+With 32-bit integers, cents are exact up to 21 million. A larger constant or product is fine where it is only compared
+with a number far from it. A task with a number outside the floats' range is refused.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,16 @@
-"""The families by name, and writing a set of their problems."""
+"""The families by name, and writing a set of their problems.
+
+A problem is named FAMILY-SIZE-I.pddl. It is solvable, needs a plan, and depends only on its name and the seed. Small
+problems may repeat. Sizes go up to 2,000; up to 6, a problem has under 20,000 states.
+
+  Family     A size counts    It tests
+  blocks     blocks           long chains; start and goal are uniform over all arrangements
+  gripper    balls            counting
+  elevator   passengers       high degree: every pair of floors is related
+  visitall   cells            distances
+  roads      towns            a ternary relation: each van has its own roads
+  tools      bolts            dead ends: the path is one-way, and every tool is needed
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,10 @@
 """Choosing padded shapes for inference. Each new shape is a compilation, which costs as much as many passes.
 
 No choice depends on the clock, so a seed's results do not. Costs are those of `layout.Costs`.
+
+A search starts with a coarse shape that tasks of about its size share, and compiles a tight one once padding has cost a
+few compilations. Actors share four shapes, sized from the training problems, and double the largest for a state beyond
+them.
 """
 
 from __future__ import annotations

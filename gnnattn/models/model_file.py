@@ -1,4 +1,17 @@
-"""The format of a model file: safetensors, with the settings in its header. It holds no code."""
+"""The format of a model file: safetensors, with the settings in its header. It holds no code.
+
+Each parameter is a float32 array. The metadata has one key, `gnnattn`, whose value is JSON with these fields:
+
+- `kind` is `model`, and `format_version` the version.
+- `crc32` is the checksum of the arrays' bytes in order of name, then of the other fields and the arrays' names, types
+  and shapes.
+- `config` has every field of `Config`. A function of the user's is recorded by name only.
+- `signature` has the domain's predicates, types, actions and `quantities`, which a domain must match, and the
+  `numbers`, `cost_functions` and `tables` of the model.
+- `plugins` has for each registered rule the module that registered it. Loading never imports that: it asks for
+  `--plugin`.
+- `search` is the default search.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,13 @@
-"""Named models. Each is a setting of `Config`."""
+"""Named models. Each is a setting of `Config`.
+
+Some depart from their papers:
+
+- In CompGCN, a layer maps the relation vectors z from those of the layer before, and they may share a basis. Here each
+  round learns its own. An object's self-loop is f W_0, and not composed with a z of its own. Each pair of an atom's
+  slots is an edge, whose direction is the order of the slots, and unary atoms are first features. The authors' code
+  scales messages by degree and has dropout and batch norm; here there is a plain sum, and neither.
+- Both graph transformers have layer norm, and no Laplacian encodings, which would tell symmetric objects apart.
+"""
 
 from __future__ import annotations
 

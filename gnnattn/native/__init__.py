@@ -1,4 +1,12 @@
-"""The compiled back end: C++ sources, and the loading of the modules that setup.py builds from them."""
+"""The compiled back end: C++ sources, and the loading of the modules that setup.py builds from them.
+
+`network` runs the network and its gradient, choosing AVX-512, AVX2 or portable code at run time. A training step keeps
+up to 128 MiB of its forward pass, and computes the rest again.
+
+`engine` finds successors and relaxed plans. It is our own because pytyr 0.7.0 took 7 to 21 times as long to list a
+state's actions. It computes in fractions of two 64-bit integers, and in Python's integers beyond those, which makes a
+search about a fifth slower.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,15 @@
-"""SOAP (Vyas et al., 2024): Adam in the eigenbases of each matrix's gradients, for parameters in one vector."""
+"""SOAP (Vyas et al., 2024): Adam in the eigenbases of each matrix's gradients, for parameters in one vector.
+
+On fixed labels of Termes and of Rovers it reached Adam's held-out loss in about half the steps, each a quarter dearer.
+It departs from the paper in these ways:
+
+- A matrix is cut into square blocks of up to 32 rows, each with its own two bases. Weights whose shape does not fit get
+  Adam.
+- The bases start as the identity, so the first `soap_every` steps are Adam's. They are then computed anew each time by
+  a full eigendecomposition, where the paper takes one step of power iteration and QR.
+- The second moments are not reordered when the bases change. Each entry of the rotated step is clipped to ±1 instead.
+- β₁ is 0.9 and β₂ 0.99, where the paper's default for both is 0.95.
+"""
 
 from __future__ import annotations
 

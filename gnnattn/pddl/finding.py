@@ -1,4 +1,9 @@
-"""Finding problem files from what the user typed."""
+"""Finding problem files from what the user typed.
+
+A list of problems is files, folders and globs, joined by commas. A path that exists is taken as it is, even with a
+comma in its name. A folder stands for its visible `*.pddl` files at any depth. Parts keep their order, and within a
+part `p2` comes before `p10`. Domain files and repeats are passed over. A part that matches nothing is an error.
+"""
 
 from __future__ import annotations
 

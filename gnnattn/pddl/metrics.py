@@ -1,4 +1,19 @@
-"""Reading a metric as weights: what it charges for raising each function term by 1."""
+"""Reading a metric as weights: what it charges for raising each function term by 1.
+
+What the searches make of a metric depends on its kind:
+
+- Actions add fixed amounts, never negative. These are the costs, and the only kind that Fast Downward takes.
+- An amount depends on the state or stands in `when` or `forall`, or `assign` or scaling changes the metric. Searches
+  use each step's true cost, and relaxed plans the costs at the start. Steps that no goal needs stay if they pay.
+- An action improves the metric. It counts as free. The default search then takes the best path near the plan by the
+  true costs, and adds detours to such actions while they pay.
+- It is not linear. A plan's cost is its whole final value, negated for `maximize`. Searches use its slopes near the
+  initial values, and the default search keeps the changes that improve the true value.
+
+For the last two, `label` gives no optimal cost. Improving a plan takes a counted amount of work, which `neighbourhood`
+scales, so it ends even where a loop improves the metric without bound. A term that has no value at the start counts
+from 0.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,14 @@
-"""Reading plans as planners print them, and as people paste them. docs/integrations.md lists the forms.
+"""Reading plans as planners print them, and as people paste them.
 
 A step need not have brackets, so only the task's own names can tell it from the text around the plan.
+
+  The IPC, Fast Downward          (move a b), or move a b (1)
+  FF                              step 0: MOVE A B
+  LPG                             0.000: (MOVE A B) [D:1.00; C:1.00]
+  Madagascar, unified-planning    STEP 0: move(a,b), or move(a, b). This STEP is not a time.
+
+Markdown, steps split over lines, and text before and after the plan are fine. A broken step, or text between two steps,
+is bad input. So is a failing plan whose surrounding text mentions a step that it may lack.
 """
 
 from __future__ import annotations

@@ -1,4 +1,12 @@
-"""Plans from Fast Downward (the `up-fast-downward` extra), for labelling and for `plan --fallback`."""
+"""Plans from Fast Downward (the `up-fast-downward` extra), for labelling and for `plan --fallback`.
+
+Labels are from A* with LM-cut for STRIPS, and otherwise from blind A*. Costs are scaled to whole numbers in the same
+ratios. Where those would pass 2²², they are rounded, if that changes none by more than 0.01%. On Linux the address
+space is the memory limit, and never more than `ulimit -v`.
+
+A task is `unsupported` if it has numeric fluents, comparisons or costs that are not fixed and non-negative, if Fast
+Downward refuses it, or if a path's scaled cost passes 2²⁹.
+"""
 
 from __future__ import annotations
 

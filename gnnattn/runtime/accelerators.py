@@ -1,4 +1,7 @@
-"""Sharing the accelerators out among worker processes, without loading JAX into the caller."""
+"""Sharing the accelerators out among worker processes, without loading JAX into the caller.
+
+The processes on one GPU divide 80% of its memory, or XLA_CLIENT_MEM_FRACTION if that is set. A TPU serves one process.
+"""
 
 from __future__ import annotations
 

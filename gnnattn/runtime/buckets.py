@@ -1,6 +1,10 @@
 """A folder in a bucket, through fsspec: work goes on in a local copy, whose changes are uploaded as they come.
 
-A bucket has no locks and no renames, but it replaces a whole object at once. docs/jobs.md says what follows from that.
+A bucket has no locks and no renames, but it replaces a whole object at once.
+
+So a live run rewrites the object `.owner` every 5 s, and a second run that sees this is refused. After a kill, the next
+run waits for 30 s of silence and takes over; on the same machine it need not wait. A run that wakes after it was
+replaced uploads nothing more. Two runs that start in the same instant may both begin, but only one goes on.
 """
 
 from __future__ import annotations

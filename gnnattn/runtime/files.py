@@ -1,4 +1,8 @@
-"""Making folders, and writing files so that a kill or a full disk leaves the last good version."""
+"""Making folders, and writing files so that a kill or a full disk leaves the last good version.
+
+A file is written under another name and renamed into place, and keeps the mode of the one that it replaces. A stream,
+such as /dev/stdout or a pipe, is added to instead.
+"""
 
 from __future__ import annotations
 

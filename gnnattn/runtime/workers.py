@@ -2,6 +2,8 @@
 
 Compiled code may hold the GIL or take any memory, so only a process can be stopped from outside. Workers are plain
 subprocesses and not `multiprocessing` children: they never import the caller's main module, so scripts need no guard.
+
+Memory is read 20 times a second. A worker's subprocesses and temporary files end with it, even if its caller is killed.
 """
 
 from __future__ import annotations

@@ -1,4 +1,10 @@
-"""Queues on the FF heuristic (Hoffmann and Nebel, 2001), in which the network chooses the goals and the steps."""
+"""Queues on the FF heuristic (Hoffmann and Nebel, 2001), in which the network chooses the goals and the steps.
+
+A relaxed plan meets a comparison by repeating an update that moves it the right way (Scala et al., 2020). With numbers,
+the search stays with a subgoal until it holds: to pour water it walks to the tap, though that leads away from the
+plant. The network chooses among the steps that really bring an action's comparisons nearer, in sum, and those that
+refill what a step needs.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,8 @@
 """Solving problems one at a time in a worker process, under hard limits. The caller's process does not load JAX.
 
 The worker reports each plan as it finds it, so whatever stops the worker afterwards, the plan is here.
+
+If a limit falls while the plan is being checked, the check gets a new process and time of its own.
 """
 
 from __future__ import annotations

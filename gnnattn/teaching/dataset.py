@@ -1,4 +1,13 @@
-"""Datasets on disk: a folder with one file of labels for each problem."""
+"""Datasets on disk: a folder with one file of labels for each problem.
+
+A file is named `STEM-HASH.safetensors`, and its container is that of a model file, with the kind `dataset`. The header
+has the problem's `source` path, `status`, `states`, `initial_cost`, `detail`, the `limits` that it was labelled under,
+and `labels`: for each set of labels, its name, origin, objects and types. Set `i` has the arrays `i/atoms`, `i/values`,
+`i/actions` and so on. The values of static functions are in `i/static_numbers/`, and with numeric fluents, those of the
+states and actions are in `i/numbers/`.
+
+`label` reuses a file that was made under the same limits. `train --dataset` reuses any that has labels.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,13 @@
-"""Checkpoints, through orbax. Each is a folder that is renamed into place when it is whole."""
+"""Checkpoints, through orbax. Each is a folder that is renamed into place when it is whole.
+
+`arrays/` is a tree in zarr. It has `weights`, their average `best`, and `acting`, which the actors have, each all the
+parameters as one vector. The optimiser's state is `adam_count`, `adam_mean`, `adam_square`, `soap_covariances` and
+`soap_bases`, or with the user's own, `optimizer_N` for each leaf. `checkpoint.json` has the version, a CRC-32 of the
+arrays and the record, and the `Record`.
+
+Samples and noise are functions of the seed and the step, so no random state is stored. Nothing names a device or a
+path. In a bucket, `checkpoint.json` is uploaded last, and a checkpoint without it is ignored.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,10 @@
 
 Those of the compiled kernel are packed by the host, which is its device: there a drawing program would take longer to
 compile than packing takes in a whole run.
+
+A round's new examples and its choice of samples are uploaded at its start. The step compiles while the first round
+acts, and once more if the examples outgrow it. A third time takes examples of which over 5% are each too large for a
+batch.
 """
 
 from __future__ import annotations

@@ -1,4 +1,9 @@
-"""Smaller and larger versions of a problem. The delete relaxation checks each, and the teacher's search after it."""
+"""Smaller and larger versions of a problem. The delete relaxation checks each, and the teacher's search after it.
+
+The domain's constants, the objects that the metric names, the numbers of a table such as `sum`, and the holder of a
+unique fact are left alone, so a domain that names all its objects hardly shrinks. A goal that the relaxation cannot
+reach is removed, and a version that loses over half its goals is discarded.
+"""
 
 from __future__ import annotations
 
