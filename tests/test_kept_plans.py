@@ -93,6 +93,8 @@ def test_an_interrupted_suite_leaves_the_plan_and_no_row(task, tmp_path):
         os.makedirs(f"root/gripper/{part}")
         for name in ("domain.pddl", "problem.pddl"):
             shutil.copy(name, f"root/gripper/{part}")
+    with open("root/gripper/train/problem.pddl", "a") as file:
+        file.write("; A copy of a test task would not be trained on.\n")
     (tmp_path / "sitecustomize.py").write_text(
         "import pathlib, time, types, gnnattn.search.table as table\n"
         f"table.shortening = types.SimpleNamespace(shorten=lambda *_: {HANG})"
