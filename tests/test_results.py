@@ -28,7 +28,8 @@ def test_columns_are_compared_on_the_tasks_that_all_have(tmp_path):
     lines = page_tables.updated("<!-- by domain: my-set my-set-lama -->\n| old |\n\nText\n", tmp_path).splitlines()
     assert lines[1] == "| Domain | Tasks | Search | LAMA |"
     assert lines[3:] == ["| A | 1 | 1 | 0 |", "| B | 1 | 0 | 1 |", "| All | 2 | 1 | 1 |", "", "Text"]
-    assert page_tables.updated("<!-- totals: my-set -->\n", tmp_path).endswith("| `my-set` | 3 | 2 |\n")
+    lines = page_tables.updated("<!-- totals: my-set; my-set my-set-lama -->\n", tmp_path).splitlines()
+    assert lines[3:] == ["| `my-set` | 3 | 2 |  |", "| `my-set`, a sample | 2 | 1 | 1 |"]
     (tmp_path / "my-set.csv").write_text(f"{head}a,p1,not_run\n")
     with pytest.raises(ValueError, match="not run"):
         page_tables.updated("<!-- totals: my-set -->\n", tmp_path)

@@ -70,8 +70,11 @@ def by_domain(names: str, folder: pathlib.Path) -> str:
 def totals(groups: str, folder: pathlib.Path) -> str:
     lines = {}
     for names in map(str.split, groups.split(";")):
-        name, _ = _suite_and_column(names[0])
-        lines[f"`{name}`"] = _columns(names, folder)
+        name, column = _suite_and_column(names[0])
+        compared = _columns(names, folder)
+        whole = _columns(names[:1], folder)
+        is_sample = len(compared[column]) < len(whole[column])
+        lines[f"`{name}`, a sample" if is_sample else f"`{name}`"] = compared
     return _markdown("Suite", lines)
 
 
