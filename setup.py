@@ -109,6 +109,7 @@ setuptools.setup(
         "safetensors>=0.4.5",
         "scipy>=1.13.1",
         "tabulate>=0.9.0",
+        "tensorstore>=0.1.76",
         "tqdm>=4.66.1",
     ],
     extras_require={

@@ -169,6 +169,21 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(blocks, copy):
     assert contents(copy) == contents(blocks.run)
 
 
+def test_a_damaged_array_is_passed_over_quietly_while_larger_ones_are_still_to_be_read(tmp_path, monkeypatch):
+    printed = []
+    monkeypatch.setattr("sys.unraisablehook", printed.append)
+    rng = np.random.default_rng(0)
+    arrays = {f"optimizer_{i}": rng.random(400_000) for i in range(8)} | {"weights": rng.random(100)}
+    checkpoints.save(tmp_path, 1, arrays, {})
+    loaded, _ = checkpoints.load(tmp_path / "1")
+    np.testing.assert_equal(loaded, arrays)
+    chunk = tmp_path / "1/arrays/weights/0"
+    chunk.write_bytes(chunk.read_bytes()[:-9])
+    for _ in range(10):
+        assert checkpoints.load(tmp_path / "1") is None
+    assert not printed
+
+
 def test_checkpoints_that_are_all_damaged_or_another_runs_are_refused(blocks, copy):
     for header in copy.glob("checkpoints/*/checkpoint.json"):
         header.write_text("{")

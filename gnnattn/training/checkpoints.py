@@ -100,6 +100,18 @@ def _remove(path: pathlib.Path) -> None:
         shutil.rmtree(doomed)
 
 
+def _read_arrays(folder: pathlib.Path) -> dict[str, np.ndarray]:
+    """One at a time. orbax reads all at once, and if one is damaged, the reads that it abandons print tracebacks."""
+    import tensorstore
+
+    arrays = {}
+    for description in sorted(folder.glob("*/.zarray")):
+        location = {"driver": "file", "path": str(description.parent)}
+        stored = tensorstore.open({"driver": "zarr", "kvstore": location}, read=True).result()
+        arrays[description.parent.name] = stored.read().result()
+    return arrays
+
+
 def load(path: pathlib.Path) -> tuple[dict[str, np.ndarray], dict[str, Any]] | None:
     """One checkpoint's arrays and record, or None if it is damaged. One from a newer release is an error."""
     try:
@@ -111,9 +123,8 @@ def load(path: pathlib.Path) -> tuple[dict[str, np.ndarray], dict[str, Any]] | N
         return None
     archive.check_version(path, "checkpoint", version, FORMAT_VERSION)
     try:
-        with _checkpointer() as checkpointer:
-            arrays = {name: np.asarray(x) for name, x in checkpointer.restore(path.resolve() / "arrays").items()}
-    except Exception:  # orbax and tensorstore raise many types, plain Exception among them.
+        arrays = _read_arrays(path.resolve() / "arrays")
+    except Exception:  # tensorstore raises many types, plain Exception among them.
         return None
     return (arrays, record) if checksum == _checksum(arrays, record) else None
 
