@@ -116,6 +116,29 @@ def test_a_number_of_evaluations_limits_a_search_that_backtracks(blocks, tmp_pat
     expect(result, 2, "test_evaluations was None and is now 9")
 
 
+@pytest.mark.slow
+def test_without_labels_a_run_is_one_of_train_and_is_tested_on_its_way(blocks, tmp_path):
+    *problems, validation, test = blocks.problems
+    settings = {"width": 8, "rounds": 2, "round_steps": 25, "round_effort": 200, "scale": 1, "shards": 1}
+    domain = {"domain": blocks.domain, "train": problems, "validation": validation, "test": test}
+    variant = {**settings, "steps": 50, "validations": 2, "test_at": 25, "groups": "g", "seeds": 0}
+    design = {"labels": False, "domains": {"d": domain}, "variants": {"v": variant}}
+    found = gnnattn.sweep(design, tmp_path, processes=1, progress_bar=False)
+    assert [(row["variant"], row["steps"], row["groups"]) for row in found] == [
+        ("v", 50, ["g"]),
+        ("v@25", 25, ["g@25"]),
+    ]
+
+    ordinary = gnnattn.train(blocks.domain, problems, validation=validation, steps=25, progress_bar=False, **settings)
+    earlier = gnnattn.load_model(tmp_path / "runs/v/d/seed-0/step-25.safetensors")
+    np.testing.assert_equal(dict(earlier.params), dict(ordinary.params))
+    task = gnnattn.load_task(blocks.domain, test)
+    tested = measures.planning(ordinary, task.domain, [test], design_lib.TestLimits(60, None))
+    assert found[1]["test_costs"] == tested["test_costs"]
+    with pytest.raises(gnnattn.InputError, match="labels.max_states was None"):
+        gnnattn.sweep(design | {"labels": {}}, tmp_path)
+
+
 def test_a_version_1_sweep_is_taken_up_without_training(tmp_path):
     work = shutil.copytree(V1 / "sweep", tmp_path / "sweep")
     (work / "results.csv").unlink()
@@ -160,6 +183,7 @@ def test_a_stopped_version_1_sweep_ends_as_it_would_have(blocks, tmp_path):
         ("[base]", "[teacher]\n[base]", "labels cannot go with [teacher]"),
         ("[labels]\nmore_goals = 0", "[teacher]", "variants.tiny: with [teacher], every model needs action_head"),
         ("more_goals = 0", "more_goals = -1", "labels"),
+        ("width = 4", "test_at = 7", "test_at=7: a run does not validate"),
     ],
 )
 def test_a_bad_design_is_refused_before_any_work(tmp_path, old, new, text):

@@ -49,6 +49,7 @@ class Variant:
     """A model and its training. With several `learning_rates`, runs of `tuning_steps` choose among them.
 
     Attributes:
+      test_at: steps at which a run validates, and whose models are tested as well as its last one.
       preset, changes: what `config` was made from.
       objects: keywords of `train` that only Python can give: an `optimizer`, or a `loss` with functions.
     """
@@ -60,6 +61,7 @@ class Variant:
     learning_rates: tuple[float, ...]
     tuning_steps: int
     groups: tuple[str, ...]
+    test_at: tuple[int, ...]
     preset: str
     changes: dict[str, Any]
     objects: dict[str, Any]
@@ -80,11 +82,15 @@ def labelled_parts(test: TestLimits | None) -> tuple[str, ...]:
 
 @dataclasses.dataclass(frozen=True)
 class Design:
-    """A whole sweep. With a `teacher`, every run learns from the labels that it made, and from nothing else."""
+    """A whole sweep.
+
+    With a `teacher`, every run learns from the labels that it made, and from nothing else. Without `labels`, the runs
+    share none, and each is an ordinary one of `train`.
+    """
 
     domains: tuple[Source, ...]
     variants: tuple[Variant, ...]
-    labels: LabelOptions
+    labels: LabelOptions | None
     test: TestLimits
     teacher: Variant | None
 
@@ -157,7 +163,7 @@ def _design(table: dict[str, Any], folder: pathlib.Path) -> Design:
     with _within("base"):
         base = _table(table.get("base", {}))
     with _within("labels"):
-        labels = LabelOptions(**_table(table.get("labels", {}), *(f.name for f in dataclasses.fields(LabelOptions))))
+        labels = _labels(table.get("labels", {}))
     domains = []
     variants = []
     for name, entry in table["domains"].items():
@@ -168,9 +174,17 @@ def _design(table: dict[str, Any], folder: pathlib.Path) -> Design:
             variants.append(_variant(name, base, _table(entry)))
     evaluations = _one("test_evaluations", table["test_evaluations"], int, 1) if "test_evaluations" in table else None
     seconds = _one("test_seconds", table.get("test_seconds", math.inf if evaluations else 60), float, 1e-3)
-    test = TestLimits(seconds, evaluations, _one("test_labels", table.get("test_labels", True), bool))
+    test = TestLimits(seconds, evaluations, _one("test_labels", table.get("test_labels", labels is not None), bool))
+    if test.labels and labels is None:
+        raise InputError("test_labels = true cannot go with labels = false")
     teacher = _teacher(table, variants) if "teacher" in table else None
     return Design(tuple(domains), tuple(variants), labels, test, teacher)
+
+
+def _labels(value: Any) -> LabelOptions | None:
+    if value is False:
+        return None
+    return LabelOptions(**_table(value, *(field.name for field in dataclasses.fields(LabelOptions))))
 
 
 def _teacher(table: dict[str, Any], students: list[Variant]) -> Variant:
@@ -187,6 +201,8 @@ def _teacher(table: dict[str, Any], students: list[Variant]) -> Variant:
                 raise InputError("with [teacher], every model needs action_head = true")
             if variant.settings.max_minutes:
                 raise InputError("with [teacher], give steps and not max_minutes")
+            if variant.test_at:
+                raise InputError("test_at cannot go with [teacher]")
             if variant is not teacher and variant.settings.practice:
                 raise InputError("practice cannot go with [teacher], whose labels all the runs share")
     settings = dataclasses.replace(teacher.settings, seed=teacher.seeds[0], learning_rate=teacher.learning_rates[0])
@@ -202,8 +218,9 @@ def _source(name: str, entry: dict[str, Any], folder: pathlib.Path) -> Source:
     if "domain" in entry:
 
         def paths(key: str, value: Any) -> tuple[str, ...]:
-            value = os.fspath(value) if isinstance(value, os.PathLike) else value
-            return tuple(str(folder / os.path.expanduser(path)) for path in _values(key, value, str))
+            items = value if isinstance(value, list | tuple) else [value]
+            texts = [os.fspath(item) if isinstance(item, os.PathLike) else item for item in items]
+            return tuple(str(folder / os.path.expanduser(path)) for path in _values(key, texts, str))
 
         return Source(name, None, paths("domain", entry["domain"])[0], {p: paths(p, v) for p, v in given.items()})
     family = _one("family", entry["family"], str)
@@ -235,6 +252,8 @@ def _variant(name: str, base: dict[str, Any], own: dict[str, Any]) -> Variant:
     groups = entry.pop("groups", [])
     groups = _values("groups", groups, str) if groups else ()
     _check_names(groups)
+    test_at = entry.pop("test_at", [])
+    test_at = _values("test_at", test_at, int, 1) if test_at != [] else ()
     preset = _one("preset", entry.pop("preset", "default"), str)
     objects = {"optimizer": entry.pop("optimizer")} if "optimizer" in entry else {}
     if objects and len(rates) > 1:
@@ -247,7 +266,10 @@ def _variant(name: str, base: dict[str, Any], own: dict[str, Any]) -> Variant:
     settings = Settings(**{key: value for key, value in entry.items() if key in _SETTINGS}).with_rounds_sized()
     changes = {key: value for key, value in entry.items() if key not in _SETTINGS}
     config = presets.preset(preset, **changes)
+    for step in test_at:
+        if not settings.validates_at(step):
+            raise InputError(f"test_at={step}: a run does not validate at this step; see steps and validations")
     if tuning_steps is None:
         tuning_steps = math.ceil((settings.steps or DEFAULT_STEPS) / 4)
     tuning_steps = _one("tuning_steps", tuning_steps, int, 1)
-    return Variant(name, config, settings, seeds, rates, tuning_steps, groups, preset, changes, objects)
+    return Variant(name, config, settings, seeds, rates, tuning_steps, groups, test_at, preset, changes, objects)

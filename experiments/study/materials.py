@@ -28,13 +28,16 @@ _log = logging.getLogger("gnnattn")
 
 @dataclasses.dataclass(frozen=True)
 class Materials:
-    """One domain's problems for each of `PARTS`, from small to large, and the folder of their labels."""
+    """One domain's problems for each of `PARTS`, from small to large, and the folder of their labels.
+
+    Without `limits` there are no labels.
+    """
 
     name: str
     domain: Domain
     problems: dict[str, list[Outline]]
     folder: pathlib.Path
-    limits: LabelOptions
+    limits: LabelOptions | None
     megabytes: float
 
     def fingerprint(self) -> dict[str, object]:
@@ -43,10 +46,12 @@ class Materials:
             f"{part} problems": dataset_lib.digest(self.domain.source, *(problem.source for problem in problems))
             for part, problems in self.problems.items()
         }
-        return {**hashes, **{f"labels.{name}": value for name, value in dataclasses.asdict(self.limits).items()}}
+        names = [field.name for field in dataclasses.fields(LabelOptions)]
+        return {**hashes, **{f"labels.{name}": self.limits and getattr(self.limits, name) for name in names}}
 
     def _limits(self, part: str) -> LabelOptions:
         """Only training gains from other goals."""
+        assert self.limits
         return self.limits if part == "train" else dataclasses.replace(self.limits, more_goals=0)
 
     def labelled(self, part: str) -> list[Labelled]:
@@ -92,9 +97,11 @@ def _read(domain: Domain, path: pathlib.Path) -> tuple[Outline, bytes]:
     return reading.outline_of(domain, problem), hashlib.sha256(text.encode()).digest()
 
 
-def gather(worker: Worker, source: Source, limits: LabelOptions, workdir: pathlib.Path, megabytes: float) -> Materials:
+def gather(
+    worker: Worker, source: Source, limits: LabelOptions | None, workdir: pathlib.Path, megabytes: float
+) -> Materials:
     """Generates or finds a domain's problems, and reads them in the worker. Nothing is labelled yet."""
-    if limits.planner and not downward.driver():
+    if limits and limits.planner and not downward.driver():
         raise InputError("labels: planner = true needs Fast Downward: pip install up-fast-downward")
     folder = workdir / "data" / source.name
     paths = {}

@@ -1,5 +1,6 @@
 """The table of a sweep, with a row for each run, and the same rows from work folders of `train`.
 
+  variant                 With `@STEP`, a run's model at a step of `test_at`. It has only the results of its test.
   status, detail          `done`, or why not.
   *_error                 The mean of |V − V*| on 512 states. *_constant_error is that of the best constant.
   solved, coverage        Test results of the policy alone, or of greedy descent on V. Plans are not shortened.

@@ -133,6 +133,16 @@ class _Cell(NamedTuple):
             raise InputError(f"{self.folder} holds runs with other settings: {differences}. Rename or remove it")
         return row
 
+    def rows(self, seed: int) -> Iterator[Row]:
+        """A run's rows in the table: that of its last model, and those for `test_at`."""
+        if not (last := self.stored(f"seed-{seed}")):
+            return
+        earlier = {f"@{row['steps']}": row for row in last.pop("earlier", ())}
+        for suffix, row in {"": last, **earlier}.items():
+            groups = [group + suffix for group in self.variant.groups]
+            names = {"variant": self.variant.name + suffix, "domain": self.materials.name, "seed": seed}
+            yield {**names, "status": last["status"], **row, "groups": groups}
+
     def keep(self, run: str, row: Row) -> None:
         store.write(self.folder / run / _RECORD, store.Stored(settings=self.fingerprint, row=row))
         if row["status"] in _FINAL:
@@ -174,6 +184,7 @@ class _Sweep:
     def _describe(self, variant: Variant) -> dict[str, Any]:
         test = {f"test_{name}": limit for name, limit in self._design.test._asdict().items()}
         fields = _training_of(variant) | {"tuning_steps": variant.tuning_steps, **test, "teacher": None}
+        fields["test_at"] = list(variant.test_at)
         if teacher := self._design.teacher:
             fields["teacher"] = f"that of seed {teacher.settings.seed}"
             fields |= {f"teacher.{name}": value for name, value in _training_of(teacher).items()}
@@ -211,7 +222,8 @@ class _Sweep:
 
     def _label(self, worker: Worker, materials: Materials) -> None:
         if not self._design.teacher:
-            materials.label(design_lib.labelled_parts(self._design.test))
+            if materials.limits:
+                materials.label(design_lib.labelled_parts(self._design.test))
             return
         with locks.locked(materials.folder):
             try:
@@ -278,12 +290,6 @@ class _Sweep:
     def _write_table(self) -> list[Row]:
         """The table is made anew from the runs' own records, so parts that share a folder need no other accord."""
         with locks.locked(self._workdir):
-            rows = [
-                {"variant": cell.variant.name, "domain": cell.materials.name, "seed": seed, **row}
-                | {"groups": list(cell.variant.groups)}
-                for cell in self._cells
-                for seed in cell.variant.seeds
-                if (row := cell.stored(f"seed-{seed}"))
-            ]
+            rows = [row for cell in self._cells for seed in cell.variant.seeds for row in cell.rows(seed)]
             rows_lib.write(self._workdir / rows_lib.FILE_NAME, rows)
         return rows_lib.read(self._workdir / rows_lib.FILE_NAME)

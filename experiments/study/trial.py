@@ -16,6 +16,8 @@ from gnnattn.experiments.study.rows import Row
 from gnnattn.experiments.study.stopwatch import Stopwatch
 from gnnattn.experiments.study.student import Student
 from gnnattn.inference.predictor import Predictor, backend_for
+from gnnattn.models import rules
+from gnnattn.models.loading import load_model
 from gnnattn.models.model import Model
 from gnnattn.runtime.errors import InputError, TrainingStopped
 from gnnattn.runtime.workdir import WorkFolder
@@ -35,7 +37,7 @@ def run_each(
 
     Several take their steps together, and each is charged an equal share of the time.
     """
-    run = functools.partial(_unless_diverged, _as_student if has_teacher else _on_exact_labels)
+    run = functools.partial(_unless_diverged, _as_student if has_teacher else _as_learner)
     work = [functools.partial(run, materials, variant, own, folder, test) for folder, own in runs.items()]
     if len(work) == 1:
         return [work[0]()]
@@ -81,12 +83,19 @@ def _as_student(
     return row | {"validation_progress": progress, "validation_rank": [progress]}
 
 
-def _on_exact_labels(
+def _as_learner(
     materials: Materials, variant: Variant, settings: Settings, folder: pathlib.Path, test: TestLimits | None
 ) -> Row:
-    labelled = {part: materials.labelled(part) for part in labelled_parts(test)}
-    if not (problems := [result.problem for result in labelled["train"] if result.labels]):
+    labelled = {part: materials.labelled(part) for part in labelled_parts(test)} if materials.limits else {}
+    problems = [problem.source for problem in materials.problems["train"]]
+    if labelled and not (problems := [result.problem for result in labelled["train"] if result.labels]):
         raise InputError(f"no training problem has labels ({labelled['train'][0].detail}); see [labels]")
+    earlier = {step: folder / f"step-{step}.safetensors" for step in variant.test_at if test}
+
+    def keep(model: Model) -> None:
+        if path := earlier.get(int(rows.metrics(folder)[-1]["step"])):
+            model.save(path)
+
     resumed = WorkFolder(folder).checkpoints.exists()
     with Stopwatch() as training:
         model = train(
@@ -95,13 +104,15 @@ def _on_exact_labels(
             folder,
             preset=variant.config,
             validation=[problem.source for problem in materials.problems["validation"]],
-            dataset=materials.folder,
+            dataset=materials.folder if labelled else None,
             progress_bar=False,
+            on_best=keep,
             **dataclasses.asdict(settings) | variant.objects,
         )
     lines = rows.metrics(folder)
-    row = {"parameters": model.num_parameters, **rows.curve(lines)}
-    row.update(_backends(model, recipe.resolved(settings, model.config, variant.objects.get("optimizer"), {})))
+    common: Row = {"parameters": model.num_parameters}
+    common.update(_backends(model, recipe.resolved(settings, model.config, variant.objects.get("optimizer"), {})))
+    row = common | rows.curve(lines)
     row["validation_rank"] = lines[-1].get("validation_solved", 0), -lines[-1].get("validation_cost", 0.0)
     if not resumed:  # A resumed run's time would be only that of its last part.
         row.update(_times(training))
@@ -109,11 +120,24 @@ def _on_exact_labels(
         if test or part == "validation":
             sets = [found for result in results for found in result.labels]
             row.update(measures.errors(model, part, sets, sample=part == "test"))
-    if test:
-        tests = [problem.source for problem in materials.problems["test"]]
-        with Stopwatch() as testing:
-            row.update(measures.planning(model, materials.domain, tests, test, settings.backend))
-        known = [result.initial_cost for result in labelled["test"]] if test.labels else [None] * len(tests)
-        optimal = [math.nan if cost is None else cost for cost in known]
-        row.update(test_optimal=optimal, test_seconds=testing.seconds - testing.compiling)
+    if not test:
+        return row
+
+    tested = functools.partial(_tested, materials=materials, limits=test, backend=settings.backend)
+    row.update(tested(model))
+    own_rules = [rule for kind in rules.KINDS if callable(rule := getattr(model.config, kind))]
+    row["earlier"] = [
+        common | {"steps": step} | tested(load_model(path, custom=own_rules))
+        for step, path in earlier.items()
+        if path.exists()  # The clock may have stopped the run before.
+    ]
     return row
+
+
+def _tested(model: Model, materials: Materials, limits: TestLimits, backend: str) -> Row:
+    problems = [problem.source for problem in materials.problems["test"]]
+    with Stopwatch() as testing:
+        row = measures.planning(model, materials.domain, problems, limits, backend)
+    known = [result.initial_cost for result in materials.labelled("test")] if limits.labels else [None] * len(problems)
+    optimal = [math.nan if cost is None else cost for cost in known]
+    return row | {"test_optimal": optimal, "test_seconds": testing.seconds - testing.compiling}

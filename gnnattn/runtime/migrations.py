@@ -97,4 +97,4 @@ def stored_result(record: Fields) -> Fields:
 
 def sweep_settings(settings: Fields) -> dict[str, Any]:
     """The settings in row.json. The first sweeps had no teacher or limit on evaluations, and labelled their tests."""
-    return {"teacher": None, "test_evaluations": None, "test_labels": True, **config_fields(settings)}
+    return {"teacher": None, "test_evaluations": None, "test_labels": True, "test_at": [], **config_fields(settings)}

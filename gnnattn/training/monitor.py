@@ -31,7 +31,6 @@ from gnnattn.training.run import Run
 _POLL_SECONDS = 0.05
 _FLUSH_SECONDS = 2.0
 _RESERVE = 0.02, 0.08  # The least and the most of `max_minutes`.
-_FIRST_VALIDATION = 1000  # The step, in a run of unknown length. Each later one is twice as far in.
 _log = logging.getLogger("gnnattn")
 
 
@@ -76,7 +75,7 @@ class Monitor:
         may_stop = at_line or jax.process_count() == 1  # Agreeing takes time.
         if step == settings.steps or (may_stop and devices.any_process(self._is_late())):
             return self._finish()
-        if at_line and self._validations_by(step) > self._validations_by(step - settings.log_every):
+        if settings.validates_at(step):
             self._validate()
         if may_stop:
             self._stop_if_asked()
@@ -99,12 +98,6 @@ class Monitor:
     def _wait(self, futures: Collection[concurrent.futures.Future], too_late: Callable[[], bool]) -> None:
         while not (self.requests.caught or too_late()) and concurrent.futures.wait(futures, _POLL_SECONDS).not_done:
             pass
-
-    def _validations_by(self, step: int) -> int:
-        settings = self.run.settings
-        if settings.steps:
-            return step * settings.validations // settings.steps
-        return (step // _FIRST_VALIDATION).bit_length()
 
     def _add_line(self) -> None:
         line = self.run.add_line()

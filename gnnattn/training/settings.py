@@ -13,6 +13,7 @@ DEFAULT_STEPS = 4000
 SOAP_EVERY = 40
 ROUND_EFFORT = 12_000  # At a scale of 1.
 ROUND_PARTS = 8
+_FIRST_VALIDATION = 1000  # The step, in a run of unknown length. Each later one is twice as far in.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -62,6 +63,17 @@ class Settings(Teacher):
     )
     log_every: int = option(25, "Steps for each line of metrics.jsonl.", least=1)
     checkpoint_every: int = option(2000, "Steps between checkpoints.", least=1)
+
+    def validates_at(self, step: int) -> bool:
+        """Whether a run that gets to this step validates there. One that the clock stops also does so at its end."""
+        steps = self.steps or (None if self.max_minutes else DEFAULT_STEPS)
+
+        def validations_by(step: int) -> int:
+            return step * self.validations // steps if steps else (step // _FIRST_VALIDATION).bit_length()
+
+        if steps and step >= steps:
+            return step == steps
+        return step % self.log_every == 0 and validations_by(step) > validations_by(step - self.log_every)
 
     def with_rounds_sized(self) -> Settings:
         """The same with `scale`, `round_effort` and `round_parts` set. Where the scale is not, it is 1."""
