@@ -251,7 +251,7 @@ def _variant(name: str, base: dict[str, Any], own: dict[str, Any]) -> Variant:
     tuning_steps = entry.pop("tuning_steps", None)
     groups = entry.pop("groups", [])
     groups = _values("groups", groups, str) if groups else ()
-    _check_names(groups)
+    _check_names(dict.fromkeys(re.sub(r"@\d+$", "", group) for group in groups))  # One may be a group of `test_at`.
     test_at = entry.pop("test_at", [])
     test_at = _values("test_at", test_at, int, 1) if test_at != [] else ()
     preset = _one("preset", entry.pop("preset", "default"), str)
