@@ -10,7 +10,7 @@ from jobs import call, expect, rows
 
 import gnnattn
 from gnnattn.analysis.explain import Edge
-from gnnattn.experiments.study import heads
+from gnnattn.experiments.study import heads, sharpness
 
 blocks = jobs.blocks
 pytestmark = pytest.mark.usefixtures("quick_compilation")
@@ -32,6 +32,16 @@ def test_a_uniform_head_weighs_all_messages_alike_and_leaves_the_other(shared):
     np.testing.assert_allclose(after.attention[..., 1], [even, even], atol=1e-6)
     np.testing.assert_allclose(after.attention[0, :, 0], before.attention[0, :, 0], atol=1e-6)
     assert not np.allclose(before.attention[0, :, 1], even, atol=1e-3)
+
+
+@pytest.mark.parametrize("aggregation", ["attention", "channel_attention"])
+def test_scores_of_twice_the_size_square_the_weights(aggregation):
+    model = small(aggregation=aggregation)
+    before, after = (gnnattn.explain(one, STAR) for one in (model, sharpness.sharpened(model, 2)))
+    at_a = [e for e, edge in enumerate(before.edges) if edge.receiver == "a"]
+    squares = before.attention[0, at_a] ** 2
+    np.testing.assert_allclose(after.attention[0, at_a], squares / squares.sum(axis=0), atol=1e-5)
+    assert not np.allclose(after.attention[0, at_a], before.attention[0, at_a], atol=1e-3)
 
 
 def test_only_the_values_of_a_removed_head_stop_mattering():
