@@ -250,14 +250,23 @@ def test_bad_input_is_refused_and_nothing_is_written(tmp_path, monkeypatch, cont
     assert jobs.contents(tmp_path) == before
 
 
+def study_differences(name, measure):
+    found = rows_lib.read(ROOT / f"experiments/results/{name}.csv")
+    rows_lib.add_quality(found)
+    return differences.compare(reporting._groups(found), measure, 5)
+
+
 @pytest.mark.slow
 def test_the_studys_page_has_the_differences_and_the_levels_that_its_rows_give():
     found, page = rows_lib.read(ROOT / "experiments/results/study.csv"), (ROOT / "docs/study.md").read_text("utf-8")
     compared = differences.compare(reporting._groups(found), "progress", 5)
-    dead_ends = rows_lib.read(ROOT / "experiments/results/dead-ends.csv")
-    by_coverage = differences.compare({"all": dead_ends}, "coverage", 5)
-    given = {line[4] for line in cells(differences.markdown(compared + by_coverage))[1:]}
+    again = study_differences("close-calls", "progress")
+    shown = [one for one in compared if one.variant not in {other.variant for other in again}] + again
+    for name in ("full-strength", "sharpness", "many-heads"):
+        shown += study_differences(name, "quality")
+    given = {line[4] for line in cells(differences.markdown(shown))[1:]}
     assert set(re.findall(r"[+-][\d.]+ \([+-][\d.]+ to [+-][\d.]+\)", page.partition("## Limits")[0])) == given
+    assert differences.OPEN not in {one.verdict for one in shown if re.match(r"q\d", one.group)}
 
     # A seed's residuals in all the domains are drawn together, which keeps any correlation between them.
     variants = rows_lib.split(found, "variant")

@@ -204,9 +204,15 @@ def test_other_files_a_bad_index_and_a_leaked_test_problem_are_refused(blocks, t
         gnnattn.sweep(design, tmp_path)
 
 
-@pytest.mark.parametrize("name", ["study", "dead-ends"])
+@pytest.mark.parametrize("name", ["study", "close-calls", "full-strength", "many-heads"])
 def test_the_study_has_a_row_for_every_run_of_its_design(name):
     design = design_lib.read_design(ROOT / f"experiments/{name}.toml")
-    wanted = [(v.name, d.name, str(seed), "done") for v in design.variants for d in design.domains for seed in v.seeds]
+    wanted = [
+        (name, domain.name, str(seed), "done")
+        for variant in design.variants
+        for domain in design.domains
+        for seed in variant.seeds
+        for name in (variant.name, *(f"{variant.name}@{step}" for step in variant.test_at))
+    ]
     found = rows(ROOT / f"experiments/results/{name}.csv")
     assert [(row["variant"], row["domain"], row["seed"], row["status"]) for row in found] == wanted
