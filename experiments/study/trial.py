@@ -16,8 +16,7 @@ from gnnattn.experiments.study.rows import Row
 from gnnattn.experiments.study.stopwatch import Stopwatch
 from gnnattn.experiments.study.student import Student
 from gnnattn.inference.predictor import Predictor, backend_for
-from gnnattn.models import rules
-from gnnattn.models.loading import load_model
+from gnnattn.models.loading import load_model, own_functions
 from gnnattn.models.model import Model
 from gnnattn.runtime.errors import InputError, TrainingStopped
 from gnnattn.runtime.workdir import WorkFolder
@@ -123,21 +122,19 @@ def _as_learner(
     if not test:
         return row
 
-    tested = functools.partial(_tested, materials=materials, limits=test, backend=settings.backend)
+    tests = [problem.source for problem in materials.problems["test"]]
+    known = [result.initial_cost for result in labelled["test"]] if test.labels else [None] * len(tests)
+    optimal = [math.nan if cost is None else cost for cost in known]
+
+    def tested(model: Model) -> Row:
+        with Stopwatch() as testing:
+            plans = measures.planning(model, materials.domain, tests, test, settings.backend)
+        return plans | {"test_optimal": optimal, "test_seconds": testing.seconds - testing.compiling}
+
     row.update(tested(model))
-    own_rules = [rule for kind in rules.KINDS if callable(rule := getattr(model.config, kind))]
     row["earlier"] = [
-        common | {"steps": step} | tested(load_model(path, custom=own_rules))
+        common | {"steps": step} | tested(load_model(path, custom=own_functions(model.config)))
         for step, path in earlier.items()
         if path.exists()  # The clock may have stopped the run before.
     ]
     return row
-
-
-def _tested(model: Model, materials: Materials, limits: TestLimits, backend: str) -> Row:
-    problems = [problem.source for problem in materials.problems["test"]]
-    with Stopwatch() as testing:
-        row = measures.planning(model, materials.domain, problems, limits, backend)
-    known = [result.initial_cost for result in materials.labelled("test")] if limits.labels else [None] * len(problems)
-    optimal = [math.nan if cost is None else cost for cost in known]
-    return row | {"test_optimal": optimal, "test_seconds": testing.seconds - testing.compiling}

@@ -7,7 +7,8 @@ import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gnnattn.models import model_file
+from gnnattn.models import model_file, rules
+from gnnattn.models.config import Config
 from gnnattn.models.model import Model, check_parameters
 from gnnattn.runtime import buckets, files
 from gnnattn.runtime.errors import InputError
@@ -57,3 +58,8 @@ def read_model(source: PathLike, custom: Sequence[Callable[..., Any]] = ()) -> M
             except InputError as error:
                 raise InputError(str(error).replace(copy.name, str(source))) from None
     return Model(*model_file.read(locate(source), custom))
+
+
+def own_functions(config: Config) -> list[rules.Function]:
+    """The `custom` with which `load_model` opens a file of this configuration."""
+    return [rule for kind in rules.KINDS if callable(rule := getattr(config, kind))]

@@ -11,8 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from gnnattn.models import rules
-from gnnattn.models.loading import load_model
+from gnnattn.models.loading import load_model, own_functions
 from gnnattn.models.model import Model
 from gnnattn.runtime import migrations
 from gnnattn.runtime.errors import InputError, TrainingStopped
@@ -117,8 +116,7 @@ class Run:
     def finished_model(self) -> Model | None:
         """None if there is more to do. A run is never trained again while its folder has the model in some form."""
         folder = self._folder
-        config = self._model.config
-        custom = [rule for kind in rules.KINDS if callable(rule := getattr(config, kind))]
+        custom = own_functions(self._model.config)
         if not self.record.finished:
             has_only_a_model = not self.record.step and folder.model.exists()
             return load_model(folder.model, custom=custom) if has_only_a_model and not self._stopped_early() else None
