@@ -248,6 +248,32 @@ def test_nothing_is_grown_into_a_state_that_the_given_problem_has_no_example_of(
         :effect (and (done ?a) (not (on ?a ?b)) (not (base ?a))))"""
     init = ["(on a p) (base a) (on b a) (on c b) (on d q) (base d) (on e d)"]
     task = problem(domain, "a b c d e - block p q - peg", init, ["(done a) (done e)"])
-    version = Resizer(task.domain, task.problem).larger(3, np.random.default_rng(seed)) or task
+    version = larger(task, seed, 3)
+    assert len(typed(version, "block")) >= 14
     on_pegs = {block for block, below in args(version.problem.init, "on") if below in typed(version, "peg")}
     assert {block for (block,) in args(version.problem.init, "base")} == on_pegs
+
+
+@seeds
+def test_a_lift_serves_the_copies_of_its_floors(seed):
+    domain = """(:types floor lift) (:predicates (next ?a ?b - floor) (serves ?l - lift ?a - floor)
+        (at ?l - lift ?a - floor) (seen ?a - floor))
+      (:action up :parameters (?l - lift ?a ?b - floor) :precondition (and (at ?l ?a) (next ?a ?b) (serves ?l ?b))
+        :effect (and (at ?l ?b) (not (at ?l ?a)) (seen ?b)))"""
+    floors = [f"f{number}" for number in range(6)]
+    init = [f"(next {a} {b})" for a, b in itertools.pairwise(floors)] + [f"(serves l {floor})" for floor in floors]
+    version = larger(problem(domain, f"{' '.join(floors)} - floor l - lift", ["(at l f0)", *init], ["(seen f5)"]), seed)
+    assert {floor for _, floor in args(version.problem.init, "serves")} == typed(version, "floor")
+    assert 5 <= least_cost(version) < math.inf
+
+
+@seeds
+def test_roads_stay_connected_while_the_footpaths_beside_them_grow(seed):
+    domain = """(:predicates (road ?a ?b) (path ?a ?b) (at ?a))
+      (:action drive :parameters (?a ?b) :precondition (and (at ?a) (road ?a ?b))
+        :effect (and (at ?b) (not (at ?a))))"""
+    places = [f"p{number}" for number in range(11)]
+    init = [f"(path {a} {b}) (path {b} {a})" for a, b in itertools.pairwise(places)]
+    init += [f"(road {a} {b}) (road {b} {a})" for a, b in itertools.pairwise(places[::2])]
+    version = larger(problem(domain, " ".join(places), ["(at p0)", *init], ["(at p10)"]), seed, 3)
+    assert least_cost(version) == 5

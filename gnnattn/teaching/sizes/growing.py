@@ -16,8 +16,8 @@ _REFUSALS = 10  # In a row, after which a kind is left as it is.
 _T = TypeVar("_T")
 
 
-def grow(draft: Draft, shape: Shape, kind: Hashable, count: int, rng: np.random.Generator) -> None:
-    """Copies objects of a kind until there are at least `count`, or until none can be copied."""
+def grow(draft: Draft, shape: Shape, kind: Hashable, count: int, rng: np.random.Generator) -> Draft:
+    """A draft with copies of objects of a kind, until there are at least `count` or none can be copied."""
     names = draft.members()[kind]
     refusals = 0
     while len(names) < count and refusals < _REFUSALS:
@@ -27,9 +27,16 @@ def grow(draft: Draft, shape: Shape, kind: Hashable, count: int, rng: np.random.
             refusals += 1
             continue
         donor = None if len(layer) > 1 or layers.is_on_the_map(draft, shape, name) else _drawn(names, rng)
-        copies = _copy(draft, shape, layer, donor, rng)
+        grown = draft.copy()
+        copies = _copy(grown, shape, layer, donor, rng)
+        touched = {other for fact in grown.about(*copies) for other in fact.args}
+        if shape.has_a_stranger(grown, touched.union(copies)):
+            refusals += 1
+            continue
+        draft = grown
         names += [copy for copy in copies if draft.kinds[copy] == kind]
         refusals = 0
+    return draft
 
 
 def _drawn(items: Sequence[_T], rng: np.random.Generator) -> _T:
@@ -67,12 +74,14 @@ def _copy_facts(
     draft: Draft, shape: Shape, facts: list[Fact], layer: Layer, copies: dict[str, str], rng: np.random.Generator
 ) -> None:
     new = []
+    roads = _roads_among(draft, shape, facts, layer)
     for fact in facts:
         relation = fact.relation
         is_own = shape.has_subject(relation) and fact.args[0] in layer
         if relation in shape.ends and relation.part in (STATIC, VALUE):
-            _copy_link(draft, shape, fact, layer, copies, is_own=is_own)
-        elif is_own or relation.part == VALUE:
+            may_move = not is_own and (_ends(shape, fact) in roads or relation in shape.chains)
+            _copy_link(draft, shape, fact, layer, copies, may_move=may_move)
+        elif is_own or relation.part == VALUE or (roads and _is_one_of_several(shape, relation)):
             copy = _in_free_places(draft, shape, fact.renamed(copies), copies, rng)
             if copy:
                 draft.add(copy, draft.facts[fact])
@@ -80,6 +89,21 @@ def _copy_facts(
     for relation, name in _in_chains(draft, shape, facts, layer):
         new += _insert(draft, shape, relation, copies[name], rng)
     shape.restore_complements(draft, [*new, *(fact.renamed(copies) for fact in facts)])
+
+
+def _ends(shape: Shape, link: Fact) -> frozenset[str]:
+    return frozenset(link.args[slot] for slot in shape.ends[link.relation])
+
+
+def _roads_among(draft: Draft, shape: Shape, facts: list[Fact], layer: Layer) -> set[frozenset[str]]:
+    """The pairs of places that some facts of a layer join on the map."""
+    relations = {relation for name in layer for relation in shape.roads[draft.kinds[name]]}
+    return {_ends(shape, fact) for fact in facts if fact.relation in relations}
+
+
+def _is_one_of_several(shape: Shape, relation: Relation) -> bool:
+    """Whether a subject may have any number of these static facts, as a lift has one for each floor that it serves."""
+    return relation.part == STATIC and Role(relation, 0) not in shape.single
 
 
 def _in_chains(draft: Draft, shape: Shape, facts: list[Fact], layer: Layer) -> list[tuple[Relation, str]]:
@@ -92,10 +116,14 @@ def _in_chains(draft: Draft, shape: Shape, facts: list[Fact], layer: Layer) -> l
     return list(members)
 
 
-def _copy_link(draft: Draft, shape: Shape, link: Fact, layer: Layer, copies: dict[str, str], *, is_own: bool) -> None:
-    """The copies lie on the far side of the layer from its heirs, and stand to the layer as it stands to them."""
+def _copy_link(draft: Draft, shape: Shape, link: Fact, layer: Layer, copies: dict[str, str], *, may_move: bool) -> None:
+    """The copies lie on the far side of the layer from its heirs, and stand to the layer as it stands to them.
+
+    A link that leads away becomes theirs alone, if it `may_move`. Otherwise the layer keeps it too: nothing else would
+    join it to a second network, such as a truck's roads beside a map of footpaths.
+    """
     value = draft.facts[link]
-    ends = [link.args[slot] for slot in shape.ends[link.relation]]
+    ends = _ends(shape, link)
     heirs = layers.heirs_of(layer)
     is_dense = link.relation in shape.dense
     if not heirs.isdisjoint(ends) and not layer.keys().isdisjoint(ends):
@@ -104,8 +132,8 @@ def _copy_link(draft: Draft, shape: Shape, link: Fact, layer: Layer, copies: dic
         if not is_dense:
             return
     draft.add(link.renamed(copies), value)
-    leads_away = not (is_own or is_dense or layer.keys() >= set(ends))
-    if leads_away and heirs:
+    leads_away = not (is_dense or layer.keys() >= ends)
+    if leads_away and heirs and may_move:
         draft.discard(link)
 
 

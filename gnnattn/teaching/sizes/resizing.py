@@ -69,10 +69,7 @@ class Resizer:
             return None
         draft = self._draft
         for kind, count in self._counts_at(factor * self.size, rng).items():
-            grown = draft.copy()
-            growing.grow(grown, self._shape, kind, count, rng)
-            if not self._shape.has_a_stranger(grown):
-                draft = grown
+            draft = growing.grow(draft, self._shape, kind, count, rng)
         return _checked(draft) if len(draft.types) > len(self._draft.types) else None
 
     def smaller(self, teacher: Teacher, rng: np.random.Generator) -> Iterator[Problem]:

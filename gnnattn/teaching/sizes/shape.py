@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from gnnattn.pddl import expressions
@@ -69,9 +69,9 @@ class Shape:
     def has_subject(self, relation: Relation) -> bool:
         return 0 not in self.ends.get(relation, ())
 
-    def has_a_stranger(self, draft: Draft) -> bool:
-        """Whether some object starts in a set of roles that none has in the given problem."""
-        return any(_starting_roles(draft, name) not in self._starts for name in draft.kinds)
+    def has_a_stranger(self, draft: Draft, names: Iterable[str]) -> bool:
+        """Whether one of some objects starts in a set of roles that none has in the given problem."""
+        return any(_starting_roles(draft, name) not in self._starts for name in names)
 
     def _ends_of(self, relation: Relation) -> tuple[int, ...]:
         slots = range(len(self._facts[relation][0].args))
