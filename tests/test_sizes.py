@@ -276,4 +276,5 @@ def test_roads_stay_connected_while_the_footpaths_beside_them_grow(seed):
     init = [f"(path {a} {b}) (path {b} {a})" for a, b in itertools.pairwise(places)]
     init += [f"(road {a} {b}) (road {b} {a})" for a, b in itertools.pairwise(places[::2])]
     version = larger(problem(domain, " ".join(places), ["(at p0)", *init], ["(at p10)"]), seed, 3)
+    assert set(args(version.problem.init, "road")) >= set(itertools.pairwise(places[::2]))
     assert least_cost(version) == 5

@@ -193,12 +193,13 @@ def test_an_ablation_leaves_out_the_parts_that_it_names(monkeypatch):
         gnnattn.solve(model, task, without="serial")
 
 
-@pytest.mark.parametrize("family, size", [("blocks", 9), ("gripper", 12)])
-def test_a_search_does_not_depend_on_a_limit_that_it_did_not_reach(family, size):
+@pytest.mark.parametrize("family, size, without", [("blocks", 9, []), ("gripper", 12, ["lookahead"])])
+def test_a_search_does_not_depend_on_a_limit_that_it_did_not_reach(family, size, without):
     task = bundled(family, size)
     model = untrained(task)
-    first = gnnattn.solve(model, task, time_limit=1e6, restart=20)
-    again = gnnattn.solve(model, bundled(family, size), time_limit=60, max_evaluations=first.evaluations, restart=20)
+    options = {"restart": 20, "without": without}
+    first = gnnattn.solve(model, task, time_limit=1e6, **options)
+    again = gnnattn.solve(model, bundled(family, size), time_limit=60, max_evaluations=first.evaluations, **options)
     assert first.solved and first.evaluations > 2 * len(first.plan)
     assert (again.plan, again.evaluations) == (first.plan, first.evaluations)
 

@@ -128,7 +128,7 @@ class BestFirst:
         """Each takes one turn, and says whether it had anything to do."""
         options = self._options
         patience = options.patience + min(len(self._task.instance.objects), self._allowance.effort)
-        rollout = policy.first_dive(frontier, patience, options.surprise)
+        rollout = policy.first_dive(frontier, patience, options)
         queues: dict[str, Callable[[], bool]] = {
             "rollout": lambda: next(rollout, False),
             "value": policy.Dives(frontier, policy.by_value(options.risk), options).expand,
@@ -146,7 +146,8 @@ class BestFirst:
         if "value" in self._names or "repair" in self._names:  # They go on from what the first dive has reached.
             queues["rollout"]()
         turns = _Turns(self._names)
-        turns.charge_in_advance(("rollout", *OF_THE_NETWORK), min(frontier.effort, restart) / 2)
+        # Relaxed plans go first: the policy has had its turn, and one of a stage is long.
+        turns.charge_in_advance(set(QUEUES) - set(OF_RELAXED_PLANS), min(frontier.effort, restart) / 2)
         at_last_progress = frontier.effort
         leader = ""  # The queue that made it.
         while frontier.effort - at_last_progress < max(restart, at_last_progress):

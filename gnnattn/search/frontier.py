@@ -12,6 +12,7 @@ import numpy as np
 from gnnattn.planning.task import Task
 from gnnattn.search.base import Advice, Guide, applicable
 from gnnattn.search.progress import Tree
+from gnnattn.search.tabu import Tabu
 
 
 class Found(Exception):
@@ -115,15 +116,21 @@ class Frontier:
             return advice
         return advice._replace(scores=advice.scores + self._rng.gumbel(scale=self._noise, size=len(actions)))
 
-    def visit(self, state: int, discrepancy: float = math.inf) -> Node:
-        """The state's node. A new one costs an evaluation."""
+    def visit(self, state: int, discrepancy: float = math.inf, tabu: Tabu | None = None) -> Node:
+        """The state's node. A new one costs an evaluation, and unless it is a record, `tabu` lowers its scores."""
         if node := self.nodes.get(state):
             return node
         actions = applicable(self.task, state, self.guide.budget)
         value, dead_end, scores = self.advice(state, actions)
+        records = self.records
+        open_goals = self._note_goals(self.task.open_goals(state))
+        is_best = self.is_record("open goals", open_goals)
+        if tabu and self.records > records:
+            tabu.forget()
+        elif tabu:
+            scores = tabu.penalised(scores, actions)
         ranking = np.argsort(-scores, kind="stable")
         gaps = np.fmax(scores[ranking[:1]] - scores[ranking], 0)
-        open_goals = self._note_goals(self.task.open_goals(state))
         node = Node(
             state=state,
             actions=actions[ranking],
@@ -134,7 +141,7 @@ class Frontier:
             discrepancy=discrepancy,
         )
         self.nodes[state] = node
-        if self.is_record("open goals", open_goals):
+        if is_best:
             self.best = node
             self.fewest_open_goals = open_goals
         self.guide.progress.reached(self.tree, state, open_goals, value)
@@ -149,12 +156,14 @@ class Frontier:
         self.is_record("goals achieved at some time", -int(self._achieved.sum()))
         return int(is_open.sum())
 
-    def advance(self, node: Node) -> Node | None:
+    def advance(self, node: Node, tabu: Tabu | None = None) -> Node | None:
         """Visits the successor by the best action that leads to a state without a node, if there is one."""
         while node.tried < len(node.actions):
             action = int(node.actions[node.tried])
             gap = float(node.gaps[node.tried])
             node.tried += 1
             if (successor := self.step(node.state, action)) not in self.nodes:
-                return self.visit(successor, node.discrepancy + gap)
+                if tabu:
+                    tabu.note(action)
+                return self.visit(successor, node.discrepancy + gap, tabu)
         return None

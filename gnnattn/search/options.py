@@ -16,9 +16,12 @@ class SearchOptions:
 
     seed: int = option(0, "Fixes the noise on the policy after a restart.", least=0)
     patience: int = option(
-        30, "Steps without progress that end a dive. The first has one more for each object.", least=0
+        30, "Steps without progress, or repeated ones, that end a dive. The first has one more per object.", least=0
     )
     surprise: float = option(2.0, "A dive takes back a step after which V is over so many times as high.", least=1)
+    repetition: float = option(
+        1.0, "What an action's score loses for each time that a dive has taken it since the last progress.", least=0
+    )
     restart: int = option(2000, "Effort without progress before the first restart. It doubles at each.", least=1)
     noise: float = option(1.0, "The temperature at which the policy is sampled after a restart.", least=0)
     boost: float = option(4.0, "How many times the others' effort the last queue to make progress gets.", least=1)

@@ -11,6 +11,7 @@ from gnnattn.planning.task import Task
 from gnnattn.search.base import Guide, Stopped
 from gnnattn.search.frontier import Found, Frontier, Node
 from gnnattn.search.options import SearchOptions
+from gnnattn.search.tabu import Tabu
 
 _SURE = 2.0  # Log-odds of a dead end.
 _FALL = 0.5  # Of V, that always counts as progress.
@@ -25,35 +26,37 @@ def rollout(task: Task, guide: Guide) -> list[int]:
     frontier = Frontier(task, guide)
     frontier.listeners.append(lambda node: guide.progress.walked(frontier.tree, node.state))
     try:
-        next(first_dive(frontier, math.inf, math.inf))
+        node: Node | None = frontier.visit(task.initial_state, 0.0)
+        while node:
+            node = frontier.advance(node)
     except Found as found:
         return found.plan
     raise Stopped("stuck")
 
 
-def dive(frontier: Frontier, node: Node, patience: float, surprise: float, *, wary: bool = True) -> Node | None:
+def dive(frontier: Frontier, node: Node, patience: float, options: SearchOptions, *, wary: bool = True) -> Node | None:
     """Follows the policy while V or the number of open goals reaches new lows, and returns where it is then.
 
     Args:
       frontier: the search's.
       node: where to start.
       patience: how many steps without a new low end the dive. One that is not wary may also take half as many as it
-        took to its last.
-      surprise: a step that raises V over so many times is taken back: on large tasks V shows a trap that the log-odds
-        of a dead end miss.
+        took to its last. So many repeated actions in all end it too.
+      options: the search's. Their `surprise` is for large tasks, where V shows traps that a dead end's log-odds miss.
       wary: whether the dive also ends, with None, at a step from a state that seems safe into one that seems not.
     """
     least_value = math.inf
     fewest_open = node.open_goals
     records = frontier.records
+    tabu = Tabu(frontier.task, options.repetition)
     steps = 0
     last_low = 0
-    while steps - last_low <= patience + (0 if wary else last_low / 2):
-        child = frontier.advance(node)
+    while steps - last_low <= patience + (0 if wary else last_low / 2) and tabu.repeats <= patience:
+        child = frontier.advance(node, tabu)
         steps += 1
         if child is None or (wary and node.dead_end < _SURE < child.dead_end):
             return None
-        if child.value > surprise * max(node.value, _NEAR):
+        if child.value > options.surprise * max(node.value, _NEAR):
             continue
         is_lower = child.value + _least_fall(child.value) < least_value
         if is_lower:
@@ -71,11 +74,11 @@ def _least_fall(value: float) -> float:
     return min(_FALL_SHARE * max(abs(value), _NEAR), _FALL)
 
 
-def first_dive(frontier: Frontier, patience: float, surprise: float) -> Iterator[bool]:
+def first_dive(frontier: Frontier, patience: float, options: SearchOptions) -> Iterator[bool]:
     """The turns of the dive from the start, each of which goes on from where the last one stalled."""
     node: Node | None = frontier.visit(frontier.task.initial_state, 0.0)
     while node:
-        node = dive(frontier, node, patience, surprise, wary=False)
+        node = dive(frontier, node, patience, options, wary=False)
         yield True
 
 
@@ -106,7 +109,7 @@ class Dives:
         while self._heap:
             _, _, tried, node = self._heap[0]
             if tried == node.tried:
-                dive(self._frontier, node, self._options.patience, self._options.surprise)
+                dive(self._frontier, node, self._options.patience, self._options)
                 return True
             heapq.heappop(self._heap)  # Its action has been taken since, so it goes back with its next.
             self._push(node)
