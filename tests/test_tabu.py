@@ -73,7 +73,7 @@ def test_relaxed_plans_have_the_first_turns_after_a_dive_that_fails(monkeypatch)
     turns = []
 
     def expand(queue, frontier=None):
-        turns.append(type(queue))
+        turns.append("serial" if isinstance(queue, Stages) and not queue._isolate else "relaxed")
         (frontier or queue._frontier).other_effort += 1
         return True
 
@@ -81,4 +81,4 @@ def test_relaxed_plans_have_the_first_turns_after_a_dive_that_fails(monkeypatch)
     monkeypatch.setattr(relaxed.Lookahead, "expand", expand)
     task = roundabout(1000)
     assert not BestFirst(task, scoring(task, away=1e6), SearchOptions(), QUEUES).within(60)
-    assert len(turns) > 20 and set(turns) == {relaxed.Lookahead}
+    assert len(turns) > 20 and set(turns) == {"relaxed"}

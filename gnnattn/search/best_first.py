@@ -146,8 +146,8 @@ class BestFirst:
         if "value" in self._names or "repair" in self._names:  # They go on from what the first dive has reached.
             queues["rollout"]()
         turns = _Turns(self._names)
-        # Relaxed plans go first: the policy has had its turn, and one of a stage is long.
-        turns.charge_in_advance(set(QUEUES) - set(OF_RELAXED_PLANS), min(frontier.effort, restart) / 2)
+        # The policy has had its turn, so the queues on relaxed plans go first.
+        turns.charge_in_advance(("rollout", *OF_THE_NETWORK, "serial"), min(frontier.effort, restart) / 2)
         at_last_progress = frontier.effort
         leader = ""  # The queue that made it.
         while frontier.effort - at_last_progress < max(restart, at_last_progress):
