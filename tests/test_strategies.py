@@ -193,7 +193,7 @@ def test_an_ablation_leaves_out_the_parts_that_it_names(monkeypatch):
         gnnattn.solve(model, task, without="serial")
 
 
-@pytest.mark.parametrize("family, size, without", [("blocks", 9, []), ("gripper", 12, ["lookahead"])])
+@pytest.mark.parametrize("family, size, without", [("blocks", 9, []), ("gripper", 12, ["lookahead", "isolated"])])
 def test_a_search_does_not_depend_on_a_limit_that_it_did_not_reach(family, size, without):
     task = bundled(family, size)
     model = untrained(task)
