@@ -79,7 +79,7 @@ def _copy_facts(
         relation = fact.relation
         is_own = shape.has_subject(relation) and fact.args[0] in layer
         if relation in shape.ends and relation.part in (STATIC, VALUE):
-            may_move = not is_own and (_ends(shape, fact) in roads or relation in shape.chains)
+            may_move = not is_own and (frozenset(shape.joined_by(fact)) in roads or relation in shape.chains)
             _copy_link(draft, shape, fact, layer, copies, may_move=may_move)
         elif is_own or relation.part == VALUE or (roads and _is_one_of_several(shape, relation)):
             copy = _in_free_places(draft, shape, fact.renamed(copies), copies, rng)
@@ -91,14 +91,10 @@ def _copy_facts(
     shape.restore_complements(draft, [*new, *(fact.renamed(copies) for fact in facts)])
 
 
-def _ends(shape: Shape, link: Fact) -> frozenset[str]:
-    return frozenset(link.args[slot] for slot in shape.ends[link.relation])
-
-
 def _roads_among(draft: Draft, shape: Shape, facts: list[Fact], layer: Layer) -> set[frozenset[str]]:
     """The pairs of places that some facts of a layer join on the map."""
     relations = {relation for name in layer for relation in shape.roads[draft.kinds[name]]}
-    return {_ends(shape, fact) for fact in facts if fact.relation in relations}
+    return {frozenset(shape.joined_by(fact)) for fact in facts if fact.relation in relations}
 
 
 def _is_one_of_several(shape: Shape, relation: Relation) -> bool:
@@ -123,7 +119,7 @@ def _copy_link(draft: Draft, shape: Shape, link: Fact, layer: Layer, copies: dic
     join it to a second network, such as a truck's roads beside a map of footpaths.
     """
     value = draft.facts[link]
-    ends = _ends(shape, link)
+    ends = set(shape.joined_by(link))
     heirs = layers.heirs_of(layer)
     is_dense = link.relation in shape.dense
     if not heirs.isdisjoint(ends) and not layer.keys().isdisjoint(ends):

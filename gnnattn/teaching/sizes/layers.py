@@ -45,7 +45,7 @@ def _neighbours(draft: Draft, shape: Shape, name: str) -> list[str]:
     found = {}
     for fact in draft.about(name) if roads else ():
         if fact.relation in roads:
-            ends = [fact.args[slot] for slot in shape.ends[fact.relation]]
+            ends = shape.joined_by(fact)
             if name in ends:
                 found.update(dict.fromkeys(ends))
     found.pop(name, None)

@@ -69,6 +69,10 @@ class Shape:
     def has_subject(self, relation: Relation) -> bool:
         return 0 not in self.ends.get(relation, ())
 
+    def joined_by(self, link: Fact) -> list[str]:
+        """The objects at a link's ends."""
+        return [link.args[slot] for slot in self.ends[link.relation]]
+
     def has_a_stranger(self, draft: Draft, names: Iterable[str]) -> bool:
         """Whether one of some objects starts in a set of roles that none has in the given problem."""
         return any(_starting_roles(draft, name) not in self._starts for name in names)
