@@ -146,17 +146,30 @@ class Relaxation(Protocol):
         They follow the costs of the state that was evaluated last. If that is another, a goal may get none.
         """
 
-    def next_steps(self, state: int, subgoals: Numbers, refills: bool) -> tuple[np.ndarray, np.ndarray, bool]:
+    def next_steps(
+        self, state: int, subgoals: Numbers, refills: bool, with_links: bool
+    ) -> tuple[np.ndarray, np.ndarray, bool]:
         """`first_steps` for a search that stays with each subgoal until it holds, as in means-ends analysis.
 
         Args:
           state: the state.
           subgoals: one goal alone, or what the call for the state before returned.
           refills: whether to include the actions that only refill.
+          with_links: whether a thing that an operator moves must be in place before that operator's other
+            preconditions are pursued, and `has_threat` watches its stay there.
 
         Returns:
           The actions, the subgoals that are open after any of them, and whether they bring numeric ones nearer.
         """
+
+    def has_threat(self) -> bool:
+        """Whether the last `next_steps` would move a thing away from where a later operator needs it."""
+
+    def protect(self, state: int) -> bool:
+        """`evaluate`, where that later operator alone may move it. Returns whether the operator is in reach."""
+
+    def avoid(self) -> bool:
+        """Makes that operator the last resort of all later relaxed plans. Returns whether it was not so before."""
 
 
 def atom_width(domain: Domain) -> int:

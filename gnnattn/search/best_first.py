@@ -187,7 +187,7 @@ class BestFirst:
     def _solve_stage(
         self, task: Task, guide: Guide, keep: np.ndarray | None, most_effort: float
     ) -> tuple[list[int] | None, float]:
-        options = dataclasses.replace(self._options, most_operators=FEW_OPERATORS, goals_in_view=0)
+        options = dataclasses.replace(self._options, most_operators=FEW_OPERATORS)
         queues = OF_THE_NETWORK if keep is None else ("lookahead",)
         search = BestFirst(task, guide, options, queues, keep)
         return search.within(most_effort), search.effort

@@ -1,6 +1,9 @@
 """Following a relaxed plan to one goal, much as the lookahead of YAHSP (Vidal, 2004) does to all.
 
 Wherever the relaxed plan can go on in several ways, the network chooses.
+
+An isolated stage moves one thing, so there it keeps to one relaxed plan and protects its causal links. A box that is to
+be pushed north stays where it is while the robot walks round it. If the robot cannot, later plans avoid that push.
 """
 
 from __future__ import annotations
@@ -40,13 +43,14 @@ class Follower:
         self._options = options
         self._relaxation = grounding.relaxation
         self._visited: set[Hashable] = set()
+        self._avoided = 0  # Operators.
 
     def achieve_all(self, state: int, goals: list[int], first_action: int) -> int:
         """Achieves some goals in turn, and then once more each of those that this has undone. Returns where it ends."""
         self._grounding.evaluate(state, self._frontier)
         has_held = self._relaxation.costs() == 0
         for goal in goals:
-            state = self._achieve(state, goal, first_action if goal == goals[0] else None)
+            state = self._achieve_with_retries(state, goal, first_action if goal == goals[0] else None)
         while self._relaxation.holds(state, goal) and self._is_alive(state):
             costs = self._relaxation.costs()
             undone = np.flatnonzero(has_held & (costs > 0))
@@ -61,6 +65,16 @@ class Follower:
         """Whether it has a relaxed plan. The costs are then its own."""
         return math.isfinite(self._grounding.evaluate(state, self._frontier))
 
+    def _achieve_with_retries(self, state: int, goal: int, action: int | None) -> int:
+        """Begins again after each failure that has shown an operator to avoid."""
+        while True:
+            avoided = self._avoided
+            end = self._achieve(state, goal, action)
+            if self._avoided == avoided or self._relaxation.holds(end, goal):
+                return end
+            self._grounding.evaluate(state, self._frontier)
+            action = None
+
     def _achieve(self, state: int, goal: int, action: int | None = None) -> int:
         """Takes the best-scored step until the goal holds, no step is new, or the goal has long come no nearer."""
         least_cost = self._relaxation.costs()[goal]
@@ -74,7 +88,7 @@ class Follower:
             if action is None:
                 refills = stalled < patience / 2  # A network that has not learned when to stop would refill for ever.
                 steps = steps._replace(actions=[])
-                if self._relaxation.operators > _ALWAYS_FRESH:
+                if self._grounding.is_isolated or self._relaxation.operators > _ALWAYS_FRESH:
                     steps = self._new_steps(state, subgoals, refills)
                 if not steps.actions and self._is_alive(state):
                     if self._relaxation.costs()[goal] < least_cost:
@@ -100,12 +114,30 @@ class Follower:
         return actions[0]
 
     def _new_steps(self, state: int, subgoals: list[int], refills: bool) -> _Steps:
-        actions, still_open, are_nearer = self._relaxation.next_steps(state, subgoals, refills)
+        relaxation = self._relaxation
+        with_links = self._grounding.is_isolated
+        actions, still_open, are_nearer = relaxation.next_steps(state, subgoals, refills, with_links)
+        is_protected = False
+        while relaxation.has_threat() and not is_protected:
+            self._visited.clear()
+            is_protected = self._grounding.protect(state, self._frontier)
+            if not is_protected:
+                subgoals = subgoals[:1]
+                if not self._avoid(state):
+                    return _Steps(actions=[], subgoals=subgoals, are_nearer=False)
+            actions, still_open, are_nearer = relaxation.next_steps(state, subgoals, refills, with_links)
         # Without numbers a fresh look at each step does better, but takes too long at the far end of a long chain.
         stays = self._task.is_numeric or len(still_open) > _LONG_CHAIN
         subgoals = still_open.tolist() if stays else subgoals[:1]
         new = [action for action in actions.tolist() if self._is_new(state, action, subgoals)]
         return _Steps(actions=new, subgoals=subgoals, are_nearer=are_nearer)
+
+    def _avoid(self, state: int) -> bool:
+        """Plans again without the threatened operator, unless that or too many others are avoided already."""
+        if self._avoided >= self._options.most_avoided or not self._relaxation.avoid():
+            return False
+        self._avoided += 1
+        return self._is_alive(state)
 
     def _visit(self, state: int, subgoals: list[int]) -> None:
         if self._task.is_numeric:

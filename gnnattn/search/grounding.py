@@ -88,6 +88,14 @@ class Grounding:
             self._evaluated_state = state
         return self._value
 
+    def protect(self, state: int, frontier: Frontier) -> bool:
+        """`Relaxation.protect`."""
+        assert self.relaxation
+        frontier.guide.budget.spend(0)
+        frontier.other_effort += self.effort(EVALUATING * self.relaxation.operators)
+        self._evaluated_state = _NO_STATE
+        return self.relaxation.protect(state)
+
     def must_undo_a_goal(self, state: int) -> bool:
         """Whether no relaxed plan from this state keeps the goals that hold. Without a relaxation, that is unknown."""
         if self.relaxation is None:

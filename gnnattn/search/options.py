@@ -32,9 +32,8 @@ class SearchOptions:
     )
     least_steps_to_a_goal: int = option(10, "Steps that may bring a goal no nearer, along a relaxed plan.", least=1)
     steps_per_cost: int = option(3, "So many more for each unit of the goal's relaxed cost.", least=0)
-    most_stages: int = option(
-        32, "With more goals than this, a stage of `serial` or `isolated` takes several.", least=1
-    )
+    most_avoided: int = option(100, "How many operators a stage of `isolated` may learn to avoid.", least=0)
+    most_stages: int = option(32, "With more goals than this, a stage of `serial` takes several.", least=1)
     stage_tries: int = option(4, "So many failed stages in a row are a dead end.", least=1)
     first_stage_tries: int = option(8, "So many before any success mean that goals cannot be reached apart.", least=1)
     stage_growth: float = option(1.2, "What a dead end multiplies a stage's effort by.", least=1)

@@ -34,7 +34,9 @@ def rollout(task: Task, guide: Guide) -> list[int]:
     raise Stopped("stuck")
 
 
-def dive(frontier: Frontier, node: Node, patience: float, options: SearchOptions, *, wary: bool = True) -> Node | None:
+def dive(
+    frontier: Frontier, node: Node, patience: float, options: SearchOptions, *, wary: bool = True, penalises: bool = True
+) -> Node | None:
     """Follows the policy while V or the number of open goals reaches new lows, and returns where it is then.
 
     Args:
@@ -44,11 +46,12 @@ def dive(frontier: Frontier, node: Node, patience: float, options: SearchOptions
         took to its last. So many repeated actions in all end it too.
       options: the search's. Their `surprise` is for large tasks, where V shows traps that a dead end's log-odds miss.
       wary: whether the dive also ends, with None, at a step from a state that seems safe into one that seems not.
+      penalises: whether a repeated action loses some of its score.
     """
     least_value = math.inf
     fewest_open = node.open_goals
     records = frontier.records
-    tabu = Tabu(frontier.task, options.repetition)
+    tabu = Tabu(frontier.task, options.repetition, only_counts=not penalises)
     steps = 0
     last_low = 0
     while steps - last_low <= patience + (0 if wary else last_low / 2) and tabu.repeats <= patience:
@@ -75,10 +78,15 @@ def _least_fall(value: float) -> float:
 
 
 def first_dive(frontier: Frontier, patience: float, options: SearchOptions) -> Iterator[bool]:
-    """The turns of the dive from the start, each of which goes on from where the last one stalled."""
+    """The turns of the dive from the start, each of which goes on from where the last one stalled.
+
+    The first turn has no penalties, which would keep a poor policy wandering, and lead a good one astray.
+    """
     node: Node | None = frontier.visit(frontier.task.initial_state, 0.0)
+    penalises = False
     while node:
-        node = dive(frontier, node, patience, options, wary=False)
+        node = dive(frontier, node, patience, options, wary=False, penalises=penalises)
+        penalises = True
         yield True
 
 

@@ -221,7 +221,8 @@ class _Search:
 
     def _jumps_from(self, state: int, costs: np.ndarray) -> tuple[list[_Jump], float]:
         """One for each near goal, by the network's scores for their first steps; and the log-odds of a dead end."""
-        if not self._options.goals_in_view:
+        has_had_its_jump = self._grounding.is_isolated and state != self.start
+        if has_had_its_jump or not self._options.goals_in_view:
             return [], -math.inf
         achieved = np.count_nonzero(costs == 0)
         by_cost = costs.argsort(kind="stable")[achieved:].tolist()

@@ -49,7 +49,7 @@ class Stages:
         self._plans: list[list[int]] = []
         self._missed = rng.random(task.num_goals)  # At how many dead ends each goal was open, and a tie-break.
         self._failed = np.zeros(task.num_goals, int)  # How often, since the last dead end.
-        self._at_once = math.ceil(max(task.num_open_goals, 1) / options.most_stages)
+        self._at_once = 1 if isolate else math.ceil(max(task.num_open_goals, 1) / options.most_stages)
         self._tries = 0
         self._is_retreating = False
         can_split = task.num_goals > 1 and (task.can_relax or not isolate)

@@ -18,14 +18,16 @@ class Tabu:
     Args:
       task: the dive's.
       penalty: what a score loses for each time that its action was taken. With 0, nothing is counted.
+      only_counts: whether the scores stay as they are.
 
     Attributes:
       repeats: how often an action was taken while it had a penalty.
     """
 
-    def __init__(self, task: Task, penalty: float) -> None:
+    def __init__(self, task: Task, penalty: float, *, only_counts: bool = False) -> None:
         self._task = task
         self._penalty = penalty
+        self._only_counts = only_counts
         self._taken = collections.Counter[int]()
         self.repeats = 0
 
@@ -40,7 +42,7 @@ class Tabu:
         self._taken.clear()
 
     def penalised(self, scores: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        if not self._taken:
+        if self._only_counts or not self._taken:
             return scores
         scores = scores.copy()
         for place in np.flatnonzero(np.isin(actions, list(self._taken))).tolist():

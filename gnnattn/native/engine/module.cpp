@@ -323,31 +323,42 @@ class Lifted : public std::enable_shared_from_this<Lifted> {
       std::vector<int64_t> actions, owners;
       for (Id goal : read_ids(goals, relaxation.num_goals(), "goal")) {
         std::vector<Id> subgoals{goal};
-        add_steps(state, subgoals, true, actions, call.watch());
+        add_steps(state, subgoals, true, false, actions, call.watch());
         owners.resize(actions.size(), goal);
       }
       return py::make_tuple(to_array(std::move(actions)), to_array(std::move(owners)));
     }
 
-    py::tuple next_steps(int64_t given, const Integers& open, bool refills) {
+    py::tuple next_steps(int64_t given, const Integers& open, bool refills, bool with_links) {
       Call call(task->is_busy_);
       const Id state = task->read_state(given);
       relaxation.enter(state, call.watch());
       std::vector<Id> subgoals = read_ids(open, relaxation.size(), "subgoal");
       std::vector<int64_t> actions;
-      const bool are_nearer = add_steps(state, subgoals, refills, actions, call.watch());
+      const bool are_nearer = add_steps(state, subgoals, refills, with_links, actions, call.watch());
       if (subgoals.size() > 1) subgoals.pop_back();  // The actions achieve it.
       return py::make_tuple(to_array(std::move(actions)), to_array(std::move(subgoals)), are_nearer);
     }
 
+    bool protect(int64_t state) {
+      require(relaxation.has_threat(), "there is no threat");
+      return relaxation.protect(task->read_state(state), Call(task->is_busy_).watch());
+    }
+
+    bool avoid() {
+      require(relaxation.has_threat(), "there is no threat");
+      return relaxation.avoid();
+    }
+
     // The relaxation does not know of updates that have no result, so it may name an action that does not apply.
-    bool add_steps(Id state, std::vector<Id>& subgoals, bool refills, std::vector<int64_t>& actions, Watch& watch) {
+    bool add_steps(Id state, std::vector<Id>& subgoals, bool refills, bool with_links, std::vector<int64_t>& actions,
+                   Watch& watch) {
       Engine& engine = task->engine_;
       const auto fails = [&](Id action) {
         return engine.schema_of(action).has_updates && !engine.is_applicable(state, action, watch);
       };
       const size_t before = actions.size();
-      const bool are_nearer = relaxation.first_steps(state, subgoals, refills, actions, watch);
+      const bool are_nearer = relaxation.first_steps(state, subgoals, refills, with_links, actions, watch);
       actions.erase(std::remove_if(actions.begin() + before, actions.end(), fails), actions.end());
       return are_nearer;
     }
@@ -462,6 +473,9 @@ PYBIND11_MODULE(_engine, module) {
       .def("costs", &Lifted::Relaxed::costs)
       .def("holds", &Lifted::Relaxed::holds)
       .def("first_steps", &Lifted::Relaxed::first_steps)
-      .def("next_steps", &Lifted::Relaxed::next_steps);
+      .def("next_steps", &Lifted::Relaxed::next_steps)
+      .def("has_threat", [](const Lifted::Relaxed& self) { return self.relaxation.has_threat(); })
+      .def("protect", &Lifted::Relaxed::protect)
+      .def("avoid", &Lifted::Relaxed::avoid);
   module.def("dijkstra", &engine::shortest_paths);
 }

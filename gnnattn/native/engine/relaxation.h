@@ -1,9 +1,8 @@
 // The FF heuristic (Hoffmann and Nebel, 2001) on additive costs, and the first actions of a relaxed plan for a goal.
 #pragma once
 
-#include <queue>
-
-#include "operators.h"
+#include "links.h"
+#include "radix_heap.h"
 
 namespace engine {
 
@@ -45,6 +44,8 @@ class Relaxation {
     find_refills(watch);
   }
 
+  Relaxation(const Relaxation&) = delete;
+
   Id size() const { return static_cast<Id>(facts_.size()); }
   Id num_goals() const { return num_goals_; }
   size_t num_operators() const { return operators_.actions.size(); }
@@ -52,11 +53,15 @@ class Relaxation {
 
   // Sets the costs from this state, with kUndoing more for an action that undoes a goal, if any may. Returns the weight
   // of a relaxed plan, in actions. With `goals_only`, it leaves out the facts that are dearer than every goal.
-  double evaluate(Id state, bool may_undo, bool goals_only, Watch& watch) {
+  // No operator may threaten the link that is `kept`.
+  double evaluate(Id state, bool may_undo, bool goals_only, Watch& watch, std::optional<Link> kept = {}) {
     enter(state, watch);
-    std::priority_queue<int64_t, std::vector<int64_t>, std::greater<>> queue;  // A cost in the high half, and a fact.
+    queue_.clear();
     std::vector<Id> supporters(facts_.size(), kNone);
     progress_ = untouched_;
+    if (kept) {
+      for (Id op : users_[kept->fact]) progress_[op].missing += links_.threatens(op, *kept);
+    }
     for (Id fact = 0; fact < size(); ++fact) costs_[fact] = truth_[fact] ? 0 : kUnreached;
     for (Id goal = 0; goal < num_goals_; ++goal) {
       if (!truth_[goal]) continue;
@@ -68,7 +73,7 @@ class Relaxation {
     const auto fire = [&](Id op) {
       const Id cost = progress_[op].cost;
       for (Id fact : operators_.effects[op]) {
-        if (cost < costs_[fact]) queue.push(int64_t{cost} << 32 | fact), costs_[fact] = cost, supporters[fact] = op;
+        if (cost < costs_[fact]) queue_.push({cost, fact}), costs_[fact] = cost, supporters[fact] = op;
       }
     };
     Id goals_left = num_goals_;
@@ -86,9 +91,8 @@ class Relaxation {
     for (Id fact = 0; fact < size(); ++fact) {
       if (truth_[fact]) reach(fact, 0);
     }
-    while (!queue.empty() && (goals_left || !goals_only)) {
-      const Id cost = static_cast<Id>(queue.top() >> 32), fact = static_cast<Id>(queue.top());
-      queue.pop();
+    while (!queue_.empty() && (goals_left || !goals_only)) {
+      const auto [cost, fact] = queue_.pop();
       if (cost == costs_[fact]) reach(fact, cost);
     }
     std::vector<Id> open(num_goals_);
@@ -108,6 +112,9 @@ class Relaxation {
   }
 
   void enter(Id state, Watch& watch) {
+    const std::pair<Id, Key> wanted{state, engine_.states().key(state)};
+    if (entered_ == wanted) return;
+    entered_.first = kNone;
     truth_.resize(facts_.size());
     for (Id fact = 0; fact < size(); ++fact) truth_[fact] = facts_[fact] % 2 && facts_[fact] < 2 * num_atoms_;
     const auto hold = [&](Id atom) {
@@ -127,6 +134,7 @@ class Relaxation {
     for (Id fact : operators_.failures) {
       for (Id op : achievers_[fact]) truth_[fact] |= truth_[*operators_.preconditions[op].begin()];
     }
+    entered_ = wanted;
   }
 
   bool holds(Id goal) const { return truth_[goal]; }
@@ -137,7 +145,11 @@ class Relaxation {
   //
   // `subgoals` starts with the goal, and gets the facts that the regression passes. If it has more at first, the
   // regression goes on from the last one before any that holds, and so stays with a subgoal until that is achieved.
-  bool first_steps(Id state, std::vector<Id>& subgoals, bool refills, std::vector<int64_t>& actions, Watch& watch) {
+  //
+  // `with_links` brings a thing to where an operator moves it from before all else, and notes threats to its stay there.
+  bool first_steps(Id state, std::vector<Id>& subgoals, bool refills, bool with_links, std::vector<int64_t>& actions,
+                   Watch& watch) {
+    links_.begin_regression();
     const auto is_true = [&](Id fact) { return truth_[fact]; };
     subgoals.erase(std::find_if(subgoals.begin(), subgoals.end(), is_true), subgoals.end());
     const size_t before = actions.size();
@@ -145,6 +157,9 @@ class Relaxation {
       const Id fact = subgoals.back();
       if (is_test(fact) && add_nearer_steps(state, subgoals, {fact}, actions, watch)) return true;
       const auto [best, missing] = add_cheapest_achievers(subgoals, bound, actions, watch);
+      const Id source = with_links && best != kNone ? links_.source_of(best, fact) : kNone;
+      if (best != kNone) links_.check(best);
+      if (source != kNone && truth_[source]) links_.add({source, best});
       if (actions.size() > before && refills) add_refills(best, actions, watch);
       if (actions.size() > before || !missing) return false;
       bound = missing;
@@ -154,6 +169,7 @@ class Relaxation {
         if (!truth_[need] && (urgent == kNone || urgency(need) > urgency(urgent))) urgent = need;
         if (is_test(need)) tests.push_back(need);
       }
+      if (source != kNone && !truth_[source]) urgent = source;
       subgoals.push_back(urgent);
       const bool is_joint = tests.size() > 1 && is_test(urgent);
       if (is_joint && add_nearer_steps(state, subgoals, tests, actions, watch)) return true;
@@ -161,8 +177,24 @@ class Relaxation {
     return false;
   }
 
+  bool has_threat() const { return links_.threatened().has_value(); }
+
+  // Sets the costs again, with the threatened link kept. Returns whether its operator is then still in reach.
+  bool protect(Id state, Watch& watch) {
+    const Link link = links_.threatened().value();
+    evaluate(state, true, false, watch, link);
+    const Lists::Range needs = operators_.preconditions[link.op];
+    return std::none_of(needs.begin(), needs.end(), [&](Id need) { return costs_[need] == kUnreached; });
+  }
+
+  // Makes that operator the last resort of all later relaxed plans. Returns whether it was not so before.
+  bool avoid() {
+    Id& cost = untouched_[links_.threatened().value().op].cost;
+    return std::exchange(cost, std::max(cost, kLastResort)) < kLastResort;
+  }
+
  private:
-  static constexpr Id kDearest = 1 << 29, kUndoing = 30 * kUnit;
+  static constexpr Id kDearest = 1 << 29, kLastResort = 1 << 20, kUndoing = 30 * kUnit;
   struct Progress {
     Id missing, cost;
   };
@@ -356,10 +388,13 @@ class Relaxation {
   const std::vector<Id> facts_;  // As `fact_of` gives them.
   const Id num_goals_;
   const Lists users_, achievers_;
+  Links links_{engine_, operators_, facts_, num_atoms_};
   std::vector<Id> numbers_, costs_, test_of_, levels_, unconditional_;
   std::vector<Progress> untouched_, progress_;
   std::vector<char> truth_, planned_;
   std::vector<Number> stack_;
+  RadixHeap queue_;
+  std::pair<Id, Key> entered_{kNone, 0};  // With its key, since the number of a forgotten state goes to another.
   std::map<Id, std::vector<Id>> refilling_changes_, refills_;  // By a test's fact, and by the fact of a change.
 };
 
