@@ -16,7 +16,7 @@ from gnnattn.planning.strips import Operator
 from gnnattn.planning.task import Task
 from gnnattn.plans.trials import Execution
 
-_LONGEST_REPLAYED = 1000  # The work grows as the square of a plan's length.
+LONGEST_REPLAYED = 1000  # The work grows as the square of a plan's length.
 
 
 def by_replaying(task: Task, plan: Sequence[int], deadline: float = math.inf) -> list[int]:
@@ -24,7 +24,7 @@ def by_replaying(task: Task, plan: Sequence[int], deadline: float = math.inf) ->
     state = task.initial_state
     kept = []
     rest = list(plan)
-    while rest and len(plan) <= _LONGEST_REPLAYED and time.monotonic() < deadline:
+    while rest and len(plan) <= LONGEST_REPLAYED and time.monotonic() < deadline:
         first, *rest = rest
         with task.scratch():
             taken, end = task.follow(state, rest)

@@ -20,17 +20,53 @@ from gnnattn.planning import strips
 from gnnattn.planning.limits import OverLimit
 from gnnattn.planning.task import Task
 from gnnattn.plans import checking
+from gnnattn.plans.elimination import LONGEST_REPLAYED
 from gnnattn.plans.neighbourhood import TOLERANCE
 from gnnattn.plans.trials import Execution
 
-_AHEAD = 4  # A substitute's new object is from so many of the next steps of each object of the step.
+_AHEAD = 4  # A substitute's new objects are from so many of the next steps of each object of the step.
 _MOST_DROPPED = 32  # By one substitute. It keeps the work linear in the plan's length.
 
 
 def substituted(task: Task, plan: Sequence[int], step_cost: float, deadline: float = math.inf) -> list[int]:
-    """One pass along a valid plan. A step counts for `step_cost` on top of its own. Beyond STRIPS, nothing changes."""
-    if not task.is_strips or task.numeric_goal:
+    """One pass along a valid plan. A step counts for `step_cost` on top of its own."""
+    if task.is_strips and not task.numeric_goal:
+        return _by_literals(task, plan, step_cost, deadline)
+    if len(plan) > LONGEST_REPLAYED:
         return list(plan)
+    return _by_replaying(task, plan, step_cost, deadline)
+
+
+def _by_replaying(task: Task, plan: Sequence[int], step_cost: float, deadline: float) -> list[int]:
+    """For any task. Each trial replays the rest of the plan."""
+    similar = _Similar(task, plan)
+    result = np.array(plan)
+    weights = task.costs(plan) + step_cost
+    is_kept = np.ones(len(plan), bool)
+    state = task.initial_state
+    with contextlib.suppress(OverLimit):
+        for step in range(len(plan)):
+            if not is_kept[step]:
+                continue
+            later = step + 1 + np.flatnonzero(is_kept[step + 1 :])
+            rest = result[later].tolist()
+            least_gain = TOLERANCE * weights[step]
+            for action, _ in similar.to(step, task.actions(state, prune=True, deadline=deadline)):
+                with task.scratch():
+                    taken, end = task.follow(state, [action, *rest])
+                    if not task.is_goal(end):
+                        continue
+                gain = weights[step] + weights[later[~taken[1:]]].sum() - task.cost(action) - step_cost
+                if gain > least_gain:
+                    least_gain = gain
+                    result[step] = action
+                    is_kept[later] = taken[1:]
+            state = task.apply(state, int(result[step]))
+    return result[is_kept].tolist()
+
+
+def _by_literals(task: Task, plan: Sequence[int], step_cost: float, deadline: float) -> list[int]:
+    """For STRIPS. A trial looks only at the steps whose preconditions it changes."""
     run = Execution(task, checking.operators(task, plan))
     result = list(plan)
     similar = _Similar(task, plan)
@@ -61,7 +97,7 @@ def substituted(task: Task, plan: Sequence[int], step_cost: float, deadline: flo
 
 
 class _Similar:
-    """The actions that may stand in for a step: they have its objects, and at most one more, which those meet soon."""
+    """The actions that may stand in for a step: they have no objects but its own and those that these meet soon."""
 
     def __init__(self, task: Task, plan: Sequence[int]) -> None:
         self._task = task
@@ -79,8 +115,8 @@ class _Similar:
         for steps in map(self._steps_of.__getitem__, own):
             first = bisect.bisect_right(steps, step)
             near += [o for later in steps[first : first + _AHEAD] for o in self._objects[later]]
-        strangeness = np.full(len(self._task.instance.objects) + 1, 2)  # Of each object.
-        strangeness[near], strangeness[[*own, -1]] = 1, 0  # -1 pads a row.
+        is_allowed = np.zeros(len(self._task.instance.objects) + 1, bool)  # For each object, and the -1 that pads a row.
+        is_allowed[[*own, *near, -1]] = True
         rows = self._task.action_rows(actions)
-        is_similar = (strangeness[rows[:, 1:]].sum(axis=1) <= 1) & (actions != self._plan[step])
+        is_similar = is_allowed[rows[:, 1:]].all(axis=1) & (actions != self._plan[step])
         return list(zip(actions[is_similar].tolist(), rows[is_similar].tolist()))
