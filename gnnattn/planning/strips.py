@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gnnattn.pddl.analysis import conjuncts
-from gnnattn.pddl.expressions import ground_term
+from gnnattn.pddl.expressions import compared_terms, ground_term
 from gnnattn.pddl.syntax import Atom, Domain, Effect, Formula, Not, Parameter, Schema
 
 
@@ -40,7 +40,10 @@ def overlap(domain: Domain, a: Parameter, b: Parameter) -> bool:
 
 
 def consuming(domain: Domain) -> list[bool]:
-    """For each schema, whether it needs and deletes an atom that nothing adds, so that it cannot loop."""
+    """For each schema, whether it uses up an atom that nothing adds, or a stock that nothing refills.
+
+    Such an action cannot loop. A stock does not count if atoms change too, as when a drive burns fuel.
+    """
 
     def typed(schema: Schema, effect: Effect) -> tuple[Parameter, ...]:
         known = {parameter.name: parameter for parameter in (*schema.parameters, *effect.parameters)}
@@ -57,7 +60,13 @@ def consuming(domain: Domain) -> list[bool]:
         others = added[effect.atom.predicate]
         return not any(all(overlap(domain, a, b) for a, b in zip(slots, other)) for other in others)
 
+    updates = [update for schema in domain.schemas for update in schema.updates]
+    refilled = {update.term.predicate for update in updates if update.operator != "decrease"}
+
     def uses_something_up(schema: Schema) -> bool:
+        if not schema.effects:
+            compared = set(compared_terms(schema.precondition))
+            return any(update.term in compared and update.term.predicate not in refilled for update in schema.updates)
         needed = literals(schema.precondition)
         deletes = [effect for effect in schema.effects if not effect.positive]
         return any((effect.atom, True) in needed and lost(schema, effect) for effect in deletes)
