@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gnnattn.planning.relevance import Relevance
 from gnnattn.planning.task import Task
 from gnnattn.search import policy, relaxed
 from gnnattn.search.base import Guide, Stopped
@@ -78,7 +79,8 @@ class BestFirst:
             self._stages["isolated"] = Stages(
                 task, self._solve_stage, options, self._rng, options.restart, self.grounding
             )
-        self.attempts = [Frontier(task, guide)]
+        self._relevance = Relevance(task) if options.relevant_only else None
+        self.attempts = [Frontier(task, guide, relevance=self._relevance)]
         self.effort = 0.0
         self.fewest_open_goals = math.inf
         self._nearest = ""  # The queue that reached so few.
@@ -122,7 +124,7 @@ class BestFirst:
         return self.within(self.effort + most_effort)
 
     def _noisy_frontier(self) -> Frontier:
-        return Frontier(self._task, self._guide, self._rng, self._options.noise)
+        return Frontier(self._task, self._guide, self._rng, self._options.noise, self._relevance)
 
     def _queues(self, frontier: Frontier) -> dict[str, Callable[[], bool]]:
         """Each takes one turn, and says whether it had anything to do."""

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from gnnattn.planning.relevance import Relevance
 from gnnattn.planning.task import Task
 from gnnattn.search.base import Advice, Guide, applicable
 from gnnattn.search.progress import Tree
@@ -47,6 +48,8 @@ class Node:
 class Frontier:
     """One attempt at a task. With `rng`, scores get Gumbel noise, so that the best is a draw from a softmax.
 
+    With `relevance`, dives pass over the actions that no plan needs.
+
     Attributes:
       listeners: each is told of every new node.
       best: the first node with the `fewest_open_goals`.
@@ -55,11 +58,19 @@ class Frontier:
       other_effort: the work on relaxed plans, less what shallow evaluations save.
     """
 
-    def __init__(self, task: Task, guide: Guide, rng: np.random.Generator | None = None, noise: float = 1.0) -> None:
+    def __init__(
+        self,
+        task: Task,
+        guide: Guide,
+        rng: np.random.Generator | None = None,
+        noise: float = 1.0,
+        relevance: Relevance | None = None,
+    ) -> None:
         self.task = task
         self.guide = guide
         self._rng = rng
         self._noise = noise
+        self._relevance = relevance
         self.tree = Tree({task.initial_state: None})
         self.nodes: dict[int, Node] = {}
         self.listeners: list[Callable[[Node], None]] = []
@@ -162,6 +173,8 @@ class Frontier:
             action = int(node.actions[node.tried])
             gap = float(node.gaps[node.tried])
             node.tried += 1
+            if self._relevance and self._relevance.is_needless(node.state, action):
+                continue
             if (successor := self.step(node.state, action)) not in self.nodes:
                 if tabu:
                     tabu.note(action)

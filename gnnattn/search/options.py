@@ -22,6 +22,7 @@ class SearchOptions:
     repetition: float = option(
         1.0, "What an action's score loses for each time that a dive has taken it since the last progress.", least=0
     )
+    relevant_only: bool = option(True, "Whether dives pass over an action that gives only what nothing needs.")
     restart: int = option(2000, "Effort without progress before the first restart. It doubles at each.", least=1)
     noise: float = option(1.0, "The temperature at which the policy is sampled after a restart.", least=0)
     boost: float = option(4.0, "How many times the others' effort the last queue to make progress gets.", least=1)

@@ -23,8 +23,8 @@ from gnnattn.teaching import hindsight, plan_labels
 from gnnattn.teaching.teacher import Teacher
 
 _MOST_TO_GO = 5  # After a plan in hindsight, V counts for at most so many times its cost.
-# No step is taken back and no score is changed, so mistakes show.
-_SEARCH = SearchOptions(surprise=math.inf, repetition=0, lasting_boost=1)
+# No step is taken back or passed over, and no score is changed, so mistakes show.
+_SEARCH = SearchOptions(surprise=math.inf, repetition=0, relevant_only=False, lasting_boost=1)
 # An episode is too short for all the queues, so it gets one of these ways to search: its queues, and their options.
 WAYS: tuple[tuple[tuple[str, ...], dict[str, Any]], ...] = (
     (("value",), {}),
