@@ -97,3 +97,18 @@ def test_a_task_without_dead_ends_takes_about_one_evaluation_a_step():
     task, guide = bundled("gripper", 40), indifferent()
     plan = SEARCHES["lookahead"](task, guide)
     assert checking.is_valid(task, plan) and guide.budget.evaluations <= 1.5 * len(plan)
+
+
+def test_a_state_that_takes_a_forgotten_one_s_number_is_read_afresh():
+    task = bundled("blocks", 5)
+    relaxation = task.relaxation(10**4)
+    numbers, values = set(), []
+    for action in task.actions(task.initial_state).tolist():
+        with task.scratch():
+            state = task.apply(task.initial_state, action)
+            numbers.add(state)
+            values.append((relaxation.evaluate(state), relaxation.costs().tolist()))
+            fresh = task.relaxation(10**4)
+            assert values[-1] == (fresh.evaluate(state), fresh.costs().tolist())
+    assert len(numbers) == 1
+    assert values[0] != values[-1]

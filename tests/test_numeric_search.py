@@ -15,7 +15,7 @@ from gnnattn.plans.orders import Orders
 from gnnattn.search import best_first, blank, table
 from gnnattn.search.base import Budget, Stopped
 from gnnattn.search.options import SearchOptions
-from gnnattn.teaching import hindsight
+from gnnattn.teaching import hindsight, plan_labels
 
 compiled = pytest.mark.skipif(not native.load("_engine"), reason=native.MISSING)
 TANKS = """(define (domain tanks) (:predicates (open ?t)) (:functions (level ?t) (stock) (spilt))
@@ -158,3 +158,12 @@ def test_the_network_is_shown_the_gaps_of_a_disjunctive_goal():
     assert gaps("(or (>= (level a) 9) (>= (level b) 4))") == {("raise:level", 0): 9, ("raise:level", 1): 4}
     assert gaps("(or (open a) (not (= (level a) 0)))") == {}
     assert len(gnnattn.solve(untrained(task := tanks("(or (>= (level a) 9) (>= (level b) 4))")), task).plan) <= 6
+
+
+@pytest.mark.parametrize("stock, is_harmless", [(4, True), (2, False)])
+def test_using_up_a_stock_is_excused_if_the_plan_can_spare_it(stock, is_harmless):
+    task = tanks("(>= (level b) 2)", stock, "(open a)")
+    labels = plan_labels.from_plan(task, named(task, "(open b)", "(fill b)"), "policy", np.random.default_rng(0))
+    first = slice(labels.action_counts[0])
+    excused = [task.domain.schemas[schema].name for schema in labels.actions[first][labels.harmless[first], 0]]
+    assert excused == ["fill"] * is_harmless

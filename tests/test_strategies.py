@@ -155,7 +155,7 @@ def test_on_a_plateau_isolated_does_without_a_network_only_if_that_is_dear():
             return Guide(None, lambda state, actions, arrival: Advice(0.0, -np.inf, 0.0 * actions), budget, guide, work)
 
         budget = Budget()
-        assert checking.is_valid(task, SEARCHES["isolated"](task, guide(task)))
+        assert checking.is_valid(task, SEARCHES["isolated"](task, guide(task), goals_in_view=0))
         return budget.evaluations
 
     assert evaluations(work=1e6) < 16 <= evaluations(work=500)

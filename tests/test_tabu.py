@@ -8,7 +8,7 @@ from gnnattn import SEARCHES
 from gnnattn.search import policy, relaxed
 from gnnattn.search.base import Advice, Guide
 from gnnattn.search.best_first import QUEUES, BestFirst
-from gnnattn.search.frontier import Frontier
+from gnnattn.search.frontier import Found, Frontier
 from gnnattn.search.options import SearchOptions
 from gnnattn.search.stages import Stages
 
@@ -35,7 +35,21 @@ def scoring(task, **scores):
 @pytest.mark.parametrize(("repetition", "laps"), [(1, 3), (2, 2), (0, 20)])
 def test_a_circle_is_left_once_its_penalties_pass_the_gap(repetition, laps):
     task = roundabout(20)
-    assert len(SEARCHES["best_first"](task, scoring(task, away=2.5), repetition=repetition)) == 2 * laps + 1
+    frontier = Frontier(task, scoring(task, away=2.5))
+    with pytest.raises(Found) as found:
+        policy.dive(frontier, frontier.visit(task.initial_state), 100, SearchOptions(repetition=repetition))
+    assert len(found.value.plan) == 2 * laps + 1
+
+
+def test_only_the_first_turn_of_the_first_dive_has_no_penalties():
+    task = roundabout(1000)
+    frontier = Frontier(task, scoring(task, away=2.5))
+    turns = policy.first_dive(frontier, 10, SearchOptions())
+    next(turns)
+    start, first_lap, repeats = 1, 2, 11
+    assert len(frontier.nodes) == start + first_lap + repeats
+    with pytest.raises(Found):
+        next(turns)
 
 
 def test_the_policy_alone_has_no_penalties():
@@ -58,7 +72,10 @@ def test_a_goal_that_is_reached_lifts_the_penalties():
       (:action work :parameters (?x) :precondition (and (ready) (not (done ?x))) :effect (and (done ?x) (not (ready)))))
     """
     task = task_of(domain, "(define (problem p) (:domain d) (:objects a b c) (:goal (and (done a) (done b) (done c))))")
-    assert len(SEARCHES["best_first"](task, scoring(task, prepare=0.5))) == 6
+    frontier = Frontier(task, scoring(task, prepare=0.5))
+    with pytest.raises(Found) as found:
+        policy.dive(frontier, frontier.visit(task.initial_state), 100, SearchOptions())
+    assert len(found.value.plan) == 6
 
 
 def test_an_action_on_numbers_alone_is_repeated_freely():
