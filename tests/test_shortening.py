@@ -136,18 +136,15 @@ def test_a_neighbourhood_that_is_cut_off_still_has_the_plan():
 
 
 @pytest.mark.parametrize("without_native", ["", "1"])
-@pytest.mark.parametrize("is_numeric", [False, True])
-def test_a_substitute_may_have_several_new_objects_and_the_task_numbers(is_numeric, without_native, monkeypatch):
+def test_a_substitute_in_a_numeric_plan_may_have_several_new_objects(without_native, monkeypatch):
     monkeypatch.setenv("GNNATTN_NO_NATIVE", without_native)
-    test, update = ("(> (fuel) 0)", "(decrease (fuel) 1)") if is_numeric else ("", "")
-    domain = f"""(define (domain d) (:predicates (held ?p) (on ?p ?s) (in ?s ?room) (rung)) (:functions (fuel))
-      (:action put :parameters (?p ?s ?room) :precondition (and (held ?p) (in ?s ?room) {test})
-        :effect (and (on ?p ?s) (not (held ?p)) {update}))
+    domain = """(define (domain d) (:predicates (held ?p) (on ?p ?s) (in ?s ?room) (rung)) (:functions (fuel))
+      (:action put :parameters (?p ?s ?room) :precondition (and (held ?p) (in ?s ?room) (> (fuel) 0))
+        :effect (and (on ?p ?s) (not (held ?p)) (decrease (fuel) 1)))
       (:action take :parameters (?p ?s) :precondition (on ?p ?s) :effect (and (held ?p) (not (on ?p ?s))))
       (:action ring :effect (rung)))"""
     init = "(held p) (in shelf hall) (in desk study) (= (fuel) 9)"
     body = f"(:objects p shelf hall desk study) (:init {init}) (:goal (and (on p desk) (rung)))"
     task = task_of(domain, f"(define (problem p) (:domain d) {body})")
     plan = named(task, "(put p shelf hall)", "(ring)", "(take p shelf)", "(put p desk study)")
-    assert task.is_numeric == is_numeric
     assert substitution.substituted(task, plan, 1.0) == named(task, "(put p desk study)", "(ring)")

@@ -16,7 +16,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gnnattn.pddl.syntax import Atom
-from gnnattn.planning import strips
+from gnnattn.planning import strips, successors
 from gnnattn.planning.limits import OverLimit
 from gnnattn.planning.task import Task
 from gnnattn.plans import checking
@@ -38,8 +38,11 @@ def substituted(task: Task, plan: Sequence[int], step_cost: float, deadline: flo
 
 
 def _by_replaying(task: Task, plan: Sequence[int], step_cost: float, deadline: float) -> list[int]:
-    """For any task. Each trial replays the rest of the plan."""
-    similar = _Similar(task, plan)
+    """For any task. Each trial replays the rest of the plan.
+
+    Any argument may be new, since a block that goes on another tower may also have to name that tower.
+    """
+    similar = _Similar(task, plan, most_new=successors.action_width(task.domain))
     result = np.array(plan)
     weights = task.costs(plan) + step_cost
     is_kept = np.ones(len(plan), bool)
@@ -69,7 +72,7 @@ def _by_literals(task: Task, plan: Sequence[int], step_cost: float, deadline: fl
     """For STRIPS. A trial looks only at the steps whose preconditions it changes."""
     run = Execution(task, checking.operators(task, plan))
     result = list(plan)
-    similar = _Similar(task, plan)
+    similar = _Similar(task, plan, most_new=1)
     weights = task.costs(plan) + step_cost
     grounders = [strips.grounder(schema) for schema in task.domain.schemas]
     objects = task.instance.objects
@@ -97,11 +100,12 @@ def _by_literals(task: Task, plan: Sequence[int], step_cost: float, deadline: fl
 
 
 class _Similar:
-    """The actions that may stand in for a step: they have no objects but its own and those that these meet soon."""
+    """The actions that may stand in for a step: they have its objects, and up to `most_new` that those meet soon."""
 
-    def __init__(self, task: Task, plan: Sequence[int]) -> None:
+    def __init__(self, task: Task, plan: Sequence[int], most_new: int) -> None:
         self._task = task
         self._plan = plan
+        self._most_new = most_new
         self._objects = [[o for o in args if o >= 0] for _, *args in task.action_rows(plan).tolist()]
         self._steps_of = collections.defaultdict(list)
         for step, objects in enumerate(self._objects):
@@ -115,8 +119,9 @@ class _Similar:
         for steps in map(self._steps_of.__getitem__, own):
             first = bisect.bisect_right(steps, step)
             near += [o for later in steps[first : first + _AHEAD] for o in self._objects[later]]
-        is_allowed = np.zeros(len(self._task.instance.objects) + 1, bool)  # For each object, and the -1 that pads a row.
-        is_allowed[[*own, *near, -1]] = True
+        strangeness = np.full(len(self._task.instance.objects) + 1, math.inf)  # Of each object.
+        strangeness[near] = 1
+        strangeness[[*own, -1]] = 0  # -1 pads a row.
         rows = self._task.action_rows(actions)
-        is_similar = is_allowed[rows[:, 1:]].all(axis=1) & (actions != self._plan[step])
+        is_similar = (strangeness[rows[:, 1:]].sum(axis=1) <= self._most_new) & (actions != self._plan[step])
         return list(zip(actions[is_similar].tolist(), rows[is_similar].tolist()))

@@ -35,7 +35,13 @@ def rollout(task: Task, guide: Guide) -> list[int]:
 
 
 def dive(
-    frontier: Frontier, node: Node, patience: float, options: SearchOptions, *, wary: bool = True, penalises: bool = True
+    frontier: Frontier,
+    node: Node,
+    patience: float,
+    options: SearchOptions,
+    *,
+    wary: bool = True,
+    penalises: bool = True,
 ) -> Node | None:
     """Follows the policy while V or the number of open goals reaches new lows, and returns where it is then.
 

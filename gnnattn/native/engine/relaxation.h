@@ -146,7 +146,7 @@ class Relaxation {
   // `subgoals` starts with the goal, and gets the facts that the regression passes. If it has more at first, the
   // regression goes on from the last one before any that holds, and so stays with a subgoal until that is achieved.
   //
-  // `with_links` brings a thing to where an operator moves it from before all else, and notes threats to its stay there.
+  // `with_links` first brings a thing to where an operator moves it from, and notes threats to its stay there.
   bool first_steps(Id state, std::vector<Id>& subgoals, bool refills, bool with_links, std::vector<int64_t>& actions,
                    Watch& watch) {
     links_.begin_regression();
