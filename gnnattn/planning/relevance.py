@@ -54,8 +54,8 @@ def _is_plain(schema: Schema) -> bool:
     conjuncts = analysis.conjuncts(schema.precondition)
     comparisons = sum(isinstance(conjunct, Comparison) for conjunct in conjuncts)
     has_plain_precondition = len(strips.literals(schema.precondition)) + comparisons == len(conjuncts)
-    has_plain_effects = not any(effect.parameters or analysis.conjuncts(effect.condition) for effect in schema.effects)
-    return has_plain_precondition and has_plain_effects and all(map(expressions.is_unconditional, schema.updates))
+    has_plain_updates = all(map(expressions.is_unconditional, schema.updates))
+    return has_plain_precondition and strips.has_plain_effects(schema) and has_plain_updates
 
 
 def _only_uses_stocks_up(task: Task, schema: Schema) -> bool:

@@ -24,12 +24,17 @@ def literals(formula: Formula) -> list[tuple[Atom, bool]]:
     return [(atom, sign) for atom, sign in signed if isinstance(atom, Atom)]
 
 
+def has_plain_effects(schema: Schema) -> bool:
+    """Whether no effect on an atom has a condition or a quantifier."""
+    return not any(effect.parameters or conjuncts(effect.condition) for effect in schema.effects)
+
+
 def is_strips(domain: Domain) -> bool:
     """Whether there are only literals, of any sign: no quantifier, `or`, `when`, axiom or update."""
     return not domain.axioms and all(
         len(literals(schema.precondition)) == len(conjuncts(schema.precondition))
         and not schema.updates
-        and not any(effect.parameters or conjuncts(effect.condition) for effect in schema.effects)
+        and has_plain_effects(schema)
         for schema in domain.schemas
     )
 

@@ -82,8 +82,7 @@ class Grounding:
         """A state's FF value. The relaxation's costs are then that state's."""
         assert self.relaxation
         if state != self._evaluated_state:
-            frontier.guide.budget.spend(0)
-            frontier.other_effort += self.effort(EVALUATING * self.relaxation.operators)
+            self._charge_an_evaluation(frontier, self.relaxation)
             self._value = self.relaxation.evaluate(state, goals_only=self._goals_only)
             self._evaluated_state = state
         return self._value
@@ -91,10 +90,13 @@ class Grounding:
     def protect(self, state: int, frontier: Frontier) -> bool:
         """`Relaxation.protect`."""
         assert self.relaxation
-        frontier.guide.budget.spend(0)
-        frontier.other_effort += self.effort(EVALUATING * self.relaxation.operators)
+        self._charge_an_evaluation(frontier, self.relaxation)
         self._evaluated_state = _NO_STATE
         return self.relaxation.protect(state)
+
+    def _charge_an_evaluation(self, frontier: Frontier, relaxation: Relaxation) -> None:
+        frontier.guide.budget.spend(0)
+        frontier.other_effort += self.effort(EVALUATING * relaxation.operators)
 
     def must_undo_a_goal(self, state: int) -> bool:
         """Whether no relaxed plan from this state keeps the goals that hold. Without a relaxation, that is unknown."""
