@@ -278,3 +278,30 @@ def test_roads_stay_connected_while_the_footpaths_beside_them_grow(seed):
     version = larger(problem(domain, " ".join(places), ["(at p0)", *init], ["(at p10)"]), seed, 3)
     assert set(args(version.problem.init, "road")) >= set(itertools.pairwise(places[::2]))
     assert least_cost(version) == 5
+
+
+RECIPES = """(:types drink juice glass) (:predicates (first ?d - drink ?j - juice) (second ?d - drink ?j - juice)
+  (has ?g - glass ?d - drink))
+  (:action mix :parameters (?g - glass ?d - drink ?a ?b - juice) :precondition (and (first ?d ?a) (second ?d ?b))
+    :effect (has ?g ?d))"""
+
+
+def bar(drinks, juices):
+    init = [f"(first d{i} j{i % juices}) (second d{i} j{(i + 1) % juices})" for i in range(drinks)]
+    counts = {"drink": drinks, "juice": juices, "glass": drinks + 1}
+    objects = " ".join(f"{kind[0]}{i} - {kind}" for kind, count in counts.items() for i in range(count))
+    task = problem(RECIPES, objects, init, [f"(has g{i} d{i % drinks})" for i in range(drinks + 1)])
+    return Resizer(task.domain, task.problem)
+
+
+@seeds
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_grown_problem_has_as_many_of_each_kind_as_another_and_every_drink_keeps_a_recipe(order, seed):
+    one, other = [bar(drinks=5, juices=6), bar(drinks=11, juices=2)][::order]
+    grown = one.larger(1.1, np.random.default_rng(seed), other)
+    drinks = typed(grown, "drink")
+    assert len(drinks) >= 11 and len(typed(grown, "juice")) >= 6
+    for predicate in ("first", "second"):
+        assert sorted(drink for drink, _ in args(grown.problem.init, predicate)) == sorted(drinks)
+    assert len({drink for _, drink in args(grown.problem.goal, "has")}) > 4
+    assert order == 1 or len({juice for _, juice in args(grown.problem.init, "first")}) > 2

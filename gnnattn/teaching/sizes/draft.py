@@ -106,6 +106,11 @@ class Draft:
         self._about[name] = {}
         return name
 
+    @staticmethod
+    def original_of(name: str) -> str:
+        """The given object that one is a copy of, or itself."""
+        return name.partition(" ")[0]
+
     def remove_objects(self, names: Iterable[str]) -> None:
         """Their facts go with them."""
         for name in names:

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from gnnattn.teaching.sizes import layers
-from gnnattn.teaching.sizes.draft import GOALS, STATIC, VALUE, Draft, Fact, Relation
+from gnnattn.teaching.sizes.draft import GOAL, GOALS, STATIC, VALUE, Draft, Fact, Relation
 from gnnattn.teaching.sizes.layers import Layer
 from gnnattn.teaching.sizes.shape import Duty, Role, Shape
 
@@ -37,6 +37,30 @@ def grow(draft: Draft, shape: Shape, kind: Hashable, count: int, rng: np.random.
         names += [copy for copy in copies if draft.kinds[copy] == kind]
         refusals = 0
     return draft
+
+
+def share_with_copies(draft: Draft, shape: Shape, rng: np.random.Generator) -> None:
+    """Redraws each lasting attribute, such as a cocktail's first ingredient, among that object and its copies."""
+    families: dict[str, list[str]] = {}
+    for name in draft.kinds:
+        families.setdefault(draft.original_of(name), []).append(name)
+    for fact in list(draft.facts):
+        if not _is_an_attribute(draft, shape, fact):
+            continue
+        subject, name = fact.args
+        draft.discard(fact)
+        draft.add(Fact(fact.relation, (subject, _drawn(families[draft.original_of(name)], rng))))
+
+
+def _is_an_attribute(draft: Draft, shape: Shape, fact: Fact) -> bool:
+    """Whether a static fact or a goal gives its subject one object off the map, which any number may share."""
+    relation = fact.relation
+    if relation.part not in (STATIC, GOAL) or len(fact.args) != 2 or relation in shape.ends:
+        return False
+    subject, name = fact.args
+    role = Role(relation, 1)
+    is_free = role not in shape.single and Duty(role, draft.kinds[name], draft.kinds[subject]) not in shape.regular
+    return is_free and Role(relation, 0) in shape.single and not shape.roads[draft.kinds[name]]
 
 
 def _drawn(items: Sequence[_T], rng: np.random.Generator) -> _T:

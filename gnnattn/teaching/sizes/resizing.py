@@ -63,14 +63,23 @@ class Resizer:
             counts[kind] = max(fewest, int(count / together * together**power + rounding))
         return counts
 
-    def larger(self, factor: float, rng: np.random.Generator) -> Task | None:
-        """A version with about `factor` times the objects of the commonest kind, or None if it fails the check."""
+    def larger(self, factor: float, rng: np.random.Generator, other: Resizer | None = None) -> Task | None:
+        """A version with about `factor` times the objects of the commonest kind, or None if it fails the check.
+
+        It also has as many of each kind as an `other` problem. Given problems often have many of one kind or of
+        another, and never both.
+        """
         if not self._counts:
             return None
         draft = self._draft
-        for kind, count in self._counts_at(factor * self.size, rng).items():
-            draft = growing.grow(draft, self._shape, kind, count, rng)
-        return _checked(draft) if len(draft.types) > len(self._draft.types) else None
+        other = other or self
+        shape = self._shape.beside(other._shape)
+        for kind, count in reversed(self._counts_at(factor * self.size, rng).items()):
+            draft = growing.grow(draft, shape, kind, max(count, other._counts.get(kind, 0)), rng)
+        if len(draft.types) == len(self._draft.types):
+            return None
+        growing.share_with_copies(draft, shape, rng)
+        return _checked(draft)
 
     def smaller(self, teacher: Teacher, rng: np.random.Generator) -> Iterator[Problem]:
         """A ladder of versions from large to small, with a few on each rung. Each is made from one above it."""

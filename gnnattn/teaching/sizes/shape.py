@@ -7,6 +7,7 @@ A *role* is one slot of one relation. The object in the first slot is a fact's *
 from __future__ import annotations
 
 import collections
+import copy
 import itertools
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
@@ -65,6 +66,12 @@ class Shape:
         self.complements = dict(self._complements(draft))
         self._starts = {_starting_roles(draft, name) for name in draft.kinds}
         self.roads = {kind: self._roads_of(members) for kind, members in self._members.items()}
+
+    def beside(self, other: Shape) -> Shape:
+        """This shape, less the single roles that another problem shares out. Few facts may differ by chance."""
+        both = copy.copy(self)
+        both.single = self.single - (other._holders.keys() - other.single)
+        return both
 
     def has_subject(self, relation: Relation) -> bool:
         return 0 not in self.ends.get(relation, ())
