@@ -23,6 +23,9 @@ class SearchOptions:
         1.0, "What an action's score loses for each time that a dive has taken it since the last progress.", least=0
     )
     relevant_only: bool = option(True, "Whether dives pass over an action that gives only what nothing needs.")
+    hint_work: float = option(
+        8.0, "A model gets hints if they take at most so many times its own work. With 0, it never does.", least=0
+    )
     restart: int = option(2000, "Effort without progress before the first restart. It doubles at each.", least=1)
     noise: float = option(1.0, "The temperature at which the policy is sampled after a restart.", least=0)
     boost: float = option(4.0, "How many times the others' effort the last queue to make progress gets.", least=1)
@@ -34,6 +37,8 @@ class SearchOptions:
     least_steps_to_a_goal: int = option(10, "Steps that may bring a goal no nearer, along a relaxed plan.", least=1)
     steps_per_cost: int = option(3, "So many more for each unit of the goal's relaxed cost.", least=0)
     most_avoided: int = option(100, "How many operators a stage of `isolated` may learn to avoid.", least=0)
+    most_rebuilds: int = option(30, "How many times in a row `rebuild` may reach no further goal.", least=0)
+    most_given_up: float = option(0.3, "The largest share of its goals that a rebuilt path gives up.", least=0, most=1)
     most_stages: int = option(32, "With more goals than this, a stage of `serial` takes several.", least=1)
     stage_tries: int = option(4, "So many failed stages in a row are a dead end.", least=1)
     first_stage_tries: int = option(8, "So many before any success mean that goals cannot be reached apart.", least=1)
