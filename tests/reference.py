@@ -339,11 +339,10 @@ class Reference:
             atom = (predicate, *(arguments[position] for position in positions))
             for offset, group in enumerate([world.atoms, world.goal, world.negative_goal]):
                 hidden = hidden + (atom in group) * self[f"{own}/links"][3 * i + offset]
-        hints = [np.zeros(8)] * 2 * self.config.hints  # A state outside a search has none.
         if world.action_numbers:
             cost, *margins = world.action_numbers[world.actions.index(action)]
             count = next(a.margins for a in self.signature.actions if a.name == name)
             costs = [phi(cost, largest(world, self.signature.cost_functions))] if self.signature.cost_functions else []
-            if features := costs + hints + [phi(margin, np.inf) for margin in margins[:count]]:
+            if features := costs + [phi(margin, np.inf) for margin in margins[:count]]:
                 hidden = hidden + np.concatenate(features) @ self[f"{own}/numbers"]
         return self.dense(f"{own}/outer", self.sigma(hidden))[0]

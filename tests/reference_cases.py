@@ -33,14 +33,7 @@ _HEADS = {"dead_end_head": True, "action_head": True}
 
 COVER = {
     "mlp_sum": tiny(
-        unary="features",
-        action_atoms=True,
-        focus=True,
-        hints=True,
-        max_rounds=5,
-        global_summary="sum",
-        activation="mish",
-        **_HEADS,
+        unary="features", action_atoms=True, focus=True, max_rounds=5, global_summary="sum", activation="mish", **_HEADS
     ),
     "pairs_mean": tiny(pairs=True, unary="features", aggregation="mean", readout="additive", recall=True, **_HEADS),
     "linear_max": tiny(

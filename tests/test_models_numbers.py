@@ -112,7 +112,7 @@ def test_a_dense_function_is_a_table_unless_it_labels_a_predicate():
     labelled = dataclasses.replace(dense, init=tuple(pddl.Atom("road", pair) for pair in roads))
     assert not tables.find_functions(task.domain, labelled)
     encoding = SMALL.encoding(dataclasses.replace(signature_of(task), tables=("value:toll",)))
-    assert not encoding.valued and encoding.task_action_width == 1
+    assert not encoding.valued and encoding.action_width == 1
 
 
 def test_costs_are_seen_under_any_metric_that_has_them():

@@ -49,7 +49,7 @@ def test_an_episodes_values_are_upper_bounds_and_its_dead_ends_are_real(make, se
     task, rng = make(), np.random.default_rng(seed)
     part = derived.with_open_goals(derived.after_walk(task, min(seed, 1), rng), 2, rng)
     teacher = Teacher(known_share=1.0)
-    sets, *_ = episodes.episode(
+    sets, _, _ = episodes.episode(
         part, gnnattn.Predictor(untrained(task)).guide(part), teacher, rng, way=seed, successors=True
     )
     assert sum(np.isfinite(labels.values).sum() for labels in sets) > 1
@@ -75,7 +75,7 @@ def test_an_episode_labels_the_step_into_a_pit_as_a_dead_end(goal, way):
 
     teacher = Teacher(known_share=1.0, label_neighbourhood=0)  # A neighbourhood would prove dead ends too.
     guide = gnnattn.Guide(lambda states: np.zeros(len(states)), downwards)
-    sets, *_ = episodes.episode(task, guide, teacher, np.random.default_rng(0), way=way)
+    sets, _, _ = episodes.episode(task, guide, teacher, np.random.default_rng(0), way=way)
     places = task.named_atoms(sets[0].atoms)  # One atom a state.
     assert [str(at) for at, value in zip(places, sets[0].values) if np.isinf(value)] == ["(at pit)"]
 
@@ -160,7 +160,7 @@ def test_going_on_from_a_whole_plan_leaves_it_by_a_walk_that_uses_nothing_up():
 def test_a_dead_start_is_labelled_as_one_and_moves_no_edge():
     task = task_of(LINE, line(3, "(dirty p0)"))
     assert derived.has_no_relaxed_plan(task)
-    (labels,), plan, *_ = episodes.dead_start(task, np.random.default_rng(0))
+    (labels,), plan, _ = episodes.dead_start(task, np.random.default_rng(0))
     assert plan is None and labels.values.tolist() == [np.inf]
     before = Curriculum.first([10] * 3, ways=2)
     after = before.after(Outcome(1, 0, 0, True, True, False, False, 150))

@@ -196,8 +196,7 @@ def test_work_folders_with_their_evaluations(blocks, tmp_path):
     one, two = rows(tmp_path / "out/tables/all.csv")
     assert one["variant"] == "attention width=8 rounds=2 steps=40 batch_size=8 validations=2"
     assert (
-        two["variant"]
-        == "default width=4 rounds=2 hints=False smaller_problems=0 steps=4 batch_size=4 soap_every=0 validations=1"
+        two["variant"] == "default width=4 rounds=2 smaller_problems=0 steps=4 batch_size=4 soap_every=0 validations=1"
     )
     assert (int(one["parameters"]), one["coverage"], two["coverage"]) == (
         gnnattn.load_model(run).num_parameters,

@@ -38,10 +38,8 @@ def test_columns_are_compared_on_the_tasks_that_all_have(tmp_path):
 @pytest.mark.parametrize("name", RECORDED["settings"])
 def test_a_recipe_has_the_settings_that_gave_its_shipped_models(name):
     assert recipes.settings(name) == RECORDED["settings"][name], RETRAIN
-    preset = RECORDED["settings"][name]["preset"]
-    assert "--nohints" in (recipes.FLAGS / f"{name}.flags").read_text().split(), RETRAIN
     for path in ROOT.glob(f"gnnattn/pretrained/{name}/*.safetensors"):
-        assert gnnattn.load_model(path).config == gnnattn.preset(preset, hints=False), RETRAIN
+        assert gnnattn.load_model(path).config == gnnattn.preset(RECORDED["settings"][name]["preset"]), RETRAIN
 
 
 @pytest.mark.slow

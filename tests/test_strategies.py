@@ -186,7 +186,7 @@ def test_an_ablation_leaves_out_the_parts_that_it_names(monkeypatch):
     monkeypatch.setattr(
         type(task), "relaxation", lambda *inputs, **more: asked.append(1) or relaxation(*inputs, **more)
     )
-    gnnattn.solve(model, task, without=["lookahead", "isolated"], hint_work=0, max_evaluations=500)
+    gnnattn.solve(model, task, without=["lookahead", "isolated"], max_evaluations=500)
     assert not asked
     assert gnnattn.solve(model, task).solved and asked
     with pytest.raises(gnnattn.InputError, match="a list of some of serial"):

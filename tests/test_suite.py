@@ -170,7 +170,7 @@ def test_the_pretrained_models_are_small_and_sound():
 @pytest.mark.parametrize("suite, preset", [("ipc23", "default"), ("ipc23-attention", "attention_policy")])
 def test_a_pretrained_model_solves_a_large_problem_well(suite, preset):
     model = gnnattn.load_model(f"pretrained:{suite}/ferry")
-    assert model.config == gnnattn.preset(preset, hints=False)
+    assert model.config == gnnattn.preset(preset)
     domain = """(define (domain crossing) (:types car location)
       (:predicates (empty-ferry) (on ?c - car) (at ?c - car ?l - location) (at-ferry ?l - location))
       (:action board :parameters (?c - car ?l - location) :precondition (and (empty-ferry) (at-ferry ?l) (at ?c ?l))

@@ -76,7 +76,7 @@ class Batch:
       action_arguments: [T, action_arity] its objects, and then the spare one.
       action_state: [T] its state.
       links: [T, link_width] its link features.
-      action_numbers: [T, action_width, F] the features of its cost and hints, where those are seen, and its margins.
+      action_numbers: [T, action_width, F] the features of its cost, if costs are seen, and then of its margins.
       tiles: those of `models/tiling.py`, if the host has dealt them.
       object_features: [N + 1, width] each object's vector of features. None stands for zeros.
       atom_features: [A, width] the same for each of `atoms`, or none at all.

@@ -76,7 +76,7 @@ class Encoder:
         self.split_goals = Goals(*(array[is_split] for array in goals))
         rows = np.concatenate(shared)
         self.shared = self._spread_nullary(rows, np.zeros(len(rows), np.int64))[0]
-        self.numbers = NumberEncoder(encoding, instance.numbers)
+        self.numbers = NumberEncoder(signature, index, encoding.action_width, encoding.sees_costs, instance.numbers)
         self.shared_numbers = NO_NUMBERS
         if encoding.valued:
             rows, _, numbers = self._valued(instance.numbers, np.zeros(len(instance.numbers.rows), np.int64))
@@ -146,7 +146,6 @@ class Encoder:
         previous: np.ndarray | None = None,
         *,
         numbers: StateNumbers | None = None,
-        hints: np.ndarray | None = None,
     ) -> Graphs:
         """Encodes several states.
 
@@ -156,7 +155,6 @@ class Encoder:
           actions, action_counts: the same for their applicable actions.
           previous: a row for each of the first states: the action that led to it, or -1s.
           numbers: needed if the encoding `has_numbers`.
-          hints: those of the actions, if there are any.
         """
         encoding = self.encoding
         count = len(atom_counts)
@@ -185,7 +183,7 @@ class Encoder:
             actors = actors[:0]
         actions = rows_lib.widen(actions, 1 + max(encoding.action_arity, 1))
         links = self._links(actions, actors, true_keys)
-        action_numbers = self.numbers.of_actions(numbers.actions if numbers else NO_NUMBERS, len(actions), hints)
+        action_numbers = self.numbers.of_actions(numbers.actions if numbers else NO_NUMBERS, len(actions))
         return self._graphs(own, count, actions=actions, actors=actors, links=links, action_numbers=action_numbers)
 
     def _with_values(self, rows: np.ndarray, owners: np.ndarray, numbers: StateNumbers | None) -> _Rows:
@@ -363,7 +361,7 @@ def encode(encoding: Encoding, states: Sequence[State]) -> Graphs:
                 run = [s.pruned()[0] for s in run]
             atoms = join([s.atoms for s in run])
             actions = join([s.actions for s in run])
-            numbers = number_encoder.gathered(run, encoding.task_action_width) if encoding.has_numbers else None
+            numbers = number_encoder.gathered(run, encoding.action_width) if encoding.has_numbers else None
             parts.append(Encoder(encoding, run[0].instance)(*atoms, *actions, numbers=numbers))
     graphs = concatenate(parts)
     for place, state in enumerate(states):

@@ -12,7 +12,6 @@ from gnnattn.data import pairs, shown
 from gnnattn.data.graphs import ROWS
 from gnnattn.data.shown import FOCUS, LINK_FEATURES
 from gnnattn.data.signature import ActionSignature, Signature
-from gnnattn.planning import hints as hints_lib
 
 
 class Relation(NamedTuple):
@@ -57,7 +56,6 @@ class Encoding:
     action_atoms: bool
     pairs: bool
     focus: bool
-    hints: bool = False
     dense: bool  # Whether batches must state their largest state.
     object_feature_width: int = 0
     atom_feature_width: int = 0
@@ -207,13 +205,9 @@ class Encoding:
     def sees_costs(self) -> bool:
         return self.score_actions and bool(self.signature.cost_functions)
 
-    @property
-    def hint_width(self) -> int:
-        return hints_lib.WIDTH if self.hints and self.schemas else 0
-
     def number_count(self, action: ActionSignature) -> int:
-        """How many numbers a scored action has: its cost if `sees_costs`, its hints, and then its margins."""
-        return self.sees_costs + self.hint_width + action.margins
+        """How many numbers a scored action has: its cost if `sees_costs`, and then its margins."""
+        return self.sees_costs + action.margins
 
     @functools.cached_property
     def action_width(self) -> int:
@@ -221,13 +215,7 @@ class Encoding:
 
     @functools.cached_property
     def has_numbers(self) -> bool:
-        """Whether it needs numbers of the task. Hints are none."""
-        return bool(self.valued or self.task_action_width)
-
-    @property
-    def task_action_width(self) -> int:
-        """`action_width` without the hints."""
-        return self.action_width - self.hint_width
+        return bool(self.valued or self.action_width)
 
     @property
     def has_vectors(self) -> bool:

@@ -70,9 +70,9 @@ def encode_labels(encoding: Encoding, labels: Labels, count: int, previous: np.n
     atom_counts = labels.atom_counts[:count]
     action_counts = np.pad(labels.action_counts, (0, count - len(labels.action_counts)))
     numbers = labels.numbers.first(count) if labels.numbers else StateNumbers.of_costs(count, labels.costs)
-    atoms = labels.atoms[: atom_counts.sum()]
-    encoder = Encoder(encoding, labels.instance)
-    return encoder(atoms, atom_counts, labels.actions, action_counts, previous, numbers=numbers, hints=labels.hints)
+    return Encoder(encoding, labels.instance)(
+        labels.atoms[: atom_counts.sum()], atom_counts, labels.actions, action_counts, previous, numbers=numbers
+    )
 
 
 def make_examples(

@@ -43,7 +43,6 @@ class Labels:
       previous: [R, 1 + arity] an action that leads to each example, or -1s.
       numbers: those of the states and the actions, if the task has numeric fluents.
       states: [S] the task's own number for each, with `numbers`. Files do not keep them.
-      hints: [T, hints.WIDTH] what relaxed plans say of the actions, if they were asked.
     """
 
     name: str
@@ -61,11 +60,10 @@ class Labels:
     previous: np.ndarray
     numbers: StateNumbers | None = None
     states: np.ndarray | None = None
-    hints: np.ndarray | None = None
 
     def under_goal_of(self, task: Task) -> Labels:
         """These labels as states of a task that differs from theirs in its goal, and that shares its engine."""
-        labels = dataclasses.replace(self, instance=task.instance, hints=None)
+        labels = dataclasses.replace(self, instance=task.instance)
         if self.numbers is None:
             return labels
         assert self.states is not None, "stored labels cannot take another goal"

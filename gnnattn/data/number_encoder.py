@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from gnnattn.data import magnitudes
-from gnnattn.data.encoding import Encoding
+from gnnattn.data.signature import Signature
 from gnnattn.data.state import State
-from gnnattn.planning import hints as hints_lib
 from gnnattn.planning import rows as rows_lib
 from gnnattn.planning.numbers import Valued
 from gnnattn.planning.quantities import StateNumbers
@@ -20,22 +19,22 @@ NO_NUMBERS = np.zeros((0, 2), np.float32)
 
 
 class NumberEncoder:
-    """Encodes the numbers of one problem, whose `static` values are given.
+    """Encodes the numbers of one problem, whose `static` values are given. The other arguments are an `Encoding`'s.
 
     Attributes:
       relations: each quantity's, or -1 if the network does not see it.
       cost_scale: the largest |v| of the functions that costs use. It does not depend on which actions are scored.
     """
 
-    def __init__(self, encoding: Encoding, static: Valued) -> None:
-        signature = encoding.signature
+    def __init__(
+        self, signature: Signature, index: Mapping[str, int], action_width: int, sees_costs: bool, static: Valued
+    ) -> None:
         self._signature = signature
-        self._action_width = encoding.action_width
-        self._sees_costs = encoding.sees_costs
-        self._sees_hints = encoding.hints
-        self.relations = np.array([encoding.index.get(name, -1) for name, _ in signature.quantities], np.int32)
+        self._action_width = action_width
+        self._sees_costs = sees_costs
+        self.relations = np.array([index.get(name, -1) for name, _ in signature.quantities], np.int32)
         self.cost_scale = 0.0
-        if encoding.sees_costs:
+        if sees_costs:
             used = static.values[signature.of_costs(static.rows)]
             self.cost_scale = min(float(np.abs(used).max(initial=0)), magnitudes.LIMIT)
 
@@ -52,24 +51,14 @@ class NumberEncoder:
         scales = magnitudes.largest(values, owners * len(self.relations) + rows[:, 0])
         return rows, owners, magnitudes.with_scales(values, scales)
 
-    def with_hints(self, given: np.ndarray, count: int, hints: np.ndarray | None) -> np.ndarray:
-        """So many actions' costs, hints and margins, from their costs and margins. Either may be missing."""
-        if not self._sees_hints:
-            return given
-        if len(given) != count:
-            given = np.zeros((count, 1))
-        if hints is None:
-            hints = hints_lib.absent(count)
-        return np.concatenate([given[:, :1], hints, given[:, 1:]], axis=1)
-
-    def of_actions(self, given: np.ndarray, count: int, hints: np.ndarray | None = None) -> np.ndarray:
-        """[count, action_width, 2], from each action's cost and margins, and its hints if it has any."""
+    def of_actions(self, given: np.ndarray, count: int) -> np.ndarray:
+        """[count, action_width, 2], from each action's cost and margins."""
         width = self._action_width
         if not count or not width:
             return np.zeros((count, width, 2), np.float32)
         values = np.zeros((count, width))
         scales = np.full(width, np.inf)
-        given = self.with_hints(given, count, hints)[:, int(not self._sees_costs) :][:, :width]
+        given = given[:, int(not self._sees_costs) :][:, :width]
         values[:, : given.shape[1]] = given
         scales[: self._sees_costs] = self.cost_scale
         return magnitudes.with_scales(values, scales)

@@ -19,7 +19,7 @@ from gnnattn.env import columns
 from gnnattn.env.columns import BYTES, INTEGERS, MATRIX, Columns
 from gnnattn.env.grounding import Grounding
 from gnnattn.env.symmetry import Twins, make_twins
-from gnnattn.env.tables import ALWAYS, NEVER, UNDEFINED, ZERO
+from gnnattn.env.tables import ALWAYS, NEVER, ZERO
 from gnnattn.planning import numbers
 from gnnattn.planning.program import Expression, Operation, Term, Test
 
@@ -230,10 +230,9 @@ class _Lister:
     def _action_numbers(self) -> tuple[np.ndarray, np.ndarray]:
         encoding = self._encoding
         grounding = self._grounding
-        first = encoding.sees_costs + encoding.hint_width
+        first = int(self._encoding.sees_costs)
         table = np.full((len(grounding.actions), encoding.action_width), ZERO, np.int32)
         scales = np.full(encoding.action_width, np.inf, np.float32)
-        table[:, int(encoding.sees_costs) : first] = UNDEFINED  # An environment has no hints.
         if encoding.sees_costs:
             table[:, 0] = grounding.shown_costs()
             scales[0] = self._encoder.numbers.cost_scale

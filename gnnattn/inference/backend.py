@@ -29,7 +29,6 @@ class Query(NamedTuple):
     actions: Sequence[np.ndarray]  # Each state's.
     rounds: int
     previous: int | None = None  # The action that led to the first state.
-    hints: np.ndarray | None = None  # Those of its actions, if it is the only state.
 
 
 class TaskNetwork(Protocol):
@@ -47,7 +46,7 @@ def encode(task: Task, encoder: Encoder, query: Query) -> Graphs:
     previous = None if query.previous is None else task.action_rows([query.previous])
     numbers = StateNumbers.of(task, query.states, actions, counts) if encoder.encoding.has_numbers else None
     tables = *task.atoms_of(query.states), task.action_rows(actions), counts, previous
-    return encoder(*tables, numbers=numbers, hints=query.hints)
+    return encoder(*tables, numbers=numbers)
 
 
 def initial_sizes(task: Task, encoder: Encoder, deadline: float = math.inf) -> np.ndarray:

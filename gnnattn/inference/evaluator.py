@@ -51,8 +51,6 @@ class Evaluator:
         values = heads.values + _DEAD_END_PENALTY * np.maximum(heads.dead_ends, 0)
         return np.where(np.isnan(values), np.inf, values)
 
-    def advice(
-        self, state: int, actions: np.ndarray, arrival: Arrival | None, hints: np.ndarray | None = None
-    ) -> Advice:
-        heads = self._network(Query([state], [actions], self.rounds, arrival[1] if arrival else None, hints))
+    def advice(self, state: int, actions: np.ndarray, arrival: Arrival | None) -> Advice:
+        heads = self._network(Query([state], [actions], self.rounds, arrival[1] if arrival else None))
         return Advice(float(heads.values[0]), float(heads.dead_ends[0]), heads.scores)

@@ -126,15 +126,7 @@ class Predictor:
         for_task = functools.partial(self.guide, budget=budget)
 
         def guide_of(own: Evaluator | WindowEvaluator, shallow: Guide | None = None) -> Guide:
-            return Guide(
-                heuristic=own.values,
-                policy=own.advice if config.action_head else None,
-                budget=budget,
-                for_task=for_task,
-                work=own.work,
-                shallow=shallow,
-                hinted_policy=own.advice if self.model.encoding.hints else None,
-            )
+            return Guide(own.values, own.advice if config.action_head else None, budget, for_task, own.work, shallow)
 
         window = self._in_a_window(task, budget)
         if window and window.saving >= windows_lib.LEAST_SAVING_FOR_ALL:

@@ -52,8 +52,7 @@ class TaskEncoder:
         )
         self._task = task
         self._has_fluents = encoding.has_numbers and task.is_numeric
-        self._actions_have_numbers = bool(encoding.task_action_width)
-        self._numbers = encoder.numbers
+        self._actions_have_numbers = bool(encoding.action_width)
         self._no_action = task.action_rows([])
         self._no_values = Valued.empty()
 
@@ -64,13 +63,10 @@ class TaskEncoder:
         for state, actions in zip(query.states, query.actions):
             rows = task.action_rows(actions) if len(actions) else self._no_action
             valued = task.numbers.of_states([state])[0] if self._has_fluents else self._no_values
-            yield task.atoms(state), rows, previous, *valued, self._action_numbers(state, actions, query.hints)
+            yield task.atoms(state), rows, previous, *valued, self._action_numbers(state, actions)
             previous = self._no_action
 
-    def _action_numbers(self, state: int, actions: np.ndarray, hints: np.ndarray | None) -> np.ndarray:
-        return self._numbers.with_hints(self._costs_and_margins(state, actions), len(actions), hints)
-
-    def _costs_and_margins(self, state: int, actions: np.ndarray) -> np.ndarray:
+    def _action_numbers(self, state: int, actions: np.ndarray) -> np.ndarray:
         if not (self._actions_have_numbers and len(actions)):
             return _NO_NUMBERS
         if self._has_fluents:

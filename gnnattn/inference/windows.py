@@ -146,9 +146,7 @@ class WindowEvaluator:
     def values(self, states: Sequence[int]) -> np.ndarray:
         return self._of_the_whole.values(states)
 
-    def advice(
-        self, state: int, actions: np.ndarray, arrival: Arrival | None, hints: np.ndarray | None = None
-    ) -> Advice:
+    def advice(self, state: int, actions: np.ndarray, arrival: Arrival | None) -> Advice:
         arguments = self._arguments([*actions, *(arrival[1:] if arrival else ())])
         if not self._is_central[arguments].all():
             self._move_to(state, arguments)
@@ -156,7 +154,7 @@ class WindowEvaluator:
             self._offset = known.offset
             if known.window != self._moves:
                 self._offset = known.value - self._evaluator.advice(arrival[0], actions[:0], known.arrival).value
-        advice = self._evaluator.advice(state, actions, arrival, hints)
+        advice = self._evaluator.advice(state, actions, arrival)
         value = advice.value + self._offset
         self._values[state] = _Evaluated(window=self._moves, arrival=arrival, offset=self._offset, value=value)
         return advice._replace(value=value)

@@ -46,7 +46,6 @@ class Config:
     unary: str = option("messages", "What unary atoms are.", choices=("messages", "features"))
     action_atoms: bool = option(False, "The applicable actions are atoms too.")
     focus: bool = option(False, "Mark the arguments of the action taken last, for the action head.")
-    hints: bool = option(False, "The action head sees which actions begin a relaxed plan, if a search says so.")
     pairs: bool = option(False, "Run on pairs of objects: R-GNN[1].")
     object_feature_width: int = option(0, "The length of an object's vector of features, without PDDL.", least=0)
     atom_feature_width: int = option(0, "The length of an atom's vector of features, without PDDL.", least=0)
@@ -223,7 +222,6 @@ class Config:
             action_atoms=self.action_atoms,
             pairs=self.pairs,
             focus=self.focus,
-            hints=self.hints and self.action_head,
             dense=self.scope == "dense",
             object_feature_width=self.object_feature_width,
             atom_feature_width=self.atom_feature_width,

@@ -69,19 +69,14 @@ def _schema_stacks(weights: Weights, encoding: Encoding) -> dict[str, jax.Array]
     actions = encoding.signature.actions
     k = weights.config.width
 
-    # Hints start without effect, so a model that never learns from any is none the worse for getting them.
-    first_hint = magnitudes.FEATURES * encoding.sees_costs
-    hint_rows = range(first_hint, first_hint + magnitudes.FEATURES * encoding.hint_width)
-    number_widths = [magnitudes.FEATURES * encoding.number_count(action) for action in actions]
-
-    def for_inputs(widths: Iterable[int], std: float, zero_rows: range = range(0)) -> list[Spec | None]:
-        return [Spec((width, 2 * k), std, zero_rows=zero_rows) if width else None for width in widths]
+    def for_inputs(widths: Iterable[int], std: float) -> list[Spec | None]:
+        return [Spec((width, 2 * k), std) if width else None for width in widths]
 
     specs: dict[str, Sequence[Spec | None]] = {
         "inner/w": [matrix(action.arity * k, 2 * k) for action in actions],
         "inner/b": [Spec((2 * k,), BIAS_STD)] * len(actions),
         "links": for_inputs((LINK_FEATURES * len(action.links) for action in actions), std=0.5),
-        "numbers": for_inputs(number_widths, NUMBERS_STD, hint_rows),
+        "numbers": for_inputs((magnitudes.FEATURES * encoding.number_count(action) for action in actions), NUMBERS_STD),
         "outer/w": [matrix(2 * k, 1)] * len(actions),
         "outer/b": [Spec((1,), BIAS_STD)] * len(actions),
     }

@@ -47,7 +47,7 @@ class Model:
         params = {}
         for name, spec in network.parameter_specs(config, signature).items():
             rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
-            params[name] = spec.from_normal(rng.standard_normal(spec.shape)).astype(np.float32)
+            params[name] = (spec.mean + spec.std * rng.standard_normal(spec.shape)).astype(np.float32)
         if config.has_module:
             import jax
 

@@ -19,7 +19,7 @@ from gnnattn.runtime.errors import InputError
 
 
 def _draw(spec: Spec, key: jax.Array) -> jax.Array:
-    return spec.from_normal(jax.random.normal(key, spec.shape))
+    return spec.mean + spec.std * jax.random.normal(key, spec.shape)
 
 
 def _as_seen_by(params: Params, config: Config, batch: Batch) -> Batch:
@@ -35,8 +35,7 @@ def _as_seen_by(params: Params, config: Config, batch: Batch) -> Batch:
     )
     numbers = [name for name in signature.numbers if name not in lacking]
     sees_costs = all(
-        len(params.get(f"action/schema:{action.name}/numbers", ()))
-        > magnitudes.FEATURES * (wider.hint_width + action.margins)
+        len(params.get(f"action/schema:{action.name}/numbers", ())) > magnitudes.FEATURES * action.margins
         for action in signature.actions
     )
     signature = signature.with_numbers(numbers, signature.cost_functions if sees_costs else ())

@@ -109,8 +109,7 @@ def _shapes(config: Config, signature: Signature, given: Mapping[str, Any] | Non
 
 def architecture_of_inputs(config: Config, signature: Signature) -> np.ndarray:
     """That of a covered model which sees states as this one does. The compiled encoder needs no more."""
-    inputs = ("goal", "unary", "action_head", "action_atoms", "focus", "hints")
-    seen_alike = {name: getattr(config, name) for name in inputs}
+    seen_alike = {name: getattr(config, name) for name in ("goal", "unary", "action_head", "action_atoms", "focus")}
     return _architecture(Config(**seen_alike), signature)
 
 

@@ -37,7 +37,6 @@ _POLICY = _BASE.replace(
     global_summary="max",
     max_rounds=64,
     focus=True,
-    hints=True,
     recall=True,
     action_head=True,
     dead_end_head=True,

@@ -18,18 +18,11 @@ SHARED = "shared"  # In place of a family, for the parameters of no relation or 
 
 
 class Spec(NamedTuple):
-    """A parameter's shape, and the normal distribution that it starts from. Its `zero_rows` start at the mean."""
+    """A parameter's shape, and the normal distribution that it starts from."""
 
     shape: tuple[int, ...]
     std: float
     mean: float = 0.0
-    zero_rows: range = range(0)
-
-    def from_normal(self, draws: Any) -> Any:
-        """The parameter, from standard normal draws of its shape."""
-        if self.zero_rows:
-            draws = draws * np.isin(np.arange(len(draws)), self.zero_rows, invert=True)[:, None]
-        return self.mean + self.std * draws
 
 
 Stacks = Mapping[str, Mapping[str, Any]]  # Arrays by family and key.

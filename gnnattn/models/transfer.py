@@ -66,8 +66,7 @@ def _blocks(name: str, model: Model) -> Sequence[Hashable]:
         if name == f"action/schema:{action.name}/links":
             return [(link, feature) for link in action.links for feature in range(LINK_FEATURES)]
         if name == f"action/schema:{action.name}/numbers":
-            hints = [("hint", column) for column in range(model.encoding.hint_width)]
-            numbers = [*["cost"] * model.encoding.sees_costs, *hints, *range(action.margins)]
+            numbers = [*["cost"] * model.encoding.sees_costs, *range(action.margins)]
             return [(number, feature) for number in numbers for feature in range(magnitudes.FEATURES)]
     if not model.config.rules.aggregation.concatenates:
         return []

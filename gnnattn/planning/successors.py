@@ -162,12 +162,6 @@ class Relaxation(Protocol):
           The actions, the subgoals that are open after any of them, and whether they bring numeric ones nearer.
         """
 
-    def hints(self, state: int, most_goals: int) -> tuple[np.ndarray, np.ndarray]:
-        """The `first_steps` of up to so many equally near goals, and the helpful actions of the first of them.
-
-        It evaluates the state only as far as those goals, so other calls need `evaluate` again.
-        """
-
     def has_threat(self) -> bool:
         """Whether the last `next_steps` would move a thing away from where a later operator needs it."""
 

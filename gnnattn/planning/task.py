@@ -396,13 +396,6 @@ class Task:
         """Which of `actions` are among `others`, or differ from one of them only by twins in `state`."""
         return rows_lib.isin(*self._orbits(state, actions, others))
 
-    def orbit_keys(self, state: int, actions: np.ndarray) -> np.ndarray:
-        """A number for each action, which those share that differ only by twins in `state`."""
-        if self._fixed_twins is None:
-            return actions
-        (orbits,) = self._orbits(state, actions)
-        return rows_lib.keys(orbits)
-
     def representatives(self, state: int) -> np.ndarray:
         """For each of `actions(state)`, the position among them of the action that stands for it under `prune`."""
         every = self.actions(state)

@@ -27,11 +27,11 @@ def config_fields(fields: Fields) -> dict[str, Any]:
     """A stored configuration, or settings that include one.
 
     Without a normaliser, attention had the softmax. Before version 4, an update of the user's got the further inputs as
-    a part of its aggregate, and there were no processors, vectors of features or hints.
+    a part of its aggregate, and there were no processors or vectors of features.
     """
     is_custom = fields.get("update", "mlp") not in ("mlp", "linear", "transformer")
     context = "aggregate" if is_custom else "change"
-    added = {"processor": "rounds", "object_feature_width": 0, "atom_feature_width": 0, "hints": False}
+    added = {"processor": "rounds", "object_feature_width": 0, "atom_feature_width": 0}
     return {"attention_normaliser": "softmax", "update_context": context, **added, **fields}
 
 
@@ -77,7 +77,7 @@ def checkpoint(
 
 def config_changes(recorded: Fields) -> dict[str, Any]:
     """The settings of a model that a run with the `recorded` ones keeps, though their default has changed."""
-    return {name: config_fields(recorded)[name] for name in ("update_context", "hints")} if recorded else {}
+    return {"update_context": config_fields(recorded)["update_context"]} if recorded else {}
 
 
 def preset_changes(name: str, recorded: Fields) -> dict[str, Any]:

@@ -27,7 +27,6 @@ class Advice(NamedTuple):
 
 Heuristic = Callable[[Sequence[int]], np.ndarray]
 Policy = Callable[[int, np.ndarray, Arrival | None], Advice]  # From a state, its actions and how it was reached.
-HintedPolicy = Callable[[int, np.ndarray, Arrival | None, np.ndarray], Advice]  # And from the actions' hints.
 OVERHEAD = 3500.0  # What an evaluation costs beside the network, in units of `Guide.work`.
 SMALL_WORK = 5000  # `Guide.work` on a small task, in whose evaluations some budgets are counted.
 _STATES_AT_ONCE = 128  # Between two looks at the clock.
@@ -72,7 +71,6 @@ class Guide:
       work: what one evaluation costs: `OVERHEAD`, and the objects and atom slots times the rounds.
       shallow: the same with only the rounds of training, if this has more. It is enough where relaxed plans lead.
       progress: where a search notes its plans and its best path, which then outlast it.
-      hinted_policy: the same policy, if it has learned to take `planning.hints`.
     """
 
     heuristic: Heuristic
@@ -82,7 +80,6 @@ class Guide:
     work: float = OVERHEAD
     shallow: Guide | None = None
     progress: Progress = dataclasses.field(default_factory=Progress)
-    hinted_policy: HintedPolicy | None = None
 
     def spending(self, budget: Budget) -> Guide:
         """The same guide on another budget."""
@@ -97,15 +94,11 @@ class Guide:
             parts.append(self.heuristic(states[start : start + _STATES_AT_ONCE]))
         return np.concatenate(parts)
 
-    def advice(
-        self, state: int, actions: np.ndarray, arrival: Arrival | None = None, hints: np.ndarray | None = None
-    ) -> Advice:
+    def advice(self, state: int, actions: np.ndarray, arrival: Arrival | None = None) -> Advice:
         """V of a state, and a score for each of its actions. `arrival` is its parent and the action from it."""
         if not self.policy:
             raise InputError("this search needs an action head, and the model has none; train with action_head")
         self.budget.spend(1)
-        if self.hinted_policy and hints is not None:
-            return self.hinted_policy(state, actions, arrival, hints)
         return self.policy(state, actions, arrival)
 
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -21,14 +21,13 @@ from gnnattn.search import policy, relaxed
 from gnnattn.search.base import Guide, Stopped
 from gnnattn.search.frontier import Found, Frontier
 from gnnattn.search.grounding import Grounding
-from gnnattn.search.hinting import Hinter
 from gnnattn.search.options import FEW_OPERATORS, SearchOptions
 from gnnattn.search.rebuilding import Rebuilder
 from gnnattn.search.stages import Stages
 
 OF_THE_NETWORK = ("value", "discrepancy")
 OF_RELAXED_PLANS = ("lookahead", "repair")
-QUEUES = ("rollout", *OF_THE_NETWORK, "hinted", *OF_RELAXED_PLANS, "rebuild", "serial", "isolated")
+QUEUES = ("rollout", *OF_THE_NETWORK, *OF_RELAXED_PLANS, "rebuild", "serial", "isolated")
 _SERIAL_SHARE = 0.25  # Of `SearchOptions.restart`, that a stage of `serial` may spend at first.
 _CHARGE = 0.05  # The share of its effort that still counts against a queue once it has made progress.
 
@@ -54,13 +53,12 @@ class BestFirst:
       task: the task.
       guide: its guide.
       options: the search's numbers.
-      queues: some of `QUEUES`. If `hinted` is among them, it alone gets hints.
+      queues: some of `QUEUES`.
       keep: atoms that the queues of relaxed plans may not delete.
 
     Attributes:
       attempts: the frontier of each, or of the last alone if the effort has no limit.
       fewest_open_goals: in any state that the network has seen.
-      hinter: gives the hints, and counts their effort.
       effort: that of all attempts, as in `SearchOptions`.
     """
 
@@ -73,8 +71,6 @@ class BestFirst:
         self._names = queues
         self._rng = np.random.default_rng(options.seed)
         self.grounding = Grounding(task, guide, options, keep)
-        self.hinter = Hinter(task, guide, options, self.grounding)
-        self._hinter_of_all = None if "hinted" in queues else self.hinter
         self._stages: dict[str, Stages] = {}  # They last from one attempt to the next.
         if "serial" in queues:
             self._stages["serial"] = Stages(
@@ -86,7 +82,7 @@ class BestFirst:
             )
         self._rebuilder = Rebuilder(options, self._rng)
         self._relevance = Relevance(task) if options.relevant_only else None
-        self.attempts = [Frontier(task, guide, relevance=self._relevance, hinter=self._hinter_of_all)]
+        self.attempts = [Frontier(task, guide, relevance=self._relevance)]
         self.effort = 0.0
         self.fewest_open_goals = math.inf
         self._nearest = ""  # The queue that reached so few.
@@ -130,17 +126,15 @@ class BestFirst:
         return self.within(self.effort + most_effort)
 
     def _noisy_frontier(self) -> Frontier:
-        return Frontier(self._task, self._guide, self._rng, self._options.noise, self._relevance, self._hinter_of_all)
+        return Frontier(self._task, self._guide, self._rng, self._options.noise, self._relevance)
 
     def _queues(self, frontier: Frontier) -> dict[str, Callable[[], bool]]:
         """Each takes one turn, and says whether it had anything to do."""
         options = self._options
         patience = options.patience + min(len(self._task.instance.objects), self._allowance.effort)
         rollout = policy.first_dive(frontier, patience, options)
-        hinted = self._hinted_dive(frontier, patience)
         queues: dict[str, Callable[[], bool]] = {
             "rollout": lambda: next(rollout, False),
-            "hinted": lambda: next(hinted, False),
             "value": policy.Dives(frontier, policy.by_value(options.risk), options).expand,
             "discrepancy": policy.Dives(frontier, policy.by_discrepancy, options).expand,
             "lookahead": relaxed.Lookahead(frontier, self.grounding, options, repairs=False).expand,
@@ -152,18 +146,6 @@ class BestFirst:
         for name, stages in self._stages.items():
             queues[name] = functools.partial(stages.expand, frontier)
         return queues
-
-    def _hinted_dive(self, frontier: Frontier, patience: float) -> Iterator[bool]:
-        """The turns of a second dive from the start. With hints the policy errs in other places than without."""
-        if not self.hinter.has_hints():
-            return
-        rng = self._rng if self.effort else None  # Later attempts are noisy.
-        own = Frontier(self._task, self._guide, rng, self._options.noise, self._relevance, self.hinter)
-        for _ in policy.first_dive(own, patience, self._options):
-            frontier.is_record("open goals, hinted", own.fewest_open_goals)
-            if own.best and own.fewest_open_goals < frontier.fewest_open_goals:
-                frontier.visit(frontier.follow(self._task.initial_state, own.tree.path(own.best.state)))
-            yield True
 
     def _attempt(self, frontier: Frontier, restart: float) -> None:
         """Ends when neither the effort `restart`, nor as much again as its progress took, has brought more."""
@@ -212,7 +194,7 @@ class BestFirst:
     def _solve_stage(
         self, task: Task, guide: Guide, keep: np.ndarray | None, most_effort: float
     ) -> tuple[list[int] | None, float]:
-        options = dataclasses.replace(self._options, most_operators=FEW_OPERATORS, hint_work=0)
+        options = dataclasses.replace(self._options, most_operators=FEW_OPERATORS)
         queues = OF_THE_NETWORK if keep is None else ("lookahead",)
         search = BestFirst(task, guide, options, queues, keep)
         return search.within(most_effort), search.effort

@@ -48,8 +48,7 @@ class Node:
 class Frontier:
     """One attempt at a task. With `rng`, scores get Gumbel noise, so that the best is a draw from a softmax.
 
-    With `relevance`, dives pass over the actions that no plan needs. `hinter` gives the hints of a new node's
-    actions, or None.
+    With `relevance`, dives pass over the actions that no plan needs.
 
     Attributes:
       listeners: each is told of every new node.
@@ -66,14 +65,12 @@ class Frontier:
         rng: np.random.Generator | None = None,
         noise: float = 1.0,
         relevance: Relevance | None = None,
-        hinter: Callable[[int, np.ndarray], np.ndarray | None] | None = None,
     ) -> None:
         self.task = task
         self.guide = guide
         self._rng = rng
         self._noise = noise
         self._relevance = relevance
-        self._hinter = hinter
         self.tree = Tree({task.initial_state: None})
         self.nodes: dict[int, Node] = {}
         self.listeners: list[Callable[[Node], None]] = []
@@ -116,13 +113,11 @@ class Frontier:
         """`step` with each of some actions in turn."""
         return functools.reduce(self.step, actions, state)
 
-    def advice(
-        self, state: int, actions: np.ndarray, *, shallow: bool = False, hints: np.ndarray | None = None
-    ) -> Advice:
+    def advice(self, state: int, actions: np.ndarray, *, shallow: bool = False) -> Advice:
         """A model without an action head scores an action by its cost and V of its successor."""
         guide = self.guide.shallow if shallow and self.guide.shallow else self.guide
         if guide.policy:
-            advice = guide.advice(state, actions, self.tree[state], hints)
+            advice = guide.advice(state, actions, self.tree[state])
             self.other_effort -= 1 - guide.work / self.guide.work
         else:
             values = self.guide.values([self.step(state, action) for action in actions.tolist()])
@@ -137,8 +132,7 @@ class Frontier:
         if node := self.nodes.get(state):
             return node
         actions = applicable(self.task, state, self.guide.budget)
-        hints = self._hinter(state, actions) if self._hinter else None
-        value, dead_end, scores = self.advice(state, actions, hints=hints)
+        value, dead_end, scores = self.advice(state, actions)
         records = self.records
         open_goals = self._note_goals(self.task.open_goals(state))
         is_best = self.is_record("open goals", open_goals)

@@ -61,15 +61,8 @@ class Grounding:
     def attempt(self, effort: float) -> float:
         """Grounds as many operators as a few times `effort` pays for, and more than before. Returns its effort."""
         affordable = max(_GROWTH * effort, _FIRST_GROUNDING) / self.effort(_GROUNDING)
-        return self.ground(max(_GROWTH * self._allowed_operators, affordable))
-
-    @property
-    def is_attempted(self) -> bool:
-        return self._allowed_operators > 0
-
-    def ground(self, operators: float) -> float:
-        """Makes the relaxation, unless it has more operators than so many. Returns its effort."""
-        self._allowed_operators = min(self._most_operators, operators)
+        wanted = max(_GROWTH * self._allowed_operators, affordable)
+        self._allowed_operators = min(self._most_operators, wanted)
         with limited():
             self.relaxation = self._relax(int(self._allowed_operators), self._guide.budget.deadline)
         self.possible = self.relaxation is not None or self._allowed_operators < self._most_operators
@@ -96,15 +89,10 @@ class Grounding:
 
     def protect(self, state: int, frontier: Frontier) -> bool:
         """`Relaxation.protect`."""
-        relaxation = self.lend()
-        self._charge_an_evaluation(frontier, relaxation)
-        return relaxation.protect(state)
-
-    def lend(self) -> Relaxation:
-        """The relaxation, for a call that changes its costs."""
         assert self.relaxation
+        self._charge_an_evaluation(frontier, self.relaxation)
         self._evaluated_state = _NO_STATE
-        return self.relaxation
+        return self.relaxation.protect(state)
 
     def _charge_an_evaluation(self, frontier: Frontier, relaxation: Relaxation) -> None:
         frontier.guide.budget.spend(0)
@@ -112,4 +100,7 @@ class Grounding:
 
     def must_undo_a_goal(self, state: int) -> bool:
         """Whether no relaxed plan from this state keeps the goals that hold. Without a relaxation, that is unknown."""
-        return self.relaxation is not None and math.isinf(self.lend().evaluate(state, may_undo=False))
+        if self.relaxation is None:
+            return False
+        self._evaluated_state = _NO_STATE
+        return math.isinf(self.relaxation.evaluate(state, may_undo=False))

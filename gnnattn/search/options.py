@@ -23,9 +23,6 @@ class SearchOptions:
         1.0, "What an action's score loses for each time that a dive has taken it since the last progress.", least=0
     )
     relevant_only: bool = option(True, "Whether dives pass over an action that gives only what nothing needs.")
-    hint_work: float = option(
-        8.0, "A model gets hints if they take at most so many times its own work. With 0, it never does.", least=0
-    )
     restart: int = option(2000, "Effort without progress before the first restart. It doubles at each.", least=1)
     noise: float = option(1.0, "The temperature at which the policy is sampled after a restart.", least=0)
     boost: float = option(4.0, "How many times the others' effort the last queue to make progress gets.", least=1)

@@ -6,13 +6,10 @@ import heapq
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from gnnattn.planning.task import Task
 from gnnattn.search.base import Guide, Stopped
 from gnnattn.search.frontier import Found, Frontier, Node
-from gnnattn.search.grounding import Grounding
-from gnnattn.search.hinting import Hinter
 from gnnattn.search.options import SearchOptions
 from gnnattn.search.tabu import Tabu
 
@@ -22,12 +19,11 @@ _FALL_SHARE = 0.01  # And so does this share of it.
 _NEAR = 10.0  # A lower V counts as this much, since a small error could double it.
 
 
-def rollout(task: Task, guide: Guide, **fields: Any) -> list[int]:
-    """Takes the best-scored action that leads to an unvisited state. The `SearchOptions` bear on hints alone."""
+def rollout(task: Task, guide: Guide) -> list[int]:
+    """Takes the best-scored action that leads to an unvisited state."""
     if task.is_goal(task.initial_state):
         return []
-    options = SearchOptions(**fields)
-    frontier = Frontier(task, guide, hinter=Hinter(task, guide, options, Grounding(task, guide, options)))
+    frontier = Frontier(task, guide)
     frontier.listeners.append(lambda node: guide.progress.walked(frontier.tree, node.state))
     try:
         node: Node | None = frontier.visit(task.initial_state, 0.0)

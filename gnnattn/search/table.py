@@ -56,7 +56,7 @@ def auto(
 
 
 best_first = functools.partial(with_queues, OF_THE_NETWORK)
-WITH_OPTIONS = ("auto", "best_first", "rollout", *PARTS)
+WITH_OPTIONS = ("auto", "best_first", *PARTS)
 SEARCHES: Mapping[str, Search] = types.MappingProxyType(
     {
         "auto": auto,

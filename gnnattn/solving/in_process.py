@@ -114,7 +114,7 @@ def solve(
       save_model: a file for the model that was learned, which is written before each search with it.
       on_progress: gets the best path now and then, under the status `searching`; and each plan as soon as it is
         found, first `unchecked`, as a partial plan, and then `solved`.
-      **options: fields of `SearchOptions`, for `auto` and the searches that are parts of it, such as `rollout`.
+      **options: fields of `SearchOptions`, for `auto` and the searches that are parts of it.
     """
     started = time.monotonic()
     learns = model is None or isinstance(learn, Mapping) or bool(learn)

@@ -67,7 +67,7 @@ def act(
       seed: for all that is drawn.
       successors: whether labels keep each state's successors.
     """
-    actor = _Actor(holdings, problems, teacher, curriculum, effort, np.random.default_rng(seed), successors=successors)
+    actor = _Actor(holdings, teacher, curriculum, effort, np.random.default_rng(seed), successors=successors)
     while actor.effort_left > 0:
         number = actor.curriculum.choose(actor.rng)
         actor.practise(problems[number], number)
@@ -80,7 +80,6 @@ class _Actor:
     def __init__(
         self,
         holdings: Holdings,
-        problems: Sequence[Outline],
         teacher: Teacher,
         curriculum: Curriculum,
         effort: float,
@@ -89,7 +88,6 @@ class _Actor:
         successors: bool,
     ) -> None:
         self._holdings = holdings
-        self._problems = problems
         self._teacher = teacher
         self._successors = successors
         self.curriculum = curriculum
@@ -121,8 +119,7 @@ class _Actor:
         grown = None
         if self.curriculum.mastery >= teacher.mastery_to_grow and self.rng.random() < teacher.grown_share:
             factor = self.rng.uniform(1, teacher.most_growth)
-            other = self._holdings.resizer(self._problems[self.rng.integers(len(self._problems))])
-            grown = self._holdings.resizer(problem).larger(factor, self.rng, other)
+            grown = self._holdings.resizer(problem).larger(factor, self.rng)
         task = grown or self._holdings.task(problem)
         thinned = task
         if self.rng.random() < teacher.thinned_share:
@@ -141,14 +138,7 @@ class _Actor:
             episode = episodes.dead_start(part, self.rng, successors=self._successors)
         else:
             episode = episodes.episode(
-                part,
-                guide,
-                self._teacher,
-                self.rng,
-                way=way,
-                is_moved=has_other_start,
-                is_hinted=bool(guide.hinted_policy) and self.curriculum.draw_hints(self.rng),
-                successors=self._successors,
+                part, guide, self._teacher, self.rng, way=way, is_moved=has_other_start, successors=self._successors
             )
         plan = episode.plan
         outcome = Outcome(
@@ -159,8 +149,7 @@ class _Actor:
             is_moved=is_moved,
             solved=plan is not None,
             by_policy=plan is not None and episode.effort <= self._teacher.wandering * len(plan) + 1,
-            effort=(episode.effort + episode.hinting) * guide.work / SMALL_WORK + self._teacher.episode_overhead,
-            hinting=episode.hinting * guide.work / SMALL_WORK,
+            effort=episode.effort * guide.work / SMALL_WORK + self._teacher.episode_overhead,
         )
         self.experience.labels.extend(episode.labels)
         self.experience.outcomes.append(outcome)

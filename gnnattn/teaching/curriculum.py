@@ -36,10 +36,6 @@ class Pace:
     safe_share: float = option(
         0.9, "While so many attempts from other starts are solved, dead ends are not looked for.", least=0, most=1
     )
-    hinted_share: float = option(
-        0.75, "For a model with hints, the share of attempts that get them, and of their labels.", least=0, most=1
-    )
-    most_hinting: float = option(0.25, "The share of all effort that hints may take.", least=0, most=1)
 
     def __post_init__(self) -> None:
         options.check(self)
@@ -55,7 +51,6 @@ class Outcome(NamedTuple):
       is_whole: whether it had all its problem's goals.
       is_moved: whether it had another start or map than its problem, and so may have no plan.
       by_policy: whether the policy solved it with next to no search.
-      hinting: the part of its effort that hints took.
     """
 
     problem: int
@@ -66,7 +61,6 @@ class Outcome(NamedTuple):
     solved: bool
     by_policy: bool
     effort: float
-    hinting: float = 0.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,7 +74,7 @@ class Curriculum:
       effort: that of an attempt.
       ways: for each way to search, the share that it solved of what the policy alone did not.
       moved: the share of attempts from other starts that were solved.
-      spent, hinting: the effort of all attempts so far, and the part of it that hints took.
+      spent: the effort of all attempts so far.
       smaller: how many of the first problems are smaller versions of a given one.
       pace: its numbers.
     """
@@ -94,7 +88,6 @@ class Curriculum:
     ways: Sequence[float]
     moved: float = 0.5
     spent: float = 0.0
-    hinting: float = 0.0
     smaller: int = 0
     pace: Pace = Pace()
 
@@ -172,19 +165,12 @@ class Curriculum:
         """Whether to start from the end of a random walk, which is rare there too."""
         return rng.random() < max(self.moved, self.pace.least_share) * self.pace.walk_share
 
-    def draw_hints(self, rng: np.random.Generator) -> bool:
-        """Whether an attempt gets hints, which is rare where they are dear."""
-        return self.hinting <= self.pace.most_hinting * self.spent and rng.random() < self.pace.hinted_share
-
     def after(self, outcome: Outcome) -> Curriculum:
         count = len(self.goals)
         distances = np.abs(np.arange(count) - outcome.problem)
         nearness = np.exp(-distances / (self.pace.outcome_reach * count))
         updated = dataclasses.replace(
-            self,
-            effort=self._towards(self.effort, outcome.effort, nearness),
-            spent=self.spent + outcome.effort,
-            hinting=self.hinting + outcome.hinting,
+            self, effort=self._towards(self.effort, outcome.effort, nearness), spent=self.spent + outcome.effort
         )
         updated = updated._with_way(outcome)
         updated = updated._with_success(outcome, nearness)

@@ -4,7 +4,7 @@ A file is named `STEM-HASH.safetensors`, and its container is that of a model fi
 has the problem's `source` path, `status`, `states`, `initial_cost`, `detail`, the `limits` that it was labelled under,
 and `labels`: for each set of labels, its name, origin, objects and types. Set `i` has the arrays `i/atoms`, `i/values`,
 `i/actions` and so on. The values of static functions are in `i/static_numbers/`, and with numeric fluents, those of the
-states and actions are in `i/numbers/`. The labels of a run's rounds may have `i/hints`.
+states and actions are in `i/numbers/`.
 
 `label` reuses a file that was made under the same limits. `train --dataset` reuses any that has labels.
 """
@@ -49,8 +49,6 @@ def write_labels(path: PathLike, sets: Sequence[Labels], header: dict[str, Any])
             arrays.update({f"{i}/static_numbers/{name}": x for name, x in found.instance.numbers._asdict().items()})
         if found.numbers:
             arrays.update({f"{i}/numbers/{name}": x for name, x in found.numbers._asdict().items()})
-        if found.hints is not None:
-            arrays[f"{i}/hints"] = found.hints
         entries.append([found.name, found.origin, found.instance.objects, found.instance.types])
     archive.write(path, "dataset", FORMAT_VERSION, {**header, "labels": entries}, arrays)
 
@@ -68,8 +66,7 @@ def read_labels(path: PathLike) -> tuple[tuple[Labels, ...], dict[str, Any]]:
             own: dict[str, Any] = {a: arrays[f"{i}/{a}"] for a in _LABEL_ARRAYS}
             static = group(f"{i}/static_numbers/", Valued) or Valued.empty()
             instance = Instance(tuple(objects), tuple(map(tuple, types)), **shared, numbers=static)
-            numbers = group(f"{i}/numbers/", StateNumbers)
-            sets.append(Labels(name, origin, instance, **own, numbers=numbers, hints=arrays.get(f"{i}/hints")))
+            sets.append(Labels(name, origin, instance, **own, numbers=group(f"{i}/numbers/", StateNumbers)))
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path}: this dataset file's header is damaged ({error!r})") from None
     return tuple(sets), header

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gnnattn.data.labels import Labels
-from gnnattn.planning import hints
 from gnnattn.planning.task import Task
 from gnnattn.plans import neighbourhood, shortening
 from gnnattn.search.base import SMALL_WORK, Guide, Stopped
@@ -36,12 +35,9 @@ WAYS: tuple[tuple[tuple[str, ...], dict[str, Any]], ...] = (
 
 
 class Episode(NamedTuple):
-    """`effort` is the search's, and `hinting` what hints took beside that."""
-
     labels: list[Labels]
     plan: list[int] | None
     effort: float
-    hinting: float = 0.0
 
 
 def dead_start(task: Task, rng: np.random.Generator, *, successors: bool = False) -> Episode:
@@ -57,7 +53,6 @@ def episode(
     *,
     way: int,
     is_moved: bool = False,
-    is_hinted: bool = False,
     successors: bool = False,
 ) -> Episode:
     """One search, and the labels that its success or its failure gives.
@@ -69,7 +64,6 @@ def episode(
       rng: for the search's noise and the labels' orders.
       way: a place in `WAYS`.
       is_moved: whether the task has another start than its problem.
-      is_hinted: whether the search and the labels get hints, if the model takes them.
       successors: whether labels keep each state's successors.
     """
     limit: float = teacher.effort_elsewhere if is_moved else teacher.episode_effort
@@ -78,17 +72,13 @@ def episode(
         limit = min(limit, teacher.most_episode_effort * SMALL_WORK / guide.work)
     queues, changes = WAYS[way]
     options = dataclasses.replace(_SEARCH, seed=int(rng.integers(2**31)), **changes)
-    if not is_hinted:
-        options = dataclasses.replace(options, hint_work=0)
     search = BestFirst(task, guide, options, queues)
     labeller = _Labeller(task=task, guide=guide, search=search, teacher=teacher, rng=rng, successors=successors)
     try:
         found = search.run(limit)
     except Stopped:
-        result = labeller.of_failure()
-    else:
-        result = labeller.of_success(found)
-    return result._replace(hinting=search.hinter.effort)
+        return labeller.of_failure()
+    return labeller.of_success(found)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -141,16 +131,9 @@ class _Labeller:
 
     def _labels(self, task: Task, plan: list[int], **options: Any) -> Labels:
         options.setdefault("transitions", self.teacher.label_neighbourhood)
-        if task is self.task and self.search.hinter.has_hints():
-            options["hints"] = self._hints
         return plan_labels.from_plan(
             task, plan, "policy", self.rng, step_share=self.teacher.step_share, successors=self.successors, **options
         )
-
-    def _hints(self, state: int, actions: np.ndarray) -> np.ndarray:
-        """Some states go without, so that the model also learns from these plans to act without hints."""
-        found = self.search.hinter(state, actions) if self.rng.random() < self.teacher.hinted_share else None
-        return hints.absent(len(actions)) if found is None else found
 
 
 def _first_half(labels: Labels, task: Task, plan: list[int], guide: Guide) -> Labels:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -53,7 +53,6 @@ def from_plan(
     transitions: int = 0,
     step_share: float = _TIE_BREAK,
     successors: bool = False,
-    hints: Callable[[int, np.ndarray], np.ndarray] | None = None,
 ) -> Labels:
     """A state's value is its cost to go within the neighbourhood of all the paths.
 
@@ -68,7 +67,6 @@ def from_plan(
       transitions: the size of the neighbourhood, if more than the paths' own.
       step_share: as in `shortening.shorten`.
       successors: whether to keep each example's best successors and a few others, for losses that rank them.
-      hints: gives those of a state's actions.
     """
     partial_order = Orders(task, plan)
     paths = [partial_order.follow(rng if order else None) for order in range(orders)]
@@ -108,7 +106,6 @@ def from_plan(
         regrets=regrets.astype(np.float32),
         harmless=is_harmless & ~is_fatal,
         previous=previous,
-        hints=_hints(graph, examples, hints) if hints and len(examples.places) else None,
         **numbers_of(task, graph.states[kept], actions, examples.counts),
     )
 
@@ -134,12 +131,6 @@ def _examples(graph: Neighbourhood, values: np.ndarray) -> _Examples:
     counts = graph.counts[places]
     edges = rows_lib.ranges(rows_lib.offsets(graph.counts)[places], counts)
     return _Examples(places=places, arrivals=arrivals[places], counts=counts, edges=edges)
-
-
-def _hints(graph: Neighbourhood, examples: _Examples, of_state: Callable[[int, np.ndarray], np.ndarray]) -> np.ndarray:
-    actions = graph.actions[examples.edges]
-    states = graph.states[examples.places].tolist()
-    return np.concatenate([of_state(state, actions[span]) for state, span in zip(states, examples.spans())])
 
 
 def _best_actions(

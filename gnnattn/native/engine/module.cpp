@@ -340,17 +340,6 @@ class Lifted : public std::enable_shared_from_this<Lifted> {
       return py::make_tuple(to_array(std::move(actions)), to_array(std::move(subgoals)), are_nearer);
     }
 
-    py::tuple hints(int64_t given, size_t most_goals) {
-      Call call(task->is_busy_);
-      const Id state = task->read_state(given);
-      std::vector<int64_t> actions;
-      for (Id goal : relaxation.nearest_goals(state, most_goals, call.watch())) {
-        std::vector<Id> subgoals{goal};
-        add_steps(state, subgoals, true, false, actions, call.watch());
-      }
-      return py::make_tuple(to_array(std::move(actions)), to_array(relaxation.helpful_actions(call.watch())));
-    }
-
     bool protect(int64_t state) {
       require(relaxation.has_threat(), "there is no threat");
       return relaxation.protect(task->read_state(state), Call(task->is_busy_).watch());
@@ -485,7 +474,6 @@ PYBIND11_MODULE(_engine, module) {
       .def("holds", &Lifted::Relaxed::holds)
       .def("first_steps", &Lifted::Relaxed::first_steps)
       .def("next_steps", &Lifted::Relaxed::next_steps)
-      .def("hints", &Lifted::Relaxed::hints)
       .def("has_threat", [](const Lifted::Relaxed& self) { return self.relaxation.has_threat(); })
       .def("protect", &Lifted::Relaxed::protect)
       .def("avoid", &Lifted::Relaxed::avoid);

@@ -55,26 +55,60 @@ class Relaxation {
   // of a relaxed plan, in actions. With `goals_only`, it leaves out the facts that are dearer than every goal.
   // No operator may threaten the link that is `kept`.
   double evaluate(Id state, bool may_undo, bool goals_only, Watch& watch, std::optional<Link> kept = {}) {
-    explore(state, may_undo, goals_only ? kAllGoals : kAllFacts, kept, watch);
-    std::vector<Id> goals(num_goals_);
-    std::iota(goals.begin(), goals.end(), 0);
-    return plan_for(std::move(goals));
-  }
-
-  // The false goals that are equally near to a state, if any is in reach, but no more than so many. It leaves the
-  // costs of dearer facts too high, and the relaxed plan is that for the first of these goals.
-  std::vector<Id> nearest_goals(Id state, size_t most, Watch& watch) {
-    explore(state, true, kNearestGoals, {}, watch);
-    Id least = kUnreached;
+    enter(state, watch);
+    queue_.clear();
+    std::vector<Id> supporters(facts_.size(), kNone);
+    progress_ = untouched_;
+    if (kept) {
+      for (Id op : users_[kept->fact]) progress_[op].missing += links_.threatens(op, *kept);
+    }
+    for (Id fact = 0; fact < size(); ++fact) costs_[fact] = truth_[fact] ? 0 : kUnreached;
     for (Id goal = 0; goal < num_goals_; ++goal) {
-      if (!truth_[goal]) least = std::min(least, costs_[goal]);
+      if (!truth_[goal]) continue;
+      for (Id op : achievers_[numbers_[opposite(facts_[goal])]]) {
+        progress_[op].cost = weight(op) + kUndoing;
+        progress_[op].missing += !may_undo;
+      }
     }
-    std::vector<Id> goals;
-    for (Id goal = 0; goal < num_goals_ && goals.size() < most && least != kUnreached; ++goal) {
-      if (costs_[goal] == least) goals.push_back(goal);
+    const auto fire = [&](Id op) {
+      const Id cost = progress_[op].cost;
+      for (Id fact : operators_.effects[op]) {
+        if (cost < costs_[fact]) queue_.push({cost, fact}), costs_[fact] = cost, supporters[fact] = op;
+      }
+    };
+    Id goals_left = num_goals_;
+    const auto reach = [&](Id fact, Id cost) {
+      goals_left -= fact < num_goals_;
+      watch.tick(1 + users_[fact].size());
+      for (Id op : users_[fact]) {
+        progress_[op].cost = std::min(progress_[op].cost + cost, kDearest);
+        if (!--progress_[op].missing) fire(op);
+      }
+    };
+    for (Id op : unconditional_) {
+      if (!progress_[op].missing) fire(op);
     }
-    plan_for({goals.begin(), goals.begin() + !goals.empty()});
-    return goals;
+    for (Id fact = 0; fact < size(); ++fact) {
+      if (truth_[fact]) reach(fact, 0);
+    }
+    while (!queue_.empty() && (goals_left || !goals_only)) {
+      const auto [cost, fact] = queue_.pop();
+      if (cost == costs_[fact]) reach(fact, cost);
+    }
+    std::vector<Id> open(num_goals_);
+    std::iota(open.begin(), open.end(), 0);
+    double length = 0;
+    planned_.assign(facts_.size(), false);
+    while (!open.empty()) {
+      const Id fact = open.back(), op = supporters[fact];
+      open.pop_back();
+      planned_[fact] = true;
+      if (costs_[fact] == kUnreached) return INFINITY;
+      if (op == kNone || std::exchange(progress_[op].missing, 1)) continue;
+      length += weight(op);
+      open.insert(open.end(), operators_.preconditions[op].begin(), operators_.preconditions[op].end());
+    }
+    return length / kUnit;
   }
 
   void enter(Id state, Watch& watch) {
@@ -143,19 +177,6 @@ class Relaxation {
     return false;
   }
 
-  // The actions that apply in the entered state, and add a false fact of the last relaxed plan.
-  std::vector<int64_t> helpful_actions(Watch& watch) const {
-    std::vector<int64_t> actions;
-    for (Id fact = 0; fact < size(); ++fact) {
-      if (!planned_[fact] || truth_[fact]) continue;
-      watch.tick(achievers_[fact].size());
-      for (Id op : achievers_[fact]) {
-        if (operators_.actions[op] != kNone && applies(op)) actions.push_back(operators_.actions[op]);
-      }
-    }
-    return actions;
-  }
-
   bool has_threat() const { return links_.threatened().has_value(); }
 
   // Sets the costs again, with the threatened link kept. Returns whether its operator is then still in reach.
@@ -177,71 +198,6 @@ class Relaxation {
   struct Progress {
     Id missing, cost;
   };
-
-  enum Extent { kAllFacts, kAllGoals, kNearestGoals };
-
-  // Dijkstra's algorithm on additive costs, until it has those of its extent.
-  void explore(Id state, bool may_undo, Extent extent, std::optional<Link> kept, Watch& watch) {
-    enter(state, watch);
-    queue_.clear();
-    supporters_.assign(facts_.size(), kNone);
-    progress_ = untouched_;
-    if (kept) {
-      for (Id op : users_[kept->fact]) progress_[op].missing += links_.threatens(op, *kept);
-    }
-    for (Id fact = 0; fact < size(); ++fact) costs_[fact] = truth_[fact] ? 0 : kUnreached;
-    for (Id goal = 0; goal < num_goals_; ++goal) {
-      if (!truth_[goal]) continue;
-      for (Id op : achievers_[numbers_[opposite(facts_[goal])]]) {
-        progress_[op].cost = weight(op) + kUndoing;
-        progress_[op].missing += !may_undo;
-      }
-    }
-    const auto fire = [&](Id op) {
-      const Id cost = progress_[op].cost;
-      for (Id fact : operators_.effects[op]) {
-        if (cost < costs_[fact]) queue_.push({cost, fact}), costs_[fact] = cost, supporters_[fact] = op;
-      }
-    };
-    Id goals_left = num_goals_;
-    Id dearest = kUnreached;  // Of the facts that are wanted.
-    const auto reach = [&](Id fact, Id cost) {
-      goals_left -= fact < num_goals_;
-      if (extent == kNearestGoals && fact < num_goals_ && cost) dearest = cost;
-      watch.tick(1 + users_[fact].size());
-      for (Id op : users_[fact]) {
-        progress_[op].cost = std::min(progress_[op].cost + cost, kDearest);
-        if (!--progress_[op].missing) fire(op);
-      }
-    };
-    for (Id op : unconditional_) {
-      if (!progress_[op].missing) fire(op);
-    }
-    for (Id fact = 0; fact < size(); ++fact) {
-      if (truth_[fact]) reach(fact, 0);
-    }
-    while (!queue_.empty() && (goals_left || extent == kAllFacts)) {
-      const auto [cost, fact] = queue_.pop();
-      if (cost > dearest) break;
-      if (cost == costs_[fact]) reach(fact, cost);
-    }
-  }
-
-  // Marks the facts of a relaxed plan for some goals, and returns its weight in actions.
-  double plan_for(std::vector<Id> open) {
-    double length = 0;
-    planned_.assign(facts_.size(), false);
-    while (!open.empty()) {
-      const Id fact = open.back(), op = supporters_[fact];
-      open.pop_back();
-      planned_[fact] = true;
-      if (costs_[fact] == kUnreached) return INFINITY;
-      if (op == kNone || std::exchange(progress_[op].missing, 1)) continue;
-      length += weight(op);
-      open.insert(open.end(), operators_.preconditions[op].begin(), operators_.preconditions[op].end());
-    }
-    return length / kUnit;
-  }
 
   bool is_test(Id fact) const { return test_of_[fact] != kNone; }
 
@@ -433,7 +389,7 @@ class Relaxation {
   const Id num_goals_;
   const Lists users_, achievers_;
   Links links_{engine_, operators_, facts_, num_atoms_};
-  std::vector<Id> numbers_, costs_, supporters_, test_of_, levels_, unconditional_;
+  std::vector<Id> numbers_, costs_, test_of_, levels_, unconditional_;
   std::vector<Progress> untouched_, progress_;
   std::vector<char> truth_, planned_;
   std::vector<Number> stack_;
