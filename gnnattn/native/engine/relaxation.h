@@ -1,14 +1,14 @@
 // The FF heuristic (Hoffmann and Nebel, 2001) on additive costs, and the first actions of a relaxed plan for a goal.
 #pragma once
 
+#include "additive_costs.h"
 #include "links.h"
-#include "radix_heap.h"
 
 namespace engine {
 
 class Relaxation {
  public:
-  static constexpr Id kUnreached = std::numeric_limits<Id>::max();
+  static constexpr Id kUnreached = AdditiveCosts::kUnreached;
   static constexpr Id kUnit = 16;  // The weight of an action of the usual cost. A bridge weighs 1.
 
   // A goal is named by its place among the distinct facts of `given.goal`. An action's weight is in part the same for
@@ -20,27 +20,20 @@ class Relaxation {
         num_atoms_(engine.atoms().size()),
         facts_(keep_relevant(operators_, watch)),
         num_goals_(static_cast<Id>(operators_.goal.size())),
-        users_(operators_.preconditions.transposed(size())),
         achievers_(operators_.effects.transposed(size())),
         numbers_(operators_.num_facts, kNone),
-        costs_(size(), kUnreached),
         test_of_(size(), kNone),
+        weights_(first_weights(start, cost_share, watch)),
+        undoing_(facts_.size()),
         planned_(facts_.size()) {
-    for (Id fact = 0; fact < size(); ++fact) numbers_[facts_[fact]] = fact;
+    for (Id fact = 0; fact < size(); ++fact) {
+      numbers_[facts_[fact]] = fact;
+      truth_without_atoms_.push_back(facts_[fact] % 2 && facts_[fact] < 2 * num_atoms_);
+    }
     for (size_t i = 0; i < operators_.tests.size(); ++i) test_of_[operators_.tests[i].fact] = static_cast<Id>(i);
-    double total = 0, count = 0;
-    for (Id action : operators_.actions) {
-      if (action != kNone) total += engine.cost(start, action, watch), ++count;
-    }
-    for (Id op = 0; op < operators_.size(); ++op) {
-      const Id action = operators_.actions[op];
-      const double relative =
-          action != kNone && total > 0 && std::isfinite(total) ? engine.cost(start, action, watch) * count / total : 1;
-      const Id weight = action == kNone ? 1 : weight_of(1 + cost_share * (relative - 1));
-      untouched_.push_back({operators_.preconditions[op].size(), weight});
-      if (!untouched_.back().missing) unconditional_.push_back(op);
-    }
-    order_causally(watch);
+    const Lists users = operators_.preconditions.transposed(size());
+    order_causally(users, watch);
+    costs_ = AdditiveCosts(operators_, users, weights_, watch);
     find_refills(watch);
   }
 
@@ -49,74 +42,27 @@ class Relaxation {
   Id size() const { return static_cast<Id>(facts_.size()); }
   Id num_goals() const { return num_goals_; }
   size_t num_operators() const { return operators_.actions.size(); }
-  double cost(Id goal) const { return static_cast<double>(costs_[goal]) / kUnit; }
+  double cost(Id goal) const { return static_cast<double>(costs_.of(goal)) / kUnit; }
 
   // Sets the costs from this state, with kUndoing more for an action that undoes a goal, if any may. Returns the weight
   // of a relaxed plan, in actions. With `goals_only`, it leaves out the facts that are dearer than every goal.
   // No operator may threaten the link that is `kept`.
   double evaluate(Id state, bool may_undo, bool goals_only, Watch& watch, std::optional<Link> kept = {}) {
     enter(state, watch);
-    queue_.clear();
-    std::vector<Id> supporters(facts_.size(), kNone);
-    progress_ = untouched_;
-    if (kept) {
-      for (Id op : users_[kept->fact]) progress_[op].missing += links_.threatens(op, *kept);
-    }
-    for (Id fact = 0; fact < size(); ++fact) costs_[fact] = truth_[fact] ? 0 : kUnreached;
-    for (Id goal = 0; goal < num_goals_; ++goal) {
-      if (!truth_[goal]) continue;
-      for (Id op : achievers_[numbers_[opposite(facts_[goal])]]) {
-        progress_[op].cost = weight(op) + kUndoing;
-        progress_[op].missing += !may_undo;
-      }
-    }
-    const auto fire = [&](Id op) {
-      const Id cost = progress_[op].cost;
-      for (Id fact : operators_.effects[op]) {
-        if (cost < costs_[fact]) queue_.push({cost, fact}), costs_[fact] = cost, supporters[fact] = op;
-      }
+    const auto weigh = [&](Id op, Lists::Range effects) {
+      if (is_barred(op) || (kept && links_.threatens(op, *kept))) return kUnreached;
+      if (!undo_a_goal(effects)) return weights_[op];
+      return may_undo ? weights_[op] + kUndoing : kUnreached;
     };
-    Id goals_left = num_goals_;
-    const auto reach = [&](Id fact, Id cost) {
-      goals_left -= fact < num_goals_;
-      watch.tick(1 + users_[fact].size());
-      for (Id op : users_[fact]) {
-        progress_[op].cost = std::min(progress_[op].cost + cost, kDearest);
-        if (!--progress_[op].missing) fire(op);
-      }
-    };
-    for (Id op : unconditional_) {
-      if (!progress_[op].missing) fire(op);
-    }
-    for (Id fact = 0; fact < size(); ++fact) {
-      if (truth_[fact]) reach(fact, 0);
-    }
-    while (!queue_.empty() && (goals_left || !goals_only)) {
-      const auto [cost, fact] = queue_.pop();
-      if (cost == costs_[fact]) reach(fact, cost);
-    }
-    std::vector<Id> open(num_goals_);
-    std::iota(open.begin(), open.end(), 0);
-    double length = 0;
-    planned_.assign(facts_.size(), false);
-    while (!open.empty()) {
-      const Id fact = open.back(), op = supporters[fact];
-      open.pop_back();
-      planned_[fact] = true;
-      if (costs_[fact] == kUnreached) return INFINITY;
-      if (op == kNone || std::exchange(progress_[op].missing, 1)) continue;
-      length += weight(op);
-      open.insert(open.end(), operators_.preconditions[op].begin(), operators_.preconditions[op].end());
-    }
-    return length / kUnit;
+    costs_.run(truth_, goals_only ? num_goals_ : size(), weigh, watch);
+    return plan_for_the_goals();
   }
 
   void enter(Id state, Watch& watch) {
     const std::pair<Id, Key> wanted{state, engine_.states().key(state)};
     if (entered_ == wanted) return;
     entered_.first = kNone;
-    truth_.resize(facts_.size());
-    for (Id fact = 0; fact < size(); ++fact) truth_[fact] = facts_[fact] % 2 && facts_[fact] < 2 * num_atoms_;
+    truth_ = truth_without_atoms_;
     const auto hold = [&](Id atom) {
       if (atom >= num_atoms_) return;
       for (bool positive : {true, false}) {
@@ -134,6 +80,7 @@ class Relaxation {
     for (Id fact : operators_.failures) {
       for (Id op : achievers_[fact]) truth_[fact] |= truth_[*operators_.preconditions[op].begin()];
     }
+    for (Id goal = 0; goal < num_goals_; ++goal) undoing_[numbers_[opposite(facts_[goal])]] = truth_[goal];
     entered_ = wanted;
   }
 
@@ -153,7 +100,7 @@ class Relaxation {
     const auto is_true = [&](Id fact) { return truth_[fact]; };
     subgoals.erase(std::find_if(subgoals.begin(), subgoals.end(), is_true), subgoals.end());
     const size_t before = actions.size();
-    for (int64_t bound = int64_t{kDearest} + 1; !subgoals.empty();) {
+    for (int64_t bound = int64_t{AdditiveCosts::kDearest} + 1; !subgoals.empty();) {
       const Id fact = subgoals.back();
       if (is_test(fact) && add_nearer_steps(state, subgoals, {fact}, actions, watch)) return true;
       const auto [best, missing] = add_cheapest_achievers(subgoals, bound, actions, watch);
@@ -184,20 +131,51 @@ class Relaxation {
     const Link link = links_.threatened().value();
     evaluate(state, true, false, watch, link);
     const Lists::Range needs = operators_.preconditions[link.op];
-    return std::none_of(needs.begin(), needs.end(), [&](Id need) { return costs_[need] == kUnreached; });
+    return std::none_of(needs.begin(), needs.end(), [&](Id need) { return costs_.of(need) == kUnreached; });
   }
 
   // Makes that operator the last resort of all later relaxed plans. Returns whether it was not so before.
   bool avoid() {
-    Id& cost = untouched_[links_.threatened().value().op].cost;
-    return std::exchange(cost, std::max(cost, kLastResort)) < kLastResort;
+    Id& weight = weights_[links_.threatened().value().op];
+    return std::exchange(weight, std::max(weight, kLastResort)) < kLastResort;
   }
 
  private:
-  static constexpr Id kDearest = 1 << 29, kLastResort = 1 << 20, kUndoing = 30 * kUnit;
-  struct Progress {
-    Id missing, cost;
-  };
+  static constexpr Id kLastResort = 1 << 20, kUndoing = 30 * kUnit;
+
+  std::vector<Id> first_weights(Id start, double cost_share, Watch& watch) const {
+    std::vector<double> costs;
+    for (Id action : operators_.actions) costs.push_back(action == kNone ? 0 : engine_.cost(start, action, watch));
+    const double total = std::accumulate(costs.begin(), costs.end(), 0.0);
+    const double count = operators_.size() - std::count(operators_.actions.begin(), operators_.actions.end(), kNone);
+    std::vector<Id> weights;
+    for (Id op = 0; op < operators_.size(); ++op) {
+      const double relative = total > 0 && std::isfinite(total) ? costs[op] * count / total : 1;
+      weights.push_back(operators_.actions[op] == kNone ? 1 : weight_of(1 + cost_share * (relative - 1)));
+    }
+    return weights;
+  }
+
+  // Marks the facts of a relaxed plan, and returns its weight in actions.
+  double plan_for_the_goals() {
+    std::vector<Id> open(num_goals_), plan;
+    std::iota(open.begin(), open.end(), 0);
+    planned_.assign(facts_.size(), false);
+    while (!open.empty()) {
+      const Id fact = open.back(), op = costs_.supporter(fact);
+      open.pop_back();
+      if (std::exchange(planned_[fact], true)) continue;
+      if (costs_.of(fact) == kUnreached) return INFINITY;
+      if (op == kNone) continue;
+      plan.push_back(op);
+      open.insert(open.end(), operators_.preconditions[op].begin(), operators_.preconditions[op].end());
+    }
+    std::sort(plan.begin(), plan.end());
+    plan.erase(std::unique(plan.begin(), plan.end()), plan.end());
+    double length = 0;
+    for (Id op : plan) length += weights_[op];
+    return length / kUnit;
+  }
 
   bool is_test(Id fact) const { return test_of_[fact] != kNone; }
 
@@ -211,15 +189,12 @@ class Relaxation {
     std::pair<int64_t, Id> least{std::numeric_limits<int64_t>::max(), 0};
     for (Id op : achievers_[subgoals.back()]) {
       int64_t missing = 0;
-      for (Id need : operators_.preconditions[op]) missing += truth_[need] ? 0 : costs_[need] ? costs_[need] : kUnit;
-      if (missing >= bound || missing + weight(op) > least.first || is_barred(op)) continue;
-      std::pair<int64_t, Id> rank{missing + weight(op), 0};
-      bool undoes = uses_up_a_subgoal(op, subgoals);
-      for (Id effect : operators_.effects[op]) {
-        undoes |= undoes_goal(effect);
-        rank.second -= planned_[effect] && !truth_[effect];
-      }
-      if (undoes) rank.first += kUndoing;
+      for (Id need : operators_.preconditions[op])
+        missing += truth_[need] ? 0 : costs_.of(need) ? costs_.of(need) : kUnit;
+      if (missing >= bound || missing + weights_[op] > least.first || is_barred(op)) continue;
+      std::pair<int64_t, Id> rank{missing + weights_[op], 0};
+      for (Id effect : operators_.effects[op]) rank.second -= planned_[effect] && !truth_[effect];
+      if (undo_a_goal(operators_.effects[op]) || uses_up_a_subgoal(op, subgoals)) rank.first += kUndoing;
       if (rank < least) {
         least = rank;
         best = {op, missing};
@@ -269,10 +244,8 @@ class Relaxation {
         if (is_barred(push.op)) continue;
         const Lists::Range changing = achievers_[*operators_.preconditions[push.op].begin()];
         watch.tick(changing.size());
-        std::copy_if(changing.begin(), changing.end(), std::back_inserter(candidates), [&](Id op) {
-          const Lists::Range effects = operators_.effects[op];
-          return applies(op) && std::none_of(effects.begin(), effects.end(), [&](Id e) { return undoes_goal(e); });
-        });
+        std::copy_if(changing.begin(), changing.end(), std::back_inserter(candidates),
+                     [&](Id op) { return applies(op) && !undo_a_goal(operators_.effects[op]); });
       }
     }
     if (candidates.empty()) return false;
@@ -295,8 +268,7 @@ class Relaxation {
   }
 
   static Id weight_of(double actions) { return static_cast<Id>(std::clamp(std::round(kUnit * actions), 1.0, 1e8)); }
-  Id weight(Id op) const { return untouched_[op].cost; }
-  bool is_barred(Id op) const { return untouched_[op].missing > operators_.preconditions[op].size(); }
+  bool is_barred(Id op) const { return weights_[op] == kUnreached; }
 
   // A push weighs as much as the repeats of its action, and is barred if it goes the wrong way.
   void enter_test(const Operators::Tested& tested) {
@@ -306,7 +278,8 @@ class Relaxation {
     const double distance = std::abs(comparison.difference.to_double());
     for (const Operators::Push& push : tested.pushes) {
       const double repeats = std::ceil(distance / push.rate) - 1;
-      untouched_[push.op] = {1 + (wanted * push.direction < 0), weight_of(std::isfinite(repeats) ? repeats : 0)};
+      weights_[push.op] = weight_of(std::isfinite(repeats) ? repeats : 0);
+      if (wanted * push.direction < 0) weights_[push.op] = kUnreached;
     }
   }
 
@@ -346,17 +319,16 @@ class Relaxation {
     }
   }
 
-  bool undoes_goal(Id fact) const {
-    const Id goal = numbers_[opposite(facts_[fact])];
-    return goal != kNone && goal < num_goals_ && truth_[goal];
+  bool undo_a_goal(Lists::Range effects) const {
+    return std::any_of(effects.begin(), effects.end(), [&](Id fact) { return undoing_[fact]; });
   }
 
   // Loading a parcel moves its truck, and not the reverse, so the parcel comes first.
-  std::pair<Id, Id> urgency(Id fact) const { return {levels_[fact], costs_[fact]}; }
+  std::pair<Id, Id> urgency(Id fact) const { return {levels_[fact], costs_.of(fact)}; }
 
   // Kosaraju's algorithm on the graph from preconditions through operators to effects. A fact's level is the place of
   // its component in a topological order. What an action does to numbers in passing would join all components in one.
-  void order_causally(Watch& watch) {
+  void order_causally(const Lists& users, Watch& watch) {
     const Id count = size() + operators_.preconditions.size();  // Facts, and then operators.
     std::vector<Id> finished, marks(count, kNone);
     std::vector<std::pair<Id, Id>> stack;
@@ -375,7 +347,7 @@ class Relaxation {
         }
       }
     };
-    for (Id fact = 0; fact < size(); ++fact) visit(fact, 0, users_, operators_.effects);
+    for (Id fact = 0; fact < size(); ++fact) visit(fact, 0, users, operators_.effects);
     const std::vector<Id> order(finished.rbegin(), finished.rend());
     marks.assign(count, kNone);
     for (size_t i = 0; i < order.size(); ++i) visit(order[i], static_cast<Id>(i), achievers_, operators_.preconditions);
@@ -387,13 +359,13 @@ class Relaxation {
   const Id num_atoms_;
   const std::vector<Id> facts_;  // As `fact_of` gives them.
   const Id num_goals_;
-  const Lists users_, achievers_;
+  const Lists achievers_;
   Links links_{engine_, operators_, facts_, num_atoms_};
-  std::vector<Id> numbers_, costs_, test_of_, levels_, unconditional_;
-  std::vector<Progress> untouched_, progress_;
-  std::vector<char> truth_, planned_;
+  std::vector<Id> numbers_, test_of_, levels_, weights_;
+  std::vector<char> undoing_;  // The facts that are the opposite of a goal that holds.
+  std::vector<char> planned_, truth_, truth_without_atoms_;
+  AdditiveCosts costs_;
   std::vector<Number> stack_;
-  RadixHeap queue_;
   std::pair<Id, Key> entered_{kNone, 0};  // With its key, since the number of a forgotten state goes to another.
   std::map<Id, std::vector<Id>> refilling_changes_, refills_;  // By a test's fact, and by the fact of a change.
 };
