@@ -57,15 +57,16 @@ class Values {
     values_[term] = std::move(value);
   }
 
+  // Most values are those of the state before, and are left as they are.
   void load(const StateSet& states, Id state) {
     if (state == loaded_) return;
     loaded_ = kNone;
-    for (Id term : own_) values_[term] = Number();
-    own_.clear();
+    size_t place = 0;
     states.for_values(state, [&](Id term, Code code) {
-      set(term, codes.decode(code));
-      own_.push_back(term);
+      if (place == own_.size() || own_[place] != std::pair(term, code)) replace(place, term, code);
+      ++place;
     });
+    unload_from(place);
     loaded_ = state;
   }
 
@@ -82,6 +83,18 @@ class Values {
   }
 
  private:
+  // Gives a place in `own_` another value or term.
+  void replace(size_t place, Id term, Code code) {
+    if (place < own_.size() && own_[place].first != term) unload_from(place);
+    set(term, codes.decode(code));
+    if (place == own_.size()) own_.emplace_back();
+    own_[place] = {term, code};
+  }
+
+  void unload_from(size_t place) {
+    for (; own_.size() > place; own_.pop_back()) values_[own_.back().first] = Number();
+  }
+
   const Number& leaf(const Expression& expression, const Id* arguments) {
     return expression.kind == Expression::kNumber ? expression.number : (*this)[find(expression, arguments)];
   }
@@ -104,7 +117,8 @@ class Values {
 
   std::vector<Number> values_;
   const Number none_;
-  std::vector<Id> own_, row_;
+  std::vector<std::pair<Id, Code>> own_;  // The loaded terms in rising order, with their values.
+  std::vector<Id> row_;
   Id loaded_ = kNone;
 };
 
