@@ -1,5 +1,6 @@
 """The delete relaxation and the search on it, against whole state spaces."""
 
+import collections
 import math
 
 import numpy as np
@@ -91,6 +92,44 @@ def test_it_is_sound_and_complete_on_random_tasks(large, monkeypatch):
             with pytest.raises(Stopped, match="unsolvable"):
                 SEARCHES["lookahead"](task, indifferent())
     assert seen == {True, False}
+
+
+def additive_costs(operators, true, goals):
+    """By Bellman and Ford. An operator that undoes a goal costs 30 more."""
+    costs = collections.defaultdict(lambda: math.inf, dict.fromkeys(true, 0))
+    for _ in operators:
+        for needs, adds, deletes in operators:
+            cost = 1 + sum(costs[atom] for atom in needs) + 30 * bool(deletes & true & goals)
+            for atom in adds:
+                costs[atom] = min(costs[atom], cost)
+    return sorted(costs[atom] for atom in goals)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_goals_costs_are_the_additive_ones(seed):
+    rng = np.random.default_rng(seed)
+    atoms = [f"(p{i})" for i in range(25)]
+    operators = []
+    schemas = []
+    for number in range(60):
+        drawn = rng.permutation(atoms).tolist()
+        needs, adds, deletes = set(drawn[: rng.integers(4)]), set(drawn[4 : 5 + rng.integers(2)]), {drawn[-1]}
+        operators.append((needs, adds, deletes))
+        effect = f"(and {' '.join(sorted(adds))} (not {drawn[-1]}))"
+        schemas.append(f"(:action a{number} :precondition (and {' '.join(sorted(needs))}) :effect {effect})")
+    goals = sorted({min(adds) for _, adds, _ in operators[:8]})
+    task = task_of(
+        f"(define (domain d) (:predicates {' '.join(atoms)}) {' '.join(schemas)})",
+        f"(define (problem p) (:domain d) (:init) (:goal (and {' '.join(goals)})))",
+    )
+    relaxation = task.relaxation(1000)
+    state = task.initial_state
+    for _ in range(10):
+        true = {str(atom) for atom in task.named_atoms(task.atoms(state))}
+        relaxation.evaluate(state)
+        found = sorted(math.inf if cost > 1e8 else cost for cost in relaxation.costs())
+        assert found == additive_costs(operators, true, set(goals))
+        state = task.apply(state, rng.choice(task.actions(state)))
 
 
 def test_a_task_without_dead_ends_takes_about_one_evaluation_a_step():

@@ -133,12 +133,13 @@ class BestFirst:
         options = self._options
         patience = options.patience + min(len(self._task.instance.objects), self._allowance.effort)
         rollout = policy.first_dive(frontier, patience, options)
+        lookahead = relaxed.Lookahead(frontier, self.grounding, options)
         queues: dict[str, Callable[[], bool]] = {
             "rollout": lambda: next(rollout, False),
             "value": policy.Dives(frontier, policy.by_value(options.risk), options).expand,
             "discrepancy": policy.Dives(frontier, policy.by_discrepancy, options).expand,
-            "lookahead": relaxed.Lookahead(frontier, self.grounding, options, repairs=False).expand,
-            "repair": relaxed.Lookahead(frontier, self.grounding, options, repairs=True).expand,
+            "lookahead": lookahead.expand,
+            "repair": relaxed.Lookahead(frontier, self.grounding, options, from_the_start=lookahead).expand,
         }
         if "rebuild" in self._names:
             self._rebuilder.watch(frontier)

@@ -43,6 +43,7 @@ class Follower:
         self._options = options
         self._relaxation = grounding.relaxation
         self._visited: set[Hashable] = set()
+        self._turning_points = set[int]()
         self._avoided = 0  # Operators.
 
     def achieve_all(self, state: int, goals: list[int], first_action: int) -> int:
@@ -82,6 +83,7 @@ class Follower:
         steps = _Steps(actions=[], subgoals=[goal], are_nearer=False)
         stalled = 0.0
         self._visited.clear()
+        self._turning_points.clear()
         while stalled < patience and not self._relaxation.holds(state, goal):
             subgoals = steps.subgoals
             self._visit(state, subgoals)
@@ -97,6 +99,8 @@ class Follower:
                         self._visited.clear()
                         self._visit(state, subgoals)
                     steps = self._new_steps(state, subgoals, refills)
+                if not steps.actions and self._turns_back(state, steps.subgoals):
+                    continue
                 if not steps.actions:
                     break
                 action = self._best_of(state, steps.actions)
@@ -104,6 +108,17 @@ class Follower:
             action = None
             stalled += _NEARER_STEP if steps.are_nearer else 1
         return state
+
+    def _turns_back(self, state: int, subgoals: list[int]) -> bool:
+        """Lets a chain of subgoals lead back over visited states, as from a door to its key; but once from each state.
+
+        With numbers that is always allowed, since a visit then counts only for the same subgoals.
+        """
+        if self._task.is_numeric or len(subgoals) <= 1 or state in self._turning_points:
+            return False
+        self._turning_points.add(state)
+        self._visited.clear()
+        return True
 
     def _best_of(self, state: int, actions: list[int]) -> int:
         if len(actions) > 1:
@@ -127,7 +142,8 @@ class Follower:
                     return _Steps(actions=[], subgoals=subgoals, are_nearer=False)
             actions, still_open, are_nearer = relaxation.next_steps(state, subgoals, refills, with_links)
         # Without numbers a fresh look at each step does better, but takes too long at the far end of a long chain.
-        stays = self._task.is_numeric or len(still_open) > _LONG_CHAIN
+        # It is followed to its end, where a fresh look might turn to a subgoal that this one has led away from.
+        stays = self._task.is_numeric or len(still_open) > _LONG_CHAIN or len(subgoals) > 1
         subgoals = still_open.tolist() if stays else subgoals[:1]
         new = [action for action in actions.tolist() if self._is_new(state, action, subgoals)]
         return _Steps(actions=new, subgoals=subgoals, are_nearer=are_nearer)

@@ -2,6 +2,8 @@
 
 That path is shortened, so that what its needless steps used up, such as fuel, is left for the open goals. The policy
 goes on from there. If that reaches no more of them, the path also gives up some goals at random.
+
+It is for numeric tasks. On others, long paths took much time to shorten, and no more tasks were solved.
 """
 
 from __future__ import annotations
@@ -34,7 +36,8 @@ class Rebuilder:
         self._takes_a_tie = False
 
     def watch(self, frontier: Frontier) -> None:
-        frontier.listeners.append(functools.partial(self._note, frontier.tree))
+        if frontier.task.is_numeric:
+            frontier.listeners.append(functools.partial(self._note, frontier.tree))
 
     def _note(self, tree: Tree, node: Node) -> None:
         """The first state of its own dive that is as good as the best takes that one's place."""
@@ -66,7 +69,7 @@ class Rebuilder:
 def _shortened(frontier: Frontier, path: list[int], goals: np.ndarray) -> list[int]:
     """A path for a mask of the goals that it reaches."""
     work = _SHORTENING * len(path)
-    if not frontier.task.is_strips and len(path) <= LONGEST_REPLAYED:
+    if len(path) <= LONGEST_REPLAYED:
         work += _REPLAYING * len(path) ** 2
     frontier.other_effort += 1 + work / frontier.guide.work
     return shortening.shorten(frontier.task.with_literals(goals), path, 0, frontier.guide.budget.deadline)

@@ -38,14 +38,18 @@ class Lookahead:
 
     Args:
       frontier, grounding, options: the whole search's.
-      repairs: whether it begins from the other queues' best state, whenever they have a new one, and not the start.
+      from_the_start: the queue that begins there, if this one *repairs*: it then begins from the other queues' best
+        state, whenever they have a new one.
     """
 
-    def __init__(self, frontier: Frontier, grounding: Grounding, options: SearchOptions, *, repairs: bool) -> None:
+    def __init__(
+        self, frontier: Frontier, grounding: Grounding, options: SearchOptions, from_the_start: Lookahead | None = None
+    ) -> None:
         self._frontier = frontier
         self._grounding = grounding
         self._options = options
-        self._repairs = repairs
+        self._from_the_start = from_the_start
+        self._repairs = from_the_start is not None
         self._patience = _FIRST_PATIENCE if options.goals_in_view else math.inf
         self._search: _Search | None = None
         self._fewest_open = math.inf  # Of the states that it has begun from or reached.
@@ -55,6 +59,8 @@ class Lookahead:
         frontier = self._frontier
         if self._grounding.relaxation is None:
             return self._grounding.take_turn(frontier) and self._grounding.possible
+        if self._from_the_start and frontier.best and self._from_the_start.is_ahead_of(frontier.best.state):
+            return self._from_the_start.expand()
         search = self._search = self._next_search()
         has_more = search.take_turn()
         frontier.is_record(f"FF, repairing: {self._repairs}", search.least_value)
@@ -64,6 +70,12 @@ class Lookahead:
             frontier.guide.progress.reached(frontier.tree, search.closest, open_goals)
         self._fewest_open = min(self._fewest_open, search.fewest_open)
         return has_more
+
+    def is_ahead_of(self, state: int) -> bool:
+        """Whether it has been there and still makes progress, so that a search from there would repeat its work."""
+        if self._search is None:
+            return state == self._frontier.task.initial_state
+        return state in self._search.expanded and self._search.stalled <= self._options.patience
 
     def _next_search(self) -> _Search:
         """The one that is under way, or else a new one."""
@@ -115,6 +127,7 @@ class _Search:
 
     Attributes:
       fewest_open, least_value: the fewest open goals so far, and the least FF value.
+      expanded: the states that it has reached.
       stalled: the turns since either fell.
       closest, missed: the state with the fewest open goals, and those goals.
     """
@@ -126,7 +139,7 @@ class _Search:
         self._relaxation = grounding.relaxation
         self._options = options
         self._follower = Follower(frontier, grounding, options)
-        self._expanded = set[int]()
+        self.expanded = set[int]()
         self._numbers = itertools.count()
         self._by_open_goals: list[_WaitingJumps] = []
         self._by_value: list[_WaitingJumps] = []
@@ -165,9 +178,9 @@ class _Search:
 
     def _add(self, state: int) -> None:
         """Queues a new state's jumps and actions, unless its FF value proves it a dead end."""
-        if state in self._expanded:
+        if state in self.expanded:
             return
-        self._expanded.add(state)
+        self.expanded.add(state)
         value = self._grounding.evaluate(state, self._frontier)
         if math.isinf(value):
             return
@@ -199,7 +212,7 @@ class _Search:
         node = self._frontier.visit(state)
         for rank in range(waiting.rank, len(node.actions)):
             successor = self._frontier.step(state, int(node.actions[rank]))
-            if successor in self._expanded:
+            if successor in self.expanded:
                 continue
             if rank + 1 < len(node.actions):
                 later = waiting.base + math.log1p(node.gaps[rank + 1])
