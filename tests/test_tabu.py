@@ -97,5 +97,5 @@ def test_relaxed_plans_have_the_first_turns_after_a_dive_that_fails(monkeypatch)
     monkeypatch.setattr(Stages, "expand", expand)
     monkeypatch.setattr(relaxed.Lookahead, "expand", expand)
     task = roundabout(1000)
-    assert not BestFirst(task, scoring(task, away=1e6), SearchOptions(), QUEUES).within(60)
+    assert not BestFirst(task, scoring(task, away=1e6), SearchOptions(most_rebuilds=0), QUEUES).within(60)
     assert len(turns) > 20 and set(turns) == {"relaxed"}
