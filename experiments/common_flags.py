@@ -13,6 +13,7 @@ from gnnattn.models import rules
 from gnnattn.native import BACKENDS
 from gnnattn.runtime.errors import InputError
 from gnnattn.runtime.workers import MEMORY_LIMIT
+from gnnattn.search.options import SearchOptions
 
 FLAGS = flags.FLAGS
 DOMAIN = "The domain file."
@@ -25,6 +26,12 @@ _DEFINERS: dict[type, Callable[..., Any]] = {
     float: flags.DEFINE_float,
     str: flags.DEFINE_string,
 }
+_PARSERS: dict[type, flags.ArgumentParser[Any]] = {
+    bool: flags.BooleanParser(),
+    int: flags.IntegerParser(),
+    float: flags.FloatParser(),
+}
+_SEARCH_FIELDS = {field.name: field for field in dataclasses.fields(SearchOptions) if field.name != "seed"}
 
 flags.disclaim_key_flags()  # The flags belong to the binary that asks for them, and its --help lists them.
 
@@ -72,6 +79,30 @@ def define_backend() -> None:
     flags.DEFINE_enum("backend", "auto", BACKENDS, "What runs the network; auto is native where that can.")
 
 
+def define_search_numbers() -> None:
+    names = ", ".join(_SEARCH_FIELDS)
+    flags.DEFINE_list("search_options", [], f"Numbers of the default search, as patience=60,noise=2. Some of: {names}.")
+
+
+def search_numbers() -> dict[str, Any]:
+    """The flag of `define_search_numbers`, as keywords of `solve`."""
+    numbers = {}
+    for entry in FLAGS.search_options:
+        name, _, text = (part.strip() for part in entry.partition("="))
+        if name not in _SEARCH_FIELDS:
+            raise InputError(f"search_options={entry}: expected NAME=VALUE, with a name that --help lists")
+        kind = _SEARCH_FIELDS[name].metadata["kind"]
+        try:
+            numbers[name] = _PARSERS[kind].parse(text)
+        except ValueError:
+            raise InputError(f"search_options={entry}: expected a value of type {kind.__name__}") from None
+    try:
+        SearchOptions(**numbers)
+    except InputError as error:
+        raise InputError(f"search_options={error}") from None
+    return numbers
+
+
 def define_search() -> None:
     define_limits(60.0)
     flags.DEFINE_string("search", None, f"One of: {', '.join(gnnattn.SEARCHES)}. By default the model's own.")
@@ -81,6 +112,7 @@ def define_search() -> None:
     flags.DEFINE_integer("max_evaluations", None, "The most states that the network may evaluate.", lower_bound=1)
     flags.DEFINE_bool("untrained", False, "Use the model's untrained twin, to see what is due to learning.")
     flags.DEFINE_bool("learn", False, "Let the model go on learning from the problem, between searches.")
+    define_search_numbers()
     define_backend()
 
 
@@ -94,7 +126,8 @@ def optional_model() -> str | None:
 def search_options() -> dict[str, Any]:
     """The flags of `define_search`, as keywords of `evaluate`."""
     chosen = {name: value for name, value in values("max_evaluations", "untrained", "learn").items() if value}
-    return values("time_limit", "memory_limit", "search", "weight", "rounds", "seed", "backend") | chosen
+    always = values("time_limit", "memory_limit", "search", "weight", "rounds", "seed", "backend")
+    return always | chosen | search_numbers()
 
 
 def define_recipe(*, skip: Collection[str] = ()) -> None:

@@ -29,6 +29,7 @@ flags.DEFINE_string("search", None, "The search for the test tasks; by default t
 flags.DEFINE_integer("policy_evaluations", None, "The most that the policy alone may take on a task.", lower_bound=1)
 flags.DEFINE_integer("give_up_after", None, "Skip later tasks after so many failures in a row.", lower_bound=1)
 flags.DEFINE_string("without", "", f"An ablation: evaluate without some of {', '.join(in_process.PARTS)}.")
+common_flags.define_search_numbers()
 flags.DEFINE_bool("plots", True, "Plot coverage against size, and the learning curves.")
 common_flags.define_limits(60.0)  # Those of the test tasks. Training has the same memory.
 common_flags.define_recipe(skip=("time_limit", "memory_limit"))
@@ -65,6 +66,7 @@ def main(argv: Sequence[str]) -> int:
         limits=common_flags.values("time_limit", "memory_limit", "search"),
         columns=_names(FLAGS.columns),
         without=_names(FLAGS.without),
+        search_options=common_flags.search_numbers(),
         **common_flags.values("pretrained", "policy_evaluations", "give_up_after"),
     )
     root = pathlib.Path(FLAGS.root)

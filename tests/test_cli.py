@@ -10,8 +10,10 @@ import in_workers
 import jobs
 import pytest
 from jobs import binary, call, contents, expect, rows, spawn
+from test_kept_plans import untrained
 
 import gnnattn
+from gnnattn import native
 from gnnattn.experiments import cli
 from gnnattn.solving import solver
 from gnnattn.training.settings import Settings
@@ -109,6 +111,10 @@ def test_train_has_a_flag_for_each_setting():
         ("plan", "--domain=switch.pddl --problem=knot.pddl", "another domain"),
         ("plan", "--search=dfs", "--search=dfs"),
         ("plan", "--plan_file=empty", "empty"),
+        ("plan", "--search_options=luck=1", "--search_options=luck=1: expected NAME=VALUE"),
+        ("plan", "--search_options=patience", "--search_options=patience: expected a value of type int"),
+        ("plan", "--search_options=noise=1,boost=0.5", "--search_options=boost=0.5: must be at least 1"),
+        ("plan", "--search_options=sure_dead_end=nan", "--search_options=sure_dead_end=nan"),
         ("evaluate", "--model=knot.pddl", "knot.pddl"),
         ("evaluate", "--search=rollout", "action head"),
         ("evaluate", "--plan_dir=knot.pddl", "knot.pddl"),
@@ -156,6 +162,14 @@ def test_plan_writes_a_valid_plan_or_exits_3(usual, blocks, tmp_path):
     assert not (tmp_path / "out.plan").exists()
     expect(call("plan", *usual("plan")), 0, "solved")
     assert_valid(blocks.domain, blocks.problems[0], tmp_path / "out.plan")
+
+
+@pytest.mark.skipif(not native.load("_engine"), reason=native.MISSING)
+def test_the_numbers_of_the_search_are_flags(usual, blocks):
+    untrained(gnnattn.load_task(blocks.domain, blocks.problems[0])).save("policy")
+    flags = *usual("plan"), "--model=policy", "--search=lookahead"
+    expect(call("plan", *flags, "--search_options=relevant_only=false, noise=2"), 0, "solved")
+    expect(call("plan", *flags, "--search_options=most_operators=1"), 3, "too many ground actions")
 
 
 def test_evaluate_keeps_shared_stems_and_odd_names_apart(usual, blocks, tmp_path):

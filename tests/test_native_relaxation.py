@@ -13,7 +13,6 @@ from gnnattn.planning import space, strips
 from gnnattn.planning.limits import OverLimit
 from gnnattn.planning.task import Task
 from gnnattn.plans import checking
-from gnnattn.search import following, relaxed
 from gnnattn.search.base import Advice, Budget, Guide, Stopped
 from gnnattn.search.table import SEARCHES
 
@@ -63,11 +62,8 @@ def test_a_relaxation_that_is_too_large_or_too_slow_is_not_made():
         task.relaxation(1000).first_steps(task.initial_state, [99])
 
 
-@pytest.mark.parametrize("large", [False, True])
-def test_it_is_sound_and_complete_on_random_tasks(large, monkeypatch):
-    if large:
-        monkeypatch.setattr(following, "_ALWAYS_FRESH", 0)
-        monkeypatch.setattr(relaxed, "_OPERATORS_PER_GOAL", 1)
+@pytest.mark.parametrize("options", [{}, {"always_fresh": 0, "operators_per_goal": 1}], ids=["small", "as_if_large"])
+def test_it_is_sound_and_complete_on_random_tasks(options):
     seen = set()
     for domain, problem, _ in map(random_task, range(300)):
         if not (strips.is_strips(domain) and (task := Task(domain, problem)).static_goal_holds):
@@ -87,10 +83,10 @@ def test_it_is_sound_and_complete_on_random_tasks(large, monkeypatch):
             continue
         seen.add(solvable := distances[whole.position[task.initial_state]] < math.inf)
         if solvable:
-            assert checking.is_valid(task, SEARCHES["lookahead"](task, indifferent()))
+            assert checking.is_valid(task, SEARCHES["lookahead"](task, indifferent(), **options))
         else:
             with pytest.raises(Stopped, match="unsolvable"):
-                SEARCHES["lookahead"](task, indifferent())
+                SEARCHES["lookahead"](task, indifferent(), **options)
     assert seen == {True, False}
 
 

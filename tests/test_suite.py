@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 from jobs import ROOT, SWITCH, TINY, call, expect
 from planning_cases import task_of
+from test_kept_plans import untrained
 
 import gnnattn
+from gnnattn import native
 from gnnattn.experiments.benchmarking import suite, suites
 from gnnattn.models.loading import pretrained, read_model
 from gnnattn.runtime import cores
@@ -99,6 +101,19 @@ def test_no_test_task_is_trained_on(tmp_path):
     assert [path.stem for path in a.training_problems()] == ["p1"]
     assert [path.stem for path in b.training_problems()] == ["pfile1", "pfile2"]
     assert [path.stem for path in b.tests] == ["pfile9", "pfile10"]
+
+
+@pytest.mark.skipif(not native.load("_engine"), reason=native.MISSING)
+def test_other_numbers_reach_the_search_and_get_a_folder_of_their_own(tmp_path, monkeypatch):
+    root = tmp_path / "root"
+    gnnattn.generate("gripper", [1], 1, root / "gripper" / "train")
+    (problem,) = gnnattn.generate("gripper", [2], 1, root / "gripper" / "test")
+    untrained(gnnattn.load_task(problem.with_name("domain.pddl"), problem)).save(tmp_path / "model")
+    monkeypatch.setattr(suite.Suite, "_model", lambda *_: tmp_path / "model")
+    flags = f"--root={root}", f"--workdir={tmp_path}", "--search=lookahead", "--noplots"
+    expect(call("suite", *flags, "--search_options=most_operators=1"), 0)
+    (row,) = rows(tmp_path / "with-most_operators=1").values()
+    assert row["status"] == "stuck" and not (tmp_path / "results.csv").exists()
 
 
 def test_other_domains_keep_their_rows_under_new_limits(asked, tmp_path):

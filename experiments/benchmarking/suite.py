@@ -45,7 +45,8 @@ class Protocol:
         planning from the problem alone, and other planners.
       policy_evaluations: the most that the policy alone may take on a task.
       give_up_after: after so many failures in a row, the rest of a domain's tasks are left as `not_run`.
-      without: parts of the search to leave out. The results of such an ablation have a subfolder.
+      without: parts of the search to leave out.
+      search_options: fields of `SearchOptions`.
     """
 
     recipe: Mapping[str, Any] = dataclasses.field(default_factory=dict)
@@ -56,6 +57,7 @@ class Protocol:
     policy_evaluations: int | None = None
     give_up_after: int | None = None
     without: Sequence[str] = ()
+    search_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, choices in (("columns", COLUMNS), ("without", in_process.PARTS)):
@@ -65,6 +67,15 @@ class Protocol:
             raise InputError(f"columns=: choose from {', '.join(COLUMNS)}")
         for planner in references.PLANNERS.keys() & set(self.columns):
             references.require(planner)
+
+    @property
+    def subfolder(self) -> str:
+        """That of the results of an ablation, which names what it changes; and otherwise none."""
+        without = [part for part in in_process.PARTS if part in self.without]
+        changes = [f"{name}={value}" for name, value in sorted(self.search_options.items())]
+        words = ["without", *without] if without else []
+        words += ["with", *changes] if changes else []
+        return "-".join(words)
 
     def training(self, domain: SuiteDomain) -> dict[str, Any]:
         """The keywords of `train`."""
@@ -116,8 +127,7 @@ class Suite:
         self._domains = domains
         self._workdir = workdir
         self._protocol = protocol
-        without = [part for part in in_process.PARTS if part in protocol.without]
-        self.output = workdir / "-".join(["without", *without]) if without else workdir
+        self.output = workdir / protocol.subfolder
         self._references = suites.reference_costs(self._root)
         self._writing = threading.Lock()
         self._interruptions = cores.Interruptions()
@@ -236,7 +246,8 @@ class Suite:
     ) -> solver.Outcome:
         """An interrupted search leaves its plan but no row, so that a resumed suite gives it its whole time."""
         limits = {name: options.get(name, math.inf) for name in ("time_limit", "memory_limit")}
-        own = solver.Solver(model, domain, fresh=True, without=self._protocol.without, **options)
+        protocol = self._protocol
+        own = solver.Solver(model, domain, fresh=True, without=protocol.without, **protocol.search_options, **options)
         with own, plan_dirs.Keeper(domain, **limits) as keeper, self._interruptions.reaching(own):
             try:
                 outcome = own.solve(path, functools.partial(keeper.write_early, plan_file))

@@ -28,8 +28,6 @@ from gnnattn.search.stages import Stages
 OF_THE_NETWORK = ("value", "discrepancy")
 OF_RELAXED_PLANS = ("lookahead", "repair")
 QUEUES = ("rollout", *OF_THE_NETWORK, *OF_RELAXED_PLANS, "rebuild", "serial", "isolated")
-_SERIAL_SHARE = 0.25  # Of `SearchOptions.restart`, that a stage of `serial` may spend at first.
-_CHARGE = 0.05  # The share of its effort that still counts against a queue once it has made progress.
 
 
 class Allowance(NamedTuple):
@@ -74,7 +72,7 @@ class BestFirst:
         self._stages: dict[str, Stages] = {}  # They last from one attempt to the next.
         if "serial" in queues:
             self._stages["serial"] = Stages(
-                task, self._solve_stage, options, self._rng, _SERIAL_SHARE * options.restart
+                task, self._solve_stage, options, self._rng, options.serial_share * options.restart
             )
         if "isolated" in queues:
             self._stages["isolated"] = Stages(
@@ -153,7 +151,7 @@ class BestFirst:
         queues = self._queues(frontier)
         if "value" in self._names or "repair" in self._names:  # They go on from what the first dive has reached.
             queues["rollout"]()
-        turns = _Turns(self._names)
+        turns = _Turns(self._names, self._options.lasting_charge)
         # The policy has had its turn, so the queues on relaxed plans go first.
         turns.charge_in_advance(("rollout", *OF_THE_NETWORK, "serial"), min(frontier.effort, restart) / 2)
         at_last_progress = frontier.effort
@@ -204,7 +202,8 @@ class BestFirst:
 class _Turns:
     """Whose turn it is: that of the queue with the least charge, which is its effort since its last progress."""
 
-    def __init__(self, names: Collection[str]) -> None:
+    def __init__(self, names: Collection[str], lasting_charge: float) -> None:
+        self._lasting_charge = lasting_charge
         self._charges = dict.fromkeys(names, 0.0)
         self._spent = dict.fromkeys(names, 0.0)
 
@@ -222,4 +221,4 @@ class _Turns:
         self._spent[name] += effort
         self._charges[name] += effort
         if has_progressed:
-            self._charges[name] = _CHARGE * self._spent[name]
+            self._charges[name] = self._lasting_charge * self._spent[name]

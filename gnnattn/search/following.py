@@ -18,10 +18,7 @@ from gnnattn.search.frontier import Frontier
 from gnnattn.search.grounding import Grounding
 from gnnattn.search.options import SearchOptions
 
-_ALWAYS_FRESH = 20_000  # With fewer operators, the relaxed costs are computed at every step.
-_NEARER_STEP = 0.02  # What a step that brings numeric subgoals nearer counts for against the patience for a goal.
 _FORCED_STEP = 1500.0  # The work of a step that needs no advice, in units of `Guide.work`.
-_LONG_CHAIN = 24  # Subgoals.
 
 
 class _Steps(NamedTuple):
@@ -90,7 +87,7 @@ class Follower:
             if action is None:
                 refills = stalled < patience / 2  # A network that has not learned when to stop would refill for ever.
                 steps = steps._replace(actions=[])
-                if self._grounding.is_isolated or self._relaxation.operators > _ALWAYS_FRESH:
+                if self._grounding.is_isolated or self._relaxation.operators > self._options.always_fresh:
                     steps = self._new_steps(state, subgoals, refills)
                 if not steps.actions and self._is_alive(state):
                     if self._relaxation.costs()[goal] < least_cost:
@@ -106,7 +103,7 @@ class Follower:
                 action = self._best_of(state, steps.actions)
             state = self._frontier.step(state, action)
             action = None
-            stalled += _NEARER_STEP if steps.are_nearer else 1
+            stalled += self._options.nearer_step if steps.are_nearer else 1
         return state
 
     def _turns_back(self, state: int, subgoals: list[int]) -> bool:
@@ -143,7 +140,7 @@ class Follower:
             actions, still_open, are_nearer = relaxation.next_steps(state, subgoals, refills, with_links)
         # Without numbers a fresh look at each step does better, but takes too long at the far end of a long chain.
         # It is followed to its end, where a fresh look might turn to a subgoal that this one has led away from.
-        stays = self._task.is_numeric or len(still_open) > _LONG_CHAIN or len(subgoals) > 1
+        stays = self._task.is_numeric or len(still_open) > self._options.long_chain or len(subgoals) > 1
         subgoals = still_open.tolist() if stays else subgoals[:1]
         new = [action for action in actions.tolist() if self._is_new(state, action, subgoals)]
         return _Steps(actions=new, subgoals=subgoals, are_nearer=are_nearer)

@@ -16,8 +16,6 @@ from gnnattn.search.options import SearchOptions
 
 EVALUATING = 1.0  # For each operator, in units of `Guide.work`.
 _GROUNDING = 30.0  # The same.
-_FIRST_GROUNDING = 500  # The effort that it may take in any case.
-_GROWTH = 4  # Of the operators that are allowed, from one attempt to the next.
 _NO_STATE = -1
 
 
@@ -44,8 +42,7 @@ class Grounding:
             task = task.with_goal(np.concatenate([wanted, keep]), unwanted, task.numeric_goal)
         self._relax = functools.partial(task.relaxation, keep=keep, cost_share=options.cost_share)
         self._guide = guide
-        self._most_operators = options.most_operators
-        self._goals_only = not options.goals_in_view
+        self._options = options
         self._allowed_operators = 0.0
         self._evaluated_state = _NO_STATE
         self._value = math.inf
@@ -60,12 +57,13 @@ class Grounding:
 
     def attempt(self, effort: float) -> float:
         """Grounds as many operators as a few times `effort` pays for, and more than before. Returns its effort."""
-        affordable = max(_GROWTH * effort, _FIRST_GROUNDING) / self.effort(_GROUNDING)
-        wanted = max(_GROWTH * self._allowed_operators, affordable)
-        self._allowed_operators = min(self._most_operators, wanted)
+        options = self._options
+        affordable = max(options.grounding_growth * effort, options.first_grounding) / self.effort(_GROUNDING)
+        wanted = max(options.grounding_growth * self._allowed_operators, affordable)
+        self._allowed_operators = min(options.most_operators, wanted)
         with limited():
             self.relaxation = self._relax(int(self._allowed_operators), self._guide.budget.deadline)
-        self.possible = self.relaxation is not None or self._allowed_operators < self._most_operators
+        self.possible = self.relaxation is not None or self._allowed_operators < options.most_operators
         grounded = self.relaxation.operators if self.relaxation else self._allowed_operators
         effort = self.effort(_GROUNDING * grounded)
         self.spent += effort
@@ -83,7 +81,7 @@ class Grounding:
         assert self.relaxation
         if state != self._evaluated_state:
             self._charge_an_evaluation(frontier, self.relaxation)
-            self._value = self.relaxation.evaluate(state, goals_only=self._goals_only)
+            self._value = self.relaxation.evaluate(state, goals_only=not self._options.goals_in_view)
             self._evaluated_state = state
         return self._value
 

@@ -13,11 +13,6 @@ from gnnattn.search.frontier import Found, Frontier, Node
 from gnnattn.search.options import SearchOptions
 from gnnattn.search.tabu import Tabu
 
-_SURE = 2.0  # Log-odds of a dead end.
-_FALL = 0.5  # Of V, that always counts as progress.
-_FALL_SHARE = 0.01  # And so does this share of it.
-_NEAR = 10.0  # A lower V counts as this much, since a small error could double it.
-
 
 def rollout(task: Task, guide: Guide) -> list[int]:
     """Takes the best-scored action that leads to an unvisited state."""
@@ -63,11 +58,11 @@ def dive(
     while steps - last_low <= patience + (0 if wary else last_low / 2) and tabu.repeats <= patience:
         child = frontier.advance(node, tabu)
         steps += 1
-        if child is None or (wary and node.dead_end < _SURE < child.dead_end):
+        if child is None or (wary and node.dead_end < options.sure_dead_end < child.dead_end):
             return None
-        if child.value > options.surprise * max(node.value, _NEAR):
+        if child.value > options.surprise * max(node.value, options.near_value):
             continue
-        is_lower = child.value + _least_fall(child.value) < least_value
+        is_lower = child.value + _least_fall(child.value, options) < least_value
         if is_lower:
             least_value = child.value
         if is_lower or child.open_goals < fewest_open or frontier.records > records:
@@ -78,9 +73,9 @@ def dive(
     return node
 
 
-def _least_fall(value: float) -> float:
+def _least_fall(value: float, options: SearchOptions) -> float:
     """What counts as a new low. Where numbers have no bound, V may creep down for ever as a stock piles up."""
-    return min(_FALL_SHARE * max(abs(value), _NEAR), _FALL)
+    return min(options.fall_share * max(abs(value), options.near_value), options.fall)
 
 
 def first_dive(frontier: Frontier, patience: float, options: SearchOptions) -> Iterator[bool]:

@@ -23,12 +23,6 @@ from gnnattn.search.grounding import EVALUATING, Grounding
 from gnnattn.search.options import SearchOptions
 
 _STEPPING = 500.0  # For each successor, in units of `Guide.work`.
-_OPERATORS_PER_GOAL = 150_000  # With more, one computation of the relaxed costs serves several goals.
-_FIRST_PATIENCE = 200  # Turns.
-_RISK_SHARE = 0.2  # Of `SearchOptions.risk`, as the FF value is less than V.
-_PLACES_GAINED = 3  # How far forward a goal moves in the order, each time that a search ends without it.
-_PLATEAU = 2  # Turns without progress, after which an isolated stage may take all of a state's actions at once.
-_JUMP_EVERY = 3  # Turns, once the search has stalled.
 
 
 class Lookahead:
@@ -50,7 +44,7 @@ class Lookahead:
         self._options = options
         self._from_the_start = from_the_start
         self._repairs = from_the_start is not None
-        self._patience = _FIRST_PATIENCE if options.goals_in_view else math.inf
+        self._patience = options.lookahead_patience if options.goals_in_view else math.inf
         self._search: _Search | None = None
         self._fewest_open = math.inf  # Of the states that it has begun from or reached.
 
@@ -146,7 +140,9 @@ class _Search:
         self._jump_queues = itertools.cycle([self._by_open_goals, self._by_value])
         self._actions: list[_WaitingAction] = []
         # A goal's place in the order. It is one later for each dead end that a jump to it has met.
-        self._place = collections.Counter({goal: -_PLACES_GAINED * count for goal, count in grounding.missed.items()})
+        self._place = collections.Counter(
+            {goal: -options.places_gained * count for goal, count in grounding.missed.items()}
+        )
         self.start = start
         self.closest = start
         self.missed: list[int] = []
@@ -156,12 +152,12 @@ class _Search:
         self._add(start)
 
     def take_turn(self) -> bool:
-        """Jumps have all the turns for a while after progress, and otherwise one in three."""
+        """Jumps have all the turns for a while after progress, and otherwise one now and then."""
         self.stalled += 1
         queue = next(self._jump_queues)
         while queue and not queue[0].jumps:
             heapq.heappop(queue)
-        may_jump = self.stalled <= self._options.patience or self.stalled % _JUMP_EVERY == 0
+        may_jump = self.stalled <= self._options.patience or self.stalled % self._options.jump_every == 0
         if queue and may_jump:
             self._jump(queue[0].jumps.pop(0))
         elif self._actions:
@@ -195,7 +191,7 @@ class _Search:
             self.least_value = value
             self.stalled = 0
         jumps, dead_end = self._jumps_from(state, costs)
-        priority = value + _RISK_SHARE * self._options.risk * max(dead_end, 0.0)
+        priority = value + self._options.relaxed_risk * max(dead_end, 0.0)
         heapq.heappush(self._by_open_goals, _WaitingJumps(open_goals, priority, next(self._numbers), jumps))
         heapq.heappush(self._by_value, _WaitingJumps(priority, open_goals, next(self._numbers), jumps))
         self._queue_action(state, priority=priority, base=priority, rank=0)
@@ -206,7 +202,7 @@ class _Search:
     def _step(self, waiting: _WaitingAction) -> None:
         """Takes the next best action of a state, as lazy greedy best-first search does."""
         state = waiting.state
-        is_on_a_plateau = self._grounding.is_isolated and self.stalled > _PLATEAU
+        is_on_a_plateau = self._grounding.is_isolated and self.stalled > self._options.plateau
         if is_on_a_plateau and waiting.rank == 0 and self._take_all_if_cheap(state):
             return
         node = self._frontier.visit(state)
@@ -247,7 +243,7 @@ class _Search:
         for number in np.lexsort((-advice.scores, places)).tolist():
             first_actions.setdefault(int(goals[number]), int(actions[number]))
         jumps = [_Jump(state, [goal], action) for goal, action in first_actions.items()]
-        at_once = 1 + self._relaxation.operators // _OPERATORS_PER_GOAL
+        at_once = 1 + self._relaxation.operators // self._options.operators_per_goal
         if at_once > 1 and len(jumps) > 1:
             jumps.insert(0, jumps[0]._replace(goals=list(first_actions)[:at_once]))
         return jumps, advice.dead_end

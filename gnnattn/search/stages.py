@@ -13,8 +13,6 @@ from gnnattn.search.frontier import Frontier
 from gnnattn.search.grounding import Grounding
 from gnnattn.search.options import SearchOptions
 
-_LEAST_EFFORT = 100  # Beyond this, a stage takes at most as much as the whole search has had.
-_HOPELESS = 1e5  # The effort for one stage, at which the queue gives up.
 # From a stage, its guide, the atoms that it may not delete and a limit, to a plan if one is found, and the effort.
 Solver = Callable[[Task, Guide, np.ndarray | None, float], tuple[list[int] | None, float]]
 
@@ -57,7 +55,7 @@ class Stages:
 
     def expand(self, frontier: Frontier) -> bool:
         """Tries one stage."""
-        if self._failures_left <= 0 or self._effort >= _HOPELESS or not frontier.guide.for_task:
+        if self._failures_left <= 0 or self._effort >= self._options.most_stage_effort or not frontier.guide.for_task:
             return False
         if self._isolate and self._isolate.take_turn(frontier):
             return True
@@ -88,7 +86,7 @@ class Stages:
             guide = guide.shallow
         before = guide.budget.evaluations
         keep = self._frozen(state, goals) if self._isolate else None
-        limit = min(self._effort, max(before, _LEAST_EFFORT))
+        limit = min(self._effort, max(before, self._options.least_stage_effort))
         plan, effort = self._solver(stage, guide, keep, limit)
         evaluations = guide.budget.evaluations - before
         frontier.other_effort += 1 + effort * guide.work / frontier.guide.work - evaluations
