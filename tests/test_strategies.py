@@ -139,28 +139,6 @@ def test_isolated_moves_one_ball_at_a_time():
     assert len([ball for ball, _ in itertools.groupby(handled)]) == len(set(handled)) > 1
 
 
-def test_on_a_plateau_isolated_does_without_a_network_only_if_that_is_dear():
-    """A counter of five bits takes 16 steps to set the last, which a relaxed plan does in five."""
-    bits = [f"(bit{i})" for i in range(5)]
-    carries = "".join(
-        f"""(:action carry{i} :precondition (and {" ".join(bits[:i])} (not {bit}))
-          :effect (and {bit} {" ".join(f"(not {lower})" for lower in bits[:i])}))"""
-        for i, bit in enumerate(bits)
-    )
-    domain = f"(define (domain d) (:predicates (rung) {' '.join(bits)}) (:action ring :effect (rung)) {carries})"
-    task = task_of(domain, "(define (problem p) (:domain d) (:init) (:goal (and (bit4) (rung))))")
-
-    def evaluations(work):
-        def guide(part):
-            return Guide(None, lambda state, actions, arrival: Advice(0.0, -np.inf, 0.0 * actions), budget, guide, work)
-
-        budget = Budget()
-        assert checking.is_valid(task, SEARCHES["isolated"](task, guide(task), goals_in_view=0))
-        return budget.evaluations
-
-    assert evaluations(work=1e6) < 16 <= evaluations(work=500)
-
-
 def test_a_relaxation_has_no_action_that_deletes_a_kept_atom():
     task = bundled("gripper", 2)
     true, goal = task.atoms(task.initial_state), task.instance.goal

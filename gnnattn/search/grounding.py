@@ -14,7 +14,7 @@ from gnnattn.search.base import Guide, limited
 from gnnattn.search.frontier import Frontier
 from gnnattn.search.options import SearchOptions
 
-EVALUATING = 1.0  # For each operator, in units of `Guide.work`.
+_EVALUATING = 1.0  # For each operator, in units of `Guide.work`.
 _GROUNDING = 30.0  # The same.
 _NO_STATE = -1
 
@@ -94,7 +94,7 @@ class Grounding:
 
     def _charge_an_evaluation(self, frontier: Frontier, relaxation: Relaxation) -> None:
         frontier.guide.budget.spend(0)
-        frontier.other_effort += self.effort(EVALUATING * relaxation.operators)
+        frontier.other_effort += self.effort(_EVALUATING * relaxation.operators)
 
     def must_undo_a_goal(self, state: int) -> bool:
         """Whether no relaxed plan from this state keeps the goals that hold. Without a relaxation, that is unknown."""

@@ -74,7 +74,6 @@ class SearchOptions:
     first_stage_tries: int = option(8, "So many before any success mean that goals cannot be reached apart.", least=1)
     stage_growth: float = option(1.2, "What a dead end multiplies a stage's effort by.", least=1)
     most_avoided: int = option(100, "How many operators a stage of `isolated` may learn to avoid.", least=0)
-    plateau: int = option(2, "Turns without progress, after which it may take all of a state's actions.", least=0)
 
     # Cheaper plans.
     improvement: int = option(4000, "Effort, as on a small task, for a cheaper plan where actions have costs.", least=0)

@@ -16,13 +16,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gnnattn.search.base import applicable
 from gnnattn.search.following import Follower
 from gnnattn.search.frontier import Frontier
-from gnnattn.search.grounding import EVALUATING, Grounding
+from gnnattn.search.grounding import Grounding
 from gnnattn.search.options import SearchOptions
-
-_STEPPING = 500.0  # For each successor, in units of `Guide.work`.
 
 
 class Lookahead:
@@ -202,9 +199,6 @@ class _Search:
     def _step(self, waiting: _WaitingAction) -> None:
         """Takes the next best action of a state, as lazy greedy best-first search does."""
         state = waiting.state
-        is_on_a_plateau = self._grounding.is_isolated and self.stalled > self._options.plateau
-        if is_on_a_plateau and waiting.rank == 0 and self._take_all_if_cheap(state):
-            return
         node = self._frontier.visit(state)
         for rank in range(waiting.rank, len(node.actions)):
             successor = self._frontier.step(state, int(node.actions[rank]))
@@ -215,18 +209,6 @@ class _Search:
                 self._queue_action(state, priority=later, base=waiting.base, rank=rank + 1)
             self._add(successor)
             return
-
-    def _take_all_if_cheap(self, state: int) -> bool:
-        """Takes every action, if that is less work than having the network rank them."""
-        frontier = self._frontier
-        actions = applicable(frontier.task, state, frontier.guide.budget).tolist()
-        work_of_each = _STEPPING + EVALUATING * self._relaxation.operators
-        if len(actions) * work_of_each > frontier.guide.work:
-            return False
-        frontier.other_effort += self._grounding.effort(_STEPPING * len(actions))
-        for action in actions:
-            self._add(frontier.step(state, action))
-        return True
 
     def _jumps_from(self, state: int, costs: np.ndarray) -> tuple[list[_Jump], float]:
         """One for each near goal, by the network's scores for their first steps; and the log-odds of a dead end."""
