@@ -86,7 +86,7 @@ def define_search_numbers() -> None:
 
 def search_numbers() -> dict[str, Any]:
     """The flag of `define_search_numbers`, as keywords of `solve`."""
-    numbers = {}
+    numbers: dict[str, Any] = {}
     for entry in FLAGS.search_options:
         name, _, text = (part.strip() for part in entry.partition("="))
         if name not in _SEARCH_FIELDS:
