@@ -47,7 +47,7 @@ class SearchOptions:
     cost_share: float = option(
         0.5, "The share of an action's weight in relaxed plans that goes by its cost.", least=0, most=1
     )
-    relaxed_risk: float = option(2.0, "What a log-odds of a dead end of 1 adds to a state's FF value.", least=0)
+    risk_share: float = option(0.2, "The share of `risk` that counts for the FF value, which is less than V.", least=0)
     goals_in_view: int = option(
         8, "Among how many of the nearest goals the network chooses; 0 for single actions.", least=0
     )

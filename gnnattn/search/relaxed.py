@@ -188,7 +188,7 @@ class _Search:
             self.least_value = value
             self.stalled = 0
         jumps, dead_end = self._jumps_from(state, costs)
-        priority = value + self._options.relaxed_risk * max(dead_end, 0.0)
+        priority = value + self._options.risk_share * self._options.risk * max(dead_end, 0.0)
         heapq.heappush(self._by_open_goals, _WaitingJumps(open_goals, priority, next(self._numbers), jumps))
         heapq.heappush(self._by_value, _WaitingJumps(priority, open_goals, next(self._numbers), jumps))
         self._queue_action(state, priority=priority, base=priority, rank=0)
